@@ -1,0 +1,136 @@
+"""What every calibrator shares: input checks, labels and the scikit-learn interface."""
+
+import copy
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gpcal._arrays import Floats, Integers
+from gpcal._labels import check_labels, check_weights, column_names, preview
+from gpcal._parameters import check_flag
+from gpcal._scores import Scores, check_scores
+from gpcal._threads import for_each_block
+from gpcal._warnings import warn
+
+
+class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
+    """Base of the calibrators. A subclass supplies `_fit` and `_calibration_map`."""
+
+    def __init__(self, *, logits: bool = False, classes: ArrayLike | None = None) -> None:
+        self.logits = logits
+        self.classes = classes
+
+    @abstractmethod
+    def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
+        """Learn from checked scores, column indices and positive weights."""
+
+    @abstractmethod
+    def _calibration_map(self) -> Callable[[Scores], Floats]:
+        """A function from a block of n rows to positive (K, n) multiples of its probabilities."""
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn the calibration map. If this raises, an earlier fit stays intact.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, K), or (n,) or (n, 1) for the positive class of two
+            The classifier's scores on rows that it was not trained on.
+        y : array-like of shape (n,), or one-hot of shape (n, K)
+            The true labels.
+        sample_weight : array-like of shape (n,), optional
+            How many rows each row counts as.
+        """
+        trial = copy.copy(self)
+        trial._check_and_fit(X, y, sample_weight)
+        self.__dict__ = trial.__dict__
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Calibrated float64 probabilities of shape (n, K), in the order of `classes_`."""
+        return self._predict(self._check_new_scores(X))
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """The most probable label of each row after calibration."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "classes_")
+
+    def _predict(self, scores: Scores) -> Floats:
+        calibrate = self._calibration_map()
+        probabilities = np.empty(scores.values.shape)
+
+        def write(rows: slice) -> None:
+            block, out = scores.take(rows), probabilities[rows]
+            out[...] = calibrate(block).T
+            if block.has_masks:
+                out[np.isneginf(block.values)] = 0
+            out /= np.einsum("nk->n", out)[:, None]
+
+        for_each_block(write, len(scores), scores.n_classes)
+        return probabilities
+
+    def _check_and_fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        scores = check_scores(X, logits=check_flag("logits", self.logits))
+        validate_data(self, X, y, skip_check_array=True, ensure_2d=False)  # the feature names
+        self._columns = column_names(X)
+        labels, self.classes_ = check_labels(
+            y, scores.values.shape, classes=self.classes, columns=self._columns
+        )
+        weights = check_weights(sample_weight, len(scores))
+        if not weights.all():
+            used = weights > 0
+            scores, labels, weights = scores.take(used), labels[used], weights[used]
+        scores = scores.with_fitted_floor(labels)
+        self.n_features_in_ = scores.n_columns
+        self._logits, self._floor = scores.logits, scores.floor
+        self._warn_of_absent_classes(scores, labels)
+        self._fit(scores, labels, weights)
+
+    def _check_new_scores(self, X: Any) -> Scores:
+        if not hasattr(self, "classes_"):
+            check_is_fitted(self)
+        self._check_width(np.shape(X) if hasattr(X, "shape") else None)
+        scores = check_scores(X, logits=self._logits)
+        self._check_width((len(scores), scores.n_columns))
+        columns = column_names(X)
+        if None not in (columns, self._columns) and columns != self._columns:
+            raise ValueError(
+                f"The feature names should match those that were passed during fit, in the same "
+                f"order: X has {preview(np.array(columns))} and the fit had "
+                f"{preview(np.array(self._columns))}. Select those columns in that order."
+            )
+        return scores.with_floor(self._floor)
+
+    def _check_width(self, shape: tuple[int, ...] | None) -> None:
+        """Checked first where possible: with a column missing, rows no longer sum to 1 either."""
+        if shape is None or len(shape) not in (1, 2) or shape[0] == 0:
+            return
+        width = shape[1] if len(shape) == 2 else 1
+        if width != self.n_features_in_:
+            hint = " Reshape your data with X[None] if it is a single row." if width == 1 else ""
+            raise ValueError(
+                f"X has {width} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input, from row 0 on. Pass the same columns "
+                f"of scores as in fit.{hint}"
+            )
+
+    def _warn_of_absent_classes(self, scores: Scores, labels: Integers) -> None:
+        absent = np.bincount(labels, minlength=scores.n_classes) == 0
+        if not absent.any():
+            return
+        predicted = np.bincount(scores.values.argmax(axis=1), minlength=scores.n_classes)
+        often = absent & (predicted >= max(5, 0.2 * len(scores) / scores.n_classes))
+        if often.any():
+            warn(
+                f"The classes {preview(self.classes_[often])} are absent from y, though the "
+                f"classifier predicts them in {predicted[often].sum()} rows, so calibration may "
+                "make them improbable. Add rows of these classes, or pass classes= if the labels "
+                "are matched to the wrong columns (as when they count from 1)."
+            )

@@ -1,0 +1,100 @@
+"""Calibration rows in class-major blocks, kept exactly or with their small scores pooled."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpcal._arrays import Floats, Integers, row_blocks
+from gpcal._scores import Scores
+
+MAX_UNPOOLED = 24  # up to this many classes, pooling would save nothing
+MIN_KEPT, MAX_KEPT = 12, 128
+N_BINS = 8
+FIT_BLOCK_ENTRIES = 2**14
+
+
+@dataclass(frozen=True)
+class Rows:
+    """m rows of J entries. An entry is a class or, after pooling, a bin of several."""
+
+    gaps: Floats  # (J, m) log-scores below the row's largest
+    labels: Integers  # (m,) the entry of the true class
+    weights: Floats  # (m,)
+    counts: Floats | None = None  # (J, 1) classes per entry
+    owners: Integers | None = None  # (J', m) class of the leading entries; K where pooled
+
+    @property
+    def at_label(self) -> tuple[Integers, Integers]:
+        """The index of the true classes in a (J, m) array."""
+        return self.labels, np.arange(len(self.labels))
+
+
+def exact_rows(scores: Scores, labels: Integers, weights: Floats) -> list[Rows]:
+    """Every score, stored in the precision that it came in."""
+    precision = scores.values.dtype
+    return [
+        Rows(scores.take(rows).gaps().astype(precision, copy=False), labels[rows], weights[rows])
+        for rows in row_blocks(len(scores), scores.n_classes, FIT_BLOCK_ENTRIES)
+    ]
+
+
+def compact_rows(scores: Scores, labels: Integers, weights: Floats) -> list[Rows]:
+    """Exact rows for few classes. For many: the label, the largest scores and a few bins."""
+    n_classes = scores.n_classes
+    if n_classes <= MAX_UNPOOLED:
+        return exact_rows(scores, labels, weights)
+    n_kept = _number_to_keep(scores, labels, weights)
+    if n_kept + N_BINS >= n_classes:
+        n_kept = n_classes - 1
+    edges = np.unique(np.rint(np.geomspace(n_kept, n_classes - 1, N_BINS + 1)).astype(int))
+    ranks = np.sqrt(edges[:-1] * edges[1:]).astype(int)
+    counts = np.concatenate([np.ones(1 + n_kept), np.diff(edges)])[:, None]
+
+    blocks = []
+    for rows in row_blocks(len(scores), len(counts), FIT_BLOCK_ENTRIES):
+        block, true = scores.take(rows), labels[rows]
+        parts = [
+            _pool(block.take(part).gaps().T, true[part], n_kept, ranks)
+            for part in row_blocks(*block.values.shape)
+        ]
+        gaps, owners = (np.concatenate(side).T.copy() for side in zip(*parts, strict=True))
+        blocks.append(Rows(gaps, np.zeros_like(true), weights[rows], counts, owners))
+    return blocks
+
+
+def _number_to_keep(scores: Scores, labels: Integers, weights: Floats) -> int:
+    """Enough scores to hold 95% of the labels, since pooled ones teach nothing about a class."""
+    true = scores.values[np.arange(len(scores)), labels, None]
+    ranks = np.concatenate(
+        [
+            np.count_nonzero(scores.values[rows] > true[rows], axis=1)
+            for rows in row_blocks(*scores.values.shape)
+        ]
+    )
+    covered = np.cumsum(np.bincount(ranks, weights))
+    return int(np.clip(np.searchsorted(covered, 0.95 * covered[-1]) + 1, MIN_KEPT, MAX_KEPT))
+
+
+def _pool(gaps: Floats, labels: Integers, n_kept: int, ranks: Integers) -> tuple[Floats, Integers]:
+    """Row-major entries: the label, its `n_kept` strongest rivals, and the rivals at `ranks`.
+
+    Order statistics stand for the bins because, unlike means, they suit every temperature and
+    ignore masked classes.
+    """
+    n_rows, n_classes = gaps.shape
+    at_label = np.arange(n_rows), labels
+    true = gaps[at_label]
+    depth = -gaps
+    depth[at_label] = np.inf
+    rivals = np.argpartition(depth, n_kept - 1, axis=1)[:, :n_kept]
+    kept = np.column_stack([true, np.take_along_axis(gaps, rivals, axis=1)])
+    owners = np.column_stack([labels, rivals])
+    end = n_classes
+    for rank in ranks[::-1]:
+        depth[:, :end].partition(rank, axis=1)
+        end = rank
+    if len(ranks):
+        # Only the n_kept largest overall keep their class. Were a low label to keep its own,
+        # class terms could spot the label; were ties to, column order would matter.
+        owners[kept == kept.min(axis=1, keepdims=True)] = n_classes
+    return np.column_stack([kept, -depth[:, ranks]]), owners

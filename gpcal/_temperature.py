@@ -1,0 +1,72 @@
+"""The search for one inverse temperature β = exp(t), shared by two calibrators."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.optimize import brentq
+
+from gpcal._rows import Rows
+from gpcal._softmax import softmax
+
+LIMIT = 24.0  # on |t|; logits off by a factor of 1e10 are still within reach
+STRIDE = 1.5
+
+
+@dataclass(frozen=True)
+class TemperaturePrior:
+    """A density ∝ (1 + (t / scale)²)^−power: peaked at "leave the scores alone", heavy-tailed."""
+
+    scale: float
+    power: float
+
+    def penalty(self, t: float) -> float:
+        return float(self.power * np.log1p((t / self.scale) ** 2))
+
+    def variance(self, t: float) -> float:
+        """Of the centred Gaussian that pulls on t as hard as this prior does."""
+        return (self.scale**2 + t**2) / (2 * self.power) if self.power else np.inf
+
+
+FLAT_PRIOR = TemperaturePrior(scale=1.0, power=0.0)
+CAUCHY_PRIOR = TemperaturePrior(scale=0.55, power=1.0)
+# Without a single error the likelihood rises for ever with β, so the prior must do the holding.
+SEPARABLE_PRIOR = TemperaturePrior(scale=0.3, power=3.0)
+
+
+def is_separable(blocks: list[Rows]) -> bool:
+    """Whether every row's true class has the top score."""
+    return not any(rows.gaps[rows.at_label].any() for rows in blocks)
+
+
+def fit_log_beta(blocks: list[Rows], prior: TemperaturePrior, tolerance: float) -> float:
+    """The most probable t.
+
+    The likelihood has one peak, but the prior can add another near 0. So walk from 0 to past the
+    likelihood's peak, and refine the best point on the way.
+    """
+
+    @cache
+    def likelihood(t: float) -> tuple[float, float]:
+        """The negative log-likelihood and its slope in t."""
+        loss = slope = 0.0
+        for rows in blocks:
+            latent = np.multiply(rows.gaps, np.exp(t), dtype=np.float64)
+            p, log_total = softmax(latent, rows.counts)
+            true = latent[rows.at_label]
+            loss += float(rows.weights @ (log_total - true))
+            slope += rows.weights @ (np.einsum("jm,jm->m", p, latent) - true)
+        return loss, slope
+
+    def slope(t: float) -> float:
+        return likelihood(t)[1] + t / prior.variance(t)
+
+    stride = -STRIDE * float(np.sign(likelihood(0.0)[1]))
+    path = [0.0]
+    while likelihood(path[-1])[1] * stride < 0 and abs(path[-1]) < LIMIT:
+        path.append(path[-1] + stride)
+    best = min(path, key=lambda t: likelihood(t)[0] + prior.penalty(t))
+    beyond = best - STRIDE * float(np.sign(slope(best)))
+    if slope(best) * slope(beyond) >= 0:
+        return best
+    return float(brentq(slope, min(best, beyond), max(best, beyond), xtol=tolerance))

@@ -1,0 +1,56 @@
+"""Threads: our own for large inputs, and control of those of BLAS."""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from threading import Lock
+
+from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
+
+from gpcal._arrays import BLOCK_ENTRIES, row_blocks
+
+MAX_THREADS = 4  # beyond this they mostly wait for the interpreter lock
+THREADED_ENTRIES = 2**20
+
+_controller = cache(ThreadpoolController)  # finding the libraries takes milliseconds
+_lock, _limit, _holders = Lock(), ExitStack(), 0
+
+
+def for_each_block(work: Callable[[slice], None], n_rows: int, width: int) -> None:
+    """Call `work` on every block of rows: on several threads if there are many.
+
+    OMP_NUM_THREADS caps them, as it does scikit-learn's; joblib sets it in its workers.
+    """
+    blocks = row_blocks(n_rows, width, 2 * BLOCK_ENTRIES)
+    if n_rows * width < THREADED_ENTRIES:
+        for rows in blocks:
+            work(rows)
+        return
+    cap = os.environ.get("OMP_NUM_THREADS", "")
+    n_threads = min(MAX_THREADS, int(cap) if cap.isdigit() and int(cap) else cpu_count())
+    with single_blas_thread(), ThreadPoolExecutor(n_threads) as pool:
+        list(pool.map(work, blocks))
+
+
+@contextmanager
+def single_blas_thread() -> Iterator[None]:
+    """Run BLAS on one thread until the last concurrent caller leaves.
+
+    NumPy and SciPy each bring a pool whose idle threads spin. Alternating between the two on
+    small matrices is several times slower than using neither.
+    """
+    global _holders
+    with _lock:
+        if _holders == 0:
+            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if _holders == 0:
+                _limit.close()

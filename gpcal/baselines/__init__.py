@@ -1,0 +1,1 @@
+"""The textbook calibrators, one method a file. Import them from `gpcal`."""

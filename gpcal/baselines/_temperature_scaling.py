@@ -1,0 +1,44 @@
+"""Temperature scaling."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gpcal._arrays import Floats, Integers
+from gpcal._base import Calibrator
+from gpcal._rows import exact_rows
+from gpcal._scores import Scores
+from gpcal._temperature import FLAT_PRIOR, SEPARABLE_PRIOR, fit_log_beta, is_separable
+
+
+class TemperatureScaling(Calibrator):
+    """Divide the logits, or log-probabilities, by one temperature (Guo et al., 2017).
+
+    The temperature maximises the likelihood. If every calibration row is classified correctly
+    that maximum is at 0, so a prior then holds it near 1 until the rows outweigh it.
+
+    Parameters
+    ----------
+    logits : bool
+        Whether the scores are logits rather than probabilities.
+    classes : array-like of shape (K,), optional
+        The label of each column of scores.
+
+    Attributes
+    ----------
+    temperature_ : float
+        Above 1 if the classifier was overconfident.
+    classes_ : ndarray of shape (K,)
+    """
+
+    def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
+        blocks = exact_rows(scores, labels, weights)
+        prior = SEPARABLE_PRIOR if is_separable(blocks) else FLAT_PRIOR
+        self.temperature_ = float(np.exp(-fit_log_beta(blocks, prior, tolerance=1e-9)))
+
+    def _calibration_map(self) -> Callable[[Scores], Floats]:
+        return self._scale
+
+    def _scale(self, scores: Scores) -> Floats:
+        latent = np.divide(scores.gaps(), self.temperature_, dtype=np.float64)
+        return np.exp(np.maximum(latent, -700, out=latent), out=latent)  # never quite 0

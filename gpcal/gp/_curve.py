@@ -1,0 +1,64 @@
+"""The shared curve h: a sparse GP, tabulated on a fine grid so that reading it is a look-up."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from gpcal._arrays import Floats, Integers
+
+N_NODES = 1025
+LENGTH_SCALE = 0.5  # as a share of the curve's range
+JITTER = 1e-9
+
+
+@dataclass(frozen=True)
+class Curve:
+    """h(u) = basis(u) · w on [low, high], and constant outside."""
+
+    low: float
+    high: float
+    basis: Floats  # (M, nodes)
+    residual: Floats  # (nodes,) prior variance that the M inducing points do not explain
+
+    def locate(self, inputs: Floats) -> tuple[Integers, Floats]:
+        """The node at or below each input, and the fraction of the way to the next."""
+        last = len(self.residual) - 1
+        position = inputs - self.low
+        position *= last / (self.high - self.low)
+        position.clip(0, last, out=position)
+        node = np.floor(position)
+        position -= node
+        return node.astype(np.intp), position
+
+
+def interpolate(table: Floats, node: Integers, fraction: Floats) -> Floats:
+    """Read a table of one value per node linearly, in the precision of `fraction`."""
+    if not node.flags.c_contiguous:  # take() would reorder it, slowly
+        return interpolate(table, np.ascontiguousarray(node.T), fraction.T).T
+    table = table.astype(fraction.dtype, copy=False)
+    rise = np.zeros_like(table)
+    np.subtract(table[1:], table[:-1], out=rise[:-1])
+    values = rise.take(node, mode="clip")
+    values *= fraction
+    values += table.take(node, mode="clip")
+    return values
+
+
+def matern_curve(low: float, high: float, n_inducing: int) -> Curve:
+    """A unit-variance Matérn-3/2 GP with evenly spaced, whitened inducing points."""
+    return Curve(low, high, *_matern_tables(n_inducing))
+
+
+@cache
+def _matern_tables(n_inducing: int) -> tuple[Floats, Floats]:
+    def kernel(a: Floats, b: Floats) -> Floats:
+        distance = np.sqrt(3) * np.abs(a[:, None] - b) / LENGTH_SCALE
+        return (1 + distance) * np.exp(-distance)
+
+    inducing, nodes = np.linspace(0, 1, n_inducing), np.linspace(0, 1, N_NODES)
+    root = np.linalg.cholesky(kernel(inducing, inducing) + JITTER * np.eye(n_inducing))
+    basis = np.linalg.solve(root, kernel(inducing, nodes))
+    residual = np.maximum(1 - (basis**2).sum(axis=0), 0)
+    basis.flags.writeable = residual.flags.writeable = False
+    return basis, residual

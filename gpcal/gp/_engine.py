@@ -1,0 +1,101 @@
+"""The NumPy engine: from checked scores to a posterior."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from gpcal._arrays import Floats
+from gpcal._rows import Rows
+from gpcal._softmax import log_odds, softmax
+from gpcal._temperature import CAUCHY_PRIOR, SEPARABLE_PRIOR, fit_log_beta, is_separable
+from gpcal._threads import single_blas_thread
+from gpcal.gp._curve import matern_curve
+from gpcal.gp._likelihood import Likelihood
+from gpcal.gp._model import Model
+from gpcal.gp._monotone import rising_step
+from gpcal.gp._newton import solve
+from gpcal.gp._posterior import Fit, Posterior
+from gpcal.gp._prior import Prior
+
+CURVE_REACH = 5.0  # standard deviations of u on either side of its mean
+MAX_CONFUSED_CLASSES = 12
+ROWS_PER_CLASS_PAIR = 20  # needed for the second set of confusion terms, which triples the cost
+HEDGE = 0.3  # rows' worth of doubt in the map's tails
+
+
+@single_blas_thread()
+def fit_numpy(
+    blocks: list[Rows],
+    n_classes: int,
+    *,
+    classwise: bool,
+    monotone: bool,
+    n_inducing: int,
+    max_iter: int,
+) -> Fit:
+    total_weight = float(sum(rows.weights.sum() for rows in blocks))
+    separable = is_separable(blocks)
+    temperature_prior = SEPARABLE_PRIOR if separable else CAUCHY_PRIOR
+    log_beta = fit_log_beta(blocks, temperature_prior, tolerance=1e-3)
+
+    odds = [log_odds(rows.gaps, rows.counts) for rows in blocks]
+    n_terms = _count_terms(n_classes, total_weight) if classwise and not monotone else 2
+    model = place_model(blocks, odds, n_classes, n_terms, float(np.exp(log_beta)), n_inducing)
+    solution = solve(
+        Likelihood(model, blocks, odds),
+        Prior.of(model, temperature_prior, separable),
+        log_beta,
+        max_iter,
+        partial(rising_step, model.curve) if monotone else None,
+    )
+    curve = replace(model.curve, residual=model.curve.residual * solution.variances[1])
+    posterior = Posterior(
+        replace(model, curve=curve),
+        solution.mean,
+        *solution.covariance,
+        solution.variances,
+        hedge=HEDGE / (total_weight + 1),
+    )
+    return Fit(posterior, solution.elbo, solution.n_iter, solution.converged)
+
+
+def _count_terms(n_classes: int, n_rows: float) -> int:
+    """Confusion needs a third class, and its K² parameters make it too dear among many."""
+    if not 2 < n_classes <= MAX_CONFUSED_CLASSES:
+        return 4
+    return 6 if n_rows >= ROWS_PER_CLASS_PAIR * n_classes**2 else 5
+
+
+def place_model(
+    blocks: list[Rows],
+    odds: list[tuple[Floats, Floats]],
+    n_classes: int,
+    n_terms: int,
+    beta: float,
+    n_inducing: int,
+) -> Model:
+    """Centre the curve and the class terms on the scores that matter.
+
+    Those have a large p(1 − p) after temperature scaling; moving the others changes nothing.
+    """
+    masses, means, variances = [], [], []
+    for rows, (u, shift) in zip(blocks, odds, strict=True):
+        gaps = np.asarray(rows.gaps, float)
+        p = softmax(beta * gaps, rows.counts)[0]
+        mass = (p * (1 - p / (1 if rows.counts is None else rows.counts)) * rows.weights).ravel()
+        values = np.stack([u, beta * (gaps - shift)]).reshape(2, -1)
+        masses.append(mass.sum() + 1e-300)
+        means.append(values @ mass / masses[-1])
+        variances.append((values - means[-1][:, None]) ** 2 @ mass / masses[-1])
+    shares = np.array(masses) / sum(masses)
+    mean = shares @ means
+    deviation = np.sqrt(shares @ (np.array(variances) + (np.array(means) - mean) ** 2))
+
+    low = max(mean[0] - CURVE_REACH * deviation[0], min(u.min() for u, _ in odds))
+    high = min(mean[0] + CURVE_REACH * deviation[0], max(u.max() for u, _ in odds))
+    if high - low <= 1e-6 * abs(mean[0]) + 1e-12:  # constant scores
+        low, high = mean[0] - 1, mean[0] + 1
+    spread = float(deviation[1]) if deviation[1] > 1e-6 else 1.0
+    curve = matern_curve(float(low), float(high), n_inducing)
+    return Model(curve, n_classes, n_terms, beta, float(mean[1]), spread)

@@ -1,0 +1,195 @@
+"""The `GPCalibration` estimator."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit, logit, ndtri
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from gpcal._arrays import Floats, Integers, row_blocks, to_numpy
+from gpcal._base import Calibrator
+from gpcal._labels import warn_if_not_counts
+from gpcal._parameters import check_count, check_flag, check_level, draw_seed
+from gpcal._rows import compact_rows
+from gpcal._scores import Scores, check_scores
+from gpcal._softmax import log_odds
+from gpcal._warnings import warn
+from gpcal.gp._engine import fit_numpy
+from gpcal.gp._monotone import restore_order
+from gpcal.gp._posterior import Draws
+from gpcal.gp._summary import describe
+
+INTERVAL_DRAWS = 256
+
+
+class GPCalibration(Calibrator):
+    """Gaussian-process calibration of a classifier's scores. The defaults need no tuning.
+
+    Each score passes through a temperature, a curve with a Gaussian-process prior and terms for
+    its class; the softmax of the results is the calibrated probability. Terms that the data do
+    not support shrink away.
+
+    Parameters
+    ----------
+    n_classes : int, optional
+        Only checked against the scores.
+    logits : bool
+        Whether the scores are logits rather than probabilities.
+    classes : array-like of shape (K,), optional
+        The label of each column of scores.
+    classwise : bool
+        Whether classes may be corrected one against another. False keeps the shared curve alone.
+    monotone : bool
+        Guarantee that the order of classes within every row, and so accuracy, is unchanged.
+        This leaves out the class terms, whatever `classwise` says.
+    n_inducing_points : int
+        Inducing points of the shared curve.
+    monte_carlo : bool
+        Predict by averaging over the posterior instead of at its mean.
+    n_draws : int
+        Draws in that average.
+    max_iter : int
+        Limit on the optimiser's steps.
+    random_state : int, NumPy generator or None
+        Seeds the draws for `monte_carlo` and `predict_interval`, once per fit.
+
+    Attributes
+    ----------
+    temperature_ : float
+        The best single temperature, from which the fit starts; above 1 if the classifier was
+        overconfident.
+    elbo_ : float
+        The variational bound on the labels' log-likelihood, summed over rows.
+    n_iter_ : int
+    classes_ : ndarray of shape (K,)
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> truth = 2 * rng.normal(size=(2000, 3))
+    >>> labels = (truth + rng.gumbel(size=truth.shape)).argmax(axis=1)
+    >>> calibrator = GPCalibration(logits=True).fit(3 * truth, labels)
+    >>> round(calibrator.temperature_)
+    3
+    """
+
+    def __init__(
+        self,
+        n_classes: int | None = None,
+        *,
+        logits: bool = False,
+        classes: ArrayLike | None = None,
+        classwise: bool = True,
+        monotone: bool = False,
+        n_inducing_points: int = 16,
+        monte_carlo: bool = False,
+        n_draws: int = 100,
+        max_iter: int = 1000,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(logits=logits, classes=classes)
+        self.n_classes = n_classes
+        self.classwise = classwise
+        self.monotone = monotone
+        self.n_inducing_points = n_inducing_points
+        self.monte_carlo = monte_carlo
+        self.n_draws = n_draws
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Floats, Floats]:
+        """Lower and upper ends, each (n, K), of a credible interval for every probability.
+
+        It is Gaussian in log-odds, centred on `predict_proba` and as wide as the posterior.
+        """
+        reach = ndtri((1 + check_level(level)) / 2)
+        scores = self._check_new_scores(X)
+        probabilities = self._predict(scores)
+        draws = self.posterior_.draw(INTERVAL_DRAWS, self._seed)
+        lower, upper = np.empty_like(probabilities), np.empty_like(probabilities)
+        for rows in row_blocks(*probabilities.shape):
+            p = probabilities[rows]
+            margin = reach * self._log_odds_deviation(scores.take(rows), draws).T
+            centre = logit(np.minimum(p, 1 - 1e-16))
+            lower[rows] = np.minimum(expit(centre - margin), p)
+            upper[rows] = np.maximum(expit(centre + margin), p)
+        return lower, upper
+
+    def latent(self, z: ArrayLike) -> tuple[Floats, Floats]:
+        """Posterior mean and variance of the shared curve, temperature included, shaped like `z`.
+
+        `z` holds one class's probability or, with `logits=True`, its log-odds. The softmax
+        ignores the curve's level, so the variance keeps the prior's doubt about that.
+        """
+        check_is_fitted(self)
+        values = to_numpy(z, "z")
+        if self._logits:  # not through check_scores, which would warn of a grid on [0, 1]
+            odds = values.astype(np.float64).ravel()
+            if not np.isfinite(odds).all():
+                raise ValueError("z contains NaN or infinity. Pass finite log-odds.")
+        else:
+            scores = check_scores(values.ravel(), logits=False, name="z").with_floor(self._floor)
+            odds = np.diff(scores.gaps(), axis=0)[0]
+        mean, variance = self.posterior_.shared_curve(odds)
+        return mean.reshape(values.shape), variance.reshape(values.shape)
+
+    def summary(self) -> str:
+        """What the fit found: the temperature, and which other terms mattered."""
+        check_is_fitted(self)
+        title = f"GP calibration of {len(self.classes_)} classes on {self._n_rows:,} rows"
+        return "\n  ".join([title, *describe(self.posterior_), f"{'ELBO':20} {self.elbo_:.1f}"])
+
+    def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
+        if self.n_classes is not None and self.n_classes != scores.n_classes:
+            raise ValueError(
+                f"n_classes is {self.n_classes!r}, but the scores have {scores.n_classes} "
+                "classes. Pass one column per class, or leave n_classes out."
+            )
+        check_flag("monte_carlo", self.monte_carlo)
+        check_count("n_draws", self.n_draws)
+        self._seed, self._n_rows = draw_seed(self.random_state), len(scores)
+        warn_if_not_counts(weights)
+        self.posterior_, self.elbo_, self.n_iter_, converged = fit_numpy(
+            compact_rows(scores, labels, weights),
+            scores.n_classes,
+            classwise=check_flag("classwise", self.classwise),
+            monotone=check_flag("monotone", self.monotone),
+            n_inducing=check_count("n_inducing_points", self.n_inducing_points, minimum=2),
+            max_iter=check_count("max_iter", self.max_iter),
+        )
+        self.temperature_ = 1 / self.posterior_.model.first_beta
+        if not converged:
+            warn(
+                f"The fit did not converge in {self.n_iter_} steps. The probabilities are valid "
+                "but may not be the best; raise max_iter.",
+                ConvergenceWarning,
+            )
+
+    def _calibration_map(self) -> Callable[[Scores], Floats]:
+        if not self.monte_carlo:
+            return self.posterior_.probabilities
+        draws = self.posterior_.draw(check_count("n_draws", self.n_draws), self._seed)
+        return partial(self._sum_over_draws, draws)
+
+    def _sum_over_draws(self, draws: Draws, scores: Scores) -> Floats:
+        return sum(self.posterior_.sampled_probabilities(scores, draws), np.zeros((1, 1)))
+
+    def _log_odds_deviation(self, scores: Scores, draws: Draws) -> Floats:
+        total = squares = np.zeros((1, 1))
+        for p in self.posterior_.sampled_probabilities(scores, draws):
+            odds = log_odds(np.log(p / p.max(axis=0)))[0].astype(np.float64, copy=False)
+            total, squares = total + odds, squares + odds**2
+        n_draws = len(draws.thetas)
+        return np.sqrt(np.maximum(squares / n_draws - (total / n_draws) ** 2, 0))
+
+    def _predict(self, scores: Scores) -> Floats:
+        probabilities = super()._predict(scores)
+        if self.monotone:
+            for rows in row_blocks(*probabilities.shape):
+                restore_order(probabilities[rows], scores.values[rows])
+        return probabilities

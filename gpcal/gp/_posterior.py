@@ -1,0 +1,87 @@
+"""What a fit leaves behind: plain arrays, from which every prediction is computed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_expit
+
+from gpcal._arrays import Floats
+from gpcal._scores import Scores
+from gpcal._softmax import log_odds
+from gpcal.gp._curve import interpolate
+from gpcal.gp._model import Inputs, Model
+
+
+class Draws(NamedTuple):
+    """Samples of the latent function, shared by all rows so that batching changes nothing."""
+
+    thetas: Floats  # (draws, parameters)
+    noise: Floats  # (draws, K) standard normal, for what the inducing points do not explain
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The Gaussian q(θ) over the parameters of `model`."""
+
+    model: Model
+    mean: Floats
+    root: Floats  # lower Cholesky factor of the leading parameters' covariance
+    deviations: Floats  # of the remaining parameters, which are independent
+    prior_variances: Floats  # of each term
+    hedge: float = 0.0  # weight of a four times hotter softmax in every prediction
+
+    def probabilities(self, scores: Scores) -> Floats:
+        """(K, n) probabilities at the posterior mean."""
+        return self._link(self.model.latent(self._inputs(scores), self.mean))
+
+    def draw(self, n_draws: int, seed: int) -> Draws:
+        rng = np.random.default_rng(seed)
+        head, tail = np.split(rng.normal(size=(n_draws, len(self.mean))), [len(self.root)], axis=1)
+        thetas = self.mean + np.hstack([head @ self.root.T, tail * self.deviations])
+        return Draws(thetas, rng.normal(size=(n_draws, self.model.n_classes)))
+
+    def sampled_probabilities(self, scores: Scores, draws: Draws) -> Iterator[Floats]:
+        """(K, n) probabilities under each draw."""
+        inputs = self._inputs(scores)
+        scatter = np.sqrt(interpolate(self.model.curve.residual, inputs.node, inputs.fraction))
+        for theta, noise in zip(*draws, strict=True):
+            latent = self.model.latent(inputs, theta)
+            latent += scatter * noise[:, None].astype(scatter.dtype)
+            yield self._link(latent)
+
+    def shared_curve(self, odds: Floats) -> tuple[Floats, Floats]:
+        """Mean and variance of β·lp + h at a flat array of log-odds."""
+        curve, n_shared = self.model.curve, self.model.n_shared
+        place = curve.locate(odds)
+        trend = np.exp(self.mean[0]) * log_expit(odds)
+        features = np.stack([trend, *(interpolate(row, *place) for row in curve.basis)])
+        variance = ((self.root[:n_shared, :n_shared].T @ features) ** 2).sum(axis=0)
+        mean = trend + self.mean[1:n_shared] @ features[1:]
+        return mean, variance + interpolate(curve.residual, *place)
+
+    def _inputs(self, scores: Scores) -> Inputs:
+        gaps = scores.gaps()
+        return self.model.inputs(gaps, *log_odds(gaps))
+
+    def _link(self, latent: Floats) -> Floats:
+        """(1 − hedge)·softmax(f) + hedge·softmax(f / 4), never quite 0. Overwrites `latent`."""
+        latent -= latent.max(axis=0)
+        latent *= 0.25
+        hot = np.exp(latent.clip(-20, 0, out=latent), out=latent)
+        mass = hot * hot
+        mass *= mass
+        mass *= (1 - self.hedge) / mass.sum(axis=0)
+        hot *= self.hedge / hot.sum(axis=0)
+        mass += hot
+        return mass
+
+
+class Fit(NamedTuple):
+    """What an engine returns."""
+
+    posterior: Posterior
+    elbo: float
+    n_iter: int
+    converged: bool

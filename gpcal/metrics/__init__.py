@@ -1,0 +1,21 @@
+"""Measures of probabilistic predictions.
+
+Each takes `(y_true, y_prob, *, ..., sample_weight=None, classes=None)`. `y_prob` is (n, K), or
+(n,) for the positive class of two, and labels are matched to its columns as in the calibrators.
+"""
+
+from gpcal.metrics._calibration_error import (
+    expected_calibration_error,
+    maximum_calibration_error,
+    smooth_calibration_error,
+)
+from gpcal.metrics._scoring_rules import brier_score, error_rate, log_loss
+
+__all__ = [
+    "brier_score",
+    "error_rate",
+    "expected_calibration_error",
+    "log_loss",
+    "maximum_calibration_error",
+    "smooth_calibration_error",
+]

@@ -1,0 +1,148 @@
+"""Calibration errors: how far probabilities lie from the frequencies that they promise."""
+
+from collections.abc import Iterator
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.fft import dct, idct
+from scipy.optimize import brentq
+from scipy.special import gamma, hyp1f1
+
+from gpcal._arrays import Floats
+from gpcal._bins import Bins, bin_edges, fill_bins
+from gpcal._labels import warn_if_not_counts
+from gpcal._parameters import check_choice
+from gpcal.metrics._predictions import Predictions, check_predictions
+
+FORMS = ("plain", "debiased", "bin_centre")
+SMOOTH_CELLS = 2**13
+NARROWEST_KERNEL = 1e-3
+
+
+def expected_calibration_error(
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
+    *,
+    n_bins: int = 15,
+    p: float = 1,
+    binning: str = "equal_width",
+    target: str = "top_label",
+    form: str = "plain",
+    sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
+) -> float:
+    """ECE_p = (Σ_b w_b·|frequency_b − mean probability_b|^p)^(1/p), w_b being bin b's share.
+
+    Parameters
+    ----------
+    n_bins : int
+        Bins are (a, b]; a probability of 0 falls in the first.
+    p : float
+        At least 1; `inf` gives the maximum calibration error.
+    binning : {"equal_width", "equal_mass"}
+    target : {"top_label", "classwise", "positive_class"}
+        Judge each row's largest probability; every class, averaging their ECE_p^p; or the second
+        class of two.
+    form : {"plain", "debiased", "bin_centre"}
+        "debiased" takes off what sampling noise adds to each bin. "bin_centre" is the estimator
+        of Wenger et al., who use `n_bins=100`: top-label bins cover [1/K, 1], and a bin's centre
+        stands for its mean probability. Use it only to compare with that paper.
+
+    Examples
+    --------
+    >>> round(expected_calibration_error([1, 0], [0.95, 1.0]), 3)
+    0.475
+    """
+    if not isinstance(p, Real) or not p >= 1:
+        raise ValueError(f"p must be a number of at least 1, not {p!r}.")
+    if check_choice("form", form, FORMS) == "debiased" and p > 20:
+        raise ValueError(f"form='debiased' needs p of at most 20, not {p}. Use form='plain'.")
+    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+    from_chance = form == "bin_centre" and target == "top_label"
+    start = 1 / predictions.probabilities.shape[1] if from_chance else 0.0
+
+    columns = []
+    for bins in binned_events(predictions, target, n_bins, binning, start):
+        promised = (bins.edges[:-1] + bins.edges[1:]) / 2 if form == "bin_centre" else bins.forecast
+        table = np.stack([bins.weight, bins.frequency, np.abs(bins.frequency - promised)])
+        columns.append(table[:, bins.weight > 0])
+    weight, frequency, gap = np.hstack(columns)
+
+    if form == "debiased":
+        warn_if_not_counts(predictions.weights)
+        powers = _debiased_powers(gap, frequency, weight, float(p))
+        return float(max(np.average(powers, weights=weight), 0) ** (1 / p))
+    largest = gap.max()  # factored out, so that a large p does not underflow
+    return float(largest and largest * np.average((gap / largest) ** p, weights=weight) ** (1 / p))
+
+
+def maximum_calibration_error(
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
+    *,
+    n_bins: int = 15,
+    binning: str = "equal_width",
+    target: str = "top_label",
+    sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
+) -> float:
+    """The largest gap of any occupied bin. Options are as in `expected_calibration_error`."""
+    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+    events = binned_events(predictions, target, n_bins, binning)
+    return float(max(np.nanmax(np.abs(bins.frequency - bins.forecast)) for bins in events))
+
+
+def smooth_calibration_error(
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
+    *,
+    target: str = "top_label",
+    sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
+) -> float:
+    """The bin-free smooth ECE of Błasiok and Nakkiran; for "classwise", its mean over classes.
+
+    Residuals are smoothed by a Gaussian kernel reflected at 0 and 1, and their absolute value is
+    integrated. The kernel's width is the one that equals the result.
+    """
+    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+    shares = predictions.weights / predictions.weights.sum()
+    events = predictions.events(target)
+    return float(np.mean([_smooth_error(q, shares * (outcome - q)) for q, outcome in events]))
+
+
+def binned_events(
+    predictions: Predictions, target: str, n_bins: int, binning: str, start: float = 0.0
+) -> Iterator[Bins]:
+    # Equal-mass edges are data values, so there is no rounding to allow for.
+    precision = predictions.precision if binning == "equal_width" else 0.0
+    for forecasts, outcomes in predictions.events(target):
+        edges = bin_edges(forecasts, predictions.weights, n_bins, binning, start)
+        yield fill_bins(edges, forecasts, outcomes, predictions.weights, precision)
+
+
+def _debiased_powers(gap: Floats, frequency: Floats, weight: Floats, p: float) -> Floats:
+    """2·gap^p − E|gap + noise|^p with Gaussian noise; for p = 2, gap² less its variance.
+
+    A bin of one row has no estimate of its noise and counts as 0.
+    """
+    variance = frequency * (1 - frequency) / np.maximum(weight - 1, 1)
+    noisy = variance > 1e-8 * gap**2
+    inflated = gap**p
+    scale = (2 * variance[noisy]) ** (p / 2) * gamma((p + 1) / 2) / np.sqrt(np.pi)
+    inflated[noisy] = scale * hyp1f1(-p / 2, 0.5, -(gap[noisy] ** 2) / (2 * variance[noisy]))
+    return np.where(weight > 1, 2 * gap**p - inflated, 0)
+
+
+def _smooth_error(forecasts: Floats, residuals: Floats) -> float:
+    cells = np.minimum((forecasts * SMOOTH_CELLS).astype(int), SMOOTH_CELLS - 1)
+    spectrum = dct(np.bincount(cells, residuals, SMOOTH_CELLS))  # cosines reflect at both ends
+    frequencies = np.pi * np.arange(SMOOTH_CELLS)
+
+    def error(width: float) -> float:
+        return float(np.abs(idct(spectrum * np.exp(-((frequencies * width) ** 2) / 2))).sum())
+
+    if error(NARROWEST_KERNEL) <= NARROWEST_KERNEL:
+        return error(NARROWEST_KERNEL)
+    return error(brentq(lambda width: error(width) - width, NARROWEST_KERNEL, 1.01))

@@ -1,0 +1,162 @@
+"""Reliability diagrams."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from textwrap import fill
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import binom
+
+from gpcal._arrays import Floats
+from gpcal._labels import warn_if_not_counts
+from gpcal._parameters import check_choice, check_level
+from gpcal.metrics._calibration_error import binned_events
+from gpcal.metrics._predictions import check_predictions
+from gpcal.plots._style import GREY, RED, SKY, axes_or_new, new_figure
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+AXIS_LABELS = {
+    "top_label": ("Confidence", "Accuracy"),
+    "positive_class": ("Probability of the positive class", "Share of positives"),
+}
+PANEL_WIDTH, PANEL_HEIGHT = 3.7, 4.9
+STRIP_BOTTOM, STRIP_HEIGHT = -0.3, 0.22  # the histogram's place, below the diagram
+LEGEND_TOP = 1.2  # the legend's place, above it
+
+
+@dataclass(frozen=True)
+class ReliabilityDisplay:
+    """The numbers of a reliability diagram, one per bin and NaN where it is empty.
+
+    Attributes
+    ----------
+    edges : the n_bins + 1 bin edges
+    share : each bin's share of the rows
+    confidence, accuracy : its mean probability, and how often that came true
+    chance_low, chance_high : the range in which a calibrated model's accuracy falls with
+        probability `level`, given the bin's number of rows
+    """
+
+    edges: Floats
+    share: Floats
+    confidence: Floats
+    accuracy: Floats
+    chance_low: Floats
+    chance_high: Floats
+    level: float
+    target: str
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: ArrayLike,
+        y_prob: ArrayLike,
+        *,
+        n_bins: int = 15,
+        binning: str = "equal_width",
+        target: str = "top_label",
+        level: float = 0.9,
+        sample_weight: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
+    ) -> Self:
+        """Compute the diagram, with the options of `metrics.expected_calibration_error`."""
+        check_choice("target", target, AXIS_LABELS)
+        tail = (1 - check_level(level)) / 2
+        predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+        warn_if_not_counts(predictions.weights)
+        (bins,) = binned_events(predictions, target, n_bins, binning)
+        n_rows = np.maximum(np.rint(bins.weight), 1)
+        low, high = (binom.ppf(q, n_rows, bins.forecast) / n_rows for q in (tail, 1 - tail))
+        share = bins.weight / bins.weight.sum()
+        return cls(bins.edges, share, bins.forecast, bins.frequency, low, high, level, target)
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, X: Any, y: ArrayLike, **options: Any) -> Self:
+        """Compute the diagram of a fitted classifier or calibrator on held-out rows."""
+        options.setdefault("classes", estimator.classes_)
+        return cls.from_predictions(y, estimator.predict_proba(X), **options)
+
+    @property
+    def ece(self) -> float:
+        """The expected calibration error of these bins."""
+        return float(np.nansum(self.share * np.abs(self.accuracy - self.confidence)))
+
+    def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":
+        """Draw the diagram, with the histogram of confidences beneath it."""
+        ax = axes_or_new(ax, PANEL_WIDTH, PANEL_HEIGHT)
+        used = self.share > 0
+        left, width = self.edges[:-1][used], np.diff(self.edges)[used]
+        accuracy, confidence = self.accuracy[used], self.confidence[used]
+        x_label, y_label = AXIS_LABELS[self.target]
+
+        def bars(bottom: Any, top: Floats, **style: Any) -> Any:
+            return ax.bar(left, top - bottom, width, bottom, align="edge", linewidth=0.6, **style)
+
+        chance = f"Chance alone ({100 * self.level:g}%)"
+        low, high = self.chance_low[used], self.chance_high[used]
+        handles = [
+            bars(0, accuracy, color=SKY, edgecolor="white", label=y_label),
+            bars(accuracy, confidence, fill=False, edgecolor=RED, hatch="////", label="Gap"),
+            *ax.plot([0, 1], [0, 1], "--", color="black", linewidth=1, label="Calibrated"),
+            bars(low, high, color="black", alpha=0.18, label=chance),
+        ]
+        tallest = self.share.max()
+        heights = STRIP_HEIGHT * self.share[used] / tallest
+        bars(STRIP_BOTTOM, STRIP_BOTTOM + heights, color=GREY, edgecolor="white")
+        ax.axhline(0, color="black", linewidth=0.8)
+
+        ticks = np.linspace(0, 1, 6)
+        ax.set_yticks(
+            [STRIP_BOTTOM, STRIP_BOTTOM + STRIP_HEIGHT, *ticks],
+            ["0%", f"{tallest:.0%}", *(f"{tick:.1f}" for tick in ticks)],
+        )
+        ax.set(xlim=(0, 1), ylim=(STRIP_BOTTOM, LEGEND_TOP), xlabel=x_label, ylabel=y_label)
+        middle = (STRIP_BOTTOM + STRIP_HEIGHT / 2 - STRIP_BOTTOM) / (LEGEND_TOP - STRIP_BOTTOM)
+        ax.annotate(
+            "Rows", (0.5, middle), xycoords=(ax.yaxis.label, "axes fraction"), rotation=90,
+            ha="center", va="center",
+        )  # fmt: skip
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.spines["left"].set_bounds(STRIP_BOTTOM, 1)
+        ax.legend(
+            handles=handles, loc="upper center", ncols=2, frameon=False, fontsize="small",
+            borderaxespad=0, columnspacing=1, handlelength=1.5,
+        )  # fmt: skip
+        heading = "" if name is None else fill(str(name), 30) + "\n"
+        ax.set_title(f"{heading}ECE {self.ece:.3f}", fontsize="medium", parse_math=False)
+        return ax
+
+
+def compare_reliability(
+    y_true: ArrayLike,
+    predictions: Mapping[str, ArrayLike],
+    *,
+    ax: "Sequence[Axes] | None" = None,
+    **options: Any,
+) -> "Figure":
+    """Draw one reliability diagram for each named set of probabilities, side by side.
+
+    `ax` holds one axes per method; `options` go to `ReliabilityDisplay.from_predictions`.
+    """
+    displays = {
+        name: ReliabilityDisplay.from_predictions(y_true, y_prob, **options)
+        for name, y_prob in predictions.items()
+    }
+    if not displays:
+        raise ValueError("predictions is empty. Pass {name: probabilities} for each method.")
+    if ax is None:
+        n_rows = -(-len(displays) // 4)
+        n_columns = -(-len(displays) // n_rows)
+        figure = new_figure(PANEL_WIDTH * n_columns, PANEL_HEIGHT * n_rows)
+        ax = [figure.add_subplot(n_rows, n_columns, i + 1) for i in range(len(displays))]
+    panels = np.ravel(np.asarray(ax, dtype=object))
+    if len(panels) != len(displays):
+        raise ValueError(f"ax holds {len(panels)} axes for {len(displays)} methods. Pass one each.")
+    for panel, (name, display) in zip(panels, displays.items(), strict=True):
+        display.plot(panel, name=name)
+    return panels[0].figure

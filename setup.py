@@ -1,0 +1,5 @@
+"""The package is declared in pyproject.toml."""
+
+from setuptools import setup
+
+setup()
