@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gpcal._arrays import Floats, Integers
 from gpcal._labels import check_labels, check_weights, column_names, preview
 from gpcal._parameters import check_flag
-from gpcal._scores import Scores, check_scores
+from gpcal._scores import Scores, as_float_matrix, check_scores
 from gpcal._threads import for_each_block
 from gpcal._warnings import warn
 
@@ -96,9 +96,14 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _check_new_scores(self, X: Any) -> Scores:
         if not hasattr(self, "classes_"):
             check_is_fitted(self)
-        self._check_width(np.shape(X) if hasattr(X, "shape") else None)
-        scores = check_scores(X, logits=self._logits)
-        self._check_width((len(scores), scores.n_columns))
+        values = as_float_matrix(X, "X")
+        if (width := values.shape[1]) != self.n_features_in_:
+            hint = " Reshape your data with X[None] if it is a single row." if width == 1 else ""
+            raise ValueError(
+                f"X has {width} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input, from row 0 on. Pass the same columns "
+                f"of scores as in fit.{hint}"
+            )
         columns = column_names(X)
         if None not in (columns, self._columns) and columns != self._columns:
             raise ValueError(
@@ -106,20 +111,7 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
                 f"order: X has {preview(np.array(columns))} and the fit had "
                 f"{preview(np.array(self._columns))}. Select those columns in that order."
             )
-        return scores.with_floor(self._floor)
-
-    def _check_width(self, shape: tuple[int, ...] | None) -> None:
-        """Checked first where possible: with a column missing, rows no longer sum to 1 either."""
-        if shape is None or len(shape) not in (1, 2) or shape[0] == 0:
-            return
-        width = shape[1] if len(shape) == 2 else 1
-        if width != self.n_features_in_:
-            hint = " Reshape your data with X[None] if it is a single row." if width == 1 else ""
-            raise ValueError(
-                f"X has {width} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input, from row 0 on. Pass the same columns "
-                f"of scores as in fit.{hint}"
-            )
+        return check_scores(values, logits=self._logits).with_floor(self._floor)
 
     def _warn_of_absent_classes(self, scores: Scores, labels: Integers) -> None:
         absent = np.bincount(labels, minlength=scores.n_classes) == 0

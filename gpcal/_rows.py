@@ -8,7 +8,7 @@ from gpcal._arrays import Floats, Integers, row_blocks
 from gpcal._scores import Scores
 
 MAX_UNPOOLED = 24  # up to this many classes, pooling would save nothing
-MIN_KEPT, MAX_KEPT = 12, 128
+MIN_KEPT, MAX_KEPT = 13, 128
 N_BINS = 8
 FIT_BLOCK_ENTRIES = 2**14
 
@@ -63,7 +63,7 @@ def compact_rows(scores: Scores, labels: Integers, weights: Floats) -> list[Rows
 
 
 def _number_to_keep(scores: Scores, labels: Integers, weights: Floats) -> int:
-    """Enough scores to hold 95% of the labels, since pooled ones teach nothing about a class."""
+    """Twice the scores that hold 95% of the labels: pooled ones teach nothing about a class."""
     true = scores.values[np.arange(len(scores)), labels, None]
     ranks = np.concatenate(
         [
@@ -72,7 +72,7 @@ def _number_to_keep(scores: Scores, labels: Integers, weights: Floats) -> int:
         ]
     )
     covered = np.cumsum(np.bincount(ranks, weights))
-    return int(np.clip(np.searchsorted(covered, 0.95 * covered[-1]) + 1, MIN_KEPT, MAX_KEPT))
+    return int(np.clip(2 * np.searchsorted(covered, 0.95 * covered[-1]), MIN_KEPT, MAX_KEPT))
 
 
 def _pool(gaps: Floats, labels: Integers, n_kept: int, ranks: Integers) -> tuple[Floats, Integers]:
@@ -94,7 +94,7 @@ def _pool(gaps: Floats, labels: Integers, n_kept: int, ranks: Integers) -> tuple
         depth[:, :end].partition(rank, axis=1)
         end = rank
     if len(ranks):
-        # Only the n_kept largest overall keep their class. Were a low label to keep its own,
-        # class terms could spot the label; were ties to, column order would matter.
-        owners[kept == kept.min(axis=1, keepdims=True)] = n_classes
+        # Only scores above the row's n_kept-th largest keep their class. Were a low label to keep
+        # its own, class terms could spot the label; were ties to, column order would matter.
+        owners[kept <= np.partition(kept, 1, axis=1)[:, 1:2]] = n_classes
     return np.column_stack([kept, -depth[:, ranks]]), owners

@@ -19,9 +19,9 @@ from gpcal._scores import Scores, check_scores
 from gpcal._softmax import log_odds
 from gpcal._warnings import warn
 from gpcal.gp._engine import fit_numpy
+from gpcal.gp._evidence import allow_for_absent_terms, describe
 from gpcal.gp._monotone import restore_order
 from gpcal.gp._posterior import Draws
-from gpcal.gp._summary import describe
 
 INTERVAL_DRAWS = 256
 
@@ -110,7 +110,7 @@ class GPCalibration(Calibrator):
         reach = ndtri((1 + check_level(level)) / 2)
         scores = self._check_new_scores(X)
         probabilities = self._predict(scores)
-        draws = self.posterior_.draw(INTERVAL_DRAWS, self._seed)
+        draws = allow_for_absent_terms(self.posterior_).draw(INTERVAL_DRAWS, self._seed)
         lower, upper = np.empty_like(probabilities), np.empty_like(probabilities)
         for rows in row_blocks(*probabilities.shape):
             p = probabilities[rows]

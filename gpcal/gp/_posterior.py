@@ -39,8 +39,10 @@ class Posterior:
     def draw(self, n_draws: int, seed: int) -> Draws:
         rng = np.random.default_rng(seed)
         head, tail = np.split(rng.normal(size=(n_draws, len(self.mean))), [len(self.root)], axis=1)
-        thetas = self.mean + np.hstack([head @ self.root.T, tail * self.deviations])
-        return Draws(thetas, rng.normal(size=(n_draws, self.model.n_classes)))
+        changes = np.hstack([head @ self.root.T, tail * self.deviations])
+        # β itself is Gaussian, not log β: it trades off against h along a line.
+        changes[:, 0] = np.log1p(np.maximum(changes[:, 0], -0.99))
+        return Draws(self.mean + changes, rng.normal(size=(n_draws, self.model.n_classes)))
 
     def sampled_probabilities(self, scores: Scores, draws: Draws) -> Iterator[Floats]:
         """(K, n) probabilities under each draw."""

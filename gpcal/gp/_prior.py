@@ -13,7 +13,7 @@ from gpcal.gp._model import Model
 # holds an unsupported term near its scale, yet barely restrains a large one.
 DEGREES_OF_FREEDOM = 0.4
 CURVE_SCALE = 0.8
-OFFSET_SCALE = 0.5  # divided by K: the more classes, the fewer rows speak for each
+OFFSET_SCALE = 0.5  # divided by K, as fewer rows speak for each class, down to a tenth
 SLOPE_SCALE = 0.075
 CONFUSION_SCALE = 0.06
 SEPARABLE_CURVE_SCALE = 0.25
@@ -30,8 +30,8 @@ class Prior:
     def of(cls, model: Model, temperature: TemperaturePrior, separable: bool) -> Self:
         """Rows without an error favour every sharper map, so they may not widen the prior."""
         curve = SEPARABLE_CURVE_SCALE if separable else CURVE_SCALE
-        scales = [temperature.scale, curve, OFFSET_SCALE / model.n_classes, SLOPE_SCALE]
-        scales += [CONFUSION_SCALE] * 2
+        offset = OFFSET_SCALE / min(model.n_classes, 10)
+        scales = [temperature.scale, curve, offset, SLOPE_SCALE, CONFUSION_SCALE, CONFUSION_SCALE]
         return cls(model.terms(), np.array(scales[: model.n_terms]), temperature, not separable)
 
     def first_variances(self, log_beta: float) -> Floats:

@@ -1,6 +1,9 @@
-"""A fit in words."""
+"""How strongly the data support each term, for the summary and the intervals."""
+
+from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit
 
 from gpcal.gp._model import TERMS
 from gpcal.gp._posterior import Posterior
@@ -24,6 +27,28 @@ def describe(posterior: Posterior) -> list[str]:
         verdict = "matters" if nats > DECISIVE else "may help" if nats > 1 else "not needed"
         lines.append(f"{TITLES[TERMS[term]]:20} {verdict:10} (evidence {nats:+.1f} nats)")
     return lines
+
+
+def allow_for_absent_terms(posterior: Posterior) -> Posterior:
+    """Narrow q(θ) by scaling each class term's prior variance by the chance that it is needed.
+
+    The fit keeps a little variance in every term. That costs predictions nothing, but over
+    hundreds of idle parameters it would make intervals too wide. Before seeing the rows, the odds
+    that a term of P parameters is needed are 1/√P.
+    """
+    sizes = np.bincount(posterior.model.terms())
+    needed = np.ones(len(sizes))
+    for term in range(2, len(needed)):
+        needed[term] = expit(max(term_evidence(posterior, term), -10) - np.log(sizes[term]) / 2)
+    added = ((1 / needed - 1) / posterior.prior_variances)[posterior.model.terms()]
+    head, tail = np.split(added, [len(posterior.root)])
+    root = posterior.root
+    factor = np.linalg.cholesky(np.eye(len(root)) + (root.T * head) @ root)
+    return replace(
+        posterior,
+        root=np.linalg.qr(np.linalg.solve(factor, root.T))[1].T,
+        deviations=(posterior.deviations**-2 + tail) ** -0.5,
+    )
 
 
 def term_evidence(posterior: Posterior, term: int) -> float:

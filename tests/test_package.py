@@ -1,0 +1,84 @@
+"""The package as a whole: its import, its command and its documentation."""
+
+import re
+
+import matplotlib.image
+import matplotlib.pyplot as plt
+import pytest
+from threadpoolctl import threadpool_info
+
+import gpcal
+from gpcal._cli import main
+
+from support import ROOT, run_python, simulate
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_import_and_use_are_light_and_leave_global_state_alone():
+    run_python(
+        "-c",
+        """
+import os, sys, warnings
+import numpy as np
+
+def state():
+    return np.geterr(), list(warnings.filters), dict(os.environ), str(np.random.get_state())
+
+before = state()
+import gpcal
+assert state() == before
+
+import sklearn.calibration, sklearn.linear_model  # these set a few filters of their own
+before = state()
+from gpcal import *
+GPCalibration(random_state=None).fit([0.2, 0.9, 0.6], [0, 1, 0]).predict_interval([0.5])
+assert state() == before
+assert not {"tensorflow", "torch", "matplotlib"} & set(sys.modules)
+""",
+    )
+
+
+def test_a_fit_gives_blas_its_threads_back():
+    before = threadpool_info()
+    gpcal.GPCalibration(logits=True).fit(*simulate())
+    assert threadpool_info() == before
+
+
+def test_every_public_name_loads():
+    assert all(getattr(gpcal, name).__doc__ for name in gpcal.__all__)
+    assert not hasattr(gpcal, "GPCalibrator")
+
+
+def test_the_demo_shows_an_improvement_and_draws_it(tmp_path, capsys):
+    assert main(["demo", "--out", str(tmp_path / "new")]) == 0
+    printed = capsys.readouterr().out
+    before, after = (
+        float(re.search(rf"{name} +([\d.]+)", printed)[1])
+        for name in ("Uncalibrated", "GP calibration")
+    )
+    assert after < before / 2
+    assert matplotlib.image.imread(tmp_path / "new" / "reliability.png").std() > 0.1
+
+
+def test_the_demo_reports_a_folder_that_it_cannot_make(tmp_path, capsys):
+    (tmp_path / "file").touch()
+    assert main(["demo", "--out", str(tmp_path / "file")]) == 1
+    assert "Choose another folder" in capsys.readouterr().err
+
+
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(compile("\n".join(examples(page)), page.name, "exec"), {})
+    plt.close("all")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
