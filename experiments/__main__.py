@@ -4,7 +4,10 @@ import argparse
 from importlib import import_module
 from pathlib import Path
 
-EXPERIMENTS = {"speed": "time and memory of the default calibrator, against peers"}
+EXPERIMENTS = {
+    "speed": "time and memory of the default calibrator, against peers",
+    "gpflow-speed": "both engines against GPflow evaluated at every score",
+}
 
 
 def main() -> None:

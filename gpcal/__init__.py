@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["GPCalibration", "TemperatureScaling", "metrics", "plots"]
 
-_MODULES = ("metrics", "plots")
+_MODULES = ("gpflow", "metrics", "plots")  # the first is not in __all__: it needs an extra
 _HOMES = {
     "GPCalibration": "gp._estimator",
     "TemperatureScaling": "baselines._temperature_scaling",

@@ -1,6 +1,5 @@
 """What every calibrator shares: input checks, labels and the scikit-learn interface."""
 
-import copy
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
 from typing import Any, Self
@@ -45,7 +44,8 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         sample_weight : array-like of shape (n,), optional
             How many rows each row counts as.
         """
-        trial = copy.copy(self)
+        trial = object.__new__(type(self))
+        trial.__dict__ = self.__dict__.copy()
         trial._check_and_fit(X, y, sample_weight)
         self.__dict__ = trial.__dict__
         return self

@@ -29,6 +29,7 @@ class TemperaturePrior:
 
 
 FLAT_PRIOR = TemperaturePrior(scale=1.0, power=0.0)
+FIXED_PRIOR = TemperaturePrior(scale=1e-4, power=1e6)
 CAUCHY_PRIOR = TemperaturePrior(scale=0.55, power=1.0)
 # Without a single error the likelihood rises for ever with β, so the prior must do the holding.
 SEPARABLE_PRIOR = TemperaturePrior(scale=0.3, power=3.0)

@@ -14,18 +14,24 @@ JITTER = 1e-9
 
 @dataclass(frozen=True)
 class Curve:
-    """h(u) = basis(u) · w on [low, high], and constant outside."""
+    """h(u) = offset(u) + basis(u) · w on [low, high], and constant outside."""
 
     low: float
     high: float
     basis: Floats  # (M, nodes)
     residual: Floats  # (nodes,) prior variance that the M inducing points do not explain
+    offset: Floats | float = 0.0  # (nodes,) what a GPflow mean function adds to the trend
+    reads_logits: bool = False  # u is the raw logit, not the log-odds
+
+    def table(self, weights: Floats) -> Floats:
+        return self.offset + weights @ self.basis
 
     def locate(self, inputs: Floats) -> tuple[Integers, Floats]:
         """The node at or below each input, and the fraction of the way to the next."""
         last = len(self.residual) - 1
-        position = inputs - self.low
-        position *= last / (self.high - self.low)
+        with np.errstate(over="ignore"):
+            position = inputs - self.low
+            position *= last / (self.high - self.low)
         position.clip(0, last, out=position)
         node = np.floor(position)
         position -= node

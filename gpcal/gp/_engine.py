@@ -8,15 +8,15 @@ import numpy as np
 from gpcal._arrays import Floats
 from gpcal._rows import Rows
 from gpcal._softmax import log_odds, softmax
-from gpcal._temperature import CAUCHY_PRIOR, SEPARABLE_PRIOR, fit_log_beta, is_separable
+from gpcal._temperature import fit_log_beta, is_separable
 from gpcal._threads import single_blas_thread
 from gpcal.gp._curve import matern_curve
 from gpcal.gp._likelihood import Likelihood
 from gpcal.gp._model import Model
 from gpcal.gp._monotone import rising_step
-from gpcal.gp._newton import solve
+from gpcal.gp._newton import Solution, solve
 from gpcal.gp._posterior import Fit, Posterior
-from gpcal.gp._prior import Prior
+from gpcal.gp._prior import Prior, temperature_prior
 
 CURVE_REACH = 5.0  # standard deviations of u on either side of its mean
 MAX_CONFUSED_CLASSES = 12
@@ -34,30 +34,56 @@ def fit_numpy(
     n_inducing: int,
     max_iter: int,
 ) -> Fit:
-    total_weight = float(sum(rows.weights.sum() for rows in blocks))
-    separable = is_separable(blocks)
-    temperature_prior = SEPARABLE_PRIOR if separable else CAUCHY_PRIOR
-    log_beta = fit_log_beta(blocks, temperature_prior, tolerance=1e-3)
-
     odds = [log_odds(rows.gaps, rows.counts) for rows in blocks]
-    n_terms = _count_terms(n_classes, total_weight) if classwise and not monotone else 2
-    model = place_model(blocks, odds, n_classes, n_terms, float(np.exp(log_beta)), n_inducing)
+    model = first_model(blocks, odds, n_classes, classwise, n_inducing)
     solution = solve(
         Likelihood(model, blocks, odds),
-        Prior.of(model, temperature_prior, separable),
-        log_beta,
+        Prior.of(model, is_separable(blocks)),
+        np.log([model.first_beta]),
         max_iter,
         partial(rising_step, model.curve) if monotone else None,
     )
+    return _to_fit(model, solution, blocks)
+
+
+@single_blas_thread()
+def add_class_terms(
+    fit: Fit, model: Model, blocks: list[Rows], odds: list[tuple[Floats, Floats]], max_iter: int
+) -> Fit:
+    """Refit a GPflow curve's weights together with the class terms of `model`."""
+    prior = Prior.of(model, is_separable(blocks)).around_given_curve()
+    solution = solve(Likelihood(model, blocks, odds), prior, fit.posterior.mean, max_iter, None)
+    converged = fit.converged and solution.converged
+    return _to_fit(model, solution, blocks)._replace(n_iter=fit.n_iter, converged=converged)
+
+
+def first_model(
+    blocks: list[Rows],
+    odds: list[tuple[Floats, Floats]],
+    n_classes: int,
+    classwise: bool,
+    n_inducing: int,
+) -> Model:
+    """Fit a plain temperature, and lay the model out around it."""
+    log_beta = fit_log_beta(blocks, temperature_prior(is_separable(blocks)), tolerance=1e-3)
+    n_terms = _count_terms(n_classes, _total_weight(blocks)) if classwise else 2
+    return place_model(blocks, odds, n_classes, n_terms, float(np.exp(log_beta)), n_inducing)
+
+
+def _to_fit(model: Model, solution: Solution, blocks: list[Rows]) -> Fit:
     curve = replace(model.curve, residual=model.curve.residual * solution.variances[1])
     posterior = Posterior(
         replace(model, curve=curve),
         solution.mean,
         *solution.covariance,
         solution.variances,
-        hedge=HEDGE / (total_weight + 1),
+        hedge=HEDGE / (_total_weight(blocks) + 1),
     )
     return Fit(posterior, solution.elbo, solution.n_iter, solution.converged)
+
+
+def _total_weight(blocks: list[Rows]) -> float:
+    return float(sum(rows.weights.sum() for rows in blocks))
 
 
 def _count_terms(n_classes: int, n_rows: float) -> int:

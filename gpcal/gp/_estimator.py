@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,15 +13,19 @@ from sklearn.utils.validation import check_is_fitted
 from gpcal._arrays import Floats, Integers, row_blocks, to_numpy
 from gpcal._base import Calibrator
 from gpcal._labels import warn_if_not_counts
-from gpcal._parameters import check_count, check_flag, check_level, draw_seed
-from gpcal._rows import compact_rows
+from gpcal._parameters import check_choice, check_count, check_flag, check_level, draw_seed
+from gpcal._rows import Rows, compact_rows
 from gpcal._scores import Scores, check_scores
 from gpcal._softmax import log_odds
 from gpcal._warnings import warn
+from gpcal.gp._dormant import put_to_sleep, wake
 from gpcal.gp._engine import fit_numpy
 from gpcal.gp._evidence import allow_for_absent_terms, describe
 from gpcal.gp._monotone import restore_order
-from gpcal.gp._posterior import Draws
+from gpcal.gp._posterior import Draws, Fit
+
+if TYPE_CHECKING:
+    from gpcal.gpflow import SharedSVGP
 
 INTERVAL_DRAWS = 256
 
@@ -46,6 +50,11 @@ class GPCalibration(Calibrator):
     monotone : bool
         Guarantee that the order of classes within every row, and so accuracy, is unchanged.
         This leaves out the class terms, whatever `classwise` says.
+    engine : {"auto", "numpy", "gpflow"}
+        "auto" is GPflow if `kernel` or `mean_function` is given, else NumPy.
+    kernel, mean_function : GPflow objects, optional
+        The prior of a curve on the raw scores; they default to the published ones. The fit
+        trains copies.
     n_inducing_points : int
         Inducing points of the shared curve.
     monte_carlo : bool
@@ -86,6 +95,9 @@ class GPCalibration(Calibrator):
         classes: ArrayLike | None = None,
         classwise: bool = True,
         monotone: bool = False,
+        engine: str = "auto",
+        kernel: Any = None,
+        mean_function: Any = None,
         n_inducing_points: int = 16,
         monte_carlo: bool = False,
         n_draws: int = 100,
@@ -96,11 +108,24 @@ class GPCalibration(Calibrator):
         self.n_classes = n_classes
         self.classwise = classwise
         self.monotone = monotone
+        self.engine = engine
+        self.kernel = kernel
+        self.mean_function = mean_function
         self.n_inducing_points = n_inducing_points
         self.monte_carlo = monte_carlo
         self.n_draws = n_draws
         self.max_iter = max_iter
         self.random_state = random_state
+
+    @classmethod
+    def published(cls, logits: bool = False, **options: Any) -> Self:
+        """The configuration of Wenger et al., on GPflow. `options` override its parameters.
+
+        One curve on the raw scores with ten inducing points, predicting by Monte Carlo; pass
+        `monte_carlo=False` for the paper's mean approximation.
+        """
+        paper: dict[str, Any] = {"classwise": False, "n_inducing_points": 10, "monte_carlo": True}
+        return cls(logits=logits, **{"engine": "gpflow", **paper, **options})
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Floats, Floats]:
         """Lower and upper ends, each (n, K), of a credible interval for every probability.
@@ -123,8 +148,9 @@ class GPCalibration(Calibrator):
     def latent(self, z: ArrayLike) -> tuple[Floats, Floats]:
         """Posterior mean and variance of the shared curve, temperature included, shaped like `z`.
 
-        `z` holds one class's probability or, with `logits=True`, its log-odds. The softmax
-        ignores the curve's level, so the variance keeps the prior's doubt about that.
+        `z` holds one class's probability or, with `logits=True`, its log-odds (on the GPflow
+        engine, its raw logit). The softmax ignores the curve's level, so the variance keeps the
+        prior's doubt about that.
         """
         check_is_fitted(self)
         values = to_numpy(z, "z")
@@ -144,6 +170,23 @@ class GPCalibration(Calibrator):
         title = f"GP calibration of {len(self.classes_)} classes on {self._n_rows:,} rows"
         return "\n  ".join([title, *describe(self.posterior_), f"{'ELBO':20} {self.elbo_:.1f}"])
 
+    def to_gpflow(self) -> "SharedSVGP":
+        """A new GPflow model of a shared-curve fit, which reads (n, K) scores as they are."""
+        check_is_fitted(self)
+        if self.posterior_.model.classwise:
+            raise ValueError(
+                "This fit has class terms, which the GPflow model lacks. Refit with "
+                "classwise=False."
+            )
+        if self._gpflow_model is not None:
+            return wake(self._gpflow_model)
+        from gpcal.gpflow._from_numpy import to_svgp
+
+        return to_svgp(self.posterior_, self._logits, self._floor, self._seed)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: put_to_sleep(value) for name, value in super().__getstate__().items()}
+
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
         if self.n_classes is not None and self.n_classes != scores.n_classes:
             raise ValueError(
@@ -154,14 +197,8 @@ class GPCalibration(Calibrator):
         check_count("n_draws", self.n_draws)
         self._seed, self._n_rows = draw_seed(self.random_state), len(scores)
         warn_if_not_counts(weights)
-        self.posterior_, self.elbo_, self.n_iter_, converged = fit_numpy(
-            compact_rows(scores, labels, weights),
-            scores.n_classes,
-            classwise=check_flag("classwise", self.classwise),
-            monotone=check_flag("monotone", self.monotone),
-            n_inducing=check_count("n_inducing_points", self.n_inducing_points, minimum=2),
-            max_iter=check_count("max_iter", self.max_iter),
-        )
+        blocks = self._prepare_rows(scores, labels, weights)
+        self.posterior_, self.elbo_, self.n_iter_, converged = self._run_engine(blocks, scores)
         self.temperature_ = 1 / self.posterior_.model.first_beta
         if not converged:
             warn(
@@ -169,6 +206,33 @@ class GPCalibration(Calibrator):
                 "but may not be the best; raise max_iter.",
                 ConvergenceWarning,
             )
+
+    def _prepare_rows(self, scores: Scores, labels: Integers, weights: Floats) -> list[Rows]:
+        """A hook for the benchmark's baseline, which pools nothing."""
+        return compact_rows(scores, labels, weights)
+
+    def _run_engine(self, blocks: list[Rows], scores: Scores) -> Fit:
+        monotone = check_flag("monotone", self.monotone)
+        options: dict[str, Any] = {
+            "classwise": check_flag("classwise", self.classwise) and not monotone,
+            "n_inducing": check_count("n_inducing_points", self.n_inducing_points, minimum=2),
+            "max_iter": check_count("max_iter", self.max_iter),
+        }
+        engine = check_choice("engine", self.engine, ("auto", "numpy", "gpflow"))
+        parts = {"kernel": wake(self.kernel), "mean_function": wake(self.mean_function)}
+        given = [name for name, part in parts.items() if part is not None]
+        if engine == "numpy" and given:
+            raise ValueError(f"{given[0]} needs GPflow. Leave it out, or pass engine='gpflow'.")
+        self._gpflow_model = None
+        if engine != "gpflow" and not given:
+            return fit_numpy(blocks, scores.n_classes, monotone=monotone, **options)
+
+        from gpcal.gpflow._engine import fit_gpflow
+
+        fit, model = fit_gpflow(blocks, scores, seed=self._seed, **parts, **options)
+        if not options["classwise"]:
+            self._gpflow_model = put_to_sleep(model)
+        return fit
 
     def _calibration_map(self) -> Callable[[Scores], Floats]:
         if not self.monte_carlo:

@@ -39,6 +39,7 @@ class Model:
     first_beta: float = 1.0  # x = (first_beta·lp − centre) / spread
     centre: float = 0.0
     spread: float = 1.0
+    unit: float = 1.0  # β = unit·exp(θ₀); a GPflow fit holds θ₀ at 0
 
     @property
     def n_shared(self) -> int:
@@ -67,11 +68,12 @@ class Model:
             cross = (own - own.mean(axis=0)) / np.sqrt(self.n_classes)
         if self.n_terms > 5:
             cross = np.concatenate([cross, np.sqrt(softmax(self.first_beta * gaps)[0])])
-        return Inputs(gaps, *self.curve.locate(odds), own, cross)
+        trend = gaps if self.unit == 1 else self.unit * gaps
+        return Inputs(trend, *self.curve.locate(odds), own, cross)
 
     def latent(self, inputs: Inputs, theta: Floats, owners: Integers | None = None) -> Floats:
         """f of shape (J, m). `owners` names the class of each entry of pooled rows."""
-        table = theta[1 : self.n_shared] @ self.curve.basis
+        table = self.curve.table(theta[1 : self.n_shared])
         latent = interpolate(table, inputs.node, inputs.fraction)
         latent += float(np.exp(theta[0])) * inputs.gaps
         if not self.classwise:

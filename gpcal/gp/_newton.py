@@ -44,12 +44,12 @@ Constraint = Callable[[Floats, Floats, Floats], Floats]
 
 
 def solve(
-    likelihood: Likelihood, prior: Prior, log_beta: float, max_iter: int, allow: Constraint | None
+    likelihood: Likelihood, prior: Prior, start: Floats, max_iter: int, allow: Constraint | None
 ) -> Solution:
-    """Find the posterior mode, starting from temperature scaling, and the Gaussian around it."""
+    """Find the posterior mode, and the Gaussian around it. θ starts as `start`, then zeros."""
     theta = np.zeros(len(prior.terms))
-    theta[0] = log_beta
-    variances = prior.first_variances(log_beta)
+    theta[: len(start)] = start
+    variances = prior.first_variances(theta[0])
     loss, gradient = likelihood.loss_and_gradient(theta)
     curvature, moved = likelihood.curvature(theta), 0.0
     change = stride = np.zeros_like(variances)

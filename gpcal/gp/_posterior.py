@@ -54,18 +54,22 @@ class Posterior:
             yield self._link(latent)
 
     def shared_curve(self, odds: Floats) -> tuple[Floats, Floats]:
-        """Mean and variance of β·lp + h at a flat array of log-odds."""
+        """Mean and variance of β·lp + h at a flat array of the curve's inputs."""
         curve, n_shared = self.model.curve, self.model.n_shared
         place = curve.locate(odds)
-        trend = np.exp(self.mean[0]) * log_expit(odds)
+        trend = odds if curve.reads_logits else log_expit(odds)
+        trend = self.model.unit * np.exp(self.mean[0]) * trend
         features = np.stack([trend, *(interpolate(row, *place) for row in curve.basis)])
         variance = ((self.root[:n_shared, :n_shared].T @ features) ** 2).sum(axis=0)
-        mean = trend + self.mean[1:n_shared] @ features[1:]
+        mean = trend + interpolate(curve.table(self.mean[1:n_shared]), *place)
         return mean, variance + interpolate(curve.residual, *place)
 
     def _inputs(self, scores: Scores) -> Inputs:
         gaps = scores.gaps()
-        return self.model.inputs(gaps, *log_odds(gaps))
+        odds, shift = log_odds(gaps)
+        if self.model.curve.reads_logits:
+            odds = gaps + scores.values.max(axis=1)
+        return self.model.inputs(gaps, odds, shift)
 
     def _link(self, latent: Floats) -> Floats:
         """(1 − hedge)·softmax(f) + hedge·softmax(f / 4), never quite 0. Overwrites `latent`."""

@@ -1,12 +1,13 @@
 """The prior on θ: a centred Gaussian with one variance per term, which the evidence chooses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpcal._arrays import Floats, Integers
-from gpcal._temperature import TemperaturePrior
+from gpcal._temperature import CAUCHY_PRIOR, FIXED_PRIOR, SEPARABLE_PRIOR, TemperaturePrior
 from gpcal.gp._model import Model
 
 # Each term's standard deviation has a half-Student-t prior. With so few degrees of freedom it
@@ -19,20 +20,32 @@ CONFUSION_SCALE = 0.06
 SEPARABLE_CURVE_SCALE = 0.25
 
 
+def temperature_prior(separable: bool) -> TemperaturePrior:
+    return SEPARABLE_PRIOR if separable else CAUCHY_PRIOR
+
+
 @dataclass(frozen=True)
 class Prior:
     terms: Integers  # the term of each parameter
     scales: Floats  # of each term
     temperature: TemperaturePrior
-    adapts: bool
+    adapts: NDArray[np.bool_]  # whether the evidence chooses each term's variance
 
     @classmethod
-    def of(cls, model: Model, temperature: TemperaturePrior, separable: bool) -> Self:
+    def of(cls, model: Model, separable: bool) -> Self:
         """Rows without an error favour every sharper map, so they may not widen the prior."""
+        temperature = temperature_prior(separable)
         curve = SEPARABLE_CURVE_SCALE if separable else CURVE_SCALE
         offset = OFFSET_SCALE / min(model.n_classes, 10)
         scales = [temperature.scale, curve, offset, SLOPE_SCALE, CONFUSION_SCALE, CONFUSION_SCALE]
-        return cls(model.terms(), np.array(scales[: model.n_terms]), temperature, not separable)
+        adapts = np.full(model.n_terms, not separable)
+        return cls(model.terms(), np.array(scales[: model.n_terms]), temperature, adapts)
+
+    def around_given_curve(self) -> Self:
+        """For a mean and kernel fitted elsewhere: β is fixed and h's weights are N(0, 1)."""
+        scales, adapts = self.scales.copy(), self.adapts.copy()
+        scales[1], adapts[1] = 1, False
+        return replace(self, scales=scales, temperature=FIXED_PRIOR, adapts=adapts)
 
     def first_variances(self, log_beta: float) -> Floats:
         return np.append(self.temperature.variance(log_beta), self.scales[1:] ** 2)
@@ -46,11 +59,10 @@ class Prior:
         parameters that the data determine. The curve also pays for its variance between the
         inducing points, which adds v·`unexplained` to its γ.
         """
-        updated = variances.copy()
-        if self.adapts:
-            determined = np.bincount(self.terms, 1 - marginals / variances[self.terms])
-            determined[1] += variances[1] * unexplained
-            pull = (1 + DEGREES_OF_FREEDOM) * variances / (self.scales**2 + variances)
-            updated = (np.bincount(self.terms, mean**2) + variances) / (determined + pull)
+        determined = np.bincount(self.terms, 1 - marginals / variances[self.terms])
+        determined[1] += variances[1] * unexplained
+        pull = (1 + DEGREES_OF_FREEDOM) * variances / (self.scales**2 + variances)
+        updated = (np.bincount(self.terms, mean**2) + variances) / (determined + pull)
+        updated = np.where(self.adapts, updated, variances)
         updated[0] = self.temperature.variance(float(mean[0]))
         return updated

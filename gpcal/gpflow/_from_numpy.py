@@ -1,0 +1,74 @@
+"""The NumPy engine's shared-curve solution, as a GPflow model."""
+
+from dataclasses import dataclass
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+from gpflow.base import TensorType
+
+from gpcal._scores import LOWEST_GAP
+from gpcal.gp._curve import LENGTH_SCALE
+from gpcal.gp._posterior import Posterior
+from gpcal.gpflow._likelihood import SoftmaxCategorical
+from gpcal.gpflow._model import SharedSVGP
+
+
+@dataclass(frozen=True)
+class LogOdds:
+    """Each class's log-odds, with zeros treated as `Scores.gaps` treats them."""
+
+    logits: bool
+    floor: float
+
+    def __call__(self, scores: tf.Tensor) -> tf.Tensor:
+        logs = scores if self.logits else tf.math.log(tf.maximum(scores, 0))
+        gaps = logs - tf.reduce_max(logs, axis=1, keepdims=True)
+        zero = tf.math.is_inf(gaps)
+        smallest = tf.reduce_min(tf.where(zero, tf.zeros_like(gaps), gaps), axis=1, keepdims=True)
+        gaps = tf.where(zero, tf.minimum(smallest - np.log(2), self.floor), gaps)
+        gaps = tf.maximum(gaps, LOWEST_GAP)
+
+        top = tf.one_hot(tf.argmax(gaps, axis=1), tf.shape(gaps)[1], True, False)
+        rivals = tf.reduce_logsumexp(tf.where(top, gaps - np.inf, gaps), axis=1, keepdims=True)
+        return tf.where(top, -rivals, gaps - tf.math.log(1 + tf.exp(rivals) - tf.exp(gaps)))
+
+
+class TemperedLogSigmoid(gpflow.functions.MeanFunction):
+    """m(u) = β·log σ(u): temperature scaling, written in log-odds."""
+
+    def __init__(self, beta: float) -> None:
+        super().__init__()
+        self.beta = gpflow.Parameter(beta, transform=gpflow.utilities.positive())
+
+    def __call__(self, X: TensorType) -> tf.Tensor:
+        return self.beta * tf.math.log_sigmoid(X)
+
+
+class ClippedMatern32(gpflow.kernels.Matern32):
+    """A Matérn-3/2 kernel whose functions are constant outside [low, high]."""
+
+    def __init__(self, low: float, high: float, variance: float) -> None:
+        super().__init__(variance=variance, lengthscales=LENGTH_SCALE * (high - low))
+        self.low, self.high = low, high
+
+    def scale(self, X: TensorType | None) -> TensorType | None:
+        # Shifted as well, or squared distances would cancel on a narrow range far from 0.
+        if X is None:
+            return None
+        return super().scale(tf.clip_by_value(X, self.low, self.high) - self.low)
+
+
+def to_svgp(posterior: Posterior, logits: bool, floor: float, seed: int) -> SharedSVGP:
+    """The model given the fitted β, which GPflow treats as a parameter of the mean."""
+    curve, n_classes = posterior.model.curve, posterior.model.n_classes
+    variance = posterior.prior_variances[1]
+    return SharedSVGP(
+        ClippedMatern32(curve.low, curve.high, variance),
+        SoftmaxCategorical(n_classes, covariance="full", seed=seed),
+        np.linspace(curve.low, curve.high, len(curve.basis))[:, None],
+        transform=LogOdds(logits, floor),
+        mean_function=TemperedLogSigmoid(np.exp(posterior.mean[0])),
+        q_mu=posterior.mean[1:, None] / np.sqrt(variance),
+        q_sqrt=posterior.root[None, 1:, 1:] / np.sqrt(variance),  # triangular, so conditional on β
+    )

@@ -1,0 +1,92 @@
+"""The sparse variational GP with one latent function for all classes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gpflow
+import tensorflow as tf
+from check_shapes import check_shapes, inherit_check_shapes
+from gpflow.base import InputData, MeanAndVariance, RegressionData
+
+from gpcal.gpflow._likelihood import SoftmaxCategorical
+
+
+class SharedSVGP(gpflow.models.SVGP):
+    """An SVGP on one dimension, applied to each of a row's K scores: f_k = g(score_k).
+
+    Data is (scores [N, K], labels [N, 1]). `predict_f`, `predict_y` and `elbo` work on such rows;
+    `predict_curve` and `posterior()` work on g itself.
+
+    Parameters
+    ----------
+    kernel, likelihood, inducing_variable, **options
+        As for `gpflow.models.SVGP`, with inducing inputs of shape [M, 1]. Give `num_data` to train
+        on minibatches.
+    transform : callable, optional
+        Maps the [N, K] scores to g's [N, K] inputs.
+    """
+
+    def __init__(
+        self,
+        kernel: gpflow.kernels.Kernel,
+        likelihood: SoftmaxCategorical,
+        inducing_variable: Any,
+        *,
+        transform: Callable[[tf.Tensor], tf.Tensor] | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(kernel, likelihood, inducing_variable, num_latent_gps=1, **options)
+        self.transform = transform
+
+    def predict_curve(self, inputs: InputData, full_cov: bool = False) -> MeanAndVariance:
+        """Mean and variance of g at inputs of shape [batch..., N, 1]."""
+        return super().predict_f(inputs, full_cov=full_cov)
+
+    @inherit_check_shapes
+    def predict_f(
+        self, Xnew: InputData, full_cov: bool = False, full_output_cov: bool = False
+    ) -> MeanAndVariance:
+        """Mean [N, K] and variance [N, K], or with `full_output_cov` covariance [N, K, K]."""
+        gpflow.utilities.assert_params_false(self.predict_f, full_cov=full_cov)
+        inputs = tf.cast(tf.convert_to_tensor(Xnew, dtype_hint=tf.float64), self.q_mu.dtype)
+        if self.transform is not None:
+            inputs = self.transform(inputs)
+        if full_output_cov:
+            mean, covariance = self.predict_curve(inputs[..., None], full_cov=True)
+            return mean[..., 0], covariance[:, 0]
+        mean, variance = self.predict_curve(tf.reshape(inputs, [-1, 1]))
+        return tf.reshape(mean, tf.shape(inputs)), tf.reshape(variance, tf.shape(inputs))
+
+    @check_shapes("return: []")
+    def elbo(self, data: RegressionData) -> tf.Tensor:
+        """The expected log-likelihood, scaled up to `num_data` rows, minus KL[q(u) ‖ p(u)]."""
+        if self.likelihood.covariance == "diagonal":
+            return super().elbo(data)
+        X, Y = data
+        mean, covariance = self.predict_f(X, full_output_cov=True)
+        expectations = self.likelihood.full_variational_expectations(mean, covariance, Y)
+        n_rows = tf.shape(X)[0] if self.num_data is None else self.num_data
+        return tf.reduce_mean(expectations) * tf.cast(n_rows, mean.dtype) - self.prior_kl()
+
+    @inherit_check_shapes
+    def predict_y(
+        self, Xnew: InputData, full_cov: bool = False, full_output_cov: bool = False
+    ) -> MeanAndVariance:
+        """Monte-Carlo class probabilities [N, K], and the variance of each class's indicator."""
+        if self.likelihood.covariance == "diagonal" or full_cov or full_output_cov:
+            return super().predict_y(Xnew, full_cov, full_output_cov)
+        p = self._correlated_probabilities(Xnew)
+        return p, p * (1 - p)
+
+    @inherit_check_shapes
+    def predict_log_density(
+        self, data: RegressionData, full_cov: bool = False, full_output_cov: bool = False
+    ) -> tf.Tensor:
+        """The log of `predict_y`'s probability for each row's label."""
+        X, Y = data
+        p, _ = self.predict_y(X, full_cov, full_output_cov)
+        return tf.math.log(tf.gather(p, tf.cast(Y[:, 0], tf.int32), batch_dims=1))
+
+    def _correlated_probabilities(self, Xnew: InputData) -> tf.Tensor:
+        samples = self.likelihood.full_samples(*self.predict_f(Xnew, full_output_cov=True))
+        return tf.reduce_mean(self.likelihood.conditional_mean(samples, samples), axis=0)
