@@ -8,15 +8,41 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gpcal import metrics, plots
+    from gpcal._wrapper import CalibratedClassifier
+    from gpcal.baselines._bayesian_binning import BayesianBinning
+    from gpcal.baselines._beta import BetaCalibration
+    from gpcal.baselines._histogram import HistogramBinning
+    from gpcal.baselines._isotonic import IsotonicCalibration
+    from gpcal.baselines._no_calibration import NoCalibration
+    from gpcal.baselines._platt import PlattScaling
     from gpcal.baselines._temperature_scaling import TemperatureScaling
     from gpcal.gp._estimator import GPCalibration
 
 __version__ = "0.1.0"
-__all__ = ["GPCalibration", "TemperatureScaling", "metrics", "plots"]
+__all__ = [
+    "BayesianBinning",
+    "BetaCalibration",
+    "CalibratedClassifier",
+    "GPCalibration",
+    "HistogramBinning",
+    "IsotonicCalibration",
+    "NoCalibration",
+    "PlattScaling",
+    "TemperatureScaling",
+    "metrics",
+    "plots",
+]
 
 _MODULES = ("gpflow", "metrics", "plots")  # the first is not in __all__: it needs an extra
 _HOMES = {
+    "BayesianBinning": "baselines._bayesian_binning",
+    "BetaCalibration": "baselines._beta",
+    "CalibratedClassifier": "_wrapper",
     "GPCalibration": "gp._estimator",
+    "HistogramBinning": "baselines._histogram",
+    "IsotonicCalibration": "baselines._isotonic",
+    "NoCalibration": "baselines._no_calibration",
+    "PlattScaling": "baselines._platt",
     "TemperatureScaling": "baselines._temperature_scaling",
 }
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from gpcal._arrays import Floats, Integers, first_row, row_blocks, to_numpy
+from gpcal._softmax import softmax
 from gpcal._warnings import warn
 
 # The gap of a masked class. Any softmax sends it to 0, and its square still fits in float32.
@@ -60,6 +61,16 @@ class Scores:
             below_the_rest = np.where(zero, 0, gaps).min(axis=0) - np.log(2)
             np.copyto(gaps, np.minimum(self.floor, below_the_rest), where=zero)
         return gaps.clip(np.float32(LOWEST_GAP), 0, out=gaps)
+
+    def probabilities(self) -> Floats:
+        """The classifier's own probabilities, zeros included: a new float64 (K, n) array."""
+        if self.logits:
+            return softmax(self.with_floor(LOWEST_GAP).gaps().astype(float, copy=False))[0]
+        return self.values.T.astype(float).clip(0, 1)
+
+    def tops(self) -> Floats:
+        """Each row's largest logit, which with `gaps` gives back the raw ones, within ±1e15."""
+        return self.values.max(axis=1).clip(np.float32(LOWEST_GAP), np.float32(-LOWEST_GAP))
 
     def with_fitted_floor(self, labels: Integers) -> Self:
         """Decide from calibration rows what a zero means.

@@ -145,6 +145,7 @@ def test_weights_that_sum_to_one_warn():
         ("n_draws", 0),
         ("n_inducing_points", 1),
         ("max_iter", 2.5),
+        ("engine", "torch"),
         ("random_state", -1),
     ],
 )

@@ -6,39 +6,7 @@ from scipy.special import softmax
 
 from gpcal import GPCalibration, TemperatureScaling
 
-from support import assert_valid, mean_loss, simulate
-
-
-def masked(logits, labels, value):
-    hidden = np.random.default_rng(0).random(logits.shape) < 0.3
-    hidden[np.arange(len(labels)), labels] = False
-    return np.where(hidden, value, logits)
-
-
-HARD_PROBABILITIES = {
-    "zeros and ones": lambda z, y: np.eye(z.shape[1])[z.argmax(axis=1)],
-    "two decimals": lambda z, y: softmax(z, axis=1).round(2),
-    "float16": lambda z, y: softmax(4 * z, axis=1).astype(np.float16),
-    "subnormal": lambda z, y: np.maximum(softmax(400 * z, axis=1), 5e-324),
-    "subnormal float32": lambda z, y: softmax(40 * z, axis=1).astype(np.float32),
-    "constant": lambda z, y: np.full(z.shape, 1 / z.shape[1]),
-    "same row": lambda z, y: softmax(z[[0] * len(z)], axis=1),
-    "separable": lambda z, y: np.eye(z.shape[1])[y],
-    "always wrong": lambda z, y: np.eye(z.shape[1])[y - 1],
-}
-HARD_LOGITS = {
-    "tiny": lambda z, y: z * 1e-3,
-    "huge": lambda z, y: z * 1e5,
-    "huge float32": lambda z, y: (z * 1e5).astype(np.float32),
-    "astronomical": lambda z, y: z * 1e307,
-    "masked": lambda z, y: masked(z, y, -np.inf),
-    "masked by the lowest float": lambda z, y: masked(z, y, np.finfo("f4").min).astype("f4"),
-    "true class at -inf": lambda z, y: masked(z, z.argmax(axis=1), -np.inf),
-    "constant": lambda z, y: np.zeros_like(z),
-    "separable": lambda z, y: z + 30 * np.eye(z.shape[1])[y],
-    "anti-correlated": lambda z, y: -z,
-    "integers": lambda z, y: z.round().astype(int),
-}
+from support import HARD_LOGITS, HARD_PROBABILITIES, assert_valid, masked, mean_loss, simulate
 
 
 @pytest.fixture(params=[2, 5, 40])

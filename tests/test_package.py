@@ -1,6 +1,7 @@
 """The package as a whole: its import, its command and its documentation."""
 
 import re
+from importlib.util import find_spec
 
 import matplotlib.image
 import matplotlib.pyplot as plt
@@ -74,7 +75,11 @@ def examples(page):
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(examples(page)), page.name, "exec"), {})
+    namespace = {}
+    for example in examples(page):
+        if "published(" in example and find_spec("gpflow") is None:
+            pytest.skip("the rest of the page needs the gpflow extra")
+        exec(compile(example, page.name, "exec"), namespace)
     plt.close("all")
 
 

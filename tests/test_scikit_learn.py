@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gpcal import TemperatureScaling
+from gpcal import NoCalibration, TemperatureScaling
 
 from support import CALIBRATORS, simulate
 
@@ -26,7 +26,8 @@ ONE_LABEL = {"check_classifiers_one_label": "it cannot reorder classes to favour
 
 
 def exemptions(calibrator):
-    keeps_order = isinstance(calibrator, TemperatureScaling) or getattr(calibrator, "monotone", 0)
+    keeps_order = isinstance(calibrator, TemperatureScaling | NoCalibration)
+    keeps_order |= getattr(calibrator, "monotone", False)
     return EXEMPT | ONE_LABEL if keeps_order else EXEMPT
 
 

@@ -25,6 +25,8 @@ from gpcal.gp._monotone import restore_order
 from gpcal.gp._posterior import Draws, Fit
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from gpcal.gpflow import SharedSVGP
 
 INTERVAL_DRAWS = 256
@@ -164,6 +166,12 @@ class GPCalibration(Calibrator):
         mean, variance = self.posterior_.shared_curve(odds)
         return mean.reshape(values.shape), variance.reshape(values.shape)
 
+    def plot_latent(self, ax: "Axes | None" = None, *, level: float = 0.9) -> "Axes":
+        """Draw the shared curve with its credible band, its prior mean and where the data lie."""
+        from gpcal.plots import LatentDisplay
+
+        return LatentDisplay.from_estimator(self, level=level).plot(ax)
+
     def summary(self) -> str:
         """What the fit found: the temperature, and which other terms mattered."""
         check_is_fitted(self)
@@ -199,6 +207,7 @@ class GPCalibration(Calibrator):
         warn_if_not_counts(weights)
         blocks = self._prepare_rows(scores, labels, weights)
         self.posterior_, self.elbo_, self.n_iter_, converged = self._run_engine(blocks, scores)
+        self._histogram = self.posterior_.input_histogram(scores, weights)
         self.temperature_ = 1 / self.posterior_.model.first_beta
         if not converged:
             warn(

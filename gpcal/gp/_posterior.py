@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import log_expit
 
 from gpcal._arrays import Floats
-from gpcal._scores import Scores
+from gpcal._scores import LOWEST_GAP, Scores
 from gpcal._softmax import log_odds
 from gpcal.gp._curve import interpolate
 from gpcal.gp._model import Inputs, Model
@@ -57,19 +57,40 @@ class Posterior:
         """Mean and variance of β·lp + h at a flat array of the curve's inputs."""
         curve, n_shared = self.model.curve, self.model.n_shared
         place = curve.locate(odds)
-        trend = odds if curve.reads_logits else log_expit(odds)
-        trend = self.model.unit * np.exp(self.mean[0]) * trend
+        trend = self._trend(odds)
         features = np.stack([trend, *(interpolate(row, *place) for row in curve.basis)])
         variance = ((self.root[:n_shared, :n_shared].T @ features) ** 2).sum(axis=0)
         mean = trend + interpolate(curve.table(self.mean[1:n_shared]), *place)
         return mean, variance + interpolate(curve.residual, *place)
 
-    def _inputs(self, scores: Scores) -> Inputs:
+    def prior_curve(self, odds: Floats) -> Floats:
+        """The GP's mean function at a flat array of the curve's inputs."""
+        curve = self.model.curve
+        offset = curve.table(np.zeros(len(curve.basis)))
+        return self._trend(odds) + interpolate(offset, *curve.locate(odds))
+
+    def input_histogram(self, scores: Scores, weights: Floats) -> tuple[Floats, Floats]:
+        """Where the scores lie on the curve, as shares and edges, from a few hundred rows."""
+        rows, curve = slice(None, None, 1 + len(scores) // 500), self.model.curve
+        gaps, odds, _ = self._curve_inputs(scores.take(rows))
+        seen = gaps > LOWEST_GAP / 2
+        values = odds[seen].astype(float).clip(curve.low, curve.high)
+        margin = 1e-3 * (curve.high - curve.low)
+        span = values.min() - margin, values.max() + margin
+        mass, edges = np.histogram(values, 40, span, weights=(seen * weights[rows])[seen])
+        return mass / mass.sum(), edges
+
+    def _trend(self, odds: Floats) -> Floats:
+        base = odds if self.model.curve.reads_logits else log_expit(odds)
+        return self.model.unit * np.exp(self.mean[0]) * base
+
+    def _curve_inputs(self, scores: Scores) -> tuple[Floats, Floats, Floats]:
         gaps = scores.gaps()
         odds, shift = log_odds(gaps)
-        if self.model.curve.reads_logits:
-            odds = gaps + scores.values.max(axis=1)
-        return self.model.inputs(gaps, odds, shift)
+        return gaps, gaps + scores.tops() if self.model.curve.reads_logits else odds, shift
+
+    def _inputs(self, scores: Scores) -> Inputs:
+        return self.model.inputs(*self._curve_inputs(scores))
 
     def _link(self, latent: Floats) -> Floats:
         """(1 − hedge)·softmax(f) + hedge·softmax(f / 4), never quite 0. Overwrites `latent`."""

@@ -42,7 +42,7 @@ def fit_gpflow(
     odds = [log_odds(rows.gaps, rows.counts) for rows in blocks]
     if scores.logits:  # the curve reads the logits themselves
         starts = np.cumsum([len(rows.labels) for rows in blocks])[:-1]
-        tops = np.split(scores.values.max(axis=1).astype(float), starts)
+        tops = np.split(scores.tops().astype(float), starts)
         inputs = [rows.gaps + top for rows, top in zip(blocks, tops, strict=True)]
     else:
         log_p = [rows.gaps - shift for rows, (_, shift) in zip(blocks, odds, strict=True)]
@@ -52,10 +52,6 @@ def fit_gpflow(
     counts = None if blocks[0].counts is None else blocks[0].counts[:, 0]
     mass = np.outer(Y[:, 1], np.ones(X.shape[1]) if counts is None else counts)
     unmasked = np.hstack([rows.gaps > LOWEST_GAP / 2 for rows in blocks]).T
-    if np.abs(X[unmasked]).max() > 1e100:
-        raise ValueError(
-            "Logits beyond 1e100 overflow GPflow. Rescale them, or use engine='numpy'."
-        )
 
     zero = float(np.exp(max(scores.floor, SMALLEST_LOG)))
     model = SharedSVGP(

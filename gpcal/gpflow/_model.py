@@ -40,7 +40,19 @@ class SharedSVGP(gpflow.models.SVGP):
 
     def predict_curve(self, inputs: InputData, full_cov: bool = False) -> MeanAndVariance:
         """Mean and variance of g at inputs of shape [batch..., N, 1]."""
-        return super().predict_f(inputs, full_cov=full_cov)
+        if not full_cov or len(self.q_sqrt.shape) == 3:
+            return super().predict_f(inputs, full_cov=full_cov)
+        # GPflow misreads a diagonal q(u) on batched inputs, so hand it over as a matrix.
+        mean, covariance = gpflow.conditionals.conditional(
+            inputs,
+            self.inducing_variable,
+            self.kernel,
+            self.q_mu,
+            q_sqrt=tf.linalg.diag(tf.transpose(self.q_sqrt)),
+            full_cov=True,
+            white=self.whiten,
+        )
+        return mean + self.mean_function(inputs), covariance
 
     @inherit_check_shapes
     def predict_f(

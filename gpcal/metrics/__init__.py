@@ -9,13 +9,30 @@ from gpcal.metrics._calibration_error import (
     maximum_calibration_error,
     smooth_calibration_error,
 )
+from gpcal.metrics._confidence import (
+    confidence_ratio,
+    odds_correct,
+    overconfidence,
+    sharpness,
+    underconfidence,
+)
+from gpcal.metrics._resampling import bootstrap_interval, calibration_test
+from gpcal.metrics._scorer import scorer
 from gpcal.metrics._scoring_rules import brier_score, error_rate, log_loss
 
 __all__ = [
+    "bootstrap_interval",
     "brier_score",
+    "calibration_test",
+    "confidence_ratio",
     "error_rate",
     "expected_calibration_error",
     "log_loss",
     "maximum_calibration_error",
+    "odds_correct",
+    "overconfidence",
+    "scorer",
+    "sharpness",
     "smooth_calibration_error",
+    "underconfidence",
 ]

@@ -19,7 +19,12 @@ class Predictions:
     probabilities: Floats  # (n, K); may be the caller's array
     labels: Integers
     weights: Floats
-    precision: float  # the rounding error of the probabilities as they were given
+    given: Floats  # the probabilities in the shape and precision that they came in
+
+    @property
+    def precision(self) -> float:
+        """The rounding error of the probabilities."""
+        return float(np.finfo(self.given.dtype).eps) / 2
 
     def mean(self, values: Floats) -> float:
         return float(self.weights @ values / self.weights.sum())
@@ -59,4 +64,4 @@ def check_predictions(y_true: Any, y_prob: Any, sample_weight: Any, classes: Any
         y_true, probabilities.shape, classes=classes, columns=column_names(y_prob), name="y_true"
     )
     weights = check_weights(sample_weight, len(labels))
-    return Predictions(probabilities, labels, weights, float(np.finfo(values.dtype).eps) / 2)
+    return Predictions(probabilities, labels, weights, values)

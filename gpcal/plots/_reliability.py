@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from textwrap import fill
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from gpcal._labels import warn_if_not_counts
 from gpcal._parameters import check_choice, check_level
 from gpcal.metrics._calibration_error import binned_events
 from gpcal.metrics._predictions import check_predictions
-from gpcal.plots._style import GREY, RED, SKY, axes_or_new, new_figure
+from gpcal.plots._style import GREY, RED, SKY, axes_or_new, new_figure, set_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -127,8 +126,7 @@ class ReliabilityDisplay:
             handles=handles, loc="upper center", ncols=2, frameon=False, fontsize="small",
             borderaxespad=0, columnspacing=1, handlelength=1.5,
         )  # fmt: skip
-        heading = "" if name is None else fill(str(name), 30) + "\n"
-        ax.set_title(f"{heading}ECE {self.ece:.3f}", fontsize="medium", parse_math=False)
+        set_name(ax, name, f"ECE {self.ece:.3f}")
         return ax
 
 

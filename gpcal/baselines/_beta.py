@@ -1,0 +1,44 @@
+"""Beta calibration."""
+
+import warnings
+from dataclasses import dataclass
+
+import betacal
+import numpy as np
+from scipy.special import expit
+
+from gpcal._arrays import Floats
+from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest, constant
+
+EPSILON = float(np.finfo(float).eps)  # where betacal clips
+
+
+@dataclass(frozen=True)
+class BetaMap:
+    a: float
+    b: float
+    c: float
+
+    def __call__(self, probabilities: Floats) -> Floats:
+        p = probabilities.clip(EPSILON, 1 - EPSILON)
+        return expit(self.a * np.log(p) - self.b * np.log1p(-p) + self.c)
+
+
+class BetaCalibration(OneVsRest):
+    """σ(a·log p − b·log(1 − p) + c) with a, b ≥ 0 for each class (Kull et al., 2017).
+
+    Parameters
+    ----------
+    logits : bool
+        Whether the scores are logits rather than probabilities.
+    classes : array-like of shape (K,), optional
+        The label of each column of scores.
+    """
+
+    def _fit_binary(self, inputs: Floats, outcomes: Floats, weights: Floats) -> BinaryMap:
+        with warnings.catch_warnings():  # betacal would silence every warning for good
+            fitted = betacal.BetaCalibration().fit(inputs, outcomes, weights).calibrator_
+        a, b, _ = fitted.map_
+        if min(a, b) < 0:  # betacal drops one negative coefficient, but not a second
+            return constant(float(np.average(outcomes, weights=weights)))
+        return BetaMap(float(a), float(b), fitted.lr_.intercept_.item())

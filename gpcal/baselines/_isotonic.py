@@ -1,0 +1,34 @@
+"""Isotonic calibration."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.isotonic import IsotonicRegression
+
+from gpcal._arrays import Floats
+from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest
+
+
+@dataclass(frozen=True)
+class Polyline:
+    knots: Floats
+    values: Floats
+
+    def __call__(self, probabilities: Floats) -> Floats:
+        return np.interp(probabilities, self.knots, self.values)
+
+
+class IsotonicCalibration(OneVsRest):
+    """The best non-decreasing map of each class's probability (Zadrozny and Elkan, 2002).
+
+    Parameters
+    ----------
+    logits : bool
+        Whether the scores are logits rather than probabilities.
+    classes : array-like of shape (K,), optional
+        The label of each column of scores.
+    """
+
+    def _fit_binary(self, inputs: Floats, outcomes: Floats, weights: Floats) -> BinaryMap:
+        regression = IsotonicRegression().fit(inputs, outcomes, weights)
+        return Polyline(regression.X_thresholds_, regression.y_thresholds_)

@@ -1,0 +1,27 @@
+"""The baseline that changes nothing."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gpcal._arrays import Floats, Integers
+from gpcal._base import Calibrator
+from gpcal._scores import Scores
+
+
+class NoCalibration(Calibrator):
+    """Return the classifier's own probabilities, or the softmax of its logits.
+
+    Parameters
+    ----------
+    logits : bool
+        Whether the scores are logits rather than probabilities.
+    classes : array-like of shape (K,), optional
+        The label of each column of scores.
+    """
+
+    def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
+        """There is nothing to learn."""
+
+    def _calibration_map(self) -> Callable[[Scores], Floats]:
+        return lambda scores: np.maximum(scores.probabilities(), 1e-300)

@@ -1,0 +1,79 @@
+"""The one extension of binary calibration methods to K classes."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpcal._arrays import Floats, Integers
+from gpcal._base import Calibrator
+from gpcal._bins import find_bin
+from gpcal._scores import LOWEST_GAP, Scores
+
+SMALLEST = 1e-15  # so that no class becomes impossible
+
+# From one class's inputs to its calibrated probability, or to NaN where it has no opinion.
+BinaryMap = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A map that is constant on each bin (a, b]."""
+
+    edges: Floats
+    values: Floats
+    precision: float = 0.0
+
+    def __call__(self, inputs: Floats) -> Floats:
+        return self.values[find_bin(self.edges, inputs, self.precision)]
+
+
+def constant(value: float) -> Steps:
+    return Steps(np.array([0.0, 1.0]), np.array([value]))
+
+
+class OneVsRest(Calibrator):
+    """Fits one binary map per class and normalises each row; for two classes, a single map.
+
+    A class with no example, or nothing else, gets the constant of Laplace's rule of succession.
+    A row to which no map gives anything keeps the classifier's own probabilities.
+    """
+
+    @abstractmethod
+    def _fit_binary(self, inputs: Floats, outcomes: Floats, weights: Floats) -> BinaryMap:
+        """Fit to distinct (input, outcome) pairs in ascending order; both outcomes occur."""
+
+    def _inputs(self, scores: Scores) -> Floats:
+        """The (K, n) values that the maps read."""
+        return scores.probabilities()
+
+    def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
+        inputs, maps = self._inputs(scores), []
+        for k in [1] if scores.n_classes == 2 else range(scores.n_classes):
+            used = np.abs(inputs[k]) < -LOWEST_GAP / 2  # the log-odds of a mask say nothing
+            # Merging equal rows makes even loosely converged solvers ignore order and repetition.
+            pairs, place = np.unique(
+                inputs[k, used] + 1j * (labels[used] == k), return_inverse=True
+            )
+            merged = np.bincount(place, weights[used]).astype(float)
+            if 0 < pairs.imag.sum() < len(pairs):
+                maps.append(self._fit_binary(pairs.real.copy(), pairs.imag.copy(), merged))
+            else:
+                maps.append(constant((merged @ pairs.imag + 1) / (merged.sum() + 2)))
+        self._maps = maps
+
+    def _calibration_map(self) -> Callable[[Scores], Floats]:
+        return self._apply_maps
+
+    def _apply_maps(self, scores: Scores) -> Floats:
+        inputs = self._inputs(scores)
+        if scores.n_classes == 2:
+            positive = self._maps[0](inputs[1])
+            mapped = np.stack([1 - positive, positive])
+        else:
+            mapped = np.stack([map_(row) for map_, row in zip(self._maps, inputs, strict=True)])
+        mapped = np.nan_to_num(mapped)
+        if (empty := ~mapped.any(axis=0)).any():
+            mapped[:, empty] = scores.take(empty).probabilities()
+        return np.maximum(mapped, SMALLEST)

@@ -1,0 +1,109 @@
+"""How much of a measure is noise: a bootstrap interval, and a test of calibration."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpcal._arrays import Floats
+from gpcal._parameters import check_count, check_level, draw_seed
+from gpcal.metrics._calibration_error import expected_calibration_error
+from gpcal.metrics._predictions import Predictions, check_predictions
+
+Metric = Callable[..., float]
+
+
+class Interval(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+
+class CalibrationTest(NamedTuple):
+    statistic: float
+    p_value: float
+    expected: float  # the statistic's mean for a calibrated model: the floor that noise sets
+
+
+def bootstrap_interval(
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
+    *,
+    metric: Metric = expected_calibration_error,
+    level: float = 0.9,
+    n_resamples: int = 1000,
+    random_state: Any = 0,
+    sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
+    **options: Any,
+) -> Interval:
+    """`metric`, called with `options`, and the percentile interval from resampling rows.
+
+    A row is one observation, whatever its weight. Resamples on which the metric is NaN are left
+    out. Noise only ever adds to a calibration error, so to ask whether it is 0, use
+    `calibration_test`.
+    """
+    tail = (1 - check_level(level)) / 2
+    check_count("n_resamples", n_resamples)
+    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+    measure = partial(_bind(metric, predictions, options), predictions.labels)
+    rng, rows = np.random.default_rng(draw_seed(random_state)), np.flatnonzero(predictions.weights)
+    values = np.empty(n_resamples)
+    for i in range(n_resamples):
+        repeats = np.bincount(rng.choice(rows, len(rows)), minlength=len(predictions.labels))
+        values[i] = measure(sample_weight=predictions.weights * repeats)
+    defined = values[~np.isnan(values)]
+    low, high = np.quantile(defined, [tail, 1 - tail]) if defined.size else (np.nan, np.nan)
+    return Interval(measure(), float(low), float(high))
+
+
+def calibration_test(
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
+    *,
+    metric: Metric = expected_calibration_error,
+    n_resamples: int = 999,
+    random_state: Any = 0,
+    sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
+    **options: Any,
+) -> CalibrationTest:
+    """Test whether the model is calibrated; a small `p_value` says that it is not.
+
+    Labels are redrawn from the predictions themselves, one per row whatever its weight. The
+    p-value is how often `metric`, called with `options`, is then at least as large as observed.
+    """
+    check_count("n_resamples", n_resamples)
+    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+    measure = _bind(metric, predictions, options)
+    statistic = measure(predictions.labels)
+
+    # Row i's cumulative probabilities run from i to i + 1, so one search draws every label.
+    n_rows, n_classes = predictions.probabilities.shape
+    rows = np.arange(n_rows)
+    ladder = np.cumsum(predictions.probabilities.clip(0, 1), axis=1, dtype=float)
+    ladder = (ladder / ladder[:, -1:] + rows[:, None]).ravel()
+    rng = np.random.default_rng(draw_seed(random_state))
+    values = np.empty(n_resamples)
+    for i in range(n_resamples):
+        drawn = np.searchsorted(ladder, rows + rng.random(n_rows), side="right") - rows * n_classes
+        values[i] = measure(drawn.clip(0, n_classes - 1))
+
+    defined = values[~np.isnan(values)]
+    if np.isnan(statistic) or not defined.size:
+        return CalibrationTest(statistic, np.nan, np.nan)
+    p_value = (1 + np.sum(defined >= statistic - 1e-12)) / (1 + len(defined))
+    return CalibrationTest(statistic, float(p_value), float(defined.mean()))
+
+
+def _bind(metric: Metric, predictions: Predictions, options: dict[str, Any]) -> Metric:
+    """`metric` as a function of column indices and, optionally, other weights."""
+    if not callable(metric):
+        raise ValueError(f"metric must be a function such as metrics.log_loss, not {metric!r}.")
+
+    def measure(labels: ArrayLike, sample_weight: Floats = predictions.weights) -> float:
+        return float(metric(labels, predictions.given, sample_weight=sample_weight, **options))
+
+    return measure

@@ -1,0 +1,30 @@
+"""Measures as scikit-learn scorers."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+
+def scorer(
+    metric: Callable[..., float], *, greater_is_better: bool = False, **options: Any
+) -> Callable[..., float]:
+    """A `scoring=` argument for scikit-learn: minus `metric`, unless `greater_is_better`.
+
+    Unlike `make_scorer`, it matches labels by the estimator's `classes_`, so it stays right when
+    a test fold lacks a class.
+    """
+    return partial(_score, partial(metric, **options), 1 if greater_is_better else -1)
+
+
+def _score(
+    metric: Callable[..., float],
+    sign: int,
+    estimator: Any,
+    X: Any,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    probabilities = estimator.predict_proba(X)
+    return sign * metric(y, probabilities, sample_weight=sample_weight, classes=estimator.classes_)

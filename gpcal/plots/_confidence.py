@@ -1,0 +1,81 @@
+"""Over- and underconfidence."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpcal._arrays import Floats
+from gpcal._bins import bin_edges, fill_bins
+from gpcal.metrics._confidence import over_and_under
+from gpcal.metrics._predictions import check_predictions
+from gpcal.plots._style import BLUE, RED, axes_or_new, legend_below, set_name
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True)
+class ConfidenceDisplay:
+    """The confidence of right and of wrong predictions.
+
+    Attributes
+    ----------
+    edges : the n_bins + 1 bin edges
+    right, wrong : each bin's share of the right, and of the wrong, predictions
+    overconfidence, underconfidence : as in `gpcal.metrics`
+    """
+
+    edges: Floats
+    right: Floats
+    wrong: Floats
+    overconfidence: float
+    underconfidence: float
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: ArrayLike,
+        y_prob: ArrayLike,
+        *,
+        n_bins: int = 20,
+        sample_weight: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
+    ) -> Self:
+        """Compute the two histograms and their means."""
+        predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+        confidence, is_right = predictions.top_label()
+        edges = bin_edges(confidence, predictions.weights, n_bins, "equal_width")
+        right, wrong = (
+            fill_bins(edges, confidence, is_right, weights, predictions.precision).weight
+            / (weights.sum() or 1)
+            for weights in predictions.weights * np.stack([is_right, 1 - is_right])
+        )
+        return cls(edges, right, wrong, *over_and_under(predictions))
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, X: Any, y: ArrayLike, **options: Any) -> Self:
+        """The same for a fitted classifier or calibrator on held-out rows."""
+        options.setdefault("classes", estimator.classes_)
+        return cls.from_predictions(y, estimator.predict_proba(X), **options)
+
+    def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":
+        """Draw right predictions upwards and wrong ones downwards, each with its measure."""
+        ax = axes_or_new(ax, 4.8, 4.2)
+        over, under = self.overconfidence, self.underconfidence
+        reach = 1.3 * max(self.right.max(), self.wrong.max())
+        for shares, sign, colour, group, measure, value, span in [
+            (self.right, 1, BLUE, "Right", "Underconfidence", under, (1 - under, 1)),
+            (self.wrong, -1, RED, "Wrong", "Overconfidence", over, (0, over)),
+        ]:
+            label = f"{group} predictions"
+            ax.stairs(sign * shares, self.edges, fill=True, color=colour, alpha=0.55, label=label)
+            label = f"{measure} {'undefined' if np.isnan(value) else format(value, '.3f')}"
+            ax.plot(span, [0.9 * sign * reach] * 2, "|-", color=colour, clip_on=False, label=label)
+        ax.axhline(0, color="black", linewidth=0.8)
+        ax.yaxis.set_major_formatter(lambda share, _: f"{abs(100 * share):.3g}%")
+        ax.set(xlim=(0, 1), ylim=(-reach, reach), xlabel="Confidence", ylabel="Share of the group")
+        legend_below(ax)
+        set_name(ax, name)
+        return ax

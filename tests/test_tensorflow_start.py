@@ -1,0 +1,41 @@
+"""What happens before TensorFlow runs. These need no GPflow."""
+
+import os
+
+import numpy as np
+import pytest
+
+from gpcal import _tensorflow
+
+from support import run_python
+
+
+def test_without_the_extra_the_error_gives_the_install_command():
+    script = """
+import sys
+sys.modules["gpflow"] = None
+from gpcal import GPCalibration
+try:
+    GPCalibration.published().fit([0.2, 0.7], [0, 1])
+except ImportError as error:
+    print(error)
+"""
+    assert 'pip install "gpcalib[gpflow]"' in run_python("-c", script).stdout
+
+
+def test_a_pair_that_would_segfault_is_refused_before_import(tmp_path, monkeypatch):
+    (tmp_path / "tensorflow-2.22.0.dist-info").mkdir()
+    (tmp_path / "tensorflow-2.22.0.dist-info" / "METADATA").write_text("Version: 2.22.0\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(np, "__version__", "1.26.4")
+    with pytest.raises(ImportError, match=r"2.22.0 crashes on NumPy 1.26.4.*pip install"):
+        _tensorflow.start_tensorflow()
+
+
+def test_chatter_is_dropped_and_errors_are_kept(capfd, monkeypatch):
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL", raising=False)
+    error = "E0000 00:00:1.2 7 cuda_driver.cc:9] out of memory\n"
+    with _tensorflow._without_chatter():
+        os.write(2, b"I0000 00:00:1.1 7 cudart_stub.cc:31] Could not find cuda drivers\n")
+        os.write(2, error.encode())
+    assert capfd.readouterr().err == error
