@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gpcal import metrics, plots
+    from gpcal._comparison._cross_validate import cross_validate
+    from gpcal._comparison._result import Comparison
+    from gpcal._saving._file import load
     from gpcal._wrapper import CalibratedClassifier
     from gpcal.baselines._bayesian_binning import BayesianBinning
     from gpcal.baselines._beta import BetaCalibration
@@ -23,12 +26,15 @@ __all__ = [
     "BayesianBinning",
     "BetaCalibration",
     "CalibratedClassifier",
+    "Comparison",
     "GPCalibration",
     "HistogramBinning",
     "IsotonicCalibration",
     "NoCalibration",
     "PlattScaling",
     "TemperatureScaling",
+    "cross_validate",
+    "load",
     "metrics",
     "plots",
 ]
@@ -38,12 +44,15 @@ _HOMES = {
     "BayesianBinning": "baselines._bayesian_binning",
     "BetaCalibration": "baselines._beta",
     "CalibratedClassifier": "_wrapper",
+    "Comparison": "_comparison._result",
     "GPCalibration": "gp._estimator",
     "HistogramBinning": "baselines._histogram",
     "IsotonicCalibration": "baselines._isotonic",
     "NoCalibration": "baselines._no_calibration",
     "PlattScaling": "baselines._platt",
     "TemperatureScaling": "baselines._temperature_scaling",
+    "cross_validate": "_comparison._cross_validate",
+    "load": "_saving._file",
 }
 
 

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpcal._arrays import Floats, Integers
+from gpcal._atomic import PathLike
 from gpcal._labels import check_labels, check_weights, column_names, preview
 from gpcal._parameters import check_flag
 from gpcal._scores import Scores, as_float_matrix, check_scores
@@ -58,6 +59,21 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """The most probable label of each row after calibration."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+    def save(self, path: PathLike) -> None:
+        """Write the fitted calibrator to one JSON file, which `gpcal.load` reads."""
+        from gpcal._saving._file import save  # which knows every subclass
+
+        save(self, path)
+
+    def export_onnx(self, path: PathLike, *, precision: str = "float32") -> None:
+        """Write a GP or temperature calibrator as an ONNX model; it needs the `onnx` extra.
+
+        Its input "scores" and output "probabilities" are "float32" or "float64".
+        """
+        from gpcal._onnx._export import export_onnx
+
+        export_onnx(self, path, precision)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")

@@ -22,6 +22,7 @@ KNOWN_MAPS = {
 
 @pytest.mark.parametrize("truth", KNOWN_MAPS)
 @pytest.mark.parametrize("n_classes", [2, 5, 10])
+@pytest.mark.slow
 def test_ninety_percent_intervals_cover_the_truth(truth, n_classes):
     covered = []
     for seed in range(25):

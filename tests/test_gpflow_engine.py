@@ -76,6 +76,7 @@ def test_gpflow_confirms_the_numpy_engine(name):
         ("ferrer_agnews_gpt2", 0.991),
     ],
 )
+@pytest.mark.slow
 def test_published_matches_a_plain_implementation(name, plain):
     losses = []
     for seed in range(3):
@@ -152,6 +153,7 @@ calibrator.plot_latent().figure.savefig("latent.png")
     run_python("-c", script, cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_clones_pickles_and_workers_refit_alike(custom):
     scores = LOGITS + np.array([3, 0, 0])
     revived = pickle.loads(pickle.dumps(custom))
@@ -186,6 +188,7 @@ def test_pooled_rows_give_the_bound_of_whole_rows():
     ("logits", "case"),
     [(False, case) for case in HARD_PROBABILITIES] + [(True, case) for case in HARD_LOGITS],
 )
+@pytest.mark.slow
 def test_hard_inputs(logits, case):
     n_classes = 30 if "masked" in case else 3
     truth, labels = simulate(90, n_classes)
@@ -235,6 +238,7 @@ def test_wrong_parts_are_refused_by_name():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork and a pseudo-terminal")
+@pytest.mark.slow
 def test_a_new_process_is_quiet_shows_progress_on_a_terminal_and_refuses_forks():
     script = """
 import os, pty, sys, termios

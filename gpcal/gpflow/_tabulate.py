@@ -70,4 +70,4 @@ def _evaluate(gp: SharedSVGP, inputs: Floats) -> tuple[Floats, Floats, Floats]:
     basis = solve_triangular(np.linalg.cholesky(among), across, lower=True, check_finite=False)
     residual = np.maximum(gp.kernel(column, full_cov=False).numpy() - (basis**2).sum(axis=0), 0)
     prior_mean = np.asarray(gp.mean_function(column), float)[:, 0]
-    return basis.astype(float), residual.astype(float), prior_mean
+    return basis.astype(float, order="C"), residual.astype(float), prior_mean

@@ -1,7 +1,7 @@
 """Checked labels and probabilities, and the views of them that the measures read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ class Predictions:
     labels: Integers
     weights: Floats
     given: Floats  # the probabilities in the shape and precision that they came in
+    _memo: dict[str, Any] = field(default_factory=dict)  # shared by copies with other labels
 
     @property
     def precision(self) -> float:
@@ -34,9 +35,17 @@ class Predictions:
 
     def top_label(self) -> tuple[Floats, Floats]:
         """Each row's largest probability, and 1 where that class is the true one, else 0."""
-        blocks = row_blocks(*self.probabilities.shape)
-        top = np.concatenate([self.probabilities[rows].argmax(axis=1) for rows in blocks])
-        return self._pick(top), (top == self.labels).astype(float)
+        if "top" not in self._memo:
+            blocks = row_blocks(*self.probabilities.shape)
+            top = np.concatenate([self.probabilities[rows].argmax(axis=1) for rows in blocks])
+            self._memo["top"] = top, self._pick(top)
+        top, confidence = self._memo["top"]
+        return confidence, (top == self.labels).astype(float)
+
+    def squared_norms(self) -> Floats:
+        if "norms" not in self._memo:
+            self._memo["norms"] = np.einsum("nk,nk->n", *[self.probabilities] * 2, dtype=float)
+        return self._memo["norms"]
 
     def events(self, target: str) -> Iterator[tuple[Floats, Floats]]:
         """The forecast and the 0/1 outcome of each event that `target` names."""
@@ -56,7 +65,17 @@ class Predictions:
         return self.probabilities[np.arange(len(columns)), columns].astype(float).clip(0, 1)
 
 
+def fastest_form(predictions: Predictions, metric: Any) -> Any:
+    """The `y_prob` to give `metric`: our own measures need not check and scan it again."""
+    home = getattr(getattr(metric, "func", metric), "__module__", None) or ""
+    return predictions if home.startswith("gpcal.metrics.") else predictions.given
+
+
 def check_predictions(y_true: Any, y_prob: Any, sample_weight: Any, classes: Any) -> Predictions:
+    """`y_prob` may be `Predictions` already, if `y_true` holds its column indices."""
+    if isinstance(y_prob, Predictions):
+        weights = y_prob.weights if sample_weight is None else sample_weight
+        return replace(y_prob, labels=y_true, weights=weights)
     values = as_float_matrix(y_prob, "y_prob")
     remedy = "If these are logits, apply a softmax first."
     probabilities = check_scores(values, logits=False, name="y_prob", remedy=remedy).values

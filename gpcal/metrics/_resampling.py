@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from gpcal._arrays import Floats
 from gpcal._parameters import check_count, check_level, draw_seed
 from gpcal.metrics._calibration_error import expected_calibration_error
-from gpcal.metrics._predictions import Predictions, check_predictions
+from gpcal.metrics._predictions import Predictions, check_predictions, fastest_form
 
 Metric = Callable[..., float]
 
@@ -102,8 +102,9 @@ def _bind(metric: Metric, predictions: Predictions, options: dict[str, Any]) -> 
     """`metric` as a function of column indices and, optionally, other weights."""
     if not callable(metric):
         raise ValueError(f"metric must be a function such as metrics.log_loss, not {metric!r}.")
+    y_prob = fastest_form(predictions, metric)
 
     def measure(labels: ArrayLike, sample_weight: Floats = predictions.weights) -> float:
-        return float(metric(labels, predictions.given, sample_weight=sample_weight, **options))
+        return float(metric(labels, y_prob, sample_weight=sample_weight, **options))
 
     return measure

@@ -29,7 +29,7 @@ def brier_score(
 ) -> float:
     """The mean of Σ_k (p_k − [y = k])², from 0 to 2; for two classes, twice the one-column form."""
     predictions = check_predictions(y_true, y_prob, sample_weight, classes)
-    squares = np.einsum("nk,nk->n", *[predictions.probabilities] * 2, dtype=float)
+    squares = predictions.squared_norms()
     return predictions.mean(np.maximum(squares - 2 * predictions.of_true_class() + 1, 0))
 
 

@@ -1,0 +1,49 @@
+"""The `gpcal` command."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from gpcal._cli._parser import build_parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command. Whatever the user can mend ends in one line and a status of 1."""
+    options = build_parser().parse_args(arguments)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    command = import_module(f"gpcal._cli._{options.command}")  # only now is NumPy needed
+    from gpcal._files._table import FileError
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = _show_warning
+            command.run(options)
+    except FileError as error:
+        return _fail(f"{'standard input' if options.file == '-' else options.file}: {error}")
+    except BrokenPipeError:  # a reader such as `head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        place = f"{error.filename}: {error.strerror}. Check the path, or choose another."
+        return _fail(place if error.filename else error)
+    except (ImportError, ValueError) as error:
+        return _fail(error)
+    except MemoryError:
+        return _fail("Out of memory. Use a sample of the rows; only `apply` streams its file.")
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    print(f"gpcal: warning: {message}", file=sys.stderr)
+
+
+def _fail(cause: object) -> int:
+    print("gpcal:", " ".join(str(cause).splitlines()), file=sys.stderr)
+    return 1

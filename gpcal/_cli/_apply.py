@@ -1,0 +1,20 @@
+"""`gpcal apply`."""
+
+from argparse import Namespace
+
+from gpcal import load
+from gpcal._cli._console import announce, check_output, file_options
+from gpcal._files._apply import Application
+from gpcal._files._open import open_table
+from gpcal._files._table import listing
+from gpcal._files._writers import write_table
+
+
+def run(options: Namespace) -> None:
+    check_output(options.out, options)
+    calibrator = load(options.model)
+    with open_table(options.file, options.encoding, options.sheet) as table:
+        job = Application.of(calibrator, table, file_options(options))
+        write_table(options.out, job.names(), job.chunks())
+    read = listing(table.names[column] for column in job.columns)
+    announce([f"calibrated {job.n_rows:,} rows of {job.kind} in {read}", *table.notes])

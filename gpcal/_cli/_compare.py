@@ -1,0 +1,45 @@
+"""`gpcal compare`."""
+
+import os
+from argparse import Namespace
+
+from gpcal import cross_validate
+from gpcal._cli import _console, _tables
+from gpcal._cli._report import write_report
+from gpcal._methods import CLASS_NAMES
+
+
+def run(options: Namespace) -> None:
+    _console.check_output(options.report, options)
+    data = _console.read_scores(options)
+    comparison = cross_validate(
+        data.scores,
+        data.indices,
+        list(dict.fromkeys(["none", *(options.methods or CLASS_NAMES)])),
+        logits=data.logits,
+        n_splits=options.n_splits,
+        calibration_size=options.calibration_size,
+        test_size=options.test_size,
+        split=data.is_calibration,
+        n_jobs=options.n_jobs,
+        scheduler=options.scheduler,
+        cache=options.cache,
+        random_state=options.seed,
+    )
+    if comparison.table["failed"].all():
+        raise ValueError(comparison._remarks()[0])
+    method = comparison.recommend()
+    if options.json:
+        table = _tables.overview(comparison).to_dict("records")
+        figures = {"n_test": comparison.n_test, "methods": table, "recommendation": method}
+        _console.print_json(_console.describe(data) | figures)
+    else:
+        print(_tables.protocol(comparison), end="\n\n")
+        _console.print_table(_tables.to_cells(comparison, ["brier", "ece", "error"]))
+        print("", *comparison._remarks(), _tables.recommendation(comparison), sep="\n")
+        if method is not None:
+            print(f"Fit it on all rows with: gpcal fit FILE -o model.json --method {method}")
+    if options.report:
+        name = "standard input" if options.file == "-" else os.path.basename(options.file)
+        write_report(options.report, name, data, comparison, options.seed)
+        _console.announce([f"wrote {options.report}"])

@@ -1,0 +1,70 @@
+"""What the commands share. Results go to standard output, and remarks to standard error."""
+
+import json
+import math
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import fields
+from typing import Any
+
+from gpcal._files._labelled import LabelledScores, read_labelled
+from gpcal._files._options import FileOptions
+
+
+def file_options(options: Namespace) -> FileOptions:
+    return FileOptions(**{f.name: getattr(options, f.name, None) for f in fields(FileOptions)})
+
+
+def read_scores(options: Namespace) -> LabelledScores:
+    data = read_labelled(options.file, file_options(options))
+    announce(data.notes)
+    return data
+
+
+def announce(notes: Iterable[str]) -> None:
+    sys.stdout.flush()
+    for note in notes:
+        print(f"{note[0].upper()}{note[1:]}.", file=sys.stderr)
+
+
+def describe(data: LabelledScores) -> dict[str, Any]:
+    return {
+        "n_rows": len(data.scores),
+        "kind": "logits" if data.logits else "probabilities",
+        "classes": data.classes.tolist(),
+    }
+
+
+def check_output(output: str | None, options: Namespace) -> None:
+    """Refuse, before any work is done, an output that is an input or cannot be created."""
+    if output is None or output == "-":
+        return
+    for source in filter(None, (getattr(options, n, None) for n in ("file", "labels", "model"))):
+        with suppress(OSError):
+            read = os.fstat(sys.stdin.fileno()) if source == "-" else os.stat(source)
+            if os.path.samestat(read, os.stat(output)):
+                raise ValueError(f"{output} is an input, and is never overwritten. Choose another.")
+    if os.path.isdir(output) or not os.path.isdir(os.path.dirname(output) or "."):
+        raise ValueError(f"{output} is a folder, or in one that does not exist. Choose another.")
+
+
+def print_json(content: dict[str, Any]) -> None:
+    print(json.dumps(_without_nan(content), indent=2, allow_nan=False))
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """The first column on the left, and the others on the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name, *cells in rows:
+        print("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip())
+
+
+def _without_nan(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,40 @@
+"""`gpcal evaluate`."""
+
+from argparse import Namespace
+
+from gpcal import metrics
+from gpcal._cli._console import describe, print_json, print_table, read_scores
+from gpcal._cli._tables import figure
+from gpcal._cli._verdict import count_resamples, judge, own_probabilities
+from gpcal._comparison._trial import MEASURES
+from gpcal.plots._curves import measure_title
+
+
+def run(options: Namespace) -> None:
+    data = read_scores(options)
+    probabilities = own_probabilities(data.scores, data.logits)
+    intervals = {
+        name: metrics.bootstrap_interval(
+            data.indices,
+            probabilities,
+            metric=measure,
+            level=options.level,
+            n_resamples=count_resamples(len(data.indices)),
+            random_state=options.seed,
+        )
+        for name, measure in MEASURES.items()
+    }
+    verdict = judge(data.indices, probabilities, options.seed)
+    if options.json:
+        measures = {name: interval._asdict() for name, interval in intervals.items()}
+        figures = {"level": options.level, "measures": measures, "verdict": verdict._asdict()}
+        print_json(describe(data) | figures)
+        return
+    rows = [
+        [measure_title(name), figure(estimate), f"{figure(low)} to {figure(high)}"]
+        for name, (estimate, low, high) in intervals.items()
+    ]
+    print_table([["", "Value", f"{100 * options.level:g}% interval"], *rows])
+    print(f"\n{verdict.text}")
+    if verdict.miscalibrated:
+        print("`gpcal compare` shows which method mends it.")

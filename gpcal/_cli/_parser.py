@@ -1,0 +1,161 @@
+"""The commands and their options."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from pathlib import Path
+from typing import Any
+
+from gpcal import __version__
+from gpcal._methods import METHODS
+
+FILE_HELP = (
+    "scores with one row per example: CSV, TSV or JSON Lines (also gzipped), Parquet, xlsx, "
+    ".npz or .npy; - for standard input"
+)
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="gpcal",
+        description="Turn a classifier's scores into trustworthy probabilities.",
+        epilog="Start with: gpcal compare scores.csv --report report.html",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"gpcal {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose, declare in [
+        ("evaluate", "say whether a model is miscalibrated", _evaluate),
+        ("compare", "find the method that mends it, by cross-validation", _compare),
+        ("fit", "fit a calibrator and save it", _fit),
+        ("apply", "add calibrated probabilities to a file of any size", _apply),
+        ("export", "write a saved GP or temperature calibrator as ONNX", _export),
+        ("demo", "calibrate a random forest on bundled digits, and show the result", _demo),
+    ]:
+        title = f"{purpose[0].upper()}{purpose[1:]}."
+        declare(commands.add_parser(name, help=purpose, description=title, allow_abbrev=False))
+    return parser
+
+
+def _evaluate(command: ArgumentParser) -> None:
+    _add_labelled_file(command)
+    command.add_argument(
+        "--level", type=float, default=0.9, help="of the intervals (default: %(default)s)"
+    )
+
+
+def _compare(command: ArgumentParser) -> None:
+    _add_labelled_file(command)
+    add = command.add_argument
+    add("--report", metavar="PAGE.html", help="also write a page with the table and plots")
+    add(
+        "--methods",
+        nargs="+",
+        choices=METHODS,
+        metavar="NAME",
+        help=f"from {', '.join(METHODS)} (default: all but the last two)",
+    )
+    add("--n-splits", type=int, default=10, metavar="N", help="(default: %(default)s)")
+    add(
+        "--calibration-size",
+        nargs="+",
+        type=_size,
+        metavar="SIZE",
+        help="rows, or a share (default: half); several give a learning curve",
+    )
+    add("--test-size", type=_size, metavar="SIZE", help="rows, or a share (default: the rest)")
+    add("--split", metavar="COLUMN", help="one fixed split: 1 marks calibration rows, 0 test rows")
+    add("--n-jobs", type=int, metavar="N", help="processes; -1 for all cores")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    add("--cache", metavar="FOLDER", help="keep finished fits here, so that a run can resume")
+
+
+def _fit(command: ArgumentParser) -> None:
+    _add_labelled_file(command)
+    command.add_argument("-o", "--out", required=True, metavar="MODEL.json")
+    command.add_argument(
+        "--method",
+        choices=METHODS,
+        default="gp",
+        metavar="NAME",
+        help=f"one of {', '.join(METHODS)} (default: %(default)s)",
+    )
+
+
+def _apply(command: ArgumentParser) -> None:
+    command.add_argument("model", metavar="MODEL.json", help="a calibrator that fit saved")
+    _add_file(command)
+    command.add_argument(
+        "-o",
+        "--out",
+        default="-",
+        help="a .csv, .tsv, .jsonl (also .gz), .parquet, .xlsx or .npy file "
+        "(default: CSV on standard output)",
+    )
+
+
+def _export(command: ArgumentParser) -> None:
+    command.add_argument("model", metavar="MODEL.json", help="a calibrator that fit saved")
+    command.add_argument("-o", "--out", required=True, metavar="MODEL.onnx")
+    command.add_argument(
+        "--precision",
+        choices=("float32", "float64"),
+        default="float32",
+        help="of the input and output (default: %(default)s)",
+    )
+
+
+def _demo(command: ArgumentParser) -> None:
+    command.add_argument(
+        "-o",
+        "--out",
+        type=Path,
+        default=Path("gpcal-demo"),
+        metavar="FOLDER",
+        help="where to write (default: %(default)s)",
+    )
+    _add_json(command)
+
+
+def _add_file(command: ArgumentParser) -> Any:
+    command.add_argument("file", metavar="FILE", help=FILE_HELP)
+    group = command.add_argument_group("reading the file", "Each of these is detected if left out.")
+    group.add_argument(
+        "--scores",
+        nargs="+",
+        metavar="COLUMN",
+        help="the columns of scores: names, a wildcard such as 'p_*', or a range first:last",
+    )
+    kinds = group.add_mutually_exclusive_group()
+    for kind in ("logits", "probabilities", "percentages"):
+        kinds.add_argument(
+            f"--{kind}", dest="kind", action="store_const", const=kind, help=f"they are {kind}"
+        )
+    group.add_argument("--encoding", help="of a text file, such as cp1250")
+    group.add_argument("--sheet", help="of a workbook")
+    return group
+
+
+def _add_labelled_file(command: ArgumentParser) -> None:
+    group = _add_file(command)
+    group.add_argument("--label", metavar="COLUMN", help="the column of true classes")
+    group.add_argument("--labels", metavar="FILE", help="a file of true classes, as .npy needs")
+    group.add_argument(
+        "--classes",
+        nargs="+",
+        metavar="CLASS",
+        help="the class of each column of scores; for one column, the negative and the positive",
+    )
+    command.add_argument(
+        "--seed", type=int, default=0, help="of everything random (default: %(default)s)"
+    )
+    _add_json(command)
+
+
+def _add_json(command: ArgumentParser) -> None:
+    command.add_argument("--json", action="store_true", help="print the figures as JSON")
+
+
+def _size(text: str) -> float:
+    try:
+        return int(text) if text.isdigit() else float(text)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is no number of rows and no share such as 0.5") from None

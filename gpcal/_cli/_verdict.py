@@ -1,0 +1,64 @@
+"""Whether a model is miscalibrated, in plain words."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpcal import NoCalibration, metrics
+from gpcal._arrays import Floats, Integers
+
+FALSE_ALARMS = 0.05
+NOTICEABLE = 0.01  # ECE beyond noise, or a gap between confidence and accuracy
+FEW_ROWS = 500
+CLASSWISE_ENTRIES = 2_000_000  # beyond this, a test of every class takes too long
+
+
+class Verdict(NamedTuple):
+    miscalibrated: bool
+    p_value: float
+    text: str
+
+
+def own_probabilities(scores: Floats, logits: bool) -> Floats:
+    """What the model itself says, with one column per class."""
+    if not logits and scores.shape[1] > 1:
+        return scores
+    identity = NoCalibration(logits=logits).fit(scores[:1], scores[:1].argmax(axis=1))
+    return identity.predict_proba(scores)
+
+
+def count_resamples(n_rows: int) -> int:
+    return int(np.clip(5_000_000 // n_rows, 200, 1000))
+
+
+def judge(labels: Integers, probabilities: Floats, seed: int) -> Verdict:
+    """Test the top label, each class, and the log-loss, which notices confident mistakes.
+
+    The smallest p-value is multiplied by the number of tests (Bonferroni).
+    """
+    options = {"n_resamples": count_resamples(len(labels)) - 1, "random_state": seed}
+    two = probabilities.shape[1] == 2
+    variants = [{}, {"metric": metrics.log_loss}]
+    if two or probabilities.size <= CLASSWISE_ENTRIES:
+        variants.append({"target": "positive_class" if two else "classwise"})  # type: ignore[dict-item]
+    top, loss, *by_class = (
+        metrics.calibration_test(labels, probabilities, **options, **variant)  # type: ignore[arg-type]
+        for variant in variants
+    )
+    p_value = min(1.0, len(variants) * min(test.p_value for test in (top, loss, *by_class)))
+    ece = f"Its ECE is {top.statistic:.3f}, where noise alone would give {top.expected:.3f}."
+    if p_value > FALSE_ALARMS:
+        few = f" With only {len(labels)} rows, it could hide." if len(labels) < FEW_ROWS else ""
+        return Verdict(False, p_value, f"No sign of miscalibration.{few} {ece}")
+
+    confidence = float(probabilities.max(axis=1).mean())
+    accuracy = 1 - metrics.error_rate(labels, probabilities)
+    excess = max(test.statistic - test.expected for test in (top, *by_class))
+    if abs(confidence - accuracy) > max(NOTICEABLE, top.expected):
+        finding = f"Miscalibrated: {'over' if confidence > accuracy else 'under'}confident."
+    elif excess > NOTICEABLE or loss.statistic > 1.1 * loss.expected:
+        finding = "Miscalibrated for some classes or ranges, though about right on average."
+    else:
+        finding = "Slightly miscalibrated."
+    claim = f"On average the model claims {confidence:.1%} and is right {accuracy:.1%} of the time."
+    return Verdict(True, p_value, f"{finding} {claim} {ece}")

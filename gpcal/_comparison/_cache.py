@@ -1,0 +1,47 @@
+"""Finished trials on disk, so that a killed run can resume."""
+
+import json
+import pickle
+from pathlib import Path
+
+import joblib
+
+from gpcal import __version__
+from gpcal._atomic import PathLike, write_atomically
+from gpcal._comparison._trial import Outcome, Study, Trial
+
+
+class Cache:
+    """One small JSON file per trial, named by a hash of everything that its outcome depends on."""
+
+    def __init__(self, folder: PathLike, study: Study) -> None:
+        self.folder, self.splits = Path(folder), study.splits
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            common = joblib.hash((__version__, study.scores, study.labels, dict(study.measures)))
+            self.keys = {
+                name: joblib.hash((common, calibrator))
+                for name, calibrator in study.calibrators.items()
+            }
+        except (pickle.PicklingError, AttributeError) as error:
+            raise ValueError(
+                "A cache cannot tell lambdas and local classes apart. Define calibrators and "
+                "measures at the top level of a module, or leave cache out."
+            ) from error
+
+    def read(self, trial: Trial) -> Outcome | None:
+        try:
+            outcome = json.loads(self._path(trial).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+        return outcome if isinstance(outcome, dict) and "failed" in outcome else None
+
+    def write(self, trial: Trial, outcome: Outcome) -> None:
+        """Keep a success; a failure may have a passing cause, so it is tried again."""
+        if not outcome["failed"]:
+            with write_atomically(self._path(trial)) as file:
+                file.write(json.dumps(outcome).encode())
+
+    def _path(self, trial: Trial) -> Path:
+        rows = self.splits.rows(trial.split, trial.calibration_size)
+        return self.folder / f"{joblib.hash((self.keys[trial.method], rows))}.json"

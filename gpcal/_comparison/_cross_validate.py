@@ -1,0 +1,177 @@
+"""`cross_validate`: every method on the same splits."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from tqdm.auto import tqdm
+
+from gpcal._atomic import PathLike
+from gpcal._base import Calibrator
+from gpcal._comparison._cache import Cache
+from gpcal._comparison._result import Comparison
+from gpcal._comparison._splits import fixed_split, random_splits
+from gpcal._comparison._trial import MEASURES, TIMES, Measures, Outcome, Study, Trial, run_trial
+from gpcal._labels import check_labels, column_names
+from gpcal._methods import CLASS_NAMES, make_calibrator
+from gpcal._parameters import check_count, check_flag, draw_seed
+from gpcal._scores import as_float_matrix, check_scores
+from gpcal.baselines._no_calibration import NoCalibration
+
+STATUS = ("failed", "reason", "warning")
+
+
+def cross_validate(
+    scores: ArrayLike,
+    labels: ArrayLike,
+    calibrators: Mapping[str, Any] | Iterable[Any] | None = None,
+    *,
+    logits: bool = False,
+    classes: ArrayLike | None = None,
+    n_splits: int = 10,
+    calibration_size: float | Iterable[float] | None = None,
+    test_size: float | None = None,
+    split: Any = None,
+    measures: Measures | None = None,
+    n_jobs: int | None = None,
+    scheduler: Any = None,
+    cache: PathLike | None = None,
+    progress: bool | None = None,
+    random_state: Any = 0,
+) -> Comparison:
+    """Compare calibrators on held-out rows, by Monte-Carlo cross-validation or on a fixed split.
+
+    Parameters
+    ----------
+    scores, labels, logits, classes
+        As for a calibrator. `logits` and `classes` apply to every method.
+    calibrators : list or dict, optional
+        Estimators or names such as "gp"; a dict's keys name the rows of the table. Any
+        scikit-learn classifier will do. By default, all methods of the NumPy engine and "none".
+    n_splits : int
+    calibration_size, test_size : int or float, optional
+        Rows, or a share of them; by default half each, or whatever the other leaves. A list of
+        calibration sizes gives a learning curve.
+    split : array of bool or pair of index arrays, optional
+        One fixed split instead: a mask of the calibration rows, or (calibration, test).
+    measures : dict, optional
+        Further columns: a name for each function of (column indices, probabilities).
+    n_jobs : int, optional
+        Processes, as in joblib. The results do not depend on it.
+    scheduler : str or distributed.Client, optional
+        Run on this Dask cluster instead.
+    cache : path, optional
+        A folder for finished fits, from which an interrupted run resumes.
+    progress : bool, optional
+        Whether to show a bar; by default, only on a terminal.
+    random_state : int, NumPy generator or None
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> truth = 2 * rng.normal(size=(1000, 3))
+    >>> labels = (truth + rng.gumbel(size=truth.shape)).argmax(axis=1)
+    >>> cross_validate(3 * truth, labels, ["none", "temperature"], logits=True).recommend()
+    'temperature'
+    """
+    values = as_float_matrix(scores, "scores")
+    shape = check_scores(values, logits=check_flag("logits", logits), name="scores").values.shape
+    indices, _ = check_labels(
+        labels, shape, classes=classes, columns=column_names(scores), name="labels"
+    )
+    if split is None:
+        n_splits, seed = check_count("n_splits", n_splits), draw_seed(random_state)
+        splits = random_splits(len(values), calibration_size, test_size, n_splits, seed)
+    elif calibration_size is None and test_size is None:
+        splits = fixed_split(len(values), split)
+    else:
+        raise ValueError("split fixes the sizes. Leave out calibration_size and test_size.")
+    if taken := {*Trial._fields, *TIMES, *STATUS} & set(measures or ()):
+        raise ValueError(f"The table already has a column {taken.pop()!r}. Rename that measure.")
+    methods = _prepare(calibrators, logits, classes)
+    study = Study(values, indices, methods, splits, {**MEASURES, **(measures or {})})
+
+    trials = [
+        Trial(method, size, i)
+        for size in splits.sizes
+        for method in methods
+        for i in range(splits.n_splits)
+    ]
+    outcomes = _run_all(study, trials, n_jobs, scheduler, cache, progress)
+    table = pd.DataFrame(
+        [trial._asdict() | outcomes[trial] for trial in trials],
+        columns=[*Trial._fields, *study.measures, *TIMES, *STATUS],
+    )
+    baseline = next((name for name, c in methods.items() if isinstance(c, NoCalibration)), None)
+    return Comparison(table, len(values), splits.n_test, baseline)
+
+
+def _prepare(calibrators: Any, logits: bool, classes: Any) -> dict[str, Any]:
+    """Named, unfitted copies that read this kind of scores, with column indices as labels."""
+    if calibrators is None:
+        calibrators = list(CLASS_NAMES)
+    if isinstance(calibrators, str) or hasattr(calibrators, "fit"):
+        calibrators = [calibrators]
+    pairs = calibrators.items() if isinstance(calibrators, Mapping) else map(_named, calibrators)
+    prepared = {}
+    for name, given in pairs:
+        if name in prepared:
+            raise ValueError(f"Two calibrators are named {name!r}. Pass a dict of distinct names.")
+        if isinstance(given, type) or not (isinstance(given, str) or hasattr(given, "fit")):
+            raise ValueError(f"{given!r} is no calibrator. Pass a name or, say, PlattScaling().")
+        prepared[name] = calibrator = (
+            make_calibrator(given) if isinstance(given, str) else clone(given)
+        )
+        if isinstance(calibrator, Calibrator):
+            if calibrator.logits and not logits:
+                raise ValueError(f"{name!r} expects logits. Pass logits=True to cross_validate.")
+            own = calibrator.classes
+            if own is not None and (classes is None or not np.array_equal(own, classes)):
+                raise ValueError(f"{name!r} has its own classes. Pass them to cross_validate.")
+            calibrator.set_params(logits=logits, classes=None)
+    if not prepared:
+        raise ValueError("calibrators is empty. List at least one, or leave it out.")
+    return prepared
+
+
+def _named(given: Any) -> tuple[str, Any]:
+    return given if isinstance(given, str) else " ".join(repr(given).split()).removesuffix(
+        "()"
+    ), given
+
+
+def _run_all(
+    study: Study,
+    trials: list[Trial],
+    n_jobs: int | None,
+    scheduler: Any,
+    folder: PathLike | None,
+    progress: bool | None,
+) -> dict[Trial, Outcome]:
+    cache = None if folder is None else Cache(folder, study)
+    outcomes = {trial: found for trial in trials if cache and (found := cache.read(trial))}
+    remaining = [trial for trial in trials if trial not in outcomes]
+    hidden = None if progress is None else not progress
+    with tqdm(total=len(trials), initial=len(outcomes), unit="fit", disable=hidden) as bar:
+        for trial, outcome in _run(study, remaining, n_jobs, scheduler) if remaining else ():
+            outcomes[trial] = outcome
+            if cache:
+                cache.write(trial, outcome)
+            bar.update()
+    return outcomes
+
+
+def _run(
+    study: Study, trials: list[Trial], n_jobs: int | None, scheduler: Any
+) -> Iterator[tuple[Trial, Outcome]]:
+    if scheduler is not None:
+        from gpcal._comparison._dask import run_on_dask
+
+        return run_on_dask(study, trials, scheduler)
+    parallel = Parallel(n_jobs, return_as="generator_unordered")
+    return parallel(delayed(run_trial)(study, trial) for trial in trials)

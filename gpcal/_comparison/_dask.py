@@ -1,0 +1,59 @@
+"""Run trials on a Dask cluster."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from gpcal._comparison._trial import Outcome, Study, Trial, failure, run_trial
+from gpcal._extras import require
+
+distributed = require("distributed", "dask")
+
+
+class StudyHolder(distributed.WorkerPlugin):  # type: ignore[name-defined]
+    """The scheduler gives a plugin to each worker once, also to those that join or restart.
+
+    Scattered data, by contrast, is lost with the last worker that holds it.
+    """
+
+    def __init__(self, study: Study) -> None:
+        self.study = study
+
+
+def run_on_dask(
+    study: Study, trials: list[Trial], scheduler: Any
+) -> Iterator[tuple[Trial, Outcome]]:
+    """Yield outcomes as they finish. `scheduler` is an address or a client, which stays open."""
+    name = f"gpcal-{uuid.uuid4().hex}"
+    with ExitStack() as stack:
+        client = scheduler
+        if not isinstance(scheduler, distributed.Client):
+            client = stack.enter_context(_connect(scheduler))
+        client.register_plugin(StudyHolder(study), name=name)
+        stack.callback(_forget, client, name)
+        futures = {client.submit(_run, name, *trial, pure=False): trial for trial in trials}
+        for future in distributed.as_completed(futures, loop=client.loop):
+            try:
+                yield future.result()
+            except distributed.KilledWorker as error:  # it took down several workers in turn
+                yield futures[future], failure(error)
+
+
+def _connect(address: str) -> Any:
+    try:
+        return distributed.Client(address, set_as_default=False)
+    except (OSError, TypeError, ValueError) as error:
+        raise ConnectionError(
+            f"No Dask scheduler answers at {address!r} ({error}). Start one with `dask scheduler` "
+            "and pass the address that it prints."
+        ) from error
+
+
+def _forget(client: Any, name: str) -> None:
+    with suppress(OSError):  # a cluster that is gone holds nothing
+        client.unregister_worker_plugin(name)
+
+
+def _run(name: str, *trial: Any) -> tuple[Trial, Outcome]:
+    return run_trial(distributed.get_worker().plugins[name].study, Trial(*trial))

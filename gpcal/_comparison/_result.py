@@ -1,0 +1,127 @@
+"""What `cross_validate` returns, and the statistics on it."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from gpcal._parameters import check_choice, check_level
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+HIGHER_IS_BETTER = ("sharpness",)
+WORTHWHILE = 0.005  # share of the uncalibrated log-loss that a method must save
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """The held-out results of several calibrators on the same splits.
+
+    Attributes
+    ----------
+    table : DataFrame
+        One row per `method`, `calibration_size` and `split`: the measures, `fit_time` and
+        `predict_time` in seconds, whether it `failed` and the `reason`, and any `warning`.
+    n_rows, n_test : int
+        Rows in all, and test rows per split.
+    baseline : str or None
+        The name of the method that changes nothing, if it was compared.
+    """
+
+    table: pd.DataFrame = field(repr=False)
+    n_rows: int
+    n_test: int
+    baseline: str | None
+
+    def summary(
+        self, measure: str = "log_loss", *, level: float = 0.95, against: str | None = None
+    ) -> pd.DataFrame:
+        """One row per size and method, best first: `mean`, `std` and `rank` of `measure`.
+
+        `difference` is the mean paired difference from the best method, or from `against`, and
+        `low` and `high` bound it, allowing for the overlap of the splits. A method that failed on
+        any split has no figures, only `n_failed` and a `reason`. Splits on which the measure is
+        undefined are left out.
+        """
+        check_choice("measure", measure, list(self.table.select_dtypes(float).columns))
+        if against is not None:
+            check_choice("against", against, list(self.table["method"].unique()))
+        check_level(level)
+        sizes = self.table.groupby("calibration_size")
+        parts = [self._summarise(rows, measure, level, against) for _, rows in sizes]
+        return pd.concat(parts, ignore_index=True)
+
+    def recommend(self) -> str | None:
+        """The method to use at the largest size, or None to leave the scores alone.
+
+        It has the lowest log-loss of those that beat no calibration by over 0.5% and, given more
+        than one split, by more than the 95% interval.
+        """
+        summary = None if self.baseline is None else self.summary(against=self.baseline)
+        if summary is None or summary["difference"].isna().all():
+            raise ValueError("A recommendation needs results of 'none' among the calibrators.")
+        summary = summary[summary["calibration_size"] == summary["calibration_size"].max()]
+        before = summary["mean"] - summary["difference"]
+        helps = (summary["difference"] < -WORTHWHILE * before) & ~(summary["high"] >= 0)
+        return next(iter(summary["method"][helps]), None)
+
+    def plot_learning_curve(self, measure: str = "log_loss", ax: "Axes | None" = None) -> "Axes":
+        """Draw each method's mean `measure` against the calibration size, ± one deviation."""
+        from gpcal.plots._curves import draw_curves, measure_title
+
+        summary = self.summary(measure).set_index("calibration_size")
+        curves = {
+            name: summary[summary["method"] == name] for name in self.table["method"].unique()
+        }
+        ax = draw_curves(curves, ax, "Calibration rows", measure_title(measure))
+        ax.set_xscale("log")
+        sizes = summary.index.unique()
+        ax.set_xticks(sizes, [f"{size:,}" for size in sizes])
+        ax.set_xticks([], minor=True)
+        return ax
+
+    def __str__(self) -> str:
+        summary = self.summary()
+        figures = summary.drop(columns=["n_failed", "reason"]).rename(columns={"mean": "log_loss"})
+        return "\n".join([figures.to_string(index=False, float_format="%.4f"), *self._remarks()])
+
+    def _remarks(self) -> list[str]:
+        """One line for each method that failed or warned."""
+        lines = []
+        for name, rows in self.table.groupby("method", sort=False):
+            for column, verb in (("reason", "failed"), ("warning", "warned")):
+                if len(texts := rows[column][rows[column] != ""]):
+                    lines.append(
+                        f"{name} {verb} in {len(texts)} of {len(rows)} fits: {texts.iloc[0]}"
+                    )
+        return lines
+
+    def _summarise(
+        self, rows: pd.DataFrame, measure: str, level: float, against: str | None
+    ) -> pd.DataFrame:
+        by_method = rows.groupby("method", sort=False)
+        n_failed = by_method["failed"].sum()
+        values = rows.pivot(index="split", columns="method", values=measure)[n_failed.index]
+        values.loc[:, n_failed > 0] = np.nan
+        rank = values.mean().rank(method="min", ascending=measure not in HIGHER_IS_BETTER)
+        differences = values.sub(values[against or rank.fillna(np.inf).idxmin()], axis=0)
+
+        # Nadeau and Bengio (2003): splits share rows, so more of them cannot remove all the noise.
+        n_splits = differences.count().replace(0, np.nan)
+        variance = differences.var() * (1 / n_splits + self.n_test / (self.n_rows - self.n_test))
+        margin = stdtrit(n_splits - 1, (1 + level) / 2) * np.sqrt(variance)
+        summary = {
+            "calibration_size": rows["calibration_size"].iloc[0],
+            "mean": values.mean(),
+            "std": values.std(),
+            "rank": rank.astype("Int64"),
+            "difference": differences.mean(),
+            "low": differences.mean() - margin,
+            "high": differences.mean() + margin,
+            "n_failed": n_failed,
+            "reason": by_method["reason"].max(),
+        }
+        return pd.DataFrame(summary).sort_values("rank", kind="stable").reset_index()

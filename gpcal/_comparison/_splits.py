@@ -1,0 +1,93 @@
+"""Which rows calibrate and which test."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from gpcal._arrays import Integers, to_numpy
+
+
+@dataclass(frozen=True)
+class RandomSplits:
+    """Each split is a seeded shuffle: its first rows calibrate and its last rows test.
+
+    So all sizes of a split share their test rows, and smaller calibration sets lie in larger ones.
+    """
+
+    n_rows: int
+    sizes: tuple[int, ...]
+    n_test: int
+    n_splits: int
+    seed: int
+
+    def rows(self, split: int, size: int) -> tuple[Integers, Integers]:
+        order = np.random.default_rng([self.seed, split]).permutation(self.n_rows)
+        return order[:size], order[-self.n_test :]
+
+
+@dataclass(frozen=True)
+class FixedSplit:
+    calibration: Integers
+    test: Integers
+    n_splits: int = 1
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return (len(self.calibration),)
+
+    @property
+    def n_test(self) -> int:
+        return len(self.test)
+
+    def rows(self, split: int, size: int) -> tuple[Integers, Integers]:
+        return self.calibration, self.test
+
+
+Splits = RandomSplits | FixedSplit
+
+
+def random_splits(n_rows: int, sizes: Any, test_size: Any, n_splits: int, seed: int) -> Splits:
+    n_test = None if test_size is None else _count("test_size", test_size, n_rows)
+    if sizes is None:
+        counts = [n_rows // 2 if n_test is None else n_rows - n_test]
+    else:
+        listed = sizes if np.ndim(sizes) else [sizes]
+        counts = sorted({_count("calibration_size", size, n_rows) for size in listed})
+    if not counts:
+        raise ValueError("calibration_size is empty. List at least one size.")
+    n_test = n_rows - counts[-1] if n_test is None else n_test
+    if min(counts[0], n_test) < 1 or counts[-1] + n_test > n_rows:
+        raise ValueError(
+            f"{n_rows:,} rows cannot give {max(counts[-1], 1):,} to calibrate and "
+            f"{max(n_test, 1):,} others to test. Choose smaller sizes, or pass more rows."
+        )
+    return RandomSplits(n_rows, tuple(counts), n_test, n_splits, seed)
+
+
+def fixed_split(n_rows: int, split: Any) -> Splits:
+    """From a mask of the calibration rows, or a pair of index arrays."""
+    if isinstance(split, tuple | list) and len(split) == 2 and np.ndim(split[0]) == 1:
+        parts = [to_numpy(part, "split") for part in split]
+    elif (mask := to_numpy(split, "split")).dtype == bool:
+        parts = [mask, ~mask]
+    else:
+        parts = [np.empty(0)] * 2
+    parts = [np.flatnonzero(p) if p.dtype == bool and p.shape == (n_rows,) else p for p in parts]
+    if not all(p.dtype.kind in "iu" and p.size and 0 <= p.min() <= p.max() < n_rows for p in parts):
+        raise ValueError(
+            f"split must be {n_rows} booleans that mark the calibration rows, or a pair "
+            "(calibration rows, test rows) of indices. Neither side may be empty."
+        )
+    if (shared := np.intersect1d(parts[0], parts[1])).size:
+        raise ValueError(f"split has row {shared[0]} on both sides. Test on other rows.")
+    return FixedSplit(parts[0], parts[1])
+
+
+def _count(name: str, size: Any, n_rows: int) -> int:
+    if isinstance(size, Integral) and not isinstance(size, bool) and int(size) > 0:
+        return int(size)
+    if isinstance(size, Real) and 0 < float(size) < 1:
+        return max(1, int(float(size) * n_rows + 1e-9))
+    raise ValueError(f"{name} must be a number of rows or a share between 0 and 1, not {size!r}.")

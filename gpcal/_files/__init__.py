@@ -1,0 +1,1 @@
+"""Files of scores as people save them. docs/files.md states the rules."""

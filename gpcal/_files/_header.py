@@ -1,0 +1,105 @@
+"""Find the header among rows of cells, below any title."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+from gpcal._files._names import is_label_name
+from gpcal._files._numbers import MISSING, is_number
+from gpcal._files._table import FileError, Row, Table, is_blank, rows_per_chunk, to_chunks
+
+SAMPLE_ROWS, SAMPLE_CELLS = 60, 200_000
+
+
+def table_from_rows(rows: Iterable[Row], *, ragged: bool) -> Table:
+    """`ragged` rows may leave out their last empty cells, as those of a workbook do."""
+    filled = (row for row in rows if not all(map(is_blank, row[1])))
+    sample: list[Row] = []
+    for row in islice(filled, SAMPLE_ROWS):
+        rows_per_chunk(len(row[1]))
+        sample.append(row)
+        if len(sample) > 6 and len(sample) * len(row[1]) > SAMPLE_CELLS:
+            break
+    if not sample:
+        raise FileError("it is empty. Check that this is the right file.")
+
+    texts = [["" if is_blank(cell) else str(cell).strip() for cell in cells] for _, cells in sample]
+    place, is_header = _find_top(texts)
+    data = texts[place + is_header :]
+    if is_header:
+        names = [texts[place][0].removeprefix("# "), *texts[place][1:]]  # as numpy.savetxt writes
+        if not ragged and data and all(len(r) == len(names) + 1 and r[-1] for r in data):
+            names.insert(0, "")  # R leaves out the name of its column of row names
+        while not names[-1] and not any(any(row[len(names) - 1 :]) for row in data):
+            names.pop()
+    else:
+        names = [f"column_{i + 1}" for i in range(max(i for i, t in enumerate(data[0]) if t) + 1)]
+    body = _fit_to(len(names), chain(sample[place + is_header :], filled), ragged)
+    table = Table(names, to_chunks(body, len(names)), anonymous=not is_header)
+    if place:
+        table.notes.append(f"took the text above row {sample[place][0]} for a title")
+    return table
+
+
+def _find_top(rows: list[list[str]]) -> tuple[int, bool]:
+    """Where the table starts, and whether with a header."""
+    body = rows[len(rows) // 2 :]
+    numeric = [
+        column
+        for column in range(max(map(len, body)))
+        if 2 * sum(map(is_number, _cells(body, column))) > len(body)
+    ]
+    if not numeric:
+        return 0, True
+    width = min(sum(map(bool, row)) for row in body)
+
+    def is_data(row: list[str]) -> bool:
+        numbers = sum(is_number(row[column]) for column in numeric if column < len(row))
+        return 2 * numbers >= len(numeric) and 2 * sum(map(bool, row)) > width
+
+    def is_names(row: list[str]) -> bool:
+        names = [text for text in row if text]
+        enough = len(names) >= max(width - 1, min(width, 2)) or (width == 2 and not row[0])
+        return enough and not all(name.lower() in MISSING for name in names[: len(numeric)])
+
+    first = next((i for i, row in enumerate(rows) if is_data(row)), len(rows) - 1)
+    candidates = [i for i in range(first + 1) if is_names(rows[i])]
+    labelled = [i for i in candidates if any(map(is_label_name, rows[i]))]
+    if above := [i for i in candidates if i < first]:
+        if labelled[-1:] == [first] and not is_number(rows[first][numeric[-1]]):
+            return first, True
+        return next((i for i in labelled if i < first), above[-1]), True
+    return first, _is_numbered_header(rows[first], rows[first + 1 :], numeric)
+
+
+def _is_numbered_header(row: list[str], below: list[list[str]], numeric: list[int]) -> bool:
+    """Whether a row with numbers, such as "0,1,2,label", names the columns."""
+    cells = {column: row[column] for column in numeric if column < len(row) and row[column]}
+    words = [text for text in cells.values() if not is_number(text)]
+    fractional = [c for c in cells if not all(t.isdigit() for t in _cells(below, c))]
+    if not all(cells[c].lstrip("-").isdigit() or cells[c] in words for c in fractional):
+        return False
+    if any(map(is_label_name, row)) or any(word.lower() not in MISSING for word in words):
+        return True
+    return len(fractional) > 1 and len(set(cells.values())) == len(cells)
+
+
+def _cells(rows: list[list[str]], column: int) -> list[str]:
+    return [row[column] for row in rows if column < len(row)]
+
+
+def _fit_to(width: int, rows: Iterable[Row], ragged: bool) -> Iterator[Row]:
+    for number, cells in rows:
+        if len(cells) != width:
+            cells = _trim_or_pad(cells, width, ragged, number)
+        yield number, cells
+
+
+def _trim_or_pad(cells: list[Any], width: int, ragged: bool, number: int) -> list[Any]:
+    if all(map(is_blank, cells[width:])) and (ragged or len(cells) > width):
+        return (cells + [None] * width)[:width]
+    raise FileError(
+        f"it has {len(cells)} cells where the table has {width} columns. Mend the row, or remove "
+        "it if it is not data.",
+        number,
+    )

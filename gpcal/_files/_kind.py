@@ -1,0 +1,60 @@
+"""Whether a file's scores are probabilities, percentages or logits."""
+
+import re
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpcal._arrays import Floats
+from gpcal._files._table import FileError
+from gpcal._scores import ROUNDING_SLACK, SUM_TOLERANCE, check_scores
+
+SAMPLE_ROWS = 2000
+
+
+def evident_kind(values: Floats) -> str | None:
+    """The kind that most rows show by their sums, so that a broken row is named, not obeyed."""
+    sample = values[:: 1 + len(values) // SAMPLE_ROWS].astype(float)
+    if values.shape[1] == 1:
+        return "probabilities" if _within(sample, 1).mean() > 0.9 else None
+    with np.errstate(all="ignore"):
+        for kind, total in (("probabilities", 1), ("percentages", 100)):
+            rounded = (np.abs(sample * 100 / total - np.rint(sample * 100 / total)) < 1e-4).all(1)
+            slack = SUM_TOLERANCE + rounded * min(0.005 * values.shape[1], 0.3)
+            whole = np.abs(sample.sum(axis=1) / total - 1) <= slack
+            if (whole & _within(sample, total)).mean() > 0.6:
+                return kind
+        return "logits" if (np.abs(np.exp(sample).sum(axis=1) - 1) < 1e-3).mean() > 0.6 else None
+
+
+def detect_kind(values: Floats, names: Sequence[str]) -> str:
+    if all("logit" in name.lower() for name in names) and values.shape[1] == 1:
+        return "logits"
+    if kind := evident_kind(values):
+        return kind
+    if values.shape[1] > 1 and _within(values, 1).mean() > 0.9:
+        raise FileError(
+            "the scores lie between 0 and 1, but their rows do not sum to 1. Choose the columns of "
+            "one model with --scores, divide each row by its sum, or pass --logits."
+        )
+    if values.shape[1] == 1 and _within(values, 100).all():
+        raise FileError("the scores lie between 0 and 100. Pass --percentages or --logits.")
+    return "logits"
+
+
+def as_checked(values: Floats, kind: str, rows: Sequence[int]) -> Floats:
+    """Logits or probabilities that a calibrator accepts; an error counts rows as the file does."""
+    values = values / 100 if kind == "percentages" else values
+    remedy = "Correct the row, or pass --logits if these are logits."
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            check_scores(values, logits=kind == "logits", name="the scores", remedy=remedy)
+    except ValueError as error:
+        cause = re.sub(r"(?<=ow )\d+", lambda match: str(rows[int(match[0])]), str(error), count=1)
+        raise FileError(cause[0].lower() + cause[1:]) from None
+    return values
+
+
+def _within(values: Floats, top: float) -> Floats:
+    return (values.min(axis=1) >= -ROUNDING_SLACK) & (values.max(axis=1) <= top + ROUNDING_SLACK)

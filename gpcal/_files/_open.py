@@ -1,0 +1,106 @@
+"""Open a file by what it holds, whatever it is called."""
+
+import gzip
+import os
+import re
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import IO, Any
+
+from gpcal._files._delimited import read_delimited
+from gpcal._files._excel import read_excel
+from gpcal._files._numpy import read_npy, read_npz
+from gpcal._files._records import read_json_lines, read_parquet
+from gpcal._files._table import FileError, Table, check_unpacked_size, rows_per_chunk
+from gpcal._files._text import read_lines
+
+PICKLE = "it is a pickle, which can run code and so is never loaded. Save it as CSV or .npz."
+REFUSED = {
+    rb"\x80[\x02-\x05]": PICKLE,
+    rb"\xd0\xcf\x11\xe0": "it is an old or encrypted Excel file. Save it as .xlsx or CSV.",
+    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "only gzip is unpacked. Unpack it first.",
+}
+
+
+@contextmanager
+def open_table(path: str, encoding: str | None = None, sheet: str | None = None) -> Iterator[Table]:
+    """The table in `path`, or on standard input for "-"."""
+    with ExitStack() as stack:
+        if path == "-" or not os.path.isfile(path):
+            path = _spool(path, stack)
+        try:
+            table = _read(path, encoding, sheet, stack)
+        except (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error) as error:
+            raise FileError(f"it is truncated or damaged ({error}). Copy it again.") from None
+        rows_per_chunk(len(table.names))
+        yield table
+
+
+def _spool(path: str, stack: ExitStack) -> str:
+    """Copy a pipe to disk, where it can be read twice."""
+    source = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))  # noqa: SIM115
+    copy = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "input")
+    with open(copy, "wb") as file:
+        shutil.copyfileobj(source, file)
+    return copy
+
+
+def _read(path: str, encoding: str | None, sheet: str | None, stack: ExitStack) -> Table:
+    file: Any = stack.enter_context(open(path, "rb"))  # noqa: SIM115
+    start = file.peek(16)[:16]
+    if start.startswith(b"PK\x03\x04"):
+        return _read_archive(file, sheet, stack)
+    if start.startswith(b"PAR1"):
+        return read_parquet(file)
+    if start.startswith(b"\x93NUMPY"):
+        return read_npy(path)
+    if start.startswith(b"\x1f\x8b"):
+        file = _unpack(file)
+        start = file.peek(16)[:16]
+    for signature, cause in REFUSED.items():
+        if re.match(signature, start):
+            raise FileError(cause)
+
+    notes: list[str] = []
+    lines = partial(read_lines, file, encoding, notes)
+    opening = "".join(_first_lines(lines(), 2)).lstrip()
+    if re.match(r"\[\s*[\[{]", opening):
+        raise FileError("it is one JSON array. Save it as JSON Lines, with one object per line.")
+    table = read_json_lines(lines) if opening.startswith("{") else read_delimited(lines)
+    notes += table.notes
+    table.notes = notes
+    return table
+
+
+def _first_lines(lines: Iterator[str], count: int) -> list[str]:
+    return [line for _, line in zip(range(count), filter(str.strip, lines), strict=False)]
+
+
+def _unpack(file: IO[bytes]) -> gzip.GzipFile:
+    """Run through it once, so that damage or an absurd size shows before any work is done."""
+    unpacked = gzip.GzipFile(fileobj=file, mode="rb")
+    while unpacked.read(2**20):
+        check_unpacked_size(unpacked.tell(), file.tell())
+    unpacked.seek(0)
+    return unpacked
+
+
+def _read_archive(file: IO[bytes], sheet: str | None, stack: ExitStack) -> Table:
+    with zipfile.ZipFile(file) as archive:
+        members = archive.infolist()
+    check_unpacked_size(sum(member.file_size for member in members), file.seek(0, os.SEEK_END))
+    file.seek(0)
+    names = [member.filename for member in members]
+    if any(name.startswith("xl/") for name in names):
+        return read_excel(file, sheet, stack)
+    if all(name.endswith(".npy") for name in names):
+        return read_npz(file)
+    if any(name.endswith(".pkl") for name in names):  # as torch.save writes
+        raise FileError(PICKLE)
+    raise FileError("it is a zip archive, but neither .xlsx nor .npz. Unpack it, or save as CSV.")

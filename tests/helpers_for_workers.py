@@ -1,0 +1,42 @@
+"""Calibrators with side effects, in a module that worker processes can import."""
+
+import os
+from pathlib import Path
+
+from gpcal import TemperatureScaling
+
+
+class Counted(TemperatureScaling):
+    """Adds a mark to the file `log` for each fit, and fails as `fate` says on the third."""
+
+    def __init__(self, *, logits=False, classes=None, log=None, fate=None):
+        super().__init__(logits=logits, classes=classes)
+        self.log, self.fate = log, fate
+
+    def fit(self, X, y):
+        with open(self.log, "a") as file:
+            file.write("x")
+            file.flush()
+            count = file.tell()
+        if count == 3 and self.fate == "interrupt":
+            raise KeyboardInterrupt
+        if count == 3 and self.fate == "die":
+            os._exit(1)
+        if count == 3 and self.fate == "raise":
+            raise RuntimeError("the third\nfit")
+        return super().fit(X, y)
+
+
+class Receipt:
+    """A measure that leaves a mark with the process id whenever it is unpickled."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __setstate__(self, state):
+        self.__dict__ = state
+        with open(Path(self.folder) / str(os.getpid()), "a") as file:
+            file.write("x")
+
+    def __call__(self, labels, probabilities):
+        return os.getpid()

@@ -1,0 +1,52 @@
+"""Add the fixtures of the current format version. Those that exist are released: never touched."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from scipy.special import softmax
+
+from gpcal import GPCalibration
+from gpcal._methods import METHODS, make_calibrator
+from gpcal._saving._file import FORMAT_VERSION
+
+FOLDER = Path(__file__).parent / f"format-{FORMAT_VERSION}"
+
+
+def simulate(n_classes):
+    rng = np.random.default_rng(0)
+    truth = 2 * rng.normal(size=(400, n_classes))
+    labels = (truth + rng.gumbel(size=truth.shape)).argmax(axis=1)
+    return 2 * truth + np.sin(truth) + np.roll(truth, 1, axis=1) / 2, labels
+
+
+def write(name, calibrator, scores):
+    model = FOLDER / f"{name}.model.json"
+    if model.exists():
+        return
+    calibrator.save(model)
+    expected = {
+        "scores": scores.tolist(),
+        "classes": calibrator.classes_.tolist(),
+        "probabilities": calibrator.predict_proba(scores).tolist(),
+    }
+    if isinstance(calibrator, GPCalibration):
+        expected["intervals"] = np.array(calibrator.predict_interval(scores)).tolist()
+    (FOLDER / f"{name}.expected.json").write_text(json.dumps(expected) + "\n")
+
+
+def main():
+    FOLDER.mkdir(exist_ok=True)
+    z, y = simulate(3)
+    names = np.array(["cat", "élan", "NA"])
+    for method in METHODS:
+        calibrator = make_calibrator(method).set_params(logits=True, classes=names)
+        write(method, calibrator.fit(z, names[y]), np.vstack([z[:5], 50 * z[:2]]))
+    p = softmax(z, axis=1)[:, 0].round(2)
+    write("gp-one-column", GPCalibration().fit(p, y == 0), np.array([0, 0.01, 0.5, 1]))
+    z, y = simulate(30)
+    write("gp-pooled", GPCalibration(logits=True).fit(z, y), z[:2])
+
+
+if __name__ == "__main__":
+    main()
