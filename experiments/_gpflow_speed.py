@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from experiments._measure import read_logits, seconds
+from experiments._run import Run
 from gpcal import GPCalibration, metrics
 from gpcal._arrays import Floats, Integers
 from gpcal._rows import Rows, exact_rows
@@ -20,7 +21,11 @@ class PlainGPCalibration(GPCalibration):
         return exact_rows(scores, labels, weights)
 
 
-def run(data_dir: Path, quick: bool) -> Iterator[str]:
+def main(run: Run) -> None:
+    run.write_lines("figures.txt", _figures(run.data_dir, run.quick))
+
+
+def _figures(data_dir: Path, quick: bool) -> Iterator[str]:
     """Fit on 1,000 ImageNet rows (20 if `quick`) and test on 300 others."""
     logits, labels = read_logits(data_dir, "imagenet_val1300_resnet50")
     order = np.random.default_rng(0).permutation(len(labels))

@@ -7,10 +7,15 @@ from pathlib import Path
 from scipy.special import softmax
 
 from experiments._measure import Sample, peak_bytes, read_logits, resample, seconds
+from experiments._run import Run
 from gpcal import GPCalibration
 
 
-def run(data_dir: Path, quick: bool) -> Iterator[str]:
+def main(run: Run) -> None:
+    run.write_lines("figures.txt", _figures(run.data_dir, run.quick))
+
+
+def _figures(data_dir: Path, quick: bool) -> Iterator[str]:
     """Yield one line per figure. `quick` uses a fiftieth of the rows of the large inputs."""
     shrink = 50 if quick else 1
     wide = resample(

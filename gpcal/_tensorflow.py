@@ -6,7 +6,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module, metadata
 
 import numpy as np
@@ -27,8 +27,8 @@ def start_tensorflow() -> None:
     try:
         with _without_chatter(), warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
+            _load_triton_first()
             import_module("gpflow")
-            import_module("tqdm")
             import_module("tensorflow").config.list_physical_devices()
     except ImportError as error:
         raise ImportError(f"The GPflow engine cannot start: {error}. Run: {INSTALL}") from error
@@ -41,6 +41,13 @@ def refuse_forked_process() -> None:
             "This process was forked after TensorFlow started, so a GPflow fit would hang. "
             "Use joblib's default workers or multiprocessing.get_context('spawn')."
         )
+
+
+def _load_triton_first() -> None:
+    """PyTorch loads triton on first use, which crashes the process once TensorFlow is there."""
+    if "tensorflow" not in sys.modules:
+        with suppress(ImportError, OSError):
+            import_module("triton")
 
 
 def _refuse_crashing_versions() -> None:

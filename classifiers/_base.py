@@ -1,0 +1,20 @@
+"""What the classifiers share."""
+
+from abc import ABCMeta, abstractmethod
+from typing import Any
+
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from gpcal._arrays import Floats
+
+
+class Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
+    @abstractmethod
+    def predict_proba(self, X: Any) -> Floats:
+        """Probabilities of shape (n, K), in the order of `classes_`."""
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The most probable label of each row."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]

@@ -1,0 +1,44 @@
+"""What pretrained and trained networks share: running batches through a module."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+from tqdm.auto import tqdm
+
+from classifiers._base import Classifier
+from classifiers._cnn._torch import autocast, torch
+from gpcal._arrays import Floats
+
+
+class Network(Classifier):
+    @abstractmethod
+    def predict_logits(self, X: Any) -> Floats:
+        """float32 logits of shape (n, K), for a calibrator with `logits=True`."""
+
+    def predict_proba(self, X: Any) -> Floats:
+        return softmax(self.predict_logits(X).astype(float), axis=1)
+
+
+def run_network(
+    module: Any, batches: Iterable[Any], n_images: int, mixed_precision: bool, progress: bool | None
+) -> Floats:
+    device, parts = next(module.parameters()).device, []
+    module.eval()
+    with progress_bar(n_images, "image", progress) as bar, torch.inference_mode():
+        for images, _ in batches:
+            with autocast(device, mixed_precision):
+                parts.append(module(images.to(device)).float().cpu().numpy())
+            bar.update(len(images))
+    logits = np.concatenate(parts)
+    if not np.isfinite(logits).all():
+        raise ValueError("The network overflowed. Check its weights, or turn mixed_precision off.")
+    return logits
+
+
+def progress_bar(total: int, unit: str, progress: bool | None, initial: int = 0) -> Any:
+    """By default, it shows only on a terminal."""
+    hidden = None if progress is None else not progress
+    return tqdm(total=total, initial=initial, unit=unit, disable=hidden)

@@ -1,0 +1,36 @@
+"""Start PyTorch safely, and choose its device."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+from gpcal._extras import require
+
+if "tensorflow" in sys.modules:
+    # Loading triton now would crash the process. Only torch.compile needs it.
+    sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
+
+if TYPE_CHECKING:
+    import timm
+    import torch
+    import torchvision
+else:
+    torch, torchvision, timm = (
+        require(name, "vision") for name in ("torch", "torchvision", "timm")
+    )
+
+__all__ = ["autocast", "choose_device", "timm", "torch", "torchvision"]
+
+
+def choose_device(name: str) -> Any:
+    """CUDA, MPS or the CPU for "auto"."""
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    if name == "auto":
+        name = next((kind for kind, there in present.items() if there), "cpu")
+    if not (present | {"cpu": True}).get(name.partition(":")[0]):
+        raise ValueError(f"PyTorch finds no device {name!r}. Pass device='auto'.")
+    return torch.device(name)
+
+
+def autocast(device: Any, enabled: bool) -> Any:
+    """Mixed precision: float16 on a GPU and bfloat16 on the CPU."""
+    return torch.autocast(device.type, enabled=enabled)

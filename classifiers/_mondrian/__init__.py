@@ -1,0 +1,1 @@
+"""Mondrian forests (Lakshminarayanan, Roy and Teh, 2014)."""

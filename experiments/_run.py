@@ -1,0 +1,162 @@
+"""One run of an experiment: its folder, its caches and its record."""
+
+import json
+import platform
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+import gpcal
+from classifiers import save_scores
+from experiments._datasets import Part
+from experiments._tables import Table
+from gpcal._arrays import Floats, Integers
+from gpcal._atomic import write_atomically
+from gpcal._files._writers import as_text
+from gpcal._methods import make_calibrator
+
+METHODS = (
+    "none",
+    "platt",
+    "isotonic",
+    "beta",
+    "bbq",
+    "histogram",
+    "temperature",
+    "gp-published",
+    "gp",
+)
+PACKAGES = (
+    "numpy scipy scikit-learn pandas betacal gpflow tensorflow torch timm xgboost numba probmetrics"
+)
+NO_EFFECT_ON_SCORES = ("n_jobs", "n_workers", "progress", "checkpoint")
+
+
+class ScoreFile(NamedTuple):
+    scores: Floats
+    labels: Integers
+    logits: bool
+    is_calibration: Any = None
+
+    @classmethod
+    def read(cls, path: Path) -> "ScoreFile":
+        with np.load(path) as data:
+            logits = str(data["kind"]) == "logits"
+            return cls(data["scores"], data["labels"], logits, data.get("is_calibration"))
+
+
+@dataclass
+class Run:
+    data_dir: Path
+    out: Path
+    quick: bool = False
+    n_jobs: int | None = None
+    options: dict[str, Any] = field(default_factory=dict)  # the experiment's own
+    settings: dict[str, Any] = field(default_factory=dict)
+    not_run: dict[str, str] = field(default_factory=dict)  # and why
+
+    def score(
+        self, name: str, classifier: Any, train: Part | None, held_out: Part, **others: Any
+    ) -> ScoreFile:
+        """Fit and score, unless scores/NAME.npz is already from this classifier and these rows.
+
+        `others` may hold `validation` for the fit, and arrays to save.
+        """
+        path = self.out / "scores" / f"{name}.npz"
+        parameters = {
+            k: v for k, v in classifier.get_params().items() if k not in NO_EFFECT_ON_SCORES
+        }
+        self.settings[name] = {"classifier": type(classifier).__name__, **parameters}
+        key = joblib.hash((self.settings[name], train, held_out))
+        if _key_of(path) != key:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            print(f"Scoring with {name}", flush=True)
+            fitting = {"validation": others.pop("validation")} if "validation" in others else {}
+            classifier.fit(*train or (), **fitting)
+            device = getattr(classifier, "device_", "cpu")
+            save_scores(path, classifier, *held_out, key=key, device=device, **others)
+        with np.load(path) as data:
+            self.settings[name]["device_used"] = str(data["device"])
+        return ScoreFile.read(path)
+
+    def calibrators(self) -> dict[str, Any]:
+        methods = {name: make_calibrator(name) for name in METHODS}
+        if self.quick and "gp-published" in methods:
+            methods["gp-published"].set_params(max_iter=5, n_draws=5)
+        return methods
+
+    def compare(self, name: str, data: ScoreFile, **protocol: Any) -> pd.DataFrame:
+        """The per-split table of every method, with `name` as its first column."""
+        print(f"Calibrating {name}", flush=True)
+        comparison = gpcal.cross_validate(
+            data.scores,
+            data.labels,
+            self.calibrators(),
+            logits=data.logits,
+            n_jobs=self.n_jobs,
+            cache=self.out / "cache",
+            **protocol,
+        )
+        for reason, rows in comparison.table[comparison.table["failed"]].groupby("reason"):
+            self.not_run[f"{name} with {', '.join(rows['method'].unique())}"] = str(reason)
+        sizes = {"n_calibration": int(comparison.table["calibration_size"].max())}
+        self.settings.setdefault(name, {}).update(sizes, n_test=comparison.n_test)
+        comparison.table.insert(0, "classifier", name)
+        return comparison.table
+
+    def write(self, name: str, text: str) -> None:
+        self.out.mkdir(parents=True, exist_ok=True)
+        with write_atomically(self.out / name) as file:
+            file.write(text.encode())
+
+    def write_lines(self, name: str, lines: Iterable[str]) -> None:
+        """Print each line as it comes, and keep them all."""
+        text = ""
+        for line in lines:
+            print(line, flush=True)
+            text += line + "\n"
+        self.write(name, text)
+
+    def write_figure(self, name: str, figure: Figure) -> None:
+        with write_atomically(self.out / name) as file:
+            figure.savefig(file, format="png", dpi=130)
+
+    def write_results(self, splits: pd.DataFrame, tables: list[Table], n_shown: int = 1) -> None:
+        """Write the rows, the tables and the record, and print the first tables."""
+        self.write("splits.csv", splits.map(as_text).to_csv(index=False))
+        missing = "".join(f"\n- Not run: {name}. {why}" for name, why in self.not_run.items())
+        self.write("tables.md", "\n".join(table.markdown() for table in tables) + missing + "\n")
+        self.write("tables.tex", "\n".join(table.latex() for table in tables))
+        record = {
+            "quick": self.quick,
+            "options": self.options,
+            "settings": self.settings,
+            "not_run": self.not_run,
+            "versions": _versions(),
+            "machine": f"{platform.system()} {platform.machine()}, {joblib.cpu_count()} cores",
+        }
+        self.write("settings.json", json.dumps(record, indent=2, default=str) + "\n")
+        print("", *(table.markdown() for table in tables[:n_shown]), missing, sep="\n")
+
+
+def _key_of(path: Path) -> str | None:
+    if not path.exists():
+        return None
+    with np.load(path) as data:
+        return str(data.get("key"))
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version(), "gpcalib": gpcal.__version__}
+    for name in (*PACKAGES.split(), "xgboost-cpu"):
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions

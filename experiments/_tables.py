@@ -1,0 +1,80 @@
+"""Tables of results, as Markdown and LaTeX."""
+
+import re
+from dataclasses import dataclass
+from importlib import resources
+
+import numpy as np
+import pandas as pd
+
+LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+LATEX |= {"±": r"$\pm$", "×": r"$\times$", "<": "$<$", ">": "$>$", "|": "$|$"}
+LATEX |= {character: "\\" + character for character in "&%$#_{}"}
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    cells: pd.DataFrame  # of text; the index is the first column
+
+    def markdown(self) -> str:
+        def escape(text: str) -> str:
+            return re.sub(r"([|<*`\[\\])", r"\\\1", text)
+
+        header, *rows = (list(map(escape, row)) for row in self._rows())
+        lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
+        return f"### {self.title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+    def latex(self) -> str:
+        def escape(text: str) -> str:
+            return "".join(LATEX.get(character, character) for character in text)
+
+        header, *rows = (" & ".join(map(escape, row)) + r" \\" for row in self._rows())
+        lines = [
+            r"\begin{table}\centering\footnotesize",
+            rf"\caption{{{escape(self.title)}}}",
+            rf"\begin{{tabular}}{{l{'r' * self.cells.shape[1]}}}\hline",
+            header + r"\hline",
+            *rows,
+            r"\hline\end{tabular}\end{table}",
+        ]
+        return "\n".join(lines) + "\n"
+
+    def _rows(self) -> list[list[str]]:
+        rows = [[self.cells.index.name or "", *self.cells.columns], *self.cells.itertuples()]
+        return [[" ".join(str(cell).split()) for cell in row] for row in rows]
+
+
+def by_method(splits: pd.DataFrame, measure: str, statistic: str = "mean") -> pd.DataFrame:
+    """One row per classifier and one column per method, in the order of the run."""
+    values = splits[measure].mask(
+        splits.groupby(["classifier", "method"])["failed"].transform("any")
+    )
+    table = values.groupby([splits["classifier"], splits["method"]]).agg(statistic).unstack()
+    return table.loc[splits["classifier"].unique(), splits["method"].unique()]
+
+
+def to_text(
+    values: pd.DataFrame,
+    digits: int = 4,
+    spread: pd.DataFrame | None = None,
+    published: pd.DataFrame | None = None,
+) -> pd.DataFrame:
+    """Cells such as "0.0123 ± 0.0011 (0.0130)"."""
+
+    def text(table: pd.DataFrame, template: str, missing: str = "") -> pd.DataFrame:
+        aligned = table.reindex(index=values.index, columns=values.columns).astype(float)
+        return aligned.map(lambda v: missing if np.isnan(v) else template.format(f"{v:.{digits}f}"))
+
+    cells = text(values, "{}", "-")
+    for table, template in ((spread, " ± {}"), (published, " ({})")):
+        if table is not None:
+            cells += text(table, template)
+    return cells
+
+
+def read_published(source: str, part: str) -> pd.DataFrame:
+    """The figures of one table in experiments/published/SOURCE.csv."""
+    with (resources.files("experiments") / "published" / f"{source}.csv").open("rb") as file:
+        figures = pd.read_csv(file, comment="#", index_col=[0, 1])
+    return figures.loc[part]

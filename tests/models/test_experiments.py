@@ -1,0 +1,147 @@
+"""The experiments' loaders, tables and caches."""
+
+import io
+import json
+import tarfile
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.io import savemat
+from scipy.special import softmax
+
+from classifiers import AdaBoost
+from experiments import _run
+from experiments.__main__ import main
+from experiments._datasets import _features, _images
+from experiments._tables import Table, read_published
+from experiments._thesis import thesis_brier
+
+from support import data_folder
+
+IMAGES = np.random.default_rng(0).integers(256, size=(40, 32, 32, 3), dtype=np.uint8)
+
+
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    """A folder that stands in for every public source."""
+    (folder := tmp_path / "served").mkdir()
+    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder))
+    threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    url = f"http://127.0.0.1:{server.server_port}/"
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    for name, file in {"CIFAR_URL": "", "SVHN_URL": "", "BIRDS_URL": "birds.tgz"}.items():
+        monkeypatch.setattr(_images, name, url + file)
+    monkeypatch.setattr(_features, "KITTI_URL", url + "kitti.zip")
+    yield folder
+    server.shutdown()
+    server.server_close()
+
+
+def write_tar(path, files):
+    with tarfile.open(path, "w:gz") as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "names"), [(10, ["data_batch_1", "test_batch"]), (100, ["train", "test"])]
+)
+def test_cifar_downloads_once(n_classes, names, served, tmp_path):
+    labels = [[k % 10] if n_classes == 10 else [0, k] for k in range(40)]
+    records = np.hstack([labels, IMAGES.transpose(0, 3, 1, 2).reshape(40, -1)]).astype(np.uint8)
+    files = {
+        f"c/{names[0]}.bin": records[:30].tobytes(),
+        f"c/{names[1]}.bin": records[30:].tobytes(),
+    }
+    write_tar(source := served / f"cifar-{n_classes}-binary.tar.gz", files)
+    _images.load_division(f"cifar{n_classes}", tmp_path / "data")
+    source.unlink()
+    data = _images.load_division(f"cifar{n_classes}", tmp_path / "data")
+    assert [len(part.y) for part in data] == [27, 3, 10]
+    np.testing.assert_array_equal(data.test.X, IMAGES[30:])
+    assert data.test.y.tolist() == [k % n_classes for k in range(30, 40)]
+
+
+def test_svhn_validates_on_every_class_of_both_training_files(served, tmp_path):
+    for name in ("train", "extra", "test"):
+        labels = 1 + np.arange(4100)[:, None] % 10
+        pixels = np.broadcast_to(labels.ravel(), (2, 2, 3, 4100)).astype(np.uint8)
+        savemat(served / f"{name}_32x32.mat", {"X": pixels, "y": labels})
+    data = _images.load_division("svhn", tmp_path)
+    assert np.bincount(data.validation.y).tolist() == [600] * 10
+    assert data.train.X.shape == (2200, 2, 2, 3)
+    assert (data.train.X[:, 0, 0, 0] % 10 == data.train.y).all()
+
+
+def test_birds(served, tmp_path):
+    columns = {"images": "{}.jpg", "image_class_labels": "{}", "train_test_split": "{1}"}
+    files = {
+        f"CUB_200_2011/{name}.txt": "".join(f"{i} {cell.format(i, i % 2)}\n" for i in range(1, 9))
+        for name, cell in columns.items()
+    }
+    write_tar(served / "birds.tgz", {name: text.encode() for name, text in files.items()})
+    data = _images.load_division("birds", tmp_path)
+    assert data.train.y.tolist() == [0, 2, 4, 6]
+    assert data.train.X[1] == tmp_path / "CUB_200_2011" / "images" / "3.jpg"
+    assert sorted([*data.validation.y, *data.test.y]) == [1, 3, 5, 7]
+
+
+def test_missing_or_damaged_data_say_where_to_get_them(served, tmp_path, capsys):
+    arguments = ["--data-dir", str(tmp_path / "data"), "--out", str(tmp_path / "out")]
+    assert main(["kitti", *arguments]) == main(["imagenet", *arguments]) == 1
+    assert not list((tmp_path / "data").iterdir())
+    (served / "kitti.zip").write_text("<html>")
+    assert main(["kitti", *arguments]) == 1
+    printed = capsys.readouterr().err
+    for part in ("Get it from http://127.0.0.1", "image-net.org", "kitti_data.zip is damaged"):
+        assert part in printed
+
+
+def test_real_mnist_and_kitti():
+    pixels, digits = _features.load_mnist(data_folder())
+    assert (pixels.shape, pixels.max(), digits[0]) == ((70_000, 784), 1, 5)
+    train, test = _features.load_kitti(data_folder())
+    assert (train.X.shape, test.X.shape) == ((16_000, 60), (9090, 60))
+
+
+def test_a_run_writes_everything_and_resumes(tmp_path, monkeypatch):
+    monkeypatch.setattr(_run, "METHODS", ("none", "gp"))
+    monkeypatch.setattr("experiments._wenger.CLASSIFIERS", ("adaboost",))
+    arguments = ["kitti", "--quick", "--data-dir", str(data_folder()), "--out", str(tmp_path)]
+    assert main(arguments) == 0
+    first = (tmp_path / "splits.csv").read_text()
+    monkeypatch.delattr(AdaBoost, "fit")
+    assert main(arguments) == 0
+    assert (tmp_path / "splits.csv").read_text() == first  # times too, so nothing ran again
+    ece = pd.read_csv(tmp_path / "splits.csv")["paper_ece"]
+    assert (
+        f"| adaboost | {ece[0]:.4f} (0.4300) | {ece[1]:.4f} |"
+        in (tmp_path / "tables.md").read_text()
+    )
+    record = json.loads((tmp_path / "settings.json").read_text())
+    assert record["versions"]["numpy"] == np.__version__
+    assert record["settings"]["adaboost"]["n_estimators"] == 100
+    assert {"tables.tex", "ece.png"} <= {path.name for path in tmp_path.iterdir()}
+
+
+@pytest.mark.parametrize("row", ["cifar10_resnet110", "cifar10_densenet40"])
+def test_the_thesis_brier_scores_are_explained(row):
+    data = _run.ScoreFile.read(data_folder() / "scores" / f"kangsepp_{row}.npz")
+    test = ~data.is_calibration
+    ours = thesis_brier(data.labels[test], softmax(data.scores[test], axis=1))
+    assert ours == pytest.approx(
+        read_published("thesis", "thesis_brier").loc[row, "none"], abs=1e-4
+    )
+
+
+def test_names_stay_text_in_tables():
+    table = Table("5%", pd.DataFrame({"a|b": ["1 ± 2"]}, [r"$x_1$ & \y"]))
+    assert r"| a\|b |" in table.markdown()
+    assert r"\$x\_1\$ \& \textbackslash{}y & 1 $\pm$ 2 \\" in table.latex()
+    assert r"\caption{5\%}" in table.latex()
