@@ -45,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
         )
         add("--out", type=Path, metavar="FOLDER", help="for results (default: results/NAME)")
         add("--quick", action="store_true", help="small inputs, as a smoke test")
-        add("--n-jobs", type=int, metavar="N", help="processes; -1 for all cores")
+        add("--n-jobs", type=int, metavar="N", help="processes (default: all cores)", default=-1)
         for option in own_options:
             add(f"--{option}", **OPTIONS[option])
     return parser

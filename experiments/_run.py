@@ -2,17 +2,19 @@
 
 import json
 import platform
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
+from zipfile import BadZipFile
 
 import joblib
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from tqdm.auto import tqdm
 
 import gpcal
 from classifiers import save_scores
@@ -37,6 +39,7 @@ METHODS = (
 PACKAGES = (
     "numpy scipy scikit-learn pandas betacal gpflow tensorflow torch timm xgboost numba probmetrics"
 )
+Rows = list[dict[str, Any]]
 NO_EFFECT_ON_SCORES = ("n_jobs", "n_workers", "progress", "checkpoint")
 
 
@@ -48,9 +51,19 @@ class ScoreFile(NamedTuple):
 
     @classmethod
     def read(cls, path: Path) -> "ScoreFile":
-        with np.load(path) as data:
-            logits = str(data["kind"]) == "logits"
-            return cls(data["scores"], data["labels"], logits, data.get("is_calibration"))
+        try:
+            with np.load(path) as data:
+                logits = str(data["kind"]) == "logits"
+                return cls(data["scores"], data["labels"], logits, data.get("is_calibration"))
+        except (BadZipFile, EOFError, KeyError, ValueError) as error:
+            raise ValueError(
+                f"{path} must hold scores, labels and kind ({error}). Replace or remove it."
+            ) from error
+
+    def split(self, size: int, seed: int) -> tuple[Part, Part]:
+        """`size` random rows to calibrate, and up to 9,000 others to test."""
+        fit, test = Part(self.scores, self.labels).divide(size, seed)
+        return fit, test.take(slice(9000))
 
 
 @dataclass
@@ -87,6 +100,29 @@ class Run:
             self.settings[name]["device_used"] = str(data["device"])
         return ScoreFile.read(path)
 
+    def score_files(self) -> dict[str, Path]:
+        """The .npz files of the data folder, or of its subfolder scores; two of them if quick."""
+        paths = sorted(self.data_dir.glob("scores/*.npz")) or sorted(self.data_dir.glob("*.npz"))
+        if not paths:
+            raise FileNotFoundError(
+                f"{self.data_dir} has no .npz files of scores. Point --data-dir at a folder laid "
+                "out as in docs/development.md."
+            )
+        return {path.stem: path for path in paths[: 2 if self.quick else None]}
+
+    def each(self, work: Callable[..., Rows], jobs: list[tuple[Any, ...]]) -> pd.DataFrame:
+        """The rows of `work` on each job's arguments. Finished jobs are kept for a later run."""
+        folder = self.out / "cache"
+        paths = [
+            folder / f"{joblib.hash((gpcal.__version__, work.__name__, job))}.json" for job in jobs
+        ]
+        todo = [(path, job) for path, job in zip(paths, jobs, strict=True) if not path.exists()]
+        parallel = joblib.Parallel(self.n_jobs, return_as="generator")
+        results = parallel(joblib.delayed(work)(*job) for _, job in todo)
+        for rows, (path, _) in zip(tqdm(results, total=len(todo), disable=None), todo, strict=True):
+            self.write(f"cache/{path.name}", json.dumps(rows))
+        return pd.DataFrame([row for path in paths for row in json.loads(path.read_bytes())])
+
     def calibrators(self) -> dict[str, Any]:
         methods = {name: make_calibrator(name) for name in METHODS}
         if self.quick and "gp-published" in methods:
@@ -113,7 +149,7 @@ class Run:
         return comparison.table
 
     def write(self, name: str, text: str) -> None:
-        self.out.mkdir(parents=True, exist_ok=True)
+        (self.out / name).parent.mkdir(parents=True, exist_ok=True)
         with write_atomically(self.out / name) as file:
             file.write(text.encode())
 

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gpcal import metrics, plots
+    from gpcal import active, metrics, plots
     from gpcal._comparison._cross_validate import cross_validate
     from gpcal._comparison._result import Comparison
     from gpcal._saving._file import load
@@ -33,13 +33,14 @@ __all__ = [
     "NoCalibration",
     "PlattScaling",
     "TemperatureScaling",
+    "active",
     "cross_validate",
     "load",
     "metrics",
     "plots",
 ]
 
-_MODULES = ("gpflow", "metrics", "plots")  # the first is not in __all__: it needs an extra
+_MODULES = ("active", "gpflow", "metrics", "plots")  # gpflow is not in __all__: it needs an extra
 _HOMES = {
     "BayesianBinning": "baselines._bayesian_binning",
     "BetaCalibration": "baselines._beta",

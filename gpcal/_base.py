@@ -1,7 +1,8 @@
 """What every calibrator shares: input checks, labels and the scikit-learn interface."""
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,8 @@ from gpcal._parameters import check_flag
 from gpcal._scores import Scores, as_float_matrix, check_scores
 from gpcal._threads import for_each_block
 from gpcal._warnings import warn
+
+Checked = tuple[Scores, Integers, Floats]  # with each label's column, and positive weights
 
 
 class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
@@ -45,10 +48,10 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         sample_weight : array-like of shape (n,), optional
             How many rows each row counts as.
         """
-        trial = object.__new__(type(self))
-        trial.__dict__ = self.__dict__.copy()
-        trial._check_and_fit(X, y, sample_weight)
-        self.__dict__ = trial.__dict__
+        with self._all_or_nothing() as trial:
+            scores, labels, weights = trial._check_first_rows(X, y, sample_weight, self.classes)
+            trial._warn_of_absent_classes(scores, labels)
+            trial._fit(scores, labels, weights)
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:
@@ -92,22 +95,32 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         for_each_block(write, len(scores), scores.n_classes)
         return probabilities
 
-    def _check_and_fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[Self]:
+        """A shallow copy, whose attributes become ours unless the block raises."""
+        trial = object.__new__(type(self))
+        trial.__dict__ = self.__dict__.copy()
+        yield trial
+        self.__dict__ = trial.__dict__
+
+    def _check_first_rows(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Checked:
+        """Check calibration rows, and learn from them what later input must look like."""
         scores = check_scores(X, logits=check_flag("logits", self.logits))
         validate_data(self, X, y, skip_check_array=True, ensure_2d=False)  # the feature names
         self._columns = column_names(X)
         labels, self.classes_ = check_labels(
-            y, scores.values.shape, classes=self.classes, columns=self._columns
+            y, scores.values.shape, classes=classes, columns=self._columns
         )
-        weights = check_weights(sample_weight, len(scores))
-        if not weights.all():
-            used = weights > 0
-            scores, labels, weights = scores.take(used), labels[used], weights[used]
+        scores, labels, weights = _weighted(scores, labels, sample_weight)
         scores = scores.with_fitted_floor(labels)
         self.n_features_in_ = scores.n_columns
         self._logits, self._floor = scores.logits, scores.floor
-        self._warn_of_absent_classes(scores, labels)
-        self._fit(scores, labels, weights)
+        return scores, labels, weights
+
+    def _check_further_rows(self, X: Any, y: Any, sample_weight: Any) -> Checked:
+        scores = self._check_new_scores(X)
+        labels, _ = check_labels(y, scores.values.shape, classes=self.classes_)
+        return _weighted(scores, labels, sample_weight)
 
     def _check_new_scores(self, X: Any) -> Scores:
         if not hasattr(self, "classes_"):
@@ -142,3 +155,10 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
                 "make them improbable. Add rows of these classes, or pass classes= if the labels "
                 "are matched to the wrong columns (as when they count from 1)."
             )
+
+
+def _weighted(scores: Scores, labels: Integers, sample_weight: Any) -> Checked:
+    """The rows that count, with their weights."""
+    weights = check_weights(sample_weight, len(scores))
+    used = slice(None) if weights.all() else weights > 0
+    return scores.take(used), labels[used], weights[used]

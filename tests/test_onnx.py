@@ -53,10 +53,11 @@ def test_one_column(method, tmp_path):
     assert_agrees(calibrator, {"": [0, 1e-40, 0.3, 0.5, 1 - 1e-7, 1]}, tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_published_fit(tmp_path):
     pytest.importorskip("gpcal.gpflow", exc_type=ImportError)
     z, y = simulate(60)
-    calibrator = gpcal.GPCalibration.published(logits=True, n_draws=10).fit(2 * z, y)
+    calibrator = gpcal.GPCalibration.published(logits=True, n_draws=10, max_iter=20).fit(2 * z, y)
     assert_agrees(calibrator, {"plain": z, "huge": 1e4 * z}, tmp_path)
 
 

@@ -64,13 +64,14 @@ def test_names_and_all_that_a_gp_reports_survive(path):
         loaded.predict(frame.iloc[:, ::-1])
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_gpflow_fit_loads_without_tensorflow(path):
     pytest.importorskip("gpcal.gpflow", exc_type=ImportError)
     import gpflow
 
     z, y = simulate(60)
     calibrator = gpcal.GPCalibration(logits=True, kernel=gpflow.kernels.Matern52())
-    calibrator.set_params(classwise=False).fit(z, y)
+    calibrator.set_params(classwise=False, max_iter=20).fit(z, y)
     loaded = assert_survives(calibrator, z, path)
     with pytest.raises(ValueError, match="not its GPflow Matern52"):
         loaded.fit(z, y)
@@ -128,6 +129,10 @@ def test_released_files_still_open(file):
     if "intervals" in expected:
         intervals = calibrator.predict_interval(expected["scores"])
         np.testing.assert_allclose(intervals, expected["intervals"], rtol=1e-6, atol=1e-13)
+    if "updated" in expected:  # learning goes on from what the file holds
+        calibrator.partial_fit(expected["scores"], calibrator.predict(expected["scores"]))
+        updated = calibrator.predict_proba(expected["scores"])
+        np.testing.assert_allclose(updated, expected["updated"], atol=0.01)
 
 
 def test_every_calibrator_has_a_released_file():

@@ -23,12 +23,14 @@ EXEMPT = dict.fromkeys(
     "it gives fewer or more classes than columns",
 )
 ONE_LABEL = {"check_classifiers_one_label": "it cannot reorder classes to favour the one label"}
+PARTIAL_FIT = {"check_estimators_partial_fit_n_features": "it gives three classes to two columns"}
 
 
 def exemptions(calibrator):
     keeps_order = isinstance(calibrator, TemperatureScaling | NoCalibration)
     keeps_order |= getattr(calibrator, "monotone", False)
-    return EXEMPT | ONE_LABEL if keeps_order else EXEMPT
+    online = hasattr(calibrator, "partial_fit")
+    return EXEMPT | (ONE_LABEL if keeps_order else {}) | (PARTIAL_FIT if online else {})
 
 
 @parametrize_with_checks(

@@ -11,7 +11,9 @@ import numpy as np
 from classifiers._mondrian._tree import Tree
 from gpcal._extras import require
 
-compiled = require("numba", "mondrian").njit(nogil=True, cache=True, fastmath={"reassoc"})
+compiled = require("numba", "mondrian").njit(
+    nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "nsz"}
+)
 
 NONE = -1
 FEW_ROWS = 4  # blocks this small are measured when needed, which halves the memory
@@ -62,7 +64,8 @@ def _extend(tree: Tree, row: int, X: Any, y: Any, rng: Any) -> None:
             _branch_off(tree, node, time, row, X, y, rng)
             return
         _include(tree, node, lower, upper, x, y[row])
-        node, born = _child(tree, node, x), tree.nodes[node].time
+        split = tree.nodes[node]
+        node, born = np.int64(split.left) + (x[split.feature] > split.threshold), split.time
 
     lower, upper = _corners(tree, node, X)
     same_place = (x == lower).all() and (x == upper).all()
@@ -152,47 +155,48 @@ def tree_probabilities(tree: Tree, X: Any, queries: Any, discount_rate: float) -
     The discount is exp(−γ·Δ) for a node that lived for Δ. A row at distance η from the block
     branches off above it with probability 1 − exp(−η·Δ).
     """
-    n_classes = tree.counts.shape[1]
+    nodes, counts, boxes = tree.nodes, tree.counts, tree.boxes
+    n_classes = counts.shape[1]
     lower, upper = _corners(tree, np.int64(0), X)
     gamma = discount_rate * (upper.astype(np.float64) - lower).sum()
-    result = np.zeros((len(queries), n_classes))
-    parent, own, counts = np.empty(n_classes), np.empty(n_classes), np.empty(n_classes)
+    result, parent = np.zeros((len(queries), n_classes)), np.empty(n_classes)
     for i, x in enumerate(queries):
         node, born, remaining = np.int64(0), 0.0, 1.0
         parent[:] = 1 / n_classes
         while True:
-            lower, upper = _corners(tree, node, X)
-            eta, life = _distance(x, lower, upper), tree.nodes[node].time - born
-            leaves = -np.expm1(-eta * life) if eta > 0 else 0.0
-            if leaves > 0:
-                discount = eta / (eta + gamma) * -np.expm1(-(eta + gamma) * life) / leaves
-                for k in range(n_classes):
-                    counts[k] = tree.counts[node, k] > 0
-                _smooth(counts, min(discount, 1.0), parent, own)
-                _add(result[i], remaining * leaves, own)
+            left, box, life = nodes[node].left, nodes[node].box, nodes[node].time - born
+            if box == NONE:
+                eta = _distance(x, *_corners(tree, node, X))
+            else:  # `_distance` without its views of arrays, which would double the time
+                eta = 0.0
+                for d in range(len(x)):
+                    eta += abs(
+                        np.float64(x[d]) - min(max(x[d], boxes[box, 0, d]), boxes[box, 1, d])
+                    )
+            present = rows = 0
+            for k in range(n_classes):
+                present, rows = present + (counts[node, k] > 0), rows + counts[node, k]
+
+            if (leaves := -np.expm1(-eta * life) if eta > 0 else 0.0) > 0:
+                discount = min(1.0, eta / (eta + gamma) * -np.expm1(-(eta + gamma) * life) / leaves)
+                for k in range(n_classes):  # the new node above would hold one of each class
+                    own = (counts[node, k] > 0) * (1 - discount) / present
+                    result[i, k] += remaining * leaves * (own + discount * parent[k])
                 remaining *= 1 - leaves
-            left = tree.nodes[node].left
             if left == NONE:
-                _add(result[i], remaining / tree.counts[node].sum(), tree.counts[node])
+                for k in range(n_classes):
+                    result[i, k] += remaining * counts[node, k] / rows
                 break
+
+            discount, total = np.exp(-gamma * life), 0
             for k in range(n_classes):  # Kneser-Ney: each child passes on one of each class it has
-                counts[k] = (tree.counts[left, k] > 0) + (tree.counts[left + 1, k] > 0)
-            _smooth(counts, np.exp(-gamma * life), parent, parent)
-            node, born = _child(tree, node, x), tree.nodes[node].time
+                total += (counts[left, k] > 0) + (counts[left + 1, k] > 0)
+            for k in range(n_classes):
+                own = (counts[left, k] > 0) + (counts[left + 1, k] > 0)
+                parent[k] = (own - discount * ((own > 0) - present * parent[k])) / total
+            born = nodes[node].time
+            node = np.int64(left) + (x[nodes[node].feature] > nodes[node].threshold)
     return result
-
-
-@compiled
-def _smooth(counts: Any, discount: float, parent: Any, out: Any) -> None:
-    total, present = counts.sum(), np.count_nonzero(counts)
-    for k in range(len(counts)):
-        out[k] = (counts[k] - discount * (counts[k] > 0) + discount * present * parent[k]) / total
-
-
-@compiled
-def _add(total: Any, weight: float, values: Any) -> None:
-    for k in range(len(total)):
-        total[k] += weight * values[k]
 
 
 @compiled
@@ -242,9 +246,3 @@ def _distance(x: Any, lower: Any, upper: Any) -> float:
     for d in range(len(x)):
         total += max(np.float64(x[d]) - upper[d], 0.0) + max(np.float64(lower[d]) - x[d], 0.0)
     return total
-
-
-@compiled
-def _child(tree: Tree, node: int, x: Any) -> int:
-    split = tree.nodes[node]
-    return split.left + (x[split.feature] > split.threshold)

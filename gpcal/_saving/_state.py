@@ -20,6 +20,8 @@ from gpcal.gp._curve import Curve
 from gpcal.gp._dormant import Dormant, is_gpflow_object, not_saved
 from gpcal.gp._model import Model
 from gpcal.gp._posterior import Posterior
+from gpcal.gp._stream import Layout, Stream
+from gpcal.gp._summary import Summary
 
 KINDS = {
     "beta": BetaMap,
@@ -29,6 +31,9 @@ KINDS = {
     "posterior": Posterior,
     "sigmoid": Sigmoid,
     "steps": Steps,
+    "stream": Stream,
+    "layout": Layout,
+    "summary": Summary,
 }
 KIND_NAMES = {kind: name for name, kind in KINDS.items()}
 # The key in the file, and the attribute, of what each family of calibrators learns.
@@ -45,6 +50,7 @@ LEARNED: dict[type, dict[str, str]] = {
         "histogram": "_histogram",
         "gpflow_model": "_gpflow_model",
         "posterior": "posterior_",
+        "stream": "_stream",
     },
 }
 
@@ -126,14 +132,16 @@ def _to_parameter(value: Any) -> Any:
 
 
 def _to_plain(value: Any) -> Any:
-    """Arrays become nested lists, with null for NaN, and dataclasses objects with a "kind"."""
+    """Arrays become nested lists, with "nan" and "-inf" as text; dataclasses get a "kind"."""
     if isinstance(value, Dormant):
         return {"kind": "gpflow_object", "name": value.name}
     if is_dataclass(value):
         parts = {field.name: _to_plain(getattr(value, field.name)) for field in fields(value)}
         return {"kind": KIND_NAMES[type(value)], **parts}
     if isinstance(value, np.ndarray):
-        return np.where(np.isnan(value), np.array(None), value).tolist()
+        cells, odd = value.astype(object), ~np.isfinite(value)
+        cells[odd] = [str(number) for number in value[odd]]
+        return cells.tolist()
     if isinstance(value, list | tuple):
         return [_to_plain(item) for item in value]
     return value.item() if isinstance(value, np.generic) else value

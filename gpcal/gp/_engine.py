@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,16 +25,18 @@ ROWS_PER_CLASS_PAIR = 20  # needed for the second set of confusion terms, which 
 HEDGE = 0.3  # rows' worth of doubt in the map's tails
 
 
+class Options(NamedTuple):
+    """The estimator's checked parameters that an engine reads."""
+
+    classwise: bool
+    monotone: bool
+    n_inducing: int
+    max_iter: int
+
+
 @single_blas_thread()
-def fit_numpy(
-    blocks: list[Rows],
-    n_classes: int,
-    *,
-    classwise: bool,
-    monotone: bool,
-    n_inducing: int,
-    max_iter: int,
-) -> Fit:
+def fit_numpy(blocks: list[Rows], n_classes: int, options: Options) -> Fit:
+    classwise, monotone, n_inducing, max_iter = options
     odds = [log_odds(rows.gaps, rows.counts) for rows in blocks]
     model = first_model(blocks, odds, n_classes, classwise, n_inducing)
     solution = solve(
@@ -43,7 +46,7 @@ def fit_numpy(
         max_iter,
         partial(rising_step, model.curve) if monotone else None,
     )
-    return _to_fit(model, solution, blocks)
+    return to_fit(model, solution, _total_weight(blocks))
 
 
 @single_blas_thread()
@@ -54,7 +57,9 @@ def add_class_terms(
     prior = Prior.of(model, is_separable(blocks)).around_given_curve()
     solution = solve(Likelihood(model, blocks, odds), prior, fit.posterior.mean, max_iter, None)
     converged = fit.converged and solution.converged
-    return _to_fit(model, solution, blocks)._replace(n_iter=fit.n_iter, converged=converged)
+    return to_fit(model, solution, _total_weight(blocks))._replace(
+        n_iter=fit.n_iter, converged=converged
+    )
 
 
 def first_model(
@@ -66,27 +71,32 @@ def first_model(
 ) -> Model:
     """Fit a plain temperature, and lay the model out around it."""
     log_beta = fit_log_beta(blocks, temperature_prior(is_separable(blocks)), tolerance=1e-3)
-    n_terms = _count_terms(n_classes, _total_weight(blocks)) if classwise else 2
+    n_terms = count_terms(n_classes, _total_weight(blocks)) if classwise else 2
     return place_model(blocks, odds, n_classes, n_terms, float(np.exp(log_beta)), n_inducing)
 
 
-def _to_fit(model: Model, solution: Solution, blocks: list[Rows]) -> Fit:
+def to_fit(model: Model, solution: Solution, weight: float) -> Fit:
     curve = replace(model.curve, residual=model.curve.residual * solution.variances[1])
     posterior = Posterior(
         replace(model, curve=curve),
         solution.mean,
         *solution.covariance,
         solution.variances,
-        hedge=HEDGE / (_total_weight(blocks) + 1),
+        hedge=HEDGE / (float(weight) + 1),
     )
     return Fit(posterior, solution.elbo, solution.n_iter, solution.converged)
+
+
+def weight_behind(posterior: Posterior) -> float:
+    """Of the rows that it was fitted on."""
+    return HEDGE / posterior.hedge - 1
 
 
 def _total_weight(blocks: list[Rows]) -> float:
     return float(sum(rows.weights.sum() for rows in blocks))
 
 
-def _count_terms(n_classes: int, n_rows: float) -> int:
+def count_terms(n_classes: int, n_rows: float) -> int:
     """Confusion needs a third class, and its K² parameters make it too dear among many."""
     if not 2 < n_classes <= MAX_CONFUSED_CLASSES:
         return 4

@@ -8,21 +8,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit, ndtri
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gpcal._arrays import Floats, Integers, row_blocks, to_numpy
 from gpcal._base import Calibrator
-from gpcal._labels import warn_if_not_counts
+from gpcal._labels import preview, warn_if_not_counts
 from gpcal._parameters import check_choice, check_count, check_flag, check_level, draw_seed
 from gpcal._rows import Rows, compact_rows
-from gpcal._scores import Scores, check_scores
+from gpcal._scores import Scores, as_float_matrix, check_scores
 from gpcal._softmax import log_odds
 from gpcal._warnings import warn
 from gpcal.gp._dormant import put_to_sleep, wake
-from gpcal.gp._engine import fit_numpy
+from gpcal.gp._engine import Options, fit_numpy
 from gpcal.gp._evidence import allow_for_absent_terms, describe
 from gpcal.gp._monotone import restore_order
 from gpcal.gp._posterior import Draws, Fit
+from gpcal.gp._stream import Stream, check_forgetting, recent_rows, update
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,6 +32,19 @@ if TYPE_CHECKING:
     from gpcal.gpflow import SharedSVGP
 
 INTERVAL_DRAWS = 256
+
+
+def _is_on_numpy(calibrator: "GPCalibration") -> bool:
+    parts = calibrator.kernel, calibrator.mean_function
+    if calibrator.engine == "gpflow" or any(part is not None for part in parts):
+        raise AttributeError("partial_fit needs the NumPy engine. Use fit, or GPCalibration().")
+    return True
+
+
+def _are_some_columns(classes: Any, X: Any) -> bool:
+    """Whether `classes` only repeats column indices, as scikit-learn's callers may."""
+    listed, width = list(classes), as_float_matrix(X, "X").shape[1]
+    return len(listed) < width and listed == sorted(set(listed) & set(range(width)))
 
 
 class GPCalibration(Calibrator):
@@ -63,6 +78,9 @@ class GPCalibration(Calibrator):
         Predict by averaging over the posterior instead of at its mean.
     n_draws : int
         Draws in that average.
+    forgetting : float
+        For `partial_fit` under drift: the share of its weight that a row loses with each later
+        row. With 0.001, about the last 1,000 rows count.
     max_iter : int
         Limit on the optimiser's steps.
     random_state : int, NumPy generator or None
@@ -89,6 +107,8 @@ class GPCalibration(Calibrator):
     3
     """
 
+    _stream: Stream | None
+
     def __init__(
         self,
         n_classes: int | None = None,
@@ -103,6 +123,7 @@ class GPCalibration(Calibrator):
         n_inducing_points: int = 16,
         monte_carlo: bool = False,
         n_draws: int = 100,
+        forgetting: float = 0.0,
         max_iter: int = 1000,
         random_state: Any = 0,
     ) -> None:
@@ -116,6 +137,7 @@ class GPCalibration(Calibrator):
         self.n_inducing_points = n_inducing_points
         self.monte_carlo = monte_carlo
         self.n_draws = n_draws
+        self.forgetting = forgetting
         self.max_iter = max_iter
         self.random_state = random_state
 
@@ -128,6 +150,35 @@ class GPCalibration(Calibrator):
         """
         paper: dict[str, Any] = {"classwise": False, "n_inducing_points": 10, "monte_carlo": True}
         return cls(logits=logits, **{"engine": "gpflow", **paper, **options})
+
+    @available_if(_is_on_numpy)
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Update the fit with more rows, at a cost that does not grow with those seen before.
+
+        It may start from nothing, from `fit` or from a loaded file, on the NumPy engine.
+        `classes` is the label of each column; give it here or to the constructor if the first
+        rows may lack some. If this raises, the fit stays as it was.
+        """
+        forgetting = check_forgetting(self.forgetting)
+        if classes is not None and _are_some_columns(classes, X):
+            classes = None
+        with self._all_or_nothing() as trial:
+            if hasattr(self, "classes_"):
+                rows = trial._check_further_rows(X, y, sample_weight)
+            else:
+                given = self.classes if classes is None else classes
+                rows = trial._check_first_rows(X, y, sample_weight, given)
+                trial._begin()
+            if classes is not None and not np.array_equal(classes, trial.classes_):
+                raise ValueError(f"classes must stay {preview(trial.classes_)}. Leave it out.")
+            trial._update(*rows, forgetting)
+        return self
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Floats, Floats]:
         """Lower and upper ends, each (n, K), of a credible interval for every probability.
@@ -176,7 +227,9 @@ class GPCalibration(Calibrator):
         """What the fit found: the temperature, and which other terms mattered."""
         check_is_fitted(self)
         title = f"GP calibration of {len(self.classes_)} classes on {self._n_rows:,} rows"
-        return "\n  ".join([title, *describe(self.posterior_), f"{'ELBO':20} {self.elbo_:.1f}"])
+        return "\n  ".join(
+            [title, *describe(self.posterior_, self.temperature_), f"{'ELBO':20} {self.elbo_:.1f}"]
+        )
 
     def to_gpflow(self) -> "SharedSVGP":
         """A new GPflow model of a shared-curve fit, which reads (n, K) scores as they are."""
@@ -196,19 +249,41 @@ class GPCalibration(Calibrator):
         return {name: put_to_sleep(value) for name, value in super().__getstate__().items()}
 
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
-        if self.n_classes is not None and self.n_classes != scores.n_classes:
+        self._begin()
+        warn_if_not_counts(weights)
+        fit = self._run_engine(self._prepare_rows(scores, labels, weights), scores)
+        self._adopt(fit, scores, weights, len(scores))
+        self.temperature_ = 1 / self.posterior_.model.first_beta
+
+    def _update(self, scores: Scores, labels: Integers, weights: Floats, forgetting: float) -> None:
+        before, stream = getattr(self, "posterior_", None), self._stream
+        if before is not None and stream is None:
+            stream = Stream.after(before, self.elbo_, forgetting)
+        rows = recent_rows(stream, scores, labels, weights, forgetting)
+        options = self._options()
+        fit, self._stream = update(stream, before, rows, weights.sum(), forgetting, options)
+        self._floor = rows[0].floor
+        self._adopt(fit, rows[0], rows[2], len(scores))
+        self.temperature_ = float(np.exp(-self._stream.layout.log_beta))
+
+    def _begin(self) -> None:
+        if self.n_classes is not None and self.n_classes != len(self.classes_):
             raise ValueError(
-                f"n_classes is {self.n_classes!r}, but the scores have {scores.n_classes} "
+                f"n_classes is {self.n_classes!r}, but the scores have {len(self.classes_)} "
                 "classes. Pass one column per class, or leave n_classes out."
             )
         check_flag("monte_carlo", self.monte_carlo)
         check_count("n_draws", self.n_draws)
-        self._seed, self._n_rows = draw_seed(self.random_state), len(scores)
-        warn_if_not_counts(weights)
-        blocks = self._prepare_rows(scores, labels, weights)
-        self.posterior_, self.elbo_, self.n_iter_, converged = self._run_engine(blocks, scores)
+        check_choice("engine", self.engine, ("auto", "numpy", "gpflow"))
+        check_forgetting(self.forgetting)
+        self._seed, self._n_rows = draw_seed(self.random_state), 0
+        self._gpflow_model: Any = None
+        self._stream = None
+
+    def _adopt(self, fit: Fit, scores: Scores, weights: Floats, n_new: int) -> None:
+        self.posterior_, self.elbo_, self.n_iter_, converged = fit
         self._histogram = self.posterior_.input_histogram(scores, weights)
-        self.temperature_ = 1 / self.posterior_.model.first_beta
+        self._n_rows += n_new
         if not converged:
             warn(
                 f"The fit did not converge in {self.n_iter_} steps. The probabilities are valid "
@@ -216,30 +291,34 @@ class GPCalibration(Calibrator):
                 ConvergenceWarning,
             )
 
+    def _options(self) -> Options:
+        monotone = check_flag("monotone", self.monotone)
+        return Options(
+            classwise=check_flag("classwise", self.classwise) and not monotone,
+            monotone=monotone,
+            n_inducing=check_count("n_inducing_points", self.n_inducing_points, minimum=2),
+            max_iter=check_count("max_iter", self.max_iter),
+        )
+
     def _prepare_rows(self, scores: Scores, labels: Integers, weights: Floats) -> list[Rows]:
         """A hook for the benchmark's baseline, which pools nothing."""
         return compact_rows(scores, labels, weights)
 
     def _run_engine(self, blocks: list[Rows], scores: Scores) -> Fit:
-        monotone = check_flag("monotone", self.monotone)
-        options: dict[str, Any] = {
-            "classwise": check_flag("classwise", self.classwise) and not monotone,
-            "n_inducing": check_count("n_inducing_points", self.n_inducing_points, minimum=2),
-            "max_iter": check_count("max_iter", self.max_iter),
-        }
-        engine = check_choice("engine", self.engine, ("auto", "numpy", "gpflow"))
+        options = self._options()
         parts = {"kernel": wake(self.kernel), "mean_function": wake(self.mean_function)}
         given = [name for name, part in parts.items() if part is not None]
-        if engine == "numpy" and given:
+        if self.engine == "numpy" and given:
             raise ValueError(f"{given[0]} needs GPflow. Leave it out, or pass engine='gpflow'.")
-        self._gpflow_model = None
-        if engine != "gpflow" and not given:
-            return fit_numpy(blocks, scores.n_classes, monotone=monotone, **options)
+        if self.engine != "gpflow" and not given:
+            return fit_numpy(blocks, scores.n_classes, options)
+        if self.forgetting:
+            raise ValueError("forgetting needs partial_fit, which GPflow lacks. Leave it out.")
 
         from gpcal.gpflow._engine import fit_gpflow
 
-        fit, model = fit_gpflow(blocks, scores, seed=self._seed, **parts, **options)
-        if not options["classwise"]:
+        fit, model = fit_gpflow(blocks, scores, options, seed=self._seed, **parts)
+        if not options.classwise:
             self._gpflow_model = put_to_sleep(model)
         return fit
 

@@ -18,9 +18,8 @@ TITLES = {
 DECISIVE = 3.0  # nats: odds of 20 to 1
 
 
-def describe(posterior: Posterior) -> list[str]:
+def describe(posterior: Posterior, temperature: float) -> list[str]:
     """One line for the temperature and one for each other term."""
-    temperature = 1 / posterior.model.first_beta
     lines = [f"{'temperature':20} {temperature:.3g}"]
     for term in range(1, posterior.model.n_terms):
         nats = term_evidence(posterior, term)

@@ -5,7 +5,7 @@ covariance of φ under p to the curvature.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -30,6 +30,14 @@ class Curvature(NamedTuple):
         dense[0] *= factor
         dense[:, 0] *= factor
         return self._replace(dense=dense)
+
+
+class Loss(Protocol):
+    """What the solver needs of the data."""
+
+    def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]: ...
+
+    def curvature(self, theta: Floats) -> Curvature: ...
 
 
 class Likelihood:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from gpcal._arrays import Floats
-from gpcal.gp._likelihood import Curvature, Likelihood
+from gpcal.gp._likelihood import Curvature, Loss
 from gpcal.gp._prior import Prior
 
 TOLERANCE = 1e-3  # on a step's squared length, in posterior standard deviations
@@ -44,12 +44,19 @@ Constraint = Callable[[Floats, Floats, Floats], Floats]
 
 
 def solve(
-    likelihood: Likelihood, prior: Prior, start: Floats, max_iter: int, allow: Constraint | None
+    likelihood: Loss,
+    prior: Prior,
+    start: Floats,
+    max_iter: int,
+    allow: Constraint | None,
+    earlier_variances: Floats | None = None,
 ) -> Solution:
     """Find the posterior mode, and the Gaussian around it. θ starts as `start`, then zeros."""
     theta = np.zeros(len(prior.terms))
     theta[: len(start)] = start
     variances = prior.first_variances(theta[0])
+    if earlier_variances is not None:
+        variances[1:] = earlier_variances[1:]
     loss, gradient = likelihood.loss_and_gradient(theta)
     curvature, moved = likelihood.curvature(theta), 0.0
     change = stride = np.zeros_like(variances)
@@ -80,7 +87,7 @@ def solve(
                 break
             size /= 2
         moved += np.sqrt(decrement) if size == 1 else np.inf
-        converged = decrement < TOLERANCE + RELATIVE_TOLERANCE * loss and n_iter > 1
+        converged = decrement < TOLERANCE + RELATIVE_TOLERANCE * abs(loss) and n_iter > 1
         if not converged and size > 0.4:  # after a shorter step θ is no guide to the variances
             target = prior.next_variances(
                 variances, theta, covariance.marginals(), curvature.unexplained

@@ -24,6 +24,11 @@ def temperature_prior(separable: bool) -> TemperaturePrior:
     return SEPARABLE_PRIOR if separable else CAUCHY_PRIOR
 
 
+def was_separable(variances: Floats) -> bool:
+    """Whether a fit that ended with these variances had no row with an error."""
+    return bool(variances[1] == SEPARABLE_CURVE_SCALE**2)
+
+
 @dataclass(frozen=True)
 class Prior:
     terms: Integers  # the term of each parameter

@@ -15,7 +15,7 @@ from gpcal._rows import Rows
 from gpcal._scores import LOWEST_GAP, Scores
 from gpcal._softmax import log_odds
 from gpcal._tensorflow import refuse_forked_process
-from gpcal.gp._engine import add_class_terms, first_model
+from gpcal.gp._engine import Options, add_class_terms, first_model
 from gpcal.gp._posterior import Fit
 from gpcal.gpflow._functions import Log
 from gpcal.gpflow._likelihood import SoftmaxCategorical
@@ -29,16 +29,15 @@ SMALLEST_LOG = -300.0  # for probabilities, so that the log mean and its square 
 def fit_gpflow(
     blocks: list[Rows],
     scores: Scores,
+    options: Options,
     *,
     kernel: Any,
     mean_function: Any,
-    classwise: bool,
-    n_inducing: int,
-    max_iter: int,
     seed: int,
 ) -> tuple[Fit, SharedSVGP]:
     """Fit `blocks`, which hold the rows of `scores`. The model returned reads whole rows."""
     refuse_forked_process()
+    classwise, _, n_inducing, max_iter = options
     odds = [log_odds(rows.gaps, rows.counts) for rows in blocks]
     if scores.logits:  # the curve reads the logits themselves
         starts = np.cumsum([len(rows.labels) for rows in blocks])[:-1]

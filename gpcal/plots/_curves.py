@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 TITLES = {
     "brier": "Brier score",
     "ece": "ECE",
+    "n_labels": "Labels",
+    "n_calibration": "Calibration labels",
     "log_loss": "Log-loss",
     "mce": "MCE",
     "overconfidence": "Overconfidence",

@@ -32,6 +32,9 @@ def write(name, calibrator, scores):
     }
     if isinstance(calibrator, GPCalibration):
         expected["intervals"] = np.array(calibrator.predict_interval(scores)).tolist()
+    if hasattr(calibrator, "partial_fit"):
+        labels = calibrator.predict(scores)
+        expected["updated"] = calibrator.partial_fit(scores, labels).predict_proba(scores).tolist()
     (FOLDER / f"{name}.expected.json").write_text(json.dumps(expected) + "\n")
 
 
@@ -44,6 +47,8 @@ def main():
         write(method, calibrator.fit(z, names[y]), np.vstack([z[:5], 50 * z[:2]]))
     p = softmax(z, axis=1)[:, 0].round(2)
     write("gp-one-column", GPCalibration().fit(p, y == 0), np.array([0, 0.01, 0.5, 1]))
+    stream = GPCalibration(forgetting=0.001).fit(p, y == 0).partial_fit(p[:50], y[:50] == 0)
+    write("gp-stream", stream, np.array([0, 0.01, 0.5, 1]))
     z, y = simulate(30)
     write("gp-pooled", GPCalibration(logits=True).fit(z, y), z[:2])
 

@@ -1,0 +1,58 @@
+"""Does it pay to choose the calibration rows? Held-out log-loss against as many random ones."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from experiments._run import Rows, Run, ScoreFile
+from experiments._tables import Table, to_text
+from gpcal import GPCalibration, active, metrics
+
+BUDGETS = (50, 100, 200, 500)
+POOL = 5000
+
+
+def main(run: Run) -> None:
+    files, budgets = run.score_files(), BUDGETS[:1] if run.quick else BUDGETS
+    jobs = [
+        (name, data, budgets, seed)
+        for name, data in zip(files, map(ScoreFile.read, files.values()), strict=True)
+        for seed in range(100, 101 if run.quick else 110)
+    ]
+    splits = run.each(_spend, jobs)
+    means = splits.groupby(["strategy", "file", "labels"])["log_loss"].mean()
+    tables, overview = [], {}
+    for strategy in ("in rounds", "in one round"):
+        ratios = (means[strategy] / means["random"]).unstack().rename(columns=str)
+        overview[f"{strategy}, mean"] = np.exp(np.log(ratios.clip(0.8, 1.25)).mean())
+        overview |= {f"{strategy}, {k}": ratios.agg(k) for k in ("median", "min", "max")}
+        tables.append(Table(f"Log-loss / random rows, {strategy}", to_text(ratios, 3)))
+    title = "Log-loss / random rows, by labels (the mean is geometric, clipped to [0.8, 1.25])"
+    run.write_results(splits, [Table(title, to_text(pd.DataFrame(overview).T, 3)), *tables])
+
+
+def _spend(name: str, data: ScoreFile, budgets: tuple[int, ...], seed: int) -> Rows:
+    pool, test = data.split(min(POOL, len(data.labels) // 2), seed)
+    most, options = min(max(budgets), len(pool.y)), {"logits": data.logits, "random_state": seed}
+    rows = []
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of absent classes
+        orders = {  # a smaller budget buys the first rows of a larger one
+            "random": active.choose_rows(pool.X, most, strategy="random", **options),
+            "in one round": active.choose_rows(pool.X, most, strategy="informative", **options),
+            "in rounds": active.calibrate_actively(pool.X, pool.y.take, most, **options).rows,
+        }
+        for strategy, order in orders.items():
+            for budget in (budget for budget in budgets if budget <= most):
+                p = (
+                    GPCalibration(logits=data.logits)
+                    .fit(*pool.take(order[:budget]))
+                    .predict_proba(test.X)
+                )
+                loss, ece = (
+                    metrics.log_loss(test.y, p),
+                    metrics.expected_calibration_error(test.y, p),
+                )
+                place = {"file": name, "seed": seed, "strategy": strategy, "labels": budget}
+                rows.append(place | {"log_loss": loss, "ece": ece})
+    return rows

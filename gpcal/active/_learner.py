@@ -1,0 +1,76 @@
+"""A classifier and its calibrator, with the labels bought so far."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
+
+from gpcal._arrays import Floats, Integers, to_numpy
+from gpcal._base import Calibrator
+from gpcal._labels import check_labels
+from gpcal._methods import make_calibrator
+
+
+class Learner:
+    """The only code that reads a label. `y` is an array, or a function of row positions."""
+
+    def __init__(self, classifier: Any, calibrator: Any, X: Any, y: Any, classes: Any) -> None:
+        self.classifier, self.calibrator = clone(classifier), None
+        self.X, self.y, self.classes = X, y, classes
+        self._template = make_calibrator(calibrator) if isinstance(calibrator, str) else calibrator
+        if self._template is not None and not isinstance(self._template, Calibrator):
+            raise ValueError(f"{calibrator!r} is no calibrator. Pass a name or GPCalibration().")
+        if self._template is not None and self._template.logits:
+            raise ValueError("The calibrator gets probabilities here. Pass it logits=False.")
+        self.trained = self.held_out = np.empty(0, dtype=int)
+        self.labels = np.full(n_rows_of(X), -1)  # column indices, where known
+
+    @property
+    def n_labels(self) -> int:
+        return len(self.trained) + len(self.held_out)
+
+    def scores(self, X: Any) -> Floats:
+        """The classifier's probabilities, with a column for every class."""
+        own = self.classifier.predict_proba(X)
+        scores = np.zeros((len(own), len(self.classes)))
+        scores[:, self.to_indices(self.classifier.classes_, "the classifier's classes")] = own
+        return scores
+
+    def scores_of(self, rows: Integers) -> Floats:
+        return self.scores(_safe_indexing(self.X, rows))
+
+    def calibrated(self, scores: Floats) -> Floats:
+        return scores if self.calibrator is None else self.calibrator.predict_proba(scores)
+
+    def to_indices(self, labels: Any, name: str) -> Integers:
+        shape = len(labels), len(self.classes)
+        return check_labels(labels, shape, classes=self.classes, name=name)[0]
+
+    def learn(self, to_train: Integers, to_calibrate: Integers) -> None:
+        """Buy these rows' labels, train, and calibrate on the new classifier's scores."""
+        rows = np.concatenate([to_train, to_calibrate])
+        if not len(rows):
+            return
+        bought = self.y(rows) if callable(self.y) else _safe_indexing(self.y, rows)
+        self.labels[rows] = self.to_indices(to_numpy(bought, "y"), "the queried labels")
+        self.trained = np.concatenate([self.trained, to_train])
+        self.held_out = np.concatenate([self.held_out, to_calibrate])
+        if len(to_train) and hasattr(self.classifier, "partial_fit"):
+            self.classifier.partial_fit(*self._examples(to_train), classes=np.sort(self.classes))
+        elif len(to_train):
+            self.classifier.fit(*self._examples(self.trained))
+        if self._template is not None and len(self.held_out):
+            calibrator = clone(self._template).set_params(classes=self.classes)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The classes .* are absent")  # so far
+                labels = self.classes[self.labels[self.held_out]]
+                self.calibrator = calibrator.fit(self.scores_of(self.held_out), labels)
+
+    def _examples(self, rows: Integers) -> tuple[Any, Any]:
+        return _safe_indexing(self.X, rows), self.classes[self.labels[rows]]
+
+
+def n_rows_of(X: Any) -> int:
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)

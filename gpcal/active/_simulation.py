@@ -1,0 +1,152 @@
+"""Simulate active learning on a stream or a pool."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from gpcal import metrics
+from gpcal._arrays import Integers, to_numpy
+from gpcal._comparison._trial import MEASURES
+from gpcal._parameters import check_choice, check_count, check_flag, draw_seed
+from gpcal.active import _queries
+from gpcal.active._buying import Buyer
+from gpcal.active._learner import Learner, n_rows_of
+from gpcal.active._switching import FixedSchedule, Switch, WhenMiscalibrated
+from gpcal.metrics._predictions import check_predictions
+
+PAPER_THRESHOLD = 0.25
+PAPER_SCHEDULE = FixedSchedule()
+RECORDED = {**MEASURES, "confidence_ratio": metrics.confidence_ratio}
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """What `simulate` returns.
+
+    Attributes
+    ----------
+    history : DataFrame
+        After the initial training and after each batch: `n_labels` bought, `n_calibration` of
+        them, and the measures on the test rows.
+    training_rows, calibration_rows : ndarray
+        Positions in X, in the order in which they were bought.
+    classifier, calibrator
+        As they ended; the calibrator is None if none was fitted.
+    """
+
+    history: pd.DataFrame = field(repr=False)
+    training_rows: Integers = field(repr=False)
+    calibration_rows: Integers = field(repr=False)
+    classifier: Any
+    calibrator: Any
+
+
+def simulate(
+    classifier: Any,
+    X: Any,
+    y: Any,
+    X_test: Any,
+    y_test: ArrayLike,
+    *,
+    classes: ArrayLike,
+    calibrator: Any = None,
+    mode: str = "stream",
+    query: str = "entropy",
+    threshold: float | None = None,
+    budget: int | None = None,
+    n_initial: int = 500,
+    batch_size: int = 250,
+    calibrate_when: FixedSchedule | WhenMiscalibrated = PAPER_SCHEDULE,
+    calibrate_on: str = "queried",
+    shuffle: bool = True,
+    test_every: int = 1,
+    random_state: Any = 0,
+) -> Simulation:
+    """Buy labels where a classifier is unsure, and follow it on test rows, which steer nothing.
+
+    Parameters
+    ----------
+    classifier
+        Any with `predict_proba`. A copy learns by `partial_fit`, or else by `fit` on all its rows.
+    X, y
+        The rows on offer. `y` is read only where a row is queried, and may be a function from
+        row positions to their labels.
+    classes : array-like
+        All the labels that can occur.
+    calibrator : estimator or name, optional
+        Refitted on fresh scores whenever the classifier changes. Queries use its probabilities.
+    mode : {"stream", "pool"}
+        Offer each row once, `batch_size` at a time; or buy the `batch_size` most uncertain of all.
+    query : {"entropy", "least_confidence", "margin", "random"}
+        The measure of `uncertainty`.
+    threshold : float, optional
+        Buy only above this uncertainty; 0.25 if there is no budget either.
+    budget : int, optional
+        The most labels to buy, initial and calibration labels included. A stream without a
+        threshold spreads them evenly.
+    n_initial : int
+        Rows to train on first.
+    calibrate_when : FixedSchedule or WhenMiscalibrated
+    calibrate_on : {"queried", "informative", "random"}
+        Which rows calibrate: those queried, or as many others on offer, picked by `choose_rows`.
+    shuffle : bool
+        False keeps the order of X.
+    test_every : int
+        Batches between measurements; the last is always measured.
+    random_state : int, NumPy generator or None
+    """
+    n_rows, seed = n_rows_of(X), draw_seed(random_state)
+    if not callable(y) and n_rows_of(y) != n_rows:
+        raise ValueError(f"X has {n_rows} rows but y has {n_rows_of(y)}. Pass one label per row.")
+    limit = n_rows if budget is None else min(n_rows, check_count("budget", budget))
+    if check_count("n_initial", n_initial) > limit:
+        raise ValueError(f"n_initial is {n_initial}, but {limit} labels can be had. Lower it.")
+    if not isinstance(calibrate_when, FixedSchedule | WhenMiscalibrated):
+        raise ValueError("calibrate_when must be a FixedSchedule() or a WhenMiscalibrated().")
+    check_count("batch_size", batch_size)
+    check_count("test_every", test_every)
+    streams = check_choice("mode", mode, ("stream", "pool")) == "stream"
+    rng = np.random.default_rng(seed)
+    buyer = Buyer(
+        learner := Learner(classifier, calibrator, X, y, to_numpy(classes, "classes")),
+        Switch(None if calibrator is None else calibrate_when, seed),
+        check_choice("query", query, (*_queries.MEASURES, "random")),
+        _check_threshold(PAPER_THRESHOLD if threshold is None and budget is None else threshold),
+        check_choice("calibrate_on", calibrate_on, ("queried", "informative", "random")),
+        rng,
+    )
+    test = X_test, learner.to_indices(y_test, "y_test")
+
+    order = rng.permutation(n_rows) if check_flag("shuffle", shuffle) else np.arange(n_rows)
+    learner.learn(order[:n_initial], order[:0])
+    history, waiting, n_batches = [_measure(learner, *test)], order[n_initial:], 0
+    while len(waiting) and (left := limit - learner.n_labels):
+        if streams:
+            share = left * min(batch_size, len(waiting)) / len(waiting)
+            buyer.buy(waiting[:batch_size], round(share) if buyer.threshold is None else left)
+            waiting = waiting[batch_size:]
+        elif buyer.buy(waiting, min(batch_size, left)):
+            waiting = waiting[learner.labels[waiting] < 0]
+        else:
+            break
+        if (n_batches := n_batches + 1) % test_every == 0:
+            history.append(_measure(learner, *test))
+    if n_batches % test_every:
+        history.append(_measure(learner, *test))
+    rows = learner.trained, learner.held_out
+    return Simulation(pd.DataFrame(history), *rows, learner.classifier, learner.calibrator)
+
+
+def _check_threshold(threshold: float | None) -> float | None:
+    if threshold is not None and not 0 <= threshold < 1:
+        raise ValueError(f"threshold is an uncertainty from 0 to 1, so it cannot be {threshold}.")
+    return threshold
+
+
+def _measure(learner: Learner, X_test: Any, labels: Integers) -> dict[str, float]:
+    checked: Any = check_predictions(labels, learner.calibrated(learner.scores(X_test)), None, None)
+    counts = {"n_labels": learner.n_labels, "n_calibration": len(learner.held_out)}
+    return counts | {name: measure(labels, checked) for name, measure in RECORDED.items()}

@@ -1,0 +1,229 @@
+"""Online fitting: the latest rows are kept exactly, and all before them as a `Summary`."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+from typing import Self
+
+import numpy as np
+
+from gpcal._arrays import Floats, Integers
+from gpcal._base import Checked
+from gpcal._rows import Rows, compact_rows
+from gpcal._scores import Scores
+from gpcal._softmax import log_odds
+from gpcal._temperature import is_separable
+from gpcal._threads import single_blas_thread
+from gpcal._warnings import warn
+from gpcal.gp._curve import matern_curve
+from gpcal.gp._engine import Options, count_terms, first_model, fit_numpy, to_fit, weight_behind
+from gpcal.gp._likelihood import Likelihood
+from gpcal.gp._model import Model
+from gpcal.gp._monotone import rising_step
+from gpcal.gp._newton import solve
+from gpcal.gp._posterior import Fit, Posterior
+from gpcal.gp._prior import Prior, was_separable
+from gpcal.gp._summary import Sum, Summary, translation
+
+KEPT_ROWS, KEPT_SCORES = 1000, 2**17
+ROWS_FOR_A_LAYOUT = 50
+PATIENCE = 10
+GROWTH = 1.25
+SLACK = 0.2  # relative change of the layout that is worth the small error of carrying it over
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the scores lie, as `Model` needs to know it. `centre` and `spread` are of β·lp."""
+
+    log_beta: float
+    centre: float
+    spread: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        ends = model.curve.low, model.curve.high
+        return cls(float(np.log(model.first_beta)), model.centre, model.spread, *ends)
+
+    def applied_to(self, model: Model) -> Model:
+        curve = matern_curve(self.low, self.high, model.n_shared - 1)
+        beta = float(np.exp(self.log_beta))
+        return Model(curve, model.n_classes, model.n_terms, beta, self.centre, self.spread)
+
+    def towards(self, other: "Layout", share: float, fading: float) -> "Layout":
+        """Move by `share` of the way. The ends move out at once, and in only by `fading`."""
+        return Layout(
+            self.log_beta + share * (other.log_beta - self.log_beta),
+            self.centre + share * (other.centre - self.centre),
+            self.spread + share * (other.spread - self.spread),
+            min(other.low, self.low + fading * (other.low - self.low)),
+            max(other.high, self.high + fading * (other.high - self.high)),
+        )
+
+    def following(self, other: "Layout", patience: float) -> "Layout":
+        """This layout, with those parts of `other` that have moved far enough from it."""
+        ends = abs(self.low - other.low) + abs(self.high - other.high)
+        curve = other if ends > SLACK * (self.high - self.low) else self
+        changes = (
+            self.log_beta - other.log_beta,
+            np.log(self.spread / other.spread),
+            (self.centre - other.centre) / self.spread,
+        )
+        class_terms = other if np.abs(changes).max() > patience * SLACK else self
+        return replace(class_terms, low=curve.low, high=curve.high)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """All that the next update needs besides the posterior."""
+
+    values: Floats  # (n, K) the latest scores
+    labels: Integers
+    weights: Floats
+    layout: Layout  # a running average, which the model follows at a distance
+    summary: Summary | None = None  # of earlier rows
+    summarised: float = 0.0  # their weight
+    separable: bool = True  # whether all of them were classified correctly
+
+    @classmethod
+    def after(cls, posterior: Posterior, elbo: float, forgetting: float) -> Self:
+        """Go on from a batch fit."""
+        none = np.empty(0, dtype=int)
+        values, weight = np.empty((0, posterior.model.n_classes)), weight_behind(posterior)
+        past = Summary.behind(posterior, elbo), weight, was_separable(posterior.prior_variances)
+        stream = cls(values, none, np.empty(0), Layout.of(posterior.model), *past)
+        return stream.faded(1 / max(1, forgetting * weight))  # to what a stream would remember
+
+    def faded(self, factor: float) -> Self:
+        summary = self.summary and self.summary.weighted(factor)
+        return replace(self, summary=summary, summarised=self.summarised * factor)
+
+
+def check_forgetting(value: object) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) <= 0.1:
+        raise ValueError(
+            f"forgetting is the share of weight lost per row, from 0 to 0.1, not {value!r}. To "
+            "remember about N rows, pass 1 / N."
+        )
+    return float(value)
+
+
+def recent_rows(
+    stream: Stream | None, scores: Scores, labels: Integers, weights: Floats, forgetting: float
+) -> Checked:
+    """The kept rows and then the new ones, each discounted for all that came after it."""
+    total = weights.sum()
+    values, weights = (
+        scores.values.astype(float),
+        weights * (1 - forgetting) ** (total - np.cumsum(weights)),
+    )
+    if stream is not None:
+        values = np.concatenate([stream.values, values])
+        labels = np.concatenate([stream.labels, labels]).astype(int)
+        weights = np.concatenate([stream.weights * (1 - forgetting) ** total, weights])
+    has_zeros = np.isinf(values.min()) if scores.logits else values.min() <= 0
+    alive = weights > 1e-12 * weights.max()
+    scores = replace(scores, values=values[alive], has_zeros=bool(has_zeros))
+    if stream is None or stream.summary is None or scores.has_masks:  # else a summary rests on it
+        scores = scores.with_fitted_floor(labels[alive])
+    return scores, labels[alive], weights[alive]
+
+
+@single_blas_thread()
+def update(
+    stream: Stream | None,
+    before: Posterior | None,
+    rows: Checked,
+    new_weight: float,
+    forgetting: float,
+    options: Options,
+) -> tuple[Fit, Stream]:
+    """Fit the `recent_rows` together with the summary, then summarise the oldest of them."""
+    scores, labels, weights = rows
+    n_classes, blocks = scores.n_classes, compact_rows(*rows)
+    n_over = max(0, len(scores) - max(ROWS_FOR_A_LAYOUT, min(KEPT_ROWS, KEPT_SCORES // n_classes)))
+    if not n_over and (stream is None or stream.summary is None):
+        fit = fit_numpy(blocks, n_classes, options)
+        return fit, Stream(scores.values, labels, weights, Layout.of(fit.posterior.model))
+
+    odds = _odds(blocks)
+    model = first_model(blocks, odds, n_classes, options.classwise, options.n_inducing)
+    if options.classwise:  # a summary says little of terms that come later, so all come first
+        n_terms = count_terms(n_classes, np.inf if n_over else 0)
+        model = replace(model, n_terms=max(n_terms, before.model.n_terms if before else 0))
+    if stream is None or stream.summary is None or before is None:
+        stream = Stream(scores.values, labels, weights, Layout.of(model))
+        start, variances = np.log([model.first_beta]), None
+    else:
+        stream = stream.faded((1 - forgetting) ** new_weight)
+        if len(scores) >= ROWS_FOR_A_LAYOUT:
+            share = min(1, new_weight / (stream.summarised + weights.sum()))
+            layout = stream.layout.towards(Layout.of(model), share, share if forgetting else 0)
+            stream = replace(stream, layout=layout)
+        # Carrying class terms over loosens the summary's hold, so a large one is seldom moved.
+        holds = not forgetting and stream.summarised > weights.sum()
+        old = Layout.of(before.model)
+        layout = old.following(stream.layout, PATIENCE if holds else 1)
+        model, start = layout.applied_to(model), before.mean
+        if layout != old or not np.array_equal(model.terms(), before.model.terms()):
+            stream, start = _move(stream, before, model, blocks)
+        variances = before.prior_variances
+        if model.n_terms != before.model.n_terms or _outgrown(
+            before, stream.summarised + weights.sum()
+        ):
+            start, variances = np.log([model.first_beta]), None
+
+    separable = stream.separable and is_separable(blocks)
+    solution = solve(
+        Sum(stream.summary, Likelihood(model, blocks, odds)),
+        Prior.of(model, separable),
+        start,
+        options.max_iter,
+        partial(rising_step, model.curve) if options.monotone else None,
+        variances,
+    )
+    fit = to_fit(model, solution, stream.summarised + weights.sum())
+    if n_over and stream.summary is None and not forgetting:
+        _warn_if_sorted(scores, labels)
+    if n_over:
+        oldest = compact_rows(scores.take(slice(n_over)), labels[:n_over], weights[:n_over])
+        summary = Summary.of(
+            Sum(stream.summary, Likelihood(model, oldest, _odds(oldest))), solution.mean
+        )
+        summarised = stream.summarised + float(weights[:n_over].sum())
+        stream = replace(stream, summary=summary, summarised=summarised, separable=separable)
+    values = scores.values[n_over:].copy()
+    return fit, replace(
+        stream, values=values, labels=labels[n_over:].copy(), weights=weights[n_over:].copy()
+    )
+
+
+def _move(
+    stream: Stream, before: Posterior, model: Model, blocks: list[Rows]
+) -> tuple[Stream, Floats]:
+    """The stream and the last parameters, carried over to `model`."""
+    assert stream.summary is not None
+    summary = stream.summary.carried(before.model, Likelihood(model, blocks, _odds(blocks)))
+    return replace(stream, summary=summary), translation(before.model, model) @ before.mean
+
+
+def _warn_if_sorted(scores: Scores, labels: Integers) -> None:
+    """A summary is only good near the fit at which it is made."""
+    predicted = np.bincount(scores.values.argmax(axis=1), minlength=scores.n_classes)
+    if (predicted[np.bincount(labels, minlength=scores.n_classes) == 0] >= 20).any():
+        warn(
+            f"The first {len(labels):,} rows lack a class that the classifier often predicts. If "
+            "they are sorted by class, partial_fit will fall far short of fit: shuffle them."
+        )
+
+
+def _outgrown(before: Posterior, weight: float) -> bool:
+    """Whether to start afresh: prior variances can stick at an optimum that suited fewer rows."""
+    earlier, now = np.log([weight_behind(before) + 1, weight + 1]) // np.log(GROWTH)
+    return bool(now > earlier)
+
+
+def _odds(blocks: list[Rows]) -> list[tuple[Floats, Floats]]:
+    return [log_odds(rows.gaps, rows.counts) for rows in blocks]
