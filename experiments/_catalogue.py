@@ -36,6 +36,12 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "ROW",
         "help": f"make these rows' logits anew; from {', '.join(THESIS_ROWS)}",
     },
+    "time-limit": {
+        "type": float,
+        "default": 30,
+        "metavar": "SECONDS",
+        "help": "for one method on one input (default: %(default)s)",
+    },
     "mixed-precision": {"action": "store_true", "help": "run the networks in half precision"},
 }
 EXPERIMENTS: dict[str, tuple[str, list[str]]] = {
@@ -53,6 +59,7 @@ EXPERIMENTS: dict[str, tuple[str, list[str]]] = {
     "active-calibration": ("chosen against random calibration rows, on a folder of scores", []),
     "online": ("partial_fit against one batch fit, on a folder of scores", []),
     "mondrian-speed": ("the Mondrian forest on MNIST, and against river's on KITTI", []),
+    "benchmark": ("quality, time and memory against the peers, side by side", ["time-limit"]),
     "speed": ("time and memory of the default calibrator, against peers", []),
     "gpflow-speed": ("both engines against GPflow evaluated at every score", []),
 }

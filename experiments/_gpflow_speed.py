@@ -6,19 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from experiments._benchmark._contenders import PlainGPCalibration
 from experiments._measure import read_logits, seconds
 from experiments._run import Run
 from gpcal import GPCalibration, metrics
-from gpcal._arrays import Floats, Integers
-from gpcal._rows import Rows, exact_rows
-from gpcal._scores import Scores
-
-
-class PlainGPCalibration(GPCalibration):
-    """Fits without pooling the small scores."""
-
-    def _prepare_rows(self, scores: Scores, labels: Integers, weights: Floats) -> list[Rows]:
-        return exact_rows(scores, labels, weights)
 
 
 def main(run: Run) -> None:

@@ -112,6 +112,8 @@ def test_random_queries_spread_over_the_stream():
 
 
 def test_the_schedule_counts_labels():
+    with pytest.warns(UserWarning, match="ran out before calibration"):
+        run(calibrator="gp", budget=100, calibrate_when=active.FixedSchedule())
     history = run(calibrator="platt", mode="pool", budget=260, batch_size=20).history
     counts = history.set_index("n_labels")["n_calibration"]
     assert counts[[60, 80, 120, 200, 240, 260]].tolist() == [0, 20, 45, 45, 85, 90]

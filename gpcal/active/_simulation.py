@@ -11,6 +11,7 @@ from gpcal import metrics
 from gpcal._arrays import Integers, to_numpy
 from gpcal._comparison._trial import MEASURES
 from gpcal._parameters import check_choice, check_count, check_flag, draw_seed
+from gpcal._warnings import warn
 from gpcal.active import _queries
 from gpcal.active._buying import Buyer
 from gpcal.active._learner import Learner, n_rows_of
@@ -60,7 +61,7 @@ def simulate(
     n_initial: int = 500,
     batch_size: int = 250,
     calibrate_when: FixedSchedule | WhenMiscalibrated = PAPER_SCHEDULE,
-    calibrate_on: str = "queried",
+    calibrate_on: str = "random",
     shuffle: bool = True,
     test_every: int = 1,
     random_state: Any = 0,
@@ -90,8 +91,9 @@ def simulate(
     n_initial : int
         Rows to train on first.
     calibrate_when : FixedSchedule or WhenMiscalibrated
-    calibrate_on : {"queried", "informative", "random"}
-        Which rows calibrate: those queried, or as many others on offer, picked by `choose_rows`.
+    calibrate_on : {"random", "informative", "queried"}
+        Which rows calibrate: as many of those on offer as would be queried, picked as in
+        `choose_rows`; or the queried ones themselves, as in the paper.
     shuffle : bool
         False keeps the order of X.
     test_every : int
@@ -136,6 +138,8 @@ def simulate(
             history.append(_measure(learner, *test))
     if n_batches % test_every:
         history.append(_measure(learner, *test))
+    if isinstance(buyer.switch.rule, FixedSchedule) and learner.calibrator is None:
+        warn(f"The {learner.n_labels} labels ran out before calibration began. Start it earlier.")
     rows = learner.trained, learner.held_out
     return Simulation(pd.DataFrame(history), *rows, learner.classifier, learner.calibrator)
 

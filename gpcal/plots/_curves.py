@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 TITLES = {
     "brier": "Brier score",
     "ece": "ECE",
+    "memory": "Peak extra memory of the fit (MB)",
     "n_labels": "Labels",
     "n_calibration": "Calibration labels",
     "log_loss": "Log-loss",
