@@ -1,6 +1,7 @@
 """Does it pay to choose the calibration rows? Held-out log-loss against as many random ones."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,8 @@ def main(run: Run) -> None:
 
 def _spend(name: str, data: ScoreFile, budgets: tuple[int, ...], seed: int) -> Rows:
     pool, test = data.split(min(POOL, len(data.labels) // 2), seed)
-    most, options = min(max(budgets), len(pool.y)), {"logits": data.logits, "random_state": seed}
+    most = min(max(budgets), len(pool.y))
+    options: dict[str, Any] = {"logits": data.logits, "random_state": seed}
     rows = []
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of absent classes
         orders = {  # a smaller budget buys the first rows of a larger one

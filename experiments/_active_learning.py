@@ -64,8 +64,10 @@ def _repeat(train: Part, test: Part, strategies: dict[str, Any], repetition: int
         forest = MondrianForest(n_jobs=1, random_state=repetition)
         result = active.simulate(
             forest,
-            *train,
-            *test,
+            train.X,
+            train.y,
+            test.X,
+            test.y,
             classes=range(8),
             test_every=TEST_EVERY,
             random_state=repetition,

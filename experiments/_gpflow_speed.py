@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from experiments._benchmark._contenders import PlainGPCalibration
-from experiments._measure import read_logits, seconds
+from experiments._measure import PlainGPCalibration, read_logits, seconds
 from experiments._run import Run
 from gpcal import GPCalibration, metrics
 

@@ -1,6 +1,7 @@
 """The door for scores: every calibrator and metric checks them here, once."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +14,10 @@ from gpcal._warnings import warn
 
 # The gap of a masked class. Any softmax sends it to 0, and its square still fits in float32.
 LOWEST_GAP = -1e15
+LOWEST_SINGLE = float(np.float32(LOWEST_GAP))
 SUM_TOLERANCE = 0.02
 ROUNDING_SLACK = 1e-3  # real files hold probabilities such as 1.00001
+FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 LOGITS_REMEDY = "If these are logits, pass logits=True."
 
 
@@ -44,10 +47,12 @@ class Scores:
         return self.logits and self.has_zeros and self.floor == LOWEST_GAP
 
     def take(self, rows: slice | NDArray[Any]) -> Self:
-        return replace(self, values=self.values[rows])
+        return type(self)(
+            self.values[rows], self.logits, self.n_columns, self.has_zeros, self.floor
+        )
 
     def with_floor(self, floor: float) -> Self:
-        return replace(self, floor=floor)
+        return type(self)(self.values, self.logits, self.n_columns, self.has_zeros, floor)
 
     def gaps(self) -> Floats:
         """How far each log-score lies below its row's largest: a new, finite (K, n) array.
@@ -60,7 +65,7 @@ class Scores:
             zero = np.isneginf(gaps)
             below_the_rest = np.where(zero, 0, gaps).min(axis=0) - np.log(2)
             np.copyto(gaps, np.minimum(self.floor, below_the_rest), where=zero)
-        return gaps.clip(np.float32(LOWEST_GAP), 0, out=gaps)
+        return np.maximum(gaps, LOWEST_SINGLE, out=gaps)
 
     def probabilities(self) -> Floats:
         """The classifier's own probabilities, zeros included: a new float64 (K, n) array."""
@@ -95,7 +100,7 @@ class Scores:
                 values = np.log(np.maximum(values, np.finfo(values.dtype).smallest_subnormal))
                 if self.has_zeros:
                     values[self.values.T <= 0] = -np.inf
-            return values - values.max(axis=0)
+            return values - np.maximum.reduce(values)
 
 
 def check_scores(
@@ -106,8 +111,8 @@ def check_scores(
     `remedy` is the advice given when supposed probabilities look like logits.
     """
     values = as_float_matrix(data, name)
-    lowest, highest = values.min(), values.max()
-    if np.isnan(lowest):
+    lowest, highest = float(values.min()), float(values.max())
+    if math.isnan(lowest):
         raise ValueError(
             f"{name} contains NaN, first in row {first_row(np.isnan(values))}. "
             "Drop such rows or mend the classifier that produced them."
@@ -116,11 +121,12 @@ def check_scores(
     if logits:
         if lowest >= 0 and highest <= 1:
             _warn_if_probabilities(values, name)
+        infinite = math.isinf(lowest) or math.isinf(highest)
         if n_columns == 1:
             values = _both_logits(values[:, 0])
-        elif np.isinf(lowest) or np.isinf(highest):
+        elif infinite:
             _check_infinite_logits(values, name)
-        return Scores(values, True, n_columns, bool(np.isinf(lowest) or np.isinf(highest)))
+        return Scores(values, True, n_columns, infinite)
 
     if lowest < -ROUNDING_SLACK or highest > 1 + ROUNDING_SLACK:
         outside = (values < -ROUNDING_SLACK) | (values > 1 + ROUNDING_SLACK)
@@ -141,6 +147,8 @@ def check_scores(
 
 def as_float_matrix(data: Any, name: str) -> Floats:
     """`data` as a non-empty two-dimensional float32 or float64 array."""
+    if type(data) is np.ndarray and data.ndim == 2 and data.size and data.dtype in FLOATS:
+        return data
     if issparse(data):
         raise TypeError(f"{name} is sparse, but scores must be dense. Pass {name}.toarray().")
     values = to_numpy(data, name)

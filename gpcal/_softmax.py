@@ -7,6 +7,8 @@ import numpy as np
 
 from gpcal._arrays import Floats
 
+UNDERFLOW = 1e-30
+
 
 def softmax(latent: Floats, counts: Floats | None = None) -> tuple[Floats, Floats]:
     """The probabilities, and the logarithm of each row's normaliser."""
@@ -25,16 +27,20 @@ def log_odds(gaps: Floats, counts: Floats | None = None) -> tuple[Floats, Floats
 
     1 − p cancels for the top class, so its rivals are summed on their own.
     """
-    top = gaps.argmax(axis=0), np.arange(gaps.shape[1])
     single = np.exp(gaps)
-    single[top] = 0
-    rivals = (single if counts is None else single * counts).sum(axis=0)
-    odds = np.subtract(1 + rivals, single, out=single)
+    is_top = np.floor(single)
+    others = single - is_top
+    if counts is not None:
+        others *= counts
+        is_top = is_top * counts
+    rivals = np.add.reduce(others) + (np.add.reduce(is_top) - 1)  # a tie for the top is a rival
+    odds = np.subtract(1, single, out=single)
+    odds += np.maximum(rivals, UNDERFLOW)
     np.subtract(gaps, np.log(odds, out=odds), out=odds)
 
-    odds[top] = -np.log(np.maximum(rivals, 1e-30))
-    if (far := np.flatnonzero(rivals <= 1e-30)).size:  # the rivals underflow
+    if (far := (rivals <= UNDERFLOW).nonzero()[0]).size:
         rest = gaps[:, far]
-        rest[top[0][far], np.arange(len(far))] = -np.inf
-        odds[top[0][far], far] = -softmax(rest, counts)[1]
+        top = rest.argmax(axis=0)
+        rest[top, np.arange(len(far))] = -np.inf
+        odds[top, far] = -softmax(rest, counts)[1]
     return odds, np.log1p(rivals)

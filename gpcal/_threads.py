@@ -13,9 +13,11 @@ from threadpoolctl import ThreadpoolController
 from gpcal._arrays import BLOCK_ENTRIES, row_blocks
 
 MAX_THREADS = 4  # beyond this they mostly wait for the interpreter lock
-THREADED_ENTRIES = 2**20
+THREADED_ENTRIES = 2**19
+SMALL_BLOCK_ENTRIES = 2**15  # for few classes, which are computed in double precision
 
 _controller = cache(ThreadpoolController)  # finding the libraries takes milliseconds
+_cores = cache(cpu_count)
 _lock, _limit, _holders = Lock(), ExitStack(), 0
 
 
@@ -24,15 +26,14 @@ def for_each_block(work: Callable[[slice], None], n_rows: int, width: int) -> No
 
     OMP_NUM_THREADS caps them, as it does scikit-learn's; joblib sets it in its workers.
     """
-    blocks = row_blocks(n_rows, width, 2 * BLOCK_ENTRIES)
     if n_rows * width < THREADED_ENTRIES:
-        for rows in blocks:
+        for rows in row_blocks(n_rows, width, BLOCK_ENTRIES if width > 32 else SMALL_BLOCK_ENTRIES):
             work(rows)
         return
     cap = os.environ.get("OMP_NUM_THREADS", "")
-    n_threads = min(MAX_THREADS, int(cap) if cap.isdigit() and int(cap) else cpu_count())
+    n_threads = min(MAX_THREADS, int(cap) if cap.isdigit() and int(cap) else _cores())
     with single_blas_thread(), ThreadPoolExecutor(n_threads) as pool:
-        list(pool.map(work, blocks))
+        list(pool.map(work, row_blocks(n_rows, width, 2 * BLOCK_ENTRIES)))
 
 
 @contextmanager

@@ -1,12 +1,65 @@
 """gpcal and its peers side by side: quality on real scores, and cost as the input grows."""
 
-from typing import TYPE_CHECKING
+import json
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
 
-if TYPE_CHECKING:
-    from experiments._run import Run
+import joblib
+import pandas as pd
+from tqdm.auto import tqdm
+
+from experiments._benchmark import _report
+from experiments._benchmark._cases import Case, real_cases, simulated_cases
+from experiments._benchmark._contenders import BINARY_ONLY, CONTENDERS, PLAIN
+from experiments._benchmark._worker import Worker
+from experiments._run import Run
+
+TOO_SLOW = "skipped: it was too slow on a smaller input"
 
 
-def main(run: "Run") -> None:
-    from experiments._benchmark._main import main  # needs the extra, which `_contenders` does not
+def main(run: Run) -> None:
+    limit = run.options["time_limit"]
+    methods = [method for method in CONTENDERS if not (run.quick and method == PLAIN)]
+    rows = [row for method in methods for row in _run_method(run, method, limit)]
+    results = pd.DataFrame(rows).reindex(
+        columns=[*_report.CASE, "method", *_report.QUALITY, *_report.COST, "reason"]
+    )
+    tables = list(_report.tables(results))
+    run.write_results(results, tables, n_shown=len(tables))
+    run.write_figure("quality.png", _report.draw_quality(results))
+    run.write_figure("scaling.png", _report.draw_scaling(results))
+    for path in (run.out / "unfinished").iterdir():  # a new run measures everything anew
+        path.unlink()
 
-    main(run)
+
+def _run_method(run: Run, method: str, limit: float) -> Iterator[dict[str, Any]]:
+    given_up = set()
+    with Worker(method, limit) as worker:
+        for case in tqdm(chain(real_cases(run), simulated_cases(run)), method, disable=None):
+            if not _applies(method, case):
+                continue
+            line = case.place["series"], case.place["file"]
+            outcome: dict[str, Any] = {"reason": TOO_SLOW}
+            if line not in given_up:
+                outcome = _outcome(run, worker, case)
+            slow = line[0] != "real" and outcome.get("fit_time", 0) > limit / 3
+            if slow or outcome["reason"].startswith("over"):
+                given_up.add(line)
+            yield case.place | {"method": method} | outcome
+
+
+def _applies(method: str, case: Case) -> bool:
+    """GPflow takes seconds for any fit, so on real files it gets one split of 1,000 rows."""
+    if method == PLAIN and case.place["series"] == "real":
+        return (case.place["rows"], case.place["seed"]) == (1000, 0)
+    return method != BINARY_ONLY or case.place["classes"] == 2
+
+
+def _outcome(run: Run, worker: Worker, case: Case) -> dict[str, Any]:
+    name = (
+        f"unfinished/{joblib.hash((worker.method, worker.time_limit, case.place, case.fit.y))}.json"
+    )
+    if not (run.out / name).exists():
+        run.write(name, json.dumps(worker.measure(case.fit, case.test, case.logits)))
+    return json.loads((run.out / name).read_bytes())

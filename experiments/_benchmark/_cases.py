@@ -27,6 +27,9 @@ class Case(NamedTuple):
 def real_cases(run: Run) -> Iterator[Case]:
     for name, path in run.score_files().items():
         data = ScoreFile.read(path)
+        if not data.logits:  # some peers refuse the rounding errors of real files
+            scores = data.scores.clip(0, 1)
+            data = data._replace(scores=scores / scores.sum(axis=1, keepdims=True))
         n_rows, n_classes = data.scores.shape
         for size in SIZES[:1] if run.quick else SIZES:
             for seed in (

@@ -9,21 +9,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 
+from experiments._measure import PlainGPCalibration
 from gpcal import GPCalibration
 from gpcal._arrays import Floats, Integers
 from gpcal._extras import require
-from gpcal._rows import Rows, exact_rows
-from gpcal._scores import Scores
 
 Predictor = Callable[[Floats], Floats]
 OURS, BINARY_ONLY, PLAIN = "gpcal", "probmetrics quadratic", "plain GPflow SVGP"
-
-
-class PlainGPCalibration(GPCalibration):
-    """Fits without pooling the small scores."""
-
-    def _prepare_rows(self, scores: Scores, labels: Integers, weights: Floats) -> list[Rows]:
-        return exact_rows(scores, labels, weights)
 
 
 class Probabilities(ClassifierMixin, BaseEstimator):

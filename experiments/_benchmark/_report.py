@@ -1,4 +1,4 @@
-"""The benchmark's tables and plots. Every ratio is a peer's figure over gpcal's on the same rows."""
+"""The tables and plots. Every ratio is a peer's figure over gpcal's on the same rows."""
 
 from collections.abc import Iterator
 from itertools import cycle
@@ -33,9 +33,7 @@ def tables(results: pd.DataFrame) -> Iterator[Table]:
         cells = to_text(_means(rows)[QUALITY], 3).join(_brief(_means(rows)[COST]))
         cells["gpcal wins"] = groups["log_loss"].agg(lambda r: f"{(r > 1).sum()} of {len(r)}")
         cells["gpcal's worst loss"] = groups["log_loss"].min().map(_loss)
-        title = (
-            f"Peer / gpcal on real scores, {size:,} calibration rows (below 1, the peer is better)"
-        )
+        title = f"Peer / gpcal on real scores, {size:,} rows (below 1, the peer is better)"
         yield Table(title, cells.rename(columns=measure_title))
 
     simulated = results[results["series"] != "real"].assign(shape=_shape)
@@ -78,7 +76,7 @@ def draw_quality(results: pd.DataFrame) -> Figure:
         ax.set_title(f"{size:,} calibration rows", fontsize="medium")
         ax.spines[["top", "right"]].set_visible(False)
     handles = {line.get_label(): line for ax in figure.axes for line in ax.lines}
-    figure.legend(handles.values(), handles, loc="outside right center", frameon=False)
+    figure.legend(handles=list(handles.values()), loc="outside right center", frameon=False)
     return figure
 
 
@@ -113,4 +111,6 @@ def _loss(ratio: float) -> str:
 
 
 def _shape(rows: pd.DataFrame) -> pd.Series:
-    return rows["rows"].map("{:,}".format) + " x " + rows["classes"].map("{:,}".format)
+    return pd.Series(
+        [f"{n:,} x {k:,}" for n, k in rows[["rows", "classes"]].to_numpy()], rows.index, object
+    )

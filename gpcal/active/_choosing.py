@@ -43,10 +43,11 @@ def calibrate_actively(
     if check_count("budget", budget) > n_rows:
         raise ValueError(f"budget is {budget}, but there are only {n_rows} rows. Lower it.")
     options: dict[str, Any] = {"logits": logits, "classes": classes}
-    rows, answers = np.empty(0, dtype=int), []
+    rows = np.empty(0, dtype=int)
+    answers: list[NDArray[Any]] = []
     while len(rows) < budget:
         size = min(max(FIRST_ROUND, len(rows)), budget - len(rows))
-        known = {"labelled": rows, "labels": np.concatenate(answers)} if answers else {}
+        known: Any = {"labelled": rows, "labels": np.concatenate(answers)} if answers else {}
         new = choose_rows(scores, size, strategy=strategy, random_state=seed, **known, **options)
         answers.append(np.atleast_1d(to_numpy(ask(new), "the answer")))
         if len(answers[-1]) != size:

@@ -17,7 +17,7 @@ from gpcal._temperature import is_separable
 from gpcal._threads import single_blas_thread
 from gpcal.gp._engine import count_terms, first_model, place_model
 from gpcal.gp._likelihood import Likelihood
-from gpcal.gp._model import Model
+from gpcal.gp._model import Model, centred
 from gpcal.gp._newton import solve
 from gpcal.gp._prior import Prior
 
@@ -82,14 +82,14 @@ def _information_factors(model: Model, theta: Floats, scores: Scores) -> Floats:
     """Each row's G, (n, rivals, parameters): √p_k times ∂f_k/∂θ less its mean under p."""
     gaps = np.asarray(scores.gaps(), float)
     inputs = model.inputs(gaps, *log_odds(gaps))
-    p = softmax(model.latent(inputs, theta))[0].T
+    p = softmax(model.function(theta)(inputs))[0].T
     rivals = np.argsort(-p, axis=1)[:, :N_RIVALS]
     rows = np.arange(len(p))[:, None]
     at, p = (rivals, rows), p[rows, rivals][..., None]
 
     parts = [np.exp(theta[0]) * gaps[at][..., None], model.curve.basis.T[inputs.node[at]]]
     if model.classwise:
-        cross = np.repeat(inputs.cross.T[:, None], rivals.shape[1], axis=1)
+        cross = np.repeat(centred(inputs.cross, len(gaps)).T[:, None], rivals.shape[1], axis=1)
         own = np.concatenate([np.ones_like(p), inputs.own[at][..., None], cross], axis=2)
         by_class = np.eye(model.n_classes)[rivals][..., None] * own[:, :, None]
         parts.append(by_class.reshape(*rivals.shape, -1))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -29,26 +30,39 @@ class Curve:
     def locate(self, inputs: Floats) -> tuple[Integers, Floats]:
         """The node at or below each input, and the fraction of the way to the next."""
         last = len(self.residual) - 1
-        with np.errstate(over="ignore"):
-            position = inputs - self.low
-            position *= last / (self.high - self.low)
-        position.clip(0, last, out=position)
-        node = np.floor(position)
+        position = inputs.clip(self.low, self.high)
+        position -= self.low
+        position *= last / (self.high - self.low)
+        node = np.trunc(position)
         position -= node
         return node.astype(np.intp), position
 
 
+class Lookup(NamedTuple):
+    """One value per node, ready to be read linearly."""
+
+    values: Floats
+    rises: Floats
+
+    @classmethod
+    def of(cls, table: Floats, precision: Any) -> Self:
+        values = table.astype(precision, copy=False)
+        rises = np.zeros_like(values)
+        np.subtract(values[1:], values[:-1], out=rises[:-1])
+        return cls(values, rises)
+
+    def read(self, node: Integers, fraction: Floats) -> Floats:
+        if not node.flags.c_contiguous:  # take() would reorder it, slowly
+            return self.read(np.ascontiguousarray(node.T), fraction.T).T
+        values = self.rises.take(node, mode="clip")
+        values *= fraction
+        values += self.values.take(node, mode="clip")
+        return values
+
+
 def interpolate(table: Floats, node: Integers, fraction: Floats) -> Floats:
     """Read a table of one value per node linearly, in the precision of `fraction`."""
-    if not node.flags.c_contiguous:  # take() would reorder it, slowly
-        return interpolate(table, np.ascontiguousarray(node.T), fraction.T).T
-    table = table.astype(fraction.dtype, copy=False)
-    rise = np.zeros_like(table)
-    np.subtract(table[1:], table[:-1], out=rise[:-1])
-    values = rise.take(node, mode="clip")
-    values *= fraction
-    values += table.take(node, mode="clip")
-    return values
+    return Lookup.of(table, fraction.dtype).read(node, fraction)
 
 
 def matern_curve(low: float, high: float, n_inducing: int) -> Curve:

@@ -12,7 +12,8 @@ import numpy as np
 from gpcal._arrays import Floats, Integers
 from gpcal._rows import Rows
 from gpcal._softmax import softmax
-from gpcal.gp._model import Inputs, Model
+from gpcal.gp._class_curvature import class_curvature
+from gpcal.gp._model import Inputs, Model, centred
 
 CACHED_BLOCKS = 8  # the rest recompute their inputs on each pass, which keeps memory small
 
@@ -47,9 +48,7 @@ class Likelihood:
         self.model, self.blocks, self.odds = model, blocks, odds
         self._first_inputs = [self._inputs(i) for i in range(min(len(blocks), CACHED_BLOCKS))]
         # Work space for the features, because fresh pages cost as much as the arithmetic on them.
-        entries, n_cross = blocks[0].gaps.size, len(self._first_inputs[0].cross)
-        self._shared_space = np.empty(entries * model.n_shared)
-        self._class_space = np.empty(entries * (2 + n_cross))
+        self._shared_space = np.empty(blocks[0].gaps.size * model.n_shared)
 
     def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
         model, n_nodes = self.model, len(self.model.curve.residual)
@@ -75,29 +74,52 @@ class Likelihood:
         For pooled rows it is diagonal in the class terms.
         """
         model, n_shared = self.model, self.model.n_shared
-        n_dense = len(theta) if self.blocks[0].owners is None else n_shared
-        dense, diagonal = np.zeros((n_dense, n_dense)), np.zeros(len(theta) - n_dense)
-        table = np.zeros((len(model.curve.residual), n_shared))
-        table[:, 1:] = model.curve.basis.T
+        if model.n_classes == 2:
+            return self._binary_curvature(theta)
+        pooled = self.blocks[0].owners is not None
+        by_class = None if pooled or not model.classwise else class_curvature(model)
+        dense, diagonal = np.zeros((n_shared, n_shared)), np.zeros((len(theta) - n_shared) * pooled)
         unexplained = 0.0
         for rows, inputs, p, _ in self._evaluate(theta):
             nearest = inputs.node + (inputs.fraction > 0.5)
-            shared = self._shared_space[: p.size * n_shared].reshape(*p.shape, n_shared)
-            table.take(nearest, axis=0, out=shared, mode="clip")
-            np.multiply(inputs.gaps, np.exp(theta[0]), out=shared[..., 0])
-            shared -= (p.T[:, None] @ shared.transpose(1, 0, 2))[:, 0]
+            shared = self._shared_space[: p.size * n_shared].reshape(n_shared, *p.shape)
+            model.curve.basis.take(nearest, axis=1, out=shared[1:], mode="clip")
+            np.multiply(inputs.gaps, np.exp(theta[0]), out=shared[0])
+            shared -= np.einsum("jm,sjm->sm", p, shared)[:, None]
             root_mass = np.sqrt(p * rows.weights)
-            shared *= root_mass[..., None]
-            flat = shared.reshape(-1, n_shared)
-            dense[:n_shared, :n_shared] += flat.T @ flat
+            shared *= root_mass
+            flat = shared.reshape(n_shared, -1)
+            dense += flat @ flat.T
 
             variance = p * (1 - p) * rows.weights
-            unexplained += np.einsum("jm,jm->", variance, model.curve.residual[nearest])
-            if model.classwise and rows.owners is None:
-                self._add_class_blocks(dense, shared, inputs, root_mass, np.sqrt(p))
+            unexplained += np.einsum("jm,jm->", variance, model.curve.residual.take(nearest))
+            if by_class is not None:
+                shared *= root_mass
+                by_class.add(inputs, p, rows.weights, shared)
             elif model.classwise and rows.owners is not None:
                 diagonal += self._sum_by_owner(rows.owners, variance, variance * inputs.own**2)
+        if by_class is not None:
+            mixed, among = by_class.blocks()
+            dense = np.vstack([np.hstack([dense, mixed.T]), np.hstack([mixed, among])])
         return Curvature(dense, diagonal, unexplained)
+
+    def _binary_curvature(self, theta: Floats) -> Curvature:
+        """With two classes a row adds p₀·p₁·ddᵀ, for the one vector d = φ₁ − φ₀."""
+        curve, n_shared = self.model.curve, self.model.n_shared
+        dense, unexplained = np.zeros((len(theta), len(theta))), 0.0
+        table = np.zeros((len(curve.residual), len(theta)))
+        table[:, 1:n_shared] = curve.basis.T
+        for rows, inputs, p, _ in self._evaluate(theta):
+            nearest, mass = inputs.node + (inputs.fraction > 0.5), p[0] * p[1] * rows.weights
+            d = table.take(nearest[1], axis=0)
+            d -= table.take(nearest[0], axis=0)
+            d[:, 0] = np.exp(theta[0]) * (inputs.gaps[1] - inputs.gaps[0])
+            if self.model.classwise:
+                d[:, -4], d[:, -3], d[:, -2], d[:, -1] = -1, -inputs.own[0], 1, inputs.own[1]
+            d *= np.sqrt(mass)[:, None]
+            dense += d.T @ d
+            unexplained += (curve.residual.take(nearest) @ mass).sum()
+        return Curvature(dense, np.empty(0), unexplained)
 
     def _inputs(self, block: int) -> Inputs:
         gaps, (odds, shift) = self.blocks[block].gaps, self.odds[block]
@@ -105,16 +127,21 @@ class Likelihood:
 
     def _evaluate(self, theta: Floats) -> Iterator[tuple[Rows, Inputs, Floats, Floats]]:
         """Each block with its inputs, probabilities and loss per row."""
+        function = self.model.function(theta)
         for i, rows in enumerate(self.blocks):
             inputs = self._first_inputs[i] if i < CACHED_BLOCKS else self._inputs(i)
-            latent = self.model.latent(inputs, theta, rows.owners)
+            latent = function(inputs, rows.owners)
             p, log_total = softmax(latent, rows.counts)
             yield rows, inputs, p, log_total - latent[rows.at_label]
 
     def _class_gradient(self, error: Floats, inputs: Inputs, owners: Integers | None) -> Floats:
         if owners is not None:
             return self._sum_by_owner(owners, error, error * inputs.own)
-        parts = error.sum(axis=1), np.einsum("km,km->k", error, inputs.own), error @ inputs.cross.T
+        parts = (
+            error.sum(axis=1),
+            np.einsum("km,km->k", error, inputs.own),
+            centred(inputs.cross @ error.T, len(error)).T,
+        )
         return np.column_stack(parts).ravel()
 
     def _sum_by_owner(self, owners: Integers, for_offset: Floats, for_slope: Floats) -> Floats:
@@ -123,24 +150,3 @@ class Likelihood:
             for values in (for_offset, for_slope)
         ]
         return np.column_stack(sums)[:-1].ravel().astype(float, copy=False)
-
-    def _add_class_blocks(
-        self, dense: Floats, shared: Floats, inputs: Inputs, root_mass: Floats, root_p: Floats
-    ) -> None:
-        """Add the class terms' rows and columns. `shared` is centred and scaled by `root_mass`."""
-        n_classes, n_rows, n_shared = shared.shape
-        width = 2 + len(inputs.cross)
-        own = self._class_space[: root_mass.size * width].reshape(n_classes, width, n_rows)
-        own[:, 0] = root_mass
-        np.multiply(root_mass, inputs.own, out=own[:, 1])
-        np.einsum("km,cm->kcm", root_mass, inputs.cross, out=own[:, 2:])
-
-        mixed = (own @ shared).reshape(-1, n_shared)
-        dense[n_shared:, :n_shared] += mixed
-        dense[:n_shared, n_shared:] += mixed.T
-        for k, block in enumerate(own @ own.transpose(0, 2, 1)):
-            run = slice(n_shared + k * width, n_shared + (k + 1) * width)
-            dense[run, run] += block
-        own *= root_p[:, None]
-        means = own.reshape(-1, n_rows)
-        dense[n_shared:, n_shared:] -= means @ means.T

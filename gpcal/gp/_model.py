@@ -7,13 +7,12 @@ docs/method.md defines the symbols.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpcal._arrays import Floats, Integers
-from gpcal._softmax import softmax
-from gpcal.gp._curve import Curve, interpolate
+from gpcal.gp._curve import Curve, Lookup
 
 X_FLOOR = -5.0  # in standard deviations; below it a score only says "not this class"
 TERMS = ("temperature", "curve", "offsets", "slopes", "confusion", "top_confusion")
@@ -26,7 +25,7 @@ class Inputs(NamedTuple):
     node: Integers  # (J, m) with `fraction`, the place of u on the curve
     fraction: Floats
     own: Floats  # (J, m) x; empty without class terms
-    cross: Floats  # (0, m), (K, m) or (2K, m): x̃, then √q
+    cross: Floats  # (0, m), (K, m) or (2K, m): x, then √q
 
 
 @dataclass(frozen=True)
@@ -59,32 +58,59 @@ class Model:
 
     def inputs(self, gaps: Floats, odds: Floats, shift: Floats) -> Inputs:
         own = cross = gaps[:0]
+        if self.n_terms > 4:
+            cross = np.empty(((self.n_terms - 4) * len(gaps), gaps.shape[1]), gaps.dtype)
         if self.classwise:
             scale = self.first_beta / self.spread
-            own = gaps * scale
+            own = np.multiply(gaps, scale, out=cross[: len(gaps)] if len(cross) else None)
             own -= shift * scale + self.centre / self.spread
-            own.clip(X_FLOOR, np.inf, out=own)
-        if self.n_terms > 4:
-            cross = (own - own.mean(axis=0)) / np.sqrt(self.n_classes)
+            np.maximum(own, X_FLOOR, out=own)
         if self.n_terms > 5:
-            cross = np.concatenate([cross, np.sqrt(softmax(self.first_beta * gaps)[0])])
+            root = np.exp(gaps * (self.first_beta / 2), out=cross[len(own) :])
+            root /= np.sqrt(np.add.reduce(root * root))
         trend = gaps if self.unit == 1 else self.unit * gaps
         return Inputs(trend, *self.curve.locate(odds), own, cross)
 
-    def latent(self, inputs: Inputs, theta: Floats, owners: Integers | None = None) -> Floats:
+    def function(self, theta: Floats, precision: Any = np.float64) -> "Function":
+        by_class = theta[self.n_shared :].reshape(self.n_classes, -1).astype(precision)
+        curve = Lookup.of(self.curve.table(theta[1 : self.n_shared]), precision)
+        offsets, slopes = by_class[:, :1].copy(), by_class[:, 1:2].copy()
+        mixing = centred(by_class[:, 2:].T, self.n_classes).T
+        if mixing.size:
+            mixing[:, : self.n_classes] += np.diagflat(slopes)
+        return Function(float(np.exp(theta[0])), curve, offsets, slopes, mixing)
+
+
+class Function(NamedTuple):
+    """The latent function at one θ, laid out for repeated use."""
+
+    beta: float
+    curve: Lookup
+    offsets: Floats  # (K, 1), or (K, 0) without class terms
+    slopes: Floats
+    mixing: Floats  # what multiplies `Inputs.cross`: the confusion terms, with the slopes in them
+
+    def __call__(self, inputs: Inputs, owners: Integers | None = None) -> Floats:
         """f of shape (J, m). `owners` names the class of each entry of pooled rows."""
-        table = self.curve.table(theta[1 : self.n_shared])
-        latent = interpolate(table, inputs.node, inputs.fraction)
-        latent += float(np.exp(theta[0])) * inputs.gaps
-        if not self.classwise:
+        latent = self.curve.read(inputs.node, inputs.fraction)
+        latent += self.beta * inputs.gaps
+        if not self.offsets.size:
             return latent
-        by_class = theta[self.n_shared :].reshape(self.n_classes, -1).astype(latent.dtype)
         if owners is not None:
-            offset, slope = np.vstack([by_class, [0, 0]]).T.take(owners, axis=1)
+            offset, slope = (
+                np.append(part, 0).take(owners) for part in (self.offsets, self.slopes)
+            )
             latent[: len(owners)] += offset + slope * inputs.own[: len(owners)]
             return latent
-        latent += by_class[:, :1].copy()
-        latent += by_class[:, 1:2].copy() * inputs.own
-        if len(inputs.cross):
-            latent += by_class[:, 2:] @ inputs.cross
+        latent += self.offsets
+        latent += self.mixing @ inputs.cross if self.mixing.size else self.slopes * inputs.own
         return latent
+
+
+def centred(cross: Floats, n_classes: int) -> Floats:
+    """A copy of `Inputs.cross`, or of any array with such rows, with x̃ in the place of x."""
+    result = cross.copy()
+    if len(own := result[:n_classes]):
+        own -= own.mean(axis=0)
+        own /= np.sqrt(n_classes)
+    return result

@@ -1,8 +1,9 @@
 """What a fit leaves behind: plain arrays, from which every prediction is computed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import log_expit
@@ -11,7 +12,7 @@ from gpcal._arrays import Floats
 from gpcal._scores import LOWEST_GAP, Scores
 from gpcal._softmax import log_odds
 from gpcal.gp._curve import interpolate
-from gpcal.gp._model import Inputs, Model
+from gpcal.gp._model import Function, Inputs, Model
 
 
 class Draws(NamedTuple):
@@ -34,7 +35,8 @@ class Posterior:
 
     def probabilities(self, scores: Scores) -> Floats:
         """(K, n) probabilities at the posterior mean."""
-        return self._link(self.model.latent(self._inputs(scores), self.mean))
+        inputs = self._inputs(scores)
+        return self._link(self._mean_functions[inputs.gaps.dtype.type](inputs))
 
     def draw(self, n_draws: int, seed: int) -> Draws:
         rng = np.random.default_rng(seed)
@@ -49,7 +51,7 @@ class Posterior:
         inputs = self._inputs(scores)
         scatter = np.sqrt(interpolate(self.model.curve.residual, inputs.node, inputs.fraction))
         for theta, noise in zip(*draws, strict=True):
-            latent = self.model.latent(inputs, theta)
+            latent = self.model.function(theta, scatter.dtype)(inputs)
             latent += scatter * noise[:, None].astype(scatter.dtype)
             yield self._link(latent)
 
@@ -80,6 +82,13 @@ class Posterior:
         mass, edges = np.histogram(values, 40, span, weights=(seen * weights[rows])[seen])
         return mass / mass.sum(), edges
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # not the cache
+
+    @cached_property
+    def _mean_functions(self) -> dict[type, Function]:
+        return {kind: self.model.function(self.mean, kind) for kind in (np.float32, np.float64)}
+
     def _trend(self, odds: Floats) -> Floats:
         base = odds if self.model.curve.reads_logits else log_expit(odds)
         return self.model.unit * np.exp(self.mean[0]) * base
@@ -94,13 +103,13 @@ class Posterior:
 
     def _link(self, latent: Floats) -> Floats:
         """(1 − hedge)·softmax(f) + hedge·softmax(f / 4), never quite 0. Overwrites `latent`."""
-        latent -= latent.max(axis=0)
+        latent -= np.maximum.reduce(latent)
         latent *= 0.25
-        hot = np.exp(latent.clip(-20, 0, out=latent), out=latent)
+        hot = np.exp(np.maximum(latent, -20, out=latent), out=latent)
         mass = hot * hot
         mass *= mass
-        mass *= (1 - self.hedge) / mass.sum(axis=0)
-        hot *= self.hedge / hot.sum(axis=0)
+        mass *= (1 - self.hedge) / np.add.reduce(mass)
+        hot *= self.hedge / np.add.reduce(hot)
         mass += hot
         return mass
 
