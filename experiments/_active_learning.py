@@ -12,7 +12,8 @@ from experiments._datasets._features import load_kitti
 from experiments._run import Rows, Run
 from experiments._tables import Table, read_published, to_text
 from gpcal import active
-from gpcal.plots._curves import draw_curves, measure_title
+from gpcal._titles import measure_title
+from gpcal.plots._curves import draw_curves
 
 SWITCHING = active.WhenMiscalibrated()
 TEST_EVERY = 4  # batches; scoring the test rows is most of the cost, and steers nothing

@@ -14,7 +14,7 @@ from experiments._run import Run, ScoreFile
 from experiments._tables import Table, by_method, read_published, to_text
 from gpcal import metrics
 from gpcal._comparison._trial import MEASURES, TIMES
-from gpcal.plots._curves import measure_title
+from gpcal._titles import measure_title
 
 CLASSIFIERS = ("adaboost", "xgboost", "mondrian-forest", "random-forest", "mlp")
 PAPER_ECE = partial(metrics.expected_calibration_error, n_bins=100, form="bin_centre")

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpcal._arrays import Floats, Integers, row_blocks
 from gpcal._scores import Scores
+from gpcal._softmax import log_odds
 
 MAX_UNPOOLED = 24  # up to this many classes, pooling would save nothing
 MIN_KEPT, MAX_KEPT = 13, 128
@@ -60,6 +61,11 @@ def compact_rows(scores: Scores, labels: Integers, weights: Floats) -> list[Rows
         gaps, owners = (np.concatenate(side).T.copy() for side in zip(*parts, strict=True))
         blocks.append(Rows(gaps, np.zeros_like(true), weights[rows], counts, owners))
     return blocks
+
+
+def odds_of(blocks: list[Rows]) -> list[tuple[Floats, Floats]]:
+    """The `log_odds` of each block."""
+    return [log_odds(rows.gaps, rows.counts) for rows in blocks]
 
 
 def _number_to_keep(scores: Scores, labels: Integers, weights: Floats) -> int:

@@ -166,6 +166,14 @@ def test_arrays_and_calibrators_saved_from_python(gp, expected):
     np.testing.assert_allclose(np.load("out.npy"), expected[:1], atol=1e-9)
 
 
+def test_one_column_with_decimal_commas_under_a_title(gp, tmp_path):
+    calibrator = gpcal.PlattScaling(logits=True).fit(pd.DataFrame({"margin": Z[:, 0]}), Y == 0)
+    calibrator.save("model.json")
+    (tmp_path / "new.csv").write_text("Run 7\n\nmargin\n-1,25\n2,5\n3,75\n")
+    gp("apply model.json new.csv -o out.npy")
+    np.testing.assert_allclose(np.load("out.npy"), calibrator.predict_proba([-1.25, 2.5, 3.75]))
+
+
 def test_pipes(expected):
     result = subprocess.run(
         [sys.executable, "-m", "gpcal", "apply", "model.json", "-"],

@@ -194,6 +194,7 @@ BROKEN = {
     "misspelt label": (with_line(9, "0.2,0.5,0.3,elan"), "row 9: the label 'elan' is none"),
     "short row": (with_line(5, "0.2,0.5,NA"), "row 5: it has 3 cells"),
     "long row": (with_line(5, "0.2,0.5,0.3,NA,1"), "row 5: it has 5 cells"),
+    "unquoted decimal commas": ("score,label\n0,25,1\n0,75,0\n", "row 2: it has 3 cells"),
     "footer": (CLEAN + "Total: 80 rows\n", "row 82: it has 1 cells"),
     "open quote": (with_line(70, '0.2,0.5,0.3,"NA'), "row 70: its quotation marks"),
     "bad sum": (with_line(11, "0.9,0.5,0.3,NA"), "row 11 sums to 1.7"),

@@ -1,7 +1,10 @@
 """The package as a whole: its import, its command and its documentation."""
 
+import ast
 import re
+from graphlib import TopologicalSorter
 from importlib.util import find_spec
+from pathlib import Path
 
 import matplotlib.image
 import matplotlib.pyplot as plt
@@ -40,6 +43,28 @@ assert not {"tensorflow", "torch", "matplotlib"} & set(sys.modules)
     )
 
 
+def test_imports_run_one_way():
+    """Between the parts of gpcal, at module level; and nothing in it reaches the other packages."""
+    package, needs = Path(gpcal.__file__).parent, {}
+    for path in package.rglob("*.py"):
+        part, tree = (
+            path.relative_to(package).parts[0].removesuffix(".py"),
+            ast.parse(path.read_bytes()),
+        )
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ImportFrom):
+                top, _, rest = node.module.partition(".")
+                assert top not in ("classifiers", "experiments"), path
+                if (
+                    top == "gpcal"
+                    and node in tree.body
+                    and rest.partition(".")[0] not in ("", part)
+                ):
+                    needs.setdefault(part, set()).add(rest.partition(".")[0])
+    order = list(TopologicalSorter(needs).static_order())  # which raises on a cycle
+    assert order.index("_scores") < order.index("_base") < order.index("gp") < order.index("active")
+
+
 def test_a_fit_gives_blas_its_threads_back():
     before = threadpool_info()
     gpcal.GPCalibration(logits=True).fit(*simulate())
@@ -60,6 +85,7 @@ def test_the_demo_shows_an_improvement_and_draws_it(tmp_path, capsys):
     )
     assert after < before / 2
     assert matplotlib.image.imread(tmp_path / "new" / "reliability.png").std() > 0.1
+    assert "Recommendation: gp" in (tmp_path / "new" / "report.html").read_text(encoding="utf-8")
 
 
 def test_the_demo_reports_a_folder_that_it_cannot_make(tmp_path, capsys):

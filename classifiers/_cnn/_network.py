@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 from scipy.special import softmax
-from tqdm.auto import tqdm
 
 from classifiers._base import Classifier
 from classifiers._cnn._torch import autocast, torch
 from gpcal._arrays import Floats
+from gpcal._progress import progress_bar
 
 
 class Network(Classifier):
@@ -36,9 +36,3 @@ def run_network(
     if not np.isfinite(logits).all():
         raise ValueError("The network overflowed. Check its weights, or turn mixed_precision off.")
     return logits
-
-
-def progress_bar(total: int, unit: str, progress: bool | None, initial: int = 0) -> Any:
-    """By default, it shows only on a terminal."""
-    hidden = None if progress is None else not progress
-    return tqdm(total=total, initial=initial, unit=unit, disable=hidden)

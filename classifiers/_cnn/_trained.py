@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from classifiers._cnn import _architectures, _preprocessing
 from classifiers._cnn._images import Images
-from classifiers._cnn._network import Network, progress_bar, run_network
+from classifiers._cnn._network import Network, run_network
 from classifiers._cnn._pretrained import load_module
 from classifiers._cnn._recipes import RECIPES, Recipe
 from classifiers._cnn._torch import choose_device, torch
@@ -21,6 +21,7 @@ from gpcal import metrics
 from gpcal._arrays import Floats
 from gpcal._atomic import PathLike
 from gpcal._parameters import check_choice, check_count, draw_seed
+from gpcal._progress import progress_bar
 
 
 class TrainedCNN(Network):

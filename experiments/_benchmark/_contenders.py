@@ -42,7 +42,11 @@ def _gpcal(make: Any, scores: Floats, labels: Integers, logits: bool) -> Predict
 
 
 def _scikit_learn(method: str, scores: Floats, labels: Integers, logits: bool) -> Predictor:
-    """One pass over all rows. It needs every class, so absent ones get a row of weight 0."""
+    """One pass over all rows.
+
+    It needs every class, so absent ones get a row of weight 0. With more classes than rows, those
+    rows are most of its cost.
+    """
     absent, weights = np.setdiff1d(np.arange(scores.shape[1]), labels), None
     if len(absent):
         weights = np.append(np.ones(len(labels)), np.zeros(len(absent))).astype(scores.dtype)

@@ -6,11 +6,13 @@ from itertools import cycle
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from experiments._benchmark._contenders import OURS
 from experiments._tables import Table, to_text
-from gpcal.plots._curves import draw_curves, measure_title
-from gpcal.plots._style import PALETTE
+from gpcal._titles import measure_title
+from gpcal.plots._curves import draw_curves
+from gpcal.plots._style import MARKERS, PALETTE
 
 QUALITY, COST = ["log_loss", "brier", "ece"], ["fit_time", "predict_time", "memory"]
 CASE = ["series", "file", "rows", "classes", "seed"]
@@ -31,10 +33,13 @@ def tables(results: pd.DataFrame) -> Iterator[Table]:
     for size, rows in real.groupby("rows"):
         groups = rows.groupby("method", sort=False)
         cells = to_text(_means(rows)[QUALITY], 3).join(_brief(_means(rows)[COST]))
+        cells.insert(1, "Median log-loss", groups["log_loss"].median().map("{:.3f}".format))
         cells["gpcal wins"] = groups["log_loss"].agg(lambda r: f"{(r > 1).sum()} of {len(r)}")
         cells["gpcal's worst loss"] = groups["log_loss"].min().map(_loss)
         title = f"Peer / gpcal on real scores, {size:,} rows (below 1, the peer is better)"
-        yield Table(title, cells.rename(columns=measure_title))
+        yield Table(
+            title, cells.rename(columns=lambda name: measure_title(name).partition(" (")[0])
+        )
 
     simulated = results[results["series"] != "real"].assign(shape=_shape)
     shapes = simulated.sort_values(["classes", "rows"])["shape"].unique()
@@ -47,7 +52,7 @@ def tables(results: pd.DataFrame) -> Iterator[Table]:
                 lower=measure == "memory"
             )
             relative.loc[OURS] = values.loc[OURS]
-            title = f"{measure_title(measure)} of gpcal on rows x classes, and each peer's as a multiple"
+            title = f"{measure_title(measure)} of gpcal, and each peer's as a multiple"
             yield Table(title, _brief(relative))
 
     by_file = real.pivot_table("log_loss", ["file", "rows"], "method", sort=False)
@@ -63,9 +68,7 @@ def draw_quality(results: pd.DataFrame) -> Figure:
     real = paired(results).reset_index().query("series == 'real'")
     sizes = real["rows"].unique()
     figure = Figure((3 + 4 * len(sizes), 4.2), layout="constrained")
-    styles = dict(
-        zip(real["method"].unique(), zip(cycle(PALETTE[::-1]), cycle("*os^vDPX<")), strict=False)
-    )
+    styles = dict(zip(real["method"].unique(), zip(cycle(PALETTE), cycle(MARKERS)), strict=False))
     for ax, size in zip(figure.subplots(1, len(sizes), squeeze=False)[0], sizes, strict=True):
         for method, row in _means(real[real["rows"] == size]).iterrows():
             colour, marker = styles[method]
@@ -73,6 +76,9 @@ def draw_quality(results: pd.DataFrame) -> Figure:
                 row["fit_time"], row["log_loss"], marker, color=colour, markersize=9, label=method
             )
         ax.set(xscale="log", xlabel="Fit time / gpcal's", ylabel="Held-out log-loss / gpcal's")
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        ax.xaxis.set_minor_formatter("")
         ax.set_title(f"{size:,} calibration rows", fontsize="medium")
         ax.spines[["top", "right"]].set_visible(False)
     handles = {line.get_label(): line for ax in figure.axes for line in ax.lines}

@@ -15,7 +15,7 @@ from gpcal._cli._console import announce, print_json, print_table
 from gpcal._cli._report import write_report
 from gpcal._comparison._trial import MEASURES
 from gpcal._files._labelled import LabelledScores
-from gpcal.plots._curves import measure_title
+from gpcal._titles import measure_title
 
 SHOWN = ("log_loss", "brier", "ece", "error")
 

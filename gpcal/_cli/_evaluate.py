@@ -7,7 +7,7 @@ from gpcal._cli._console import describe, print_json, print_table, read_scores
 from gpcal._cli._tables import figure
 from gpcal._cli._verdict import count_resamples, judge, own_probabilities
 from gpcal._comparison._trial import MEASURES
-from gpcal.plots._curves import measure_title
+from gpcal._titles import measure_title
 
 
 def run(options: Namespace) -> None:

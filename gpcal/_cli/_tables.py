@@ -5,7 +5,7 @@ import pandas as pd
 
 from gpcal import Comparison
 from gpcal._comparison._trial import MEASURES, TIMES
-from gpcal.plots._curves import measure_title
+from gpcal._titles import measure_title
 
 
 def figure(value: float, style: str = ".4f") -> str:

@@ -8,7 +8,6 @@ import pandas as pd
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 from sklearn.base import clone
-from tqdm.auto import tqdm
 
 from gpcal._atomic import PathLike
 from gpcal._base import Calibrator
@@ -19,6 +18,7 @@ from gpcal._comparison._trial import MEASURES, TIMES, Measures, Outcome, Study, 
 from gpcal._labels import check_labels, column_names
 from gpcal._methods import CLASS_NAMES, make_calibrator
 from gpcal._parameters import check_count, check_flag, draw_seed
+from gpcal._progress import progress_bar
 from gpcal._scores import as_float_matrix, check_scores
 from gpcal.baselines._no_calibration import NoCalibration
 
@@ -156,8 +156,7 @@ def _run_all(
     cache = None if folder is None else Cache(folder, study)
     outcomes = {trial: found for trial in trials if cache and (found := cache.read(trial))}
     remaining = [trial for trial in trials if trial not in outcomes]
-    hidden = None if progress is None else not progress
-    with tqdm(total=len(trials), initial=len(outcomes), unit="fit", disable=hidden) as bar:
+    with progress_bar(len(trials), "fit", progress, len(outcomes)) as bar:
         for trial, outcome in _run(study, remaining, n_jobs, scheduler) if remaining else ():
             outcomes[trial] = outcome
             if cache:

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from gpcal._parameters import check_choice, check_level
+from gpcal._titles import measure_title
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -70,7 +71,7 @@ class Comparison:
 
     def plot_learning_curve(self, measure: str = "log_loss", ax: "Axes | None" = None) -> "Axes":
         """Draw each method's mean `measure` against the calibration size, ± one deviation."""
-        from gpcal.plots._curves import draw_curves, measure_title
+        from gpcal.plots._curves import draw_curves
 
         summary = self.summary(measure).set_index("calibration_size")
         curves = {

@@ -30,7 +30,10 @@ def read_delimited(lines: Callable[[], Iterator[str]]) -> Table:
 
 def _choose_delimiter(sample: list[str]) -> str:
     """The one that leaves the most text inside numbers: 0,5;0,5 is two numbers, not three."""
-    if any("," not in line for line in sample[:-1]) and all(map(is_number, sample[1:])):
+    body = sample[len(sample) // 2 :]
+    if all(map(is_number, body)) and not any(
+        "," in line and not is_number(line) for line in sample
+    ):
         return ONE_COLUMN  # perhaps with decimal commas
 
     def numeric_text(delimiter: str) -> int:
@@ -42,7 +45,6 @@ def _choose_delimiter(sample: list[str]) -> str:
                     total += sum(len(cell.strip()) for cell in cells if is_number(cell))
         return total
 
-    body = sample[len(sample) // 2 :]
     in_use = [mark for mark in DELIMITERS if 2 * sum(mark in line for line in body) >= len(body)]
     if in_use[-1:] == [" "] and {";", "\t", "|"} & set(in_use):
         in_use.pop()

@@ -28,8 +28,8 @@ def table_from_rows(rows: Iterable[Row], *, ragged: bool) -> Table:
     data = texts[place + is_header :]
     if is_header:
         names = [texts[place][0].removeprefix("# "), *texts[place][1:]]  # as numpy.savetxt writes
-        if not ragged and data and all(len(r) == len(names) + 1 and r[-1] for r in data):
-            names.insert(0, "")  # R leaves out the name of its column of row names
+        if not ragged and _has_row_names(names, data):
+            names.insert(0, "")
         while not names[-1] and not any(any(row[len(names) - 1 :]) for row in data):
             names.pop()
     else:
@@ -39,6 +39,12 @@ def table_from_rows(rows: Iterable[Row], *, ragged: bool) -> Table:
     if place:
         table.notes.append(f"took the text above row {sample[place][0]} for a title")
     return table
+
+
+def _has_row_names(names: list[str], rows: list[list[str]]) -> bool:
+    """R writes them without a heading. Unquoted decimal commas also add a cell, but repeat it."""
+    longer = all(len(row) == len(names) + 1 and row[-1] for row in rows)
+    return longer and len(names) > 1 and len({row[0] for row in rows}) == len(rows) > 0
 
 
 def _find_top(rows: list[list[str]]) -> tuple[int, bool]:

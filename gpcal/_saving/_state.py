@@ -18,9 +18,10 @@ from gpcal.baselines._one_vs_rest import OneVsRest, Steps
 from gpcal.baselines._platt import Sigmoid
 from gpcal.gp._curve import Curve
 from gpcal.gp._dormant import Dormant, is_gpflow_object, not_saved
+from gpcal.gp._layout import Layout
 from gpcal.gp._model import Model
 from gpcal.gp._posterior import Posterior
-from gpcal.gp._stream import Layout, Stream
+from gpcal.gp._stream import Stream
 from gpcal.gp._summary import Summary
 
 KINDS = {

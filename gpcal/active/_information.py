@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpcal._arrays import Floats, Integers
-from gpcal._rows import MAX_UNPOOLED, compact_rows
+from gpcal._rows import MAX_UNPOOLED, compact_rows, odds_of
 from gpcal._scores import Scores
 from gpcal._softmax import log_odds, softmax
 from gpcal._temperature import is_separable
@@ -63,10 +63,10 @@ def _posterior(
     n_classes, beta = pool.n_classes, 1.0
     if len(labels):
         blocks = compact_rows(labelled, labels, np.ones(len(labels)))
-        odds = [log_odds(rows.gaps, rows.counts) for rows in blocks]
+        odds = odds_of(blocks)
         beta = first_model(blocks, odds, n_classes, False, N_INDUCING).first_beta
     guessed = compact_rows(pool, pool.values.argmax(axis=1), np.ones(len(pool)))
-    pool_odds = [log_odds(rows.gaps, rows.counts) for rows in guessed]
+    pool_odds = odds_of(guessed)
     model = place_model(guessed, pool_odds, n_classes, 2, beta, N_INDUCING)
     if n_classes <= MAX_UNPOOLED:
         model = replace(model, n_terms=count_terms(n_classes, len(labels) + n_more))

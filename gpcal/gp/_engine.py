@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpcal._arrays import Floats
-from gpcal._rows import Rows
-from gpcal._softmax import log_odds, softmax
+from gpcal._rows import Rows, odds_of
+from gpcal._softmax import softmax
 from gpcal._temperature import fit_log_beta, is_separable
 from gpcal._threads import single_blas_thread
 from gpcal.gp._curve import matern_curve
@@ -37,7 +37,7 @@ class Options(NamedTuple):
 @single_blas_thread()
 def fit_numpy(blocks: list[Rows], n_classes: int, options: Options) -> Fit:
     classwise, monotone, n_inducing, max_iter = options
-    odds = [log_odds(rows.gaps, rows.counts) for rows in blocks]
+    odds = odds_of(blocks)
     model = first_model(blocks, odds, n_classes, classwise, n_inducing)
     solution = solve(
         Likelihood(model, blocks, odds),

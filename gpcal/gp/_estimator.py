@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, logit, ndtri
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -17,11 +16,11 @@ from gpcal._labels import preview, warn_if_not_counts
 from gpcal._parameters import check_choice, check_count, check_flag, check_level, draw_seed
 from gpcal._rows import Rows, compact_rows
 from gpcal._scores import Scores, as_float_matrix, check_scores
-from gpcal._softmax import log_odds
 from gpcal._warnings import warn
 from gpcal.gp._dormant import put_to_sleep, wake
 from gpcal.gp._engine import Options, fit_numpy
-from gpcal.gp._evidence import allow_for_absent_terms, describe
+from gpcal.gp._evidence import describe
+from gpcal.gp._intervals import credible_intervals
 from gpcal.gp._monotone import restore_order
 from gpcal.gp._posterior import Draws, Fit
 from gpcal.gp._stream import Stream, check_forgetting, recent_rows, update
@@ -30,8 +29,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from gpcal.gpflow import SharedSVGP
-
-INTERVAL_DRAWS = 256
 
 
 def _is_on_numpy(calibrator: "GPCalibration") -> bool:
@@ -185,18 +182,8 @@ class GPCalibration(Calibrator):
 
         It is Gaussian in log-odds, centred on `predict_proba` and as wide as the posterior.
         """
-        reach = ndtri((1 + check_level(level)) / 2)
-        scores = self._check_new_scores(X)
-        probabilities = self._predict(scores)
-        draws = allow_for_absent_terms(self.posterior_).draw(INTERVAL_DRAWS, self._seed)
-        lower, upper = np.empty_like(probabilities), np.empty_like(probabilities)
-        for rows in row_blocks(*probabilities.shape):
-            p = probabilities[rows]
-            margin = reach * self._log_odds_deviation(scores.take(rows), draws).T
-            centre = logit(np.minimum(p, 1 - 1e-16))
-            lower[rows] = np.minimum(expit(centre - margin), p)
-            upper[rows] = np.maximum(expit(centre + margin), p)
-        return lower, upper
+        level, scores = check_level(level), self._check_new_scores(X)
+        return credible_intervals(self.posterior_, scores, self._predict(scores), level, self._seed)
 
     def latent(self, z: ArrayLike) -> tuple[Floats, Floats]:
         """Posterior mean and variance of the shared curve, temperature included, shaped like `z`.
@@ -330,14 +317,6 @@ class GPCalibration(Calibrator):
 
     def _sum_over_draws(self, draws: Draws, scores: Scores) -> Floats:
         return sum(self.posterior_.sampled_probabilities(scores, draws), np.zeros((1, 1)))
-
-    def _log_odds_deviation(self, scores: Scores, draws: Draws) -> Floats:
-        total = squares = np.zeros((1, 1))
-        for p in self.posterior_.sampled_probabilities(scores, draws):
-            odds = log_odds(np.log(p / p.max(axis=0)))[0].astype(np.float64, copy=False)
-            total, squares = total + odds, squares + odds**2
-        n_draws = len(draws.thetas)
-        return np.sqrt(np.maximum(squares / n_draws - (total / n_draws) ** 2, 0))
 
     def _predict(self, scores: Scores) -> Floats:
         probabilities = super()._predict(scores)

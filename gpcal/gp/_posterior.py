@@ -72,8 +72,9 @@ class Posterior:
         return self._trend(odds) + interpolate(offset, *curve.locate(odds))
 
     def input_histogram(self, scores: Scores, weights: Floats) -> tuple[Floats, Floats]:
-        """Where the scores lie on the curve, as shares and edges, from a few hundred rows."""
-        rows, curve = slice(None, None, 1 + len(scores) // 500), self.model.curve
+        """Where the scores lie on the curve, as shares and edges, from a sample of the rows."""
+        step = 1 + max(len(scores) // 500, scores.values.size // 50_000)
+        rows, curve = slice(None, None, step), self.model.curve
         gaps, odds, _ = self._curve_inputs(scores.take(rows))
         seen = gaps > LOWEST_GAP / 2
         values = odds[seen].astype(float).clip(curve.low, curve.high)

@@ -9,14 +9,13 @@ import numpy as np
 
 from gpcal._arrays import Floats, Integers
 from gpcal._base import Checked
-from gpcal._rows import Rows, compact_rows
+from gpcal._rows import Rows, compact_rows, odds_of
 from gpcal._scores import Scores
-from gpcal._softmax import log_odds
 from gpcal._temperature import is_separable
 from gpcal._threads import single_blas_thread
 from gpcal._warnings import warn
-from gpcal.gp._curve import matern_curve
 from gpcal.gp._engine import Options, count_terms, first_model, fit_numpy, to_fit, weight_behind
+from gpcal.gp._layout import Layout
 from gpcal.gp._likelihood import Likelihood
 from gpcal.gp._model import Model
 from gpcal.gp._monotone import rising_step
@@ -27,52 +26,8 @@ from gpcal.gp._summary import Sum, Summary, translation
 
 KEPT_ROWS, KEPT_SCORES = 1000, 2**17
 ROWS_FOR_A_LAYOUT = 50
-PATIENCE = 10
-GROWTH = 1.25
-SLACK = 0.2  # relative change of the layout that is worth the small error of carrying it over
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Where the scores lie, as `Model` needs to know it. `centre` and `spread` are of β·lp."""
-
-    log_beta: float
-    centre: float
-    spread: float
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, model: Model) -> Self:
-        ends = model.curve.low, model.curve.high
-        return cls(float(np.log(model.first_beta)), model.centre, model.spread, *ends)
-
-    def applied_to(self, model: Model) -> Model:
-        curve = matern_curve(self.low, self.high, model.n_shared - 1)
-        beta = float(np.exp(self.log_beta))
-        return Model(curve, model.n_classes, model.n_terms, beta, self.centre, self.spread)
-
-    def towards(self, other: "Layout", share: float, fading: float) -> "Layout":
-        """Move by `share` of the way. The ends move out at once, and in only by `fading`."""
-        return Layout(
-            self.log_beta + share * (other.log_beta - self.log_beta),
-            self.centre + share * (other.centre - self.centre),
-            self.spread + share * (other.spread - self.spread),
-            min(other.low, self.low + fading * (other.low - self.low)),
-            max(other.high, self.high + fading * (other.high - self.high)),
-        )
-
-    def following(self, other: "Layout", patience: float) -> "Layout":
-        """This layout, with those parts of `other` that have moved far enough from it."""
-        ends = abs(self.low - other.low) + abs(self.high - other.high)
-        curve = other if ends > SLACK * (self.high - self.low) else self
-        changes = (
-            self.log_beta - other.log_beta,
-            np.log(self.spread / other.spread),
-            (self.centre - other.centre) / self.spread,
-        )
-        class_terms = other if np.abs(changes).max() > patience * SLACK else self
-        return replace(class_terms, low=curve.low, high=curve.high)
+PATIENCE = 10  # times the usual slack, before class terms follow the scores under a large summary
+GROWTH = 1.25  # of the weight, between fresh starts
 
 
 @dataclass(frozen=True)
@@ -148,7 +103,7 @@ def update(
         fit = fit_numpy(blocks, n_classes, options)
         return fit, Stream(scores.values, labels, weights, Layout.of(fit.posterior.model))
 
-    odds = _odds(blocks)
+    odds = odds_of(blocks)
     model = first_model(blocks, odds, n_classes, options.classwise, options.n_inducing)
     if options.classwise:  # a summary says little of terms that come later, so all come first
         n_terms = count_terms(n_classes, np.inf if n_over else 0)
@@ -158,21 +113,16 @@ def update(
         start, variances = np.log([model.first_beta]), None
     else:
         stream = stream.faded((1 - forgetting) ** new_weight)
+        weight = stream.summarised + weights.sum()
         if len(scores) >= ROWS_FOR_A_LAYOUT:
-            share = min(1, new_weight / (stream.summarised + weights.sum()))
+            share = min(1, new_weight / weight)
             layout = stream.layout.towards(Layout.of(model), share, share if forgetting else 0)
             stream = replace(stream, layout=layout)
         # Carrying class terms over loosens the summary's hold, so a large one is seldom moved.
-        holds = not forgetting and stream.summarised > weights.sum()
-        old = Layout.of(before.model)
-        layout = old.following(stream.layout, PATIENCE if holds else 1)
-        model, start = layout.applied_to(model), before.mean
-        if layout != old or not np.array_equal(model.terms(), before.model.terms()):
-            stream, start = _move(stream, before, model, blocks)
+        patience = PATIENCE if not forgetting and stream.summarised > weight / 2 else 1
+        model, stream, start = _follow(stream, before, model, blocks, patience)
         variances = before.prior_variances
-        if model.n_terms != before.model.n_terms or _outgrown(
-            before, stream.summarised + weights.sum()
-        ):
+        if model.n_terms != before.model.n_terms or _outgrown(before, weight):
             start, variances = np.log([model.first_beta]), None
 
     separable = stream.separable and is_separable(blocks)
@@ -190,7 +140,7 @@ def update(
     if n_over:
         oldest = compact_rows(scores.take(slice(n_over)), labels[:n_over], weights[:n_over])
         summary = Summary.of(
-            Sum(stream.summary, Likelihood(model, oldest, _odds(oldest))), solution.mean
+            Sum(stream.summary, Likelihood(model, oldest, odds_of(oldest))), solution.mean
         )
         summarised = stream.summarised + float(weights[:n_over].sum())
         stream = replace(stream, summary=summary, summarised=summarised, separable=separable)
@@ -200,13 +150,19 @@ def update(
     )
 
 
-def _move(
-    stream: Stream, before: Posterior, model: Model, blocks: list[Rows]
-) -> tuple[Stream, Floats]:
-    """The stream and the last parameters, carried over to `model`."""
-    assert stream.summary is not None
-    summary = stream.summary.carried(before.model, Likelihood(model, blocks, _odds(blocks)))
-    return replace(stream, summary=summary), translation(before.model, model) @ before.mean
+def _follow(
+    stream: Stream, before: Posterior, wanted: Model, blocks: list[Rows], patience: float
+) -> tuple[Model, Stream, Floats]:
+    """The model to go on with, and the stream and the last parameters carried over to it."""
+    old = Layout.of(before.model)
+    layout = old.following(stream.layout, patience)
+    model = layout.applied_to(wanted)
+    if not stream.summary or (
+        layout == old and np.array_equal(model.terms(), before.model.terms())
+    ):
+        return model, stream, before.mean
+    summary = stream.summary.carried(before.model, Likelihood(model, blocks, odds_of(blocks)))
+    return model, replace(stream, summary=summary), translation(before.model, model) @ before.mean
 
 
 def _warn_if_sorted(scores: Scores, labels: Integers) -> None:
@@ -223,7 +179,3 @@ def _outgrown(before: Posterior, weight: float) -> bool:
     """Whether to start afresh: prior variances can stick at an optimum that suited fewer rows."""
     earlier, now = np.log([weight_behind(before) + 1, weight + 1]) // np.log(GROWTH)
     return bool(now > earlier)
-
-
-def _odds(blocks: list[Rows]) -> list[tuple[Floats, Floats]]:
-    return [log_odds(rows.gaps, rows.counts) for rows in blocks]

@@ -11,9 +11,8 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from gpcal._arrays import Floats
-from gpcal._rows import Rows
+from gpcal._rows import Rows, odds_of
 from gpcal._scores import LOWEST_GAP, Scores
-from gpcal._softmax import log_odds
 from gpcal._tensorflow import refuse_forked_process
 from gpcal.gp._engine import Options, add_class_terms, first_model
 from gpcal.gp._posterior import Fit
@@ -38,7 +37,7 @@ def fit_gpflow(
     """Fit `blocks`, which hold the rows of `scores`. The model returned reads whole rows."""
     refuse_forked_process()
     classwise, _, n_inducing, max_iter = options
-    odds = [log_odds(rows.gaps, rows.counts) for rows in blocks]
+    odds = odds_of(blocks)
     if scores.logits:  # the curve reads the logits themselves
         starts = np.cumsum([len(rows.labels) for rows in blocks])[:-1]
         tops = np.split(scores.tops().astype(float), starts)

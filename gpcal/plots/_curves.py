@@ -4,32 +4,11 @@ from collections.abc import Mapping
 from itertools import cycle
 from typing import TYPE_CHECKING
 
-from gpcal.plots._style import PALETTE, axes_or_new
+from gpcal.plots._style import MARKERS, PALETTE, axes_or_new
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
-
-TITLES = {
-    "brier": "Brier score",
-    "ece": "ECE",
-    "memory": "Peak extra memory of the fit (MB)",
-    "n_labels": "Labels",
-    "n_calibration": "Calibration labels",
-    "log_loss": "Log-loss",
-    "mce": "MCE",
-    "overconfidence": "Overconfidence",
-    "underconfidence": "Underconfidence",
-    "sharpness": "Sharpness",
-    "error": "Error",
-    "confidence_ratio": "Over- / underconfidence",
-    "fit_time": "Fit time (s)",
-    "predict_time": "Predict time (s)",
-}
-
-
-def measure_title(measure: str) -> str:
-    return TITLES.get(measure, measure)
 
 
 def draw_curves(
@@ -43,7 +22,7 @@ def draw_curves(
     """Draw each frame's `mean` ± `std` against its index."""
     ax = axes_or_new(ax, 6.6, 4.2)
     lines = []
-    for curve, colour, marker in zip(curves.values(), cycle(PALETTE), cycle("os^vDPX*<")):
+    for curve, colour, marker in zip(curves.values(), cycle(PALETTE), cycle(MARKERS)):
         x, mean, spread = curve.index, curve["mean"], curve["std"].fillna(0)
         every = max(1, len(curve) // 8)
         lines += ax.plot(x, mean, color=colour, marker=marker, markersize=4, markevery=every)
