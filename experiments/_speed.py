@@ -31,6 +31,11 @@ def _figures(data_dir: Path, quick: bool) -> Iterator[str]:
     ten = read_logits(data_dir, "kangsepp_cifar10_resnet110")
     for n_rows in (1000, 10_000):
         yield _fit_time((ten[0][:n_rows], ten[1][:n_rows]), repeats=2 if quick else 15)
+    row = ten[0][:1]
+    ours, theirs = (
+        seconds(partial(f, row), 3000) for f in (_fit(ten).predict_proba, partial(softmax, axis=1))
+    )
+    yield _ratio("predict 1 x 10", ours, theirs, "softmax")
     for sample in (read_logits(data_dir, "ferrer_fvcaus_plda"), ten):
         small, large = (resample(sample, n_rows // shrink) for n_rows in (100_000, 1_000_000))
         times = (seconds(partial(_fit, rows), 2) for rows in (large, small))

@@ -25,6 +25,8 @@ def to_numpy(data: Any, name: str) -> NDArray[Any]:
     if torch is not None and isinstance(data, torch.Tensor):
         data = data.detach().cpu()
         data = (data.float() if data.dtype == torch.bfloat16 else data).numpy()
+    elif torch is not None and isinstance(data, list | tuple) and data and torch.is_tensor(data[0]):
+        data = [to_numpy(row, name) for row in data]
     if np.ma.is_masked(data):
         row = first_row(np.ma.getmaskarray(data))
         raise ValueError(f"{name} has a masked value in row {row}. Fill it in or drop the row.")

@@ -128,6 +128,8 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         values = as_float_matrix(X, "X")
         if (width := values.shape[1]) != self.n_features_in_:
             hint = " Reshape your data with X[None] if it is a single row." if width == 1 else ""
+            if {width, self.n_features_in_} == {1, 2}:
+                hint += " Of two classes, the fit had " + ("both." if width == 1 else "X[:, 1].")
             raise ValueError(
                 f"X has {width} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input, from row 0 on. Pass the same columns "

@@ -152,3 +152,10 @@ def test_weights_that_sum_to_one_warn():
 def test_bad_parameters_are_named(name, value):
     with pytest.raises(ValueError, match=f"^{name} "):
         GPCalibration(**{name: value}).fit(P, LABELS)
+
+
+def test_newcomers_slips_are_explained():
+    with pytest.raises(ValueError, match="Use CalibratedClassifier"):
+        GPCalibration(GPCalibration()).fit([0.2, 0.7], [0, 1])
+    with pytest.raises(ValueError, match=r"the fit had X\[:, 1\]"):
+        GPCalibration().fit([0.2, 0.7], [0, 1]).predict([[0.5, 0.5]])

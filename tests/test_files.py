@@ -145,7 +145,14 @@ def test_logits_and_their_classes(read, form):
 
 @pytest.mark.parametrize(
     ("column", "no", "yes"),
-    [("score", 0, 1), ("score", -1, 1), ("p", "No", "Yes"), ("p_ham", "spam", "ham"), ("p0", 1, 0)],
+    [
+        ("score", 0, 1),
+        ("score", -1, 1),
+        ("p", "No", "Yes"),
+        ("p", "FALSCH", "WAHR"),
+        ("p_ham", "spam", "ham"),
+        ("p0", 1, 0),
+    ],
 )
 def test_one_column_is_for_the_positive_class(read, column, no, yes):
     data = read(pd.DataFrame({"id": range(80), column: P[:, 0], "y": np.where(Y == 0, yes, no)}))

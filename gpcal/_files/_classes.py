@@ -14,8 +14,10 @@ from gpcal._files._names import fold, folding_for, tidy_label
 from gpcal._files._numbers import MISSING
 from gpcal._files._table import FileError, is_blank, listing, quote
 
-NEGATIVES = {"no", "n", "false", "f", "negative", "neg"}
-POSITIVES = {"yes", "y", "true", "t", "positive", "pos"}
+# Spreadsheets write booleans in their own language.
+NEGATIVES = {"no", "n", "false", "f", "negative", "neg", "nein", "falsch", "non", "faux", "falso"}
+POSITIVES = {"yes", "y", "true", "t", "positive", "pos", "ja", "wahr", "oui", "vrai", "sí"}
+POSITIVES |= {"verdadero", "vero"}
 REMEDY = "List the class of each column, in order, with --classes."
 
 

@@ -254,6 +254,10 @@ class GPCalibration(Calibrator):
         self.temperature_ = float(np.exp(-self._stream.layout.log_beta))
 
     def _begin(self) -> None:
+        if hasattr(self.n_classes, "fit"):
+            raise ValueError(
+                "GPCalibration takes scores, not a classifier. Use CalibratedClassifier(classifier)."
+            )
         if self.n_classes is not None and self.n_classes != len(self.classes_):
             raise ValueError(
                 f"n_classes is {self.n_classes!r}, but the scores have {len(self.classes_)} "

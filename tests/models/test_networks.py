@@ -14,7 +14,7 @@ from classifiers._cnn._recipes import RECIPES
 from classifiers._cnn._torch import timm, torch
 from classifiers._cnn._training import Training
 from experiments._datasets._images import load_division
-from gpcal import cross_validate
+from gpcal import GPCalibration, cross_validate
 
 from support import assert_valid, data_folder, run_python
 
@@ -126,6 +126,12 @@ def test_stochastic_depth():
     assert np.mean([blocks[-1](x) is x for _ in range(400)]) == pytest.approx(0.5, abs=0.08)
     last = blocks[-1].eval()
     assert torch.equal(last(x), (x + last.branch(x) / 2).relu())
+
+
+def test_a_list_of_a_networks_outputs_can_be_calibrated():
+    logits = torch.tensor(RNG.normal(size=(24, 3)), requires_grad=True)
+    calibrator = GPCalibration(logits=True).fit(list(logits), list(torch.tensor(LABELS)))
+    np.testing.assert_array_equal(calibrator.predict(list(logits)), calibrator.predict(logits))
 
 
 def test_schedules():
