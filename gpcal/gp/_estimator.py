@@ -256,7 +256,7 @@ class GPCalibration(Calibrator):
     def _begin(self) -> None:
         if hasattr(self.n_classes, "fit"):
             raise ValueError(
-                "GPCalibration takes scores, not a classifier. Use CalibratedClassifier(classifier)."
+                "GPCalibration takes scores, not a classifier. Use CalibratedClassifier to wrap it."
             )
         if self.n_classes is not None and self.n_classes != len(self.classes_):
             raise ValueError(
