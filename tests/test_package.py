@@ -91,7 +91,7 @@ def test_the_demo_shows_an_improvement_and_draws_it(tmp_path, capsys):
 def test_the_demo_reports_a_folder_that_it_cannot_make(tmp_path, capsys):
     (tmp_path / "file").touch()
     assert main(["demo", "--out", str(tmp_path / "file")]) == 1
-    assert "choose another" in capsys.readouterr().err
+    assert "Choose another folder" in capsys.readouterr().err
 
 
 def examples(page):

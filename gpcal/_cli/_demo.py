@@ -22,7 +22,10 @@ SHOWN = ("log_loss", "brier", "ece", "error")
 
 def run(options: Namespace) -> None:
     """Print held-out figures before and after calibration, and write a picture and a report."""
-    options.out.mkdir(parents=True, exist_ok=True)
+    try:
+        options.out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ValueError(f"{error}. Choose another folder with --out.") from None
     images, digits = load_digits(return_X_y=True)
     train_images, images, train_digits, digits = train_test_split(
         images, digits, train_size=400, stratify=digits, random_state=0
