@@ -17,6 +17,7 @@ from scipy.special import softmax
 from experiments._benchmark._contenders import CONTENDERS
 from experiments._datasets import Part
 from gpcal import metrics
+from gpcal._comparison._trial import failure
 from gpcal._extras import require
 
 psutil = require("psutil", "benchmark")
@@ -89,7 +90,7 @@ def _measure(method: str, fit: Part, test: Part, logits: bool) -> dict[str, Any]
             "reason": "",
         }
     except Exception as error:
-        return {"reason": " ".join(f"{type(error).__name__}: {error}".split())[:150]}
+        return {"reason": failure(error)["reason"][:150]}
 
 
 def _timed(work: Callable[[], Any]) -> tuple[float, Any]:

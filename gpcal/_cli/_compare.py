@@ -5,7 +5,6 @@ from argparse import Namespace
 
 from gpcal import cross_validate
 from gpcal._cli import _console, _tables
-from gpcal._cli._report import write_report
 from gpcal._methods import CLASS_NAMES
 
 
@@ -40,6 +39,8 @@ def run(options: Namespace) -> None:
         if method is not None:
             print(f"Fit it on all rows with: gpcal fit FILE -o model.json --method {method}")
     if options.report:
+        from gpcal._cli._report import write_report  # loads matplotlib
+
         name = "standard input" if options.file == "-" else os.path.basename(options.file)
         write_report(options.report, name, data, comparison, options.seed)
         _console.announce([f"wrote {options.report}"])

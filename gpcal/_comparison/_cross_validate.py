@@ -140,9 +140,8 @@ def _prepare(calibrators: Any, logits: bool, classes: Any) -> dict[str, Any]:
 
 
 def _named(given: Any) -> tuple[str, Any]:
-    return given if isinstance(given, str) else " ".join(repr(given).split()).removesuffix(
-        "()"
-    ), given
+    name = given if isinstance(given, str) else " ".join(repr(given).split()).removesuffix("()")
+    return name, given
 
 
 def _run_all(

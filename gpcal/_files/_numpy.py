@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpcal._files._names import is_label_name
-from gpcal._files._table import FileError, Table, listing, quote, rows_per_chunk
+from gpcal._files._table import FileError, Table, damaged, listing, quote, rows_per_chunk
 
 KINDS = ("logits", "probabilities")
 
@@ -59,7 +59,7 @@ def _explained() -> Iterator[None]:
                 "it holds pickled objects, which are never loaded. Save numbers, and text with "
                 "astype(str)."
             ) from None
-        raise FileError(f"it is truncated or damaged ({error}). Save it again.") from None
+        raise damaged(error) from None
 
 
 def _to_table(array: NDArray[Any], fetch: Callable[[], Any], others: dict[str, Any]) -> Table:

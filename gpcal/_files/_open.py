@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import islice
 from typing import IO, Any
 
 from gpcal._files._delimited import read_delimited
@@ -69,17 +70,13 @@ def _read(path: str, encoding: str | None, sheet: str | None, stack: ExitStack) 
 
     notes: list[str] = []
     lines = partial(read_lines, file, encoding, notes)
-    opening = "".join(_first_lines(lines(), 2)).lstrip()
+    opening = "".join(islice(filter(str.strip, lines()), 2)).lstrip()
     if re.match(r"\[\s*[\[{]", opening):
         raise FileError("it is one JSON array. Save it as JSON Lines, with one object per line.")
     table = read_json_lines(lines) if opening.startswith("{") else read_delimited(lines)
     notes += table.notes
     table.notes = notes
     return table
-
-
-def _first_lines(lines: Iterator[str], count: int) -> list[str]:
-    return [line for _, line in zip(range(count), filter(str.strip, lines), strict=False)]
 
 
 def _unpack(file: IO[bytes]) -> gzip.GzipFile:

@@ -6,7 +6,7 @@ from typing import IO, Any
 
 import pandas as pd
 
-from gpcal._files._table import FileError, Table, quote, rows_per_chunk, to_chunks
+from gpcal._files._table import FileError, Table, damaged, quote, rows_per_chunk, to_chunks
 
 Keys = list[str] | range  # of a dictionary or a list of scores
 
@@ -41,18 +41,14 @@ def read_parquet(file: IO[bytes]) -> Table:
                 arrays = map(pd.arrays.ArrowExtensionArray, batch.columns)
                 yield pd.DataFrame(dict(enumerate(arrays)), index)
         except (OSError, pa.ArrowException) as error:
-            raise _damaged(error) from None
+            raise damaged(error) from None
 
     try:
         parquet = pq.ParquetFile(file, buffer_size=2**14, pre_buffer=False)
         names, n_leaves = parquet.schema_arrow.names, parquet.metadata.num_columns
     except (OSError, pa.ArrowException) as error:
-        raise _damaged(error) from None
+        raise damaged(error) from None
     return _spread(Table(names, chunks() if parquet.metadata.num_rows else iter(())))
-
-
-def _damaged(error: Exception) -> FileError:
-    return FileError(f"it is truncated or damaged ({error}). Save it again.")
 
 
 def _objects(lines: Iterator[str]) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -24,6 +24,10 @@ class FileError(ValueError):
         super().__init__(cause if row is None else f"row {row}: {cause}")
 
 
+def damaged(error: Exception) -> FileError:
+    return FileError(f"it is truncated or damaged ({error}). Save it again.")
+
+
 @dataclass
 class Table:
     """A file's rows in chunks, whose columns count from 0 and whose index holds row numbers."""

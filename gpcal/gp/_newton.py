@@ -101,10 +101,16 @@ def solve(
     precisions = 1 / variances[prior.terms]
     covariance = invert(curvature, precisions)
     # The bound given β. At S = (H + Λ)⁻¹ its two traces, tr(HS) and tr(ΛS), cancel a constant.
+    charge = prior_charge(theta, covariance, precisions)
+    elbo = -loss - variances[1] * curvature.unexplained / 2 - charge
+    return Solution(theta, covariance, variances, float(elbo), n_iter, converged)
+
+
+def prior_charge(theta: Floats, covariance: Covariance, precisions: Floats) -> float:
+    """What the bound takes off for q(θ) differing from the prior, given β."""
     deviations = np.append(covariance.root.diagonal(), covariance.deviations)
     divergence = precisions * theta**2 / 2 - np.log(deviations * np.sqrt(precisions))
-    elbo = -loss - variances[1] * curvature.unexplained / 2 - divergence[1:].sum()
-    return Solution(theta, covariance, variances, float(elbo), n_iter, converged)
+    return float(divergence[1:].sum())
 
 
 def _accelerate(change: Floats, previous: Floats, stride: Floats) -> tuple[Floats, Floats]:

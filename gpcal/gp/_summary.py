@@ -15,6 +15,7 @@ from gpcal._rows import MAX_UNPOOLED
 from gpcal.gp._curve import interpolate
 from gpcal.gp._likelihood import Curvature, Likelihood, Loss
 from gpcal.gp._model import Model
+from gpcal.gp._newton import Covariance, prior_charge
 from gpcal.gp._posterior import Posterior
 
 
@@ -42,9 +43,8 @@ class Summary:
         inverse = solve_triangular(posterior.root, np.eye(n_dense), lower=True)
         dense = inverse.T @ inverse - np.diag(precisions[:n_dense])
         diagonal = np.maximum(posterior.deviations**-2 - precisions[n_dense:], 0)
-        deviations = np.append(posterior.root.diagonal(), posterior.deviations)
-        divergence = precisions * theta**2 / 2 - np.log(deviations * np.sqrt(precisions))
-        return cls(theta, -elbo - divergence[1:].sum(), -precisions * theta, dense, diagonal, 0.0)
+        charge = prior_charge(theta, Covariance(posterior.root, posterior.deviations), precisions)
+        return cls(theta, -elbo - charge, -precisions * theta, dense, diagonal, 0.0)
 
     def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
         step = theta - self.anchor
