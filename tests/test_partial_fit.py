@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from scipy.special import softmax
+from sklearn.exceptions import ConvergenceWarning
 
 import gpcal
 from gpcal import GPCalibration
@@ -155,6 +156,15 @@ def test_hard_inputs_before_and_after_plain_ones(logits, name):
     for first, second in ((plain, hard), (hard, plain)):
         calibrator = feed(feed(GPCalibration(logits=logits), first, y, 70), second, y, 70)
         assert_valid(calibrator.predict_proba(np.vstack([plain, hard])), (280, 4))
+
+
+@pytest.mark.usefixtures("_short_memory")
+def test_an_update_that_cannot_descend_stops_and_says_so():
+    z, y = Z[:140], Y[:140]
+    calibrator = feed(new(), z, y, 70)
+    with pytest.warns(ConvergenceWarning, match="extreme size"):
+        feed(calibrator, z * 1e307, y, 70)
+    assert calibrator.n_iter_ < calibrator.max_iter
 
 
 def test_a_bad_batch_leaves_the_fit_as_it_was():

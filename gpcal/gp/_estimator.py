@@ -278,7 +278,8 @@ class GPCalibration(Calibrator):
         if not converged:
             warn(
                 f"The fit did not converge in {self.n_iter_} steps. The probabilities are valid "
-                "but may not be the best; raise max_iter.",
+                "but may not be the best; raise max_iter if it was reached, and otherwise look for "
+                "scores or weights of extreme size.",
                 ConvergenceWarning,
             )
 

@@ -60,9 +60,9 @@ def solve(
     loss, gradient = likelihood.loss_and_gradient(theta)
     curvature, moved = likelihood.curvature(theta), 0.0
     change = stride = np.zeros_like(variances)
-    converged, n_iter = False, 0
+    converged, stalled, n_iter = False, False, 0
 
-    while not converged and n_iter < max_iter:
+    while not (converged or stalled) and n_iter < max_iter:
         n_iter += 1
         if moved**2 > STALE * loss:
             curvature, moved = likelihood.curvature(theta), 0.0
@@ -86,6 +86,8 @@ def solve(
                 theta, loss, gradient = trial, trial_loss, trial_gradient
                 break
             size /= 2
+        else:  # no descent; if the curvature was fresh, every later step would repeat this one
+            stalled = not moved and n_iter > 1
         moved += np.sqrt(decrement) if size == 1 else np.inf
         converged = decrement < TOLERANCE + RELATIVE_TOLERANCE * abs(loss) and n_iter > 1
         if not converged and size > 0.4:  # after a shorter step θ is no guide to the variances
