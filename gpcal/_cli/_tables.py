@@ -53,8 +53,8 @@ def recommendation(comparison: Comparison) -> str:
     method = comparison.recommend()
     if method is None:
         return "Recommendation: leave it alone. No method clearly lowers the held-out log-loss."
-    means = overview(comparison).groupby("method").last()
-    before, after = means.loc[comparison.baseline], means.loc[method]
+    means = comparison.table.groupby(["method", "calibration_size"])[["log_loss", "ece"]].mean()
+    before, after = means.loc[comparison.baseline].iloc[-1], means.loc[method].iloc[-1]
     return (
         f"Recommendation: {method}. It takes the log-loss from {before['log_loss']:.4f} to "
         f"{after['log_loss']:.4f} and the ECE from {before['ece']:.4f} to {after['ece']:.4f}."

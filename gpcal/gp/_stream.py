@@ -120,7 +120,7 @@ def update(
             stream = replace(stream, layout=layout)
         # Carrying class terms over loosens the summary's hold, so a large one is seldom moved.
         patience = PATIENCE if not forgetting and stream.summarised > weight / 2 else 1
-        model, stream, start = _follow(stream, before, model, blocks, patience)
+        model, stream, start = _follow(stream, before, model, blocks, odds, patience)
         variances = before.prior_variances
         if model.n_terms != before.model.n_terms or _outgrown(before, weight):
             start, variances = np.log([model.first_beta]), None
@@ -151,7 +151,12 @@ def update(
 
 
 def _follow(
-    stream: Stream, before: Posterior, wanted: Model, blocks: list[Rows], patience: float
+    stream: Stream,
+    before: Posterior,
+    wanted: Model,
+    blocks: list[Rows],
+    odds: list[tuple[Floats, Floats]],
+    patience: float,
 ) -> tuple[Model, Stream, Floats]:
     """The model to go on with, and the stream and the last parameters carried over to it."""
     old = Layout.of(before.model)
@@ -161,7 +166,7 @@ def _follow(
         layout == old and np.array_equal(model.terms(), before.model.terms())
     ):
         return model, stream, before.mean
-    summary = stream.summary.carried(before.model, Likelihood(model, blocks, odds_of(blocks)))
+    summary = stream.summary.carried(before.model, Likelihood(model, blocks, odds))
     return model, replace(stream, summary=summary), translation(before.model, model) @ before.mean
 
 
