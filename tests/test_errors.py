@@ -157,5 +157,8 @@ def test_bad_parameters_are_named(name, value):
 def test_newcomers_slips_are_explained():
     with pytest.raises(ValueError, match="Use CalibratedClassifier"):
         GPCalibration(GPCalibration()).fit([0.2, 0.7], [0, 1])
+    for method in ("fit", "partial_fit"):  # with features, as a classifier would take them
+        with pytest.raises(ValueError, match="Use CalibratedClassifier"):
+            getattr(GPCalibration(GPCalibration()), method)([[5, 13], [0, 9]], [0, 1])
     with pytest.raises(ValueError, match=r"the fit had X\[:, 1\]"):
         GPCalibration().fit([0.2, 0.7], [0, 1]).predict([[0.5, 0.5]])

@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gpcal._arrays import Floats, Integers, row_blocks, to_numpy
-from gpcal._base import Calibrator
+from gpcal._base import Calibrator, Checked
 from gpcal._labels import preview, warn_if_not_counts
 from gpcal._parameters import check_choice, check_count, check_flag, check_level, draw_seed
 from gpcal._rows import Rows, compact_rows
@@ -253,11 +253,14 @@ class GPCalibration(Calibrator):
         self._adopt(fit, rows[0], rows[2], len(scores))
         self.temperature_ = float(np.exp(-self._stream.layout.log_beta))
 
-    def _begin(self) -> None:
-        if hasattr(self.n_classes, "fit"):
+    def _check_first_rows(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Checked:
+        if hasattr(self.n_classes, "fit"):  # then X holds features, and its errors would mislead
             raise ValueError(
                 "GPCalibration takes scores, not a classifier. Use CalibratedClassifier to wrap it."
             )
+        return super()._check_first_rows(X, y, sample_weight, classes)
+
+    def _begin(self) -> None:
         if self.n_classes is not None and self.n_classes != len(self.classes_):
             raise ValueError(
                 f"n_classes is {self.n_classes!r}, but the scores have {len(self.classes_)} "
