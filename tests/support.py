@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +23,7 @@ from gpcal import (
 )
 
 ROOT = Path(__file__).parents[1]
+EXTRAS = {"gpflow": "gpflow", "mondrian": "numba", "vision": "timm", "xgboost": "xgboost"}
 
 # Every calibrator, and each configuration that takes another path through the code.
 CALIBRATORS = {
@@ -90,6 +93,15 @@ def assert_valid(probabilities, shape):
     assert probabilities.dtype == np.float64
     assert ((probabilities >= 0) & (probabilities <= 1)).all()
     np.testing.assert_allclose(probabilities.sum(axis=1), 1, rtol=1e-12)
+
+
+def need_extra(*extras):
+    """Skip the test, or the module, unless these optional dependencies are installed."""
+    for extra in extras:
+        if find_spec(EXTRAS[extra]) is None:
+            pytest.skip(f"needs the {extra} extra", allow_module_level=True)
+        if extra == "gpflow":
+            import_module("gpcal.gpflow")  # which starts TensorFlow safely
 
 
 def data_folder():

@@ -1,0 +1,119 @@
+"""Describe what programs can rely on: public names, arguments, commands and JSON keys."""
+
+import argparse
+import contextlib
+import inspect
+import io
+import json
+from importlib import import_module
+
+import numpy as np
+
+from experiments.__main__ import _parser as experiments_parser
+from gpcal._cli import main
+from gpcal._cli._parser import build_parser
+
+from support import simulate
+
+MODULES = ["gpcal", "gpcal.metrics", "gpcal.plots", "gpcal.active", "gpcal.gpflow", "classifiers"]
+PACKAGES = ("gpcal", "classifiers", "experiments")
+
+
+def is_ours(item):
+    return getattr(item, "__module__", "").partition(".")[0] in PACKAGES
+
+
+def parameters(function):
+    """The name, kind and default of each parameter; a required one has the default None."""
+    return [
+        [p.name, p.kind.name, None if p.default is p.empty else _default(p.default)]
+        for p in inspect.signature(function).parameters.values()
+    ]
+
+
+def _default(value):
+    return value.__name__ if inspect.isfunction(value) else repr(value)
+
+
+def members(kind):
+    """The public methods and properties that our own classes give `kind`."""
+    names = {name for base in filter(is_ours, kind.__mro__) for name in vars(base)}
+    found = {name: getattr(kind, name) for name in sorted(names) if not name.startswith("_")}
+    return {
+        name: member
+        for name, member in found.items()
+        if isinstance(member, property) or (inspect.isroutine(member) and is_ours(member))
+    }
+
+
+def describe(item):
+    if isinstance(item, tuple):
+        return {"values": list(item)}
+    if not callable(item):
+        return {}
+    own = members(item) if inspect.isclass(item) else {}
+    return {
+        "pickled_as": [item.__module__, item.__qualname__],
+        "parameters": parameters(item),
+        "members": {name: parameters(m) if callable(m) else None for name, m in own.items()},
+    }
+
+
+def names():
+    found = {"experiments.__main__:main": describe(import_module("experiments.__main__").main)}
+    for module in map(import_module, MODULES):
+        for name in module.__all__:
+            found[f"{module.__name__}:{name}"] = describe(getattr(module, name))
+    return found
+
+
+def commands():
+    """Each command's flags, and its positional arguments by their number."""
+    found = {}
+    for program, parser in {"gpcal": build_parser(), "experiments": experiments_parser()}.items():
+        (choice,) = (a for a in parser._actions if isinstance(a, argparse._SubParsersAction))
+        found[program] = _options(a for a in parser._actions if a is not choice)
+        for name, command in choice.choices.items():
+            found[f"{program} {name}"] = _options(command._actions)
+    return found
+
+
+def _options(actions):
+    options, n_positional = {}, 0
+    for action in actions:
+        n_positional += not action.option_strings
+        for flag in action.option_strings or [f"argument {n_positional}"]:
+            options[flag] = {
+                "nargs": action.nargs,
+                "required": action.required,
+                # The default data folder comes from the environment.
+                "default": None if flag == "--data-dir" else str(action.default),
+                "choices": list(action.choices or ()),
+            }
+    return options
+
+
+def json_keys(command, folder):
+    """The paths to all values that the command prints with --json."""
+    logits, labels = simulate(200, 3)
+    np.savez(folder / "scores.npz", scores=3 * logits, labels=labels, kind="logits")
+    arguments = {
+        "evaluate": [folder / "scores.npz"],
+        "compare": [folder / "scores.npz", "--methods", "temperature", "--n-splits", "2"],
+        "fit": [folder / "scores.npz", "-o", folder / "model.json"],
+        "demo": ["-o", folder],
+    }
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        assert main([command, *map(str, arguments[command]), "--json"]) == 0
+    return sorted(set(_paths(json.loads(printed.getvalue()), "")))
+
+
+def _paths(value, path):
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _paths(item, f"{path}/{key}")
+    elif isinstance(value, list):
+        for item in value:
+            yield from _paths(item, f"{path}[]")
+    else:
+        yield path
