@@ -1,0 +1,133 @@
+"""Record a release: `PYTHONPATH=tests python tests/release/record.py`, with every extra.
+
+Run it once, at the commit that is released. An existing record is never touched.
+"""
+
+import json
+import lzma
+import pickle
+import tempfile
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from sklearn.naive_bayes import GaussianNB
+
+import classifiers
+import gpcal
+from gpcal import GPCalibration, active, metrics, plots
+
+import release_interface as interface
+from release_objects import NAMES, observe, train
+from support import CALIBRATORS, simulate
+
+FOLDER = Path(__file__).parent / gpcal.__version__
+
+
+def make_rows():
+    (scores, labels), (wide, wide_labels) = simulate(1200, 3), simulate(200, 26)
+    return {
+        "scores": (2 * scores + np.sin(scores) + [1, 0, 0]).round(1),
+        "labels": labels,
+        "wide_scores": (2 * wide).round(1),
+        "wide_labels": wide_labels,
+        "images": np.random.default_rng(0).integers(256, size=(12, 8, 8, 3), dtype=np.uint8),
+    }
+
+
+def core_objects(rows):
+    scores, labels = rows["scores"], NAMES[rows["labels"]]
+    options = {"logits": True, "classes": NAMES}
+    few = {"n_inducing_points": 3, **options}  # which keeps the files small
+    for name, make in CALIBRATORS.items():
+        calibrator = make(**(few if name.startswith("gp-") else options))
+        yield name, calibrator.fit(scores[:200], labels[:200])
+    yield "gp-unfitted", GPCalibration(**options)
+    wide = rows["wide_scores"], rows["wide_labels"]
+    yield "gp-pooled", GPCalibration(logits=True, n_inducing_points=3).fit(*wide)
+    yield "gp-short-stream", GPCalibration(**few).partial_fit(scores[:80], labels[:80])
+    stream = GPCalibration(forgetting=0.001, **few).partial_fit(scores[:900], labels[:900])
+    yield "gp-long-stream", stream.partial_fit(scores[900:1100], labels[900:1100])
+    wrapper = gpcal.CalibratedClassifier(GaussianNB(), GPCalibration(n_inducing_points=3))
+    yield "calibrated-classifier", wrapper.fit(scores, labels)
+    yield "adaboost", classifiers.AdaBoost(3).fit(scores, labels)
+
+
+def results(rows):
+    scores, labels = rows["scores"], rows["labels"]
+    fitted = GPCalibration(logits=True).fit(scores, labels)
+    probabilities = fitted.predict_proba(scores)
+    yield "comparison", gpcal.cross_validate(scores, labels, ["none", "platt"], logits=True)
+    data, options = (scores, labels) * 2, {"calibrator": "temperature", "budget": 600}
+    yield "simulation", active.simulate(GaussianNB(), *data, classes=range(3), **options)
+    yield "interval", metrics.bootstrap_interval(labels, probabilities)
+    yield "calibration-test", metrics.calibration_test(labels, probabilities)
+    yield "scorer", metrics.scorer(metrics.expected_calibration_error, n_bins=5)
+    yield "reliability-display", plots.ReliabilityDisplay.from_predictions(labels, probabilities)
+
+
+def objects_of_extras(rows):
+    import gpcal.gpflow  # noqa: F401, I001  It must start TensorFlow.
+    import gpflow
+
+    scores, labels = rows["scores"][:60], NAMES[rows["labels"][:60]]
+    options = {"logits": True, "classes": NAMES, "n_inducing_points": 3, "max_iter": 5}
+    kernel = gpflow.kernels.Matern52(lengthscales=10.0)
+    yield "gpflow-kernel", GPCalibration.published(kernel=kernel, **options).fit(scores, labels)
+    yield "gpflow-class-terms", GPCalibration(engine="gpflow", **options).fit(scores, labels)
+    model = GPCalibration(classwise=False, **options).fit(scores, labels).to_gpflow()
+    yield "gpflow-model", gpflow.utilities.deepcopy(model)
+    yield "xgboost", classifiers.XGBoost(2, device="cpu").fit(scores, labels)
+    yield "mondrian-forest", classifiers.MondrianForest(2).partial_fit(scores, labels)
+
+    images, options = rows["images"], {"device": "cpu", "n_workers": 0}
+    for name, depth in {"resnet110-sd": 8, "densenet40": 7, "wide-resnet32": 8}.items():
+        network = classifiers.TrainedCNN(name, depth=depth, epochs=1, **options)
+        yield f"cnn-{name}", compressible(network.fit(images, labels[: len(images)]))
+    network = classifiers.PretrainedCNN("test_resnet", weights=None, **options)
+    yield "cnn-pretrained", compressible(network.fit())
+
+
+def compressible(network):
+    """Repeat the first few weights of each layer, so that megabytes compress to kilobytes."""
+    network.module_.zero_grad()
+    for parameter in network.module_.parameters():
+        weights = parameter.detach().numpy()
+        weights[...] = np.resize(weights.ravel()[:37], weights.shape)
+    return network
+
+
+def write_json(name, content):
+    """One entry a line, so that a reader can find it."""
+    lines = (f"{json.dumps(str(key))}: {json.dumps(value)}" for key, value in content.items())
+    (FOLDER / name).write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def main():
+    (FOLDER / "pickles").mkdir(parents=True)
+    warnings.simplefilter("ignore")
+    write_json("names.json", interface.names())
+    write_json("commands.json", interface.commands())
+    with tempfile.TemporaryDirectory() as scratch:
+        commands = ("evaluate", "compare", "fit", "demo")
+        write_json("json-keys.json", {c: interface.json_keys(c, Path(scratch)) for c in commands})
+
+    rows, observed = make_rows(), {}
+    np.savez_compressed(FOLDER / "rows.npz", **rows)
+    for source in (core_objects, results, objects_of_extras):
+        for name, item in source(rows):
+            (FOLDER / "pickles" / f"{name}.pkl.xz").write_bytes(
+                lzma.compress(pickle.dumps(item, 4))
+            )
+            seen = observe(item, rows).items()
+            observed[name] = {key: np.asarray(value, float).tolist() for key, value in seen}
+    write_json("observed.json", observed)
+
+    with suppress(InterruptedError):
+        train(FOLDER / "checkpoint.pt", rows, n_epochs=1)
+    write_json("history.json", dict(enumerate(train(None, rows, n_epochs=3).history_)))
+
+
+if __name__ == "__main__":
+    main()

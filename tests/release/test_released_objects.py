@@ -1,0 +1,66 @@
+"""What users pickled with a release opens, predicts as it did, and goes on learning."""
+
+import json
+import lzma
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from packaging.version import Version
+from sklearn import __version__ as sklearn_version
+
+from release_objects import observe, train
+from support import need_extra, run_python
+
+PICKLES = sorted(Path(__file__).parent.glob("*/pickles/*.pkl.xz"))
+CHECKPOINTS = sorted(Path(__file__).parent.glob("*/checkpoint.pt"))
+EXTRAS = {"gpflow": "gpflow", "xgboost": "xgboost", "mondrian": "mondrian", "cnn": "vision"}
+NEW_TREES = Version("1.10")
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.InconsistentVersionWarning",
+    "ignore::sklearn.exceptions.ConvergenceWarning",
+    "ignore:(?s).*loading a serialized model:UserWarning",  # XGBoost's note on its own versions
+    "ignore:CUDA initialization:UserWarning",  # PyTorch's, if TensorFlow looked for a GPU first
+)
+
+
+def read_rows(release):
+    with np.load(release / "rows.npz") as rows:
+        return dict(rows)
+
+
+@pytest.mark.parametrize("path", PICKLES, ids=lambda path: f"{path.parts[-3]}-{path.name}")
+def test_a_pickle_behaves_as_it_did(path):
+    release, name = path.parents[1], path.name.removesuffix(".pkl.xz")
+    need_extra(*(extra for start, extra in EXTRAS.items() if name.startswith(start)))
+    if name == "adaboost" and path.parts[-3] == "0.1.0" and Version(sklearn_version) >= NEW_TREES:
+        pytest.skip("scikit-learn 1.10 cannot read its own earlier decision trees")
+    item = pickle.loads(lzma.decompress(path.read_bytes()))
+    item = pickle.loads(pickle.dumps(item))  # It must also survive being stored again.
+    seen = observe(item, read_rows(release))
+    for key, expected in json.loads((release / "observed.json").read_text())[name].items():
+        tolerance = 0.01 if key.startswith("continued") else 1e-4 if key == "logits" else 1e-6
+        got = np.asarray(seen[key], float)
+        np.testing.assert_allclose(got, expected, rtol=1e-6, atol=tolerance, err_msg=key)
+
+
+@pytest.mark.parametrize("name", ["calibrated-classifier", "comparison", "gpflow-kernel"])
+def test_a_pickle_opens_before_gpcal_is_imported_and_without_tensorflow(name):
+    code = (
+        "import lzma, pickle, sys; sys.modules['tensorflow'] = None;"
+        "print(type(pickle.load(lzma.open(sys.argv[1]))).__module__)"
+    )
+    path = next(path for path in PICKLES if path.name.startswith(name))
+    assert run_python("-c", code, path).stdout.startswith("gpcal.")
+
+
+@pytest.mark.parametrize("path", CHECKPOINTS, ids=lambda path: path.parent.name)
+def test_a_training_run_goes_on_from_its_checkpoint(path, tmp_path):
+    need_extra("vision")
+    # It holds the first of three epochs, so a run that started anew would be interrupted.
+    network = train(shutil.copy(path, tmp_path), read_rows(path.parent), n_epochs=2)
+    uninterrupted = json.loads((path.parent / "history.json").read_text()).values()
+    assert network.history_ == [pytest.approx(epoch, rel=1e-3) for epoch in uninterrupted]

@@ -1,0 +1,79 @@
+"""What users do with stored objects, through public names only.
+
+The release records these observations, and every later commit must reproduce them.
+"""
+
+import numpy as np
+
+import classifiers
+import gpcal
+
+NAMES = np.array(["cat", "élan", "NA"])
+
+
+def observe(item, rows):
+    """Named results. Those that start with "continued" come from further learning."""
+    if isinstance(item, gpcal.Comparison):
+        return {"rank": item.summary("sharpness")["mean"], "log_loss": item.summary()["mean"]}
+    if isinstance(item, gpcal.active.Simulation):
+        return {"history": item.history, "rows": item.training_rows}
+    if isinstance(item, tuple):
+        return {name: value for name, value in item._asdict().items() if name != "calibrator"}
+    if hasattr(item, "plot"):
+        return {name: value for name, value in vars(item).items() if not isinstance(value, str)}
+    if hasattr(item, "predict_logits"):
+        return {"logits": item.predict_logits(rows["images"][:2])[:, :5]}
+    if hasattr(item, "predict_y"):
+        return {"probabilities": item.predict_y(rows["scores"][:4])[0].numpy()}
+    if not hasattr(item, "fit"):  # a scorer
+        fitted = gpcal.NoCalibration(logits=True).fit(rows["scores"], rows["labels"])
+        return {"score": item(fitted, rows["scores"], rows["labels"])}
+    return _observe_estimator(item, rows)
+
+
+def _observe_estimator(estimator, rows):
+    scores, labels = rows["scores"], NAMES[rows["labels"]]
+    if not hasattr(estimator, "classes_"):
+        return {"continued by fit": estimator.fit(scores, labels).predict_proba(scores[:4])}
+    if len(estimator.classes_) > len(NAMES):
+        scores, labels = rows["wide_scores"], rows["wide_labels"]
+    new = np.vstack([scores[:3], 50 * scores[:1]])
+    seen = {
+        "probabilities": estimator.predict_proba(new),
+        "predicted": estimator.predict(new)[:, None] == estimator.classes_,
+    }
+    for name in ("temperature_", "elbo_", "n_iter_", "n_features_in_"):
+        if hasattr(estimator, name):
+            seen[name] = getattr(estimator, name)
+    if isinstance(estimator, gpcal.GPCalibration):
+        seen["intervals"] = estimator.predict_interval(new[:2])
+        seen["curve"] = estimator.latent([-3.0, 0.5, 4.0])
+        if not estimator.classwise and estimator.kernel is not None:
+            seen["GPflow model"] = estimator.to_gpflow().predict_f(new)[0].numpy()
+            seen["continued by fit"] = estimator.fit(scores[:60], labels[:60]).predict_proba(new)
+    if hasattr(estimator, "partial_fit"):
+        estimator.partial_fit(scores[-100:], labels[-100:])
+        seen["continued by partial_fit"] = estimator.predict_proba(new)
+    return seen
+
+
+class Labels:
+    """Validation labels that count the epochs, and interrupt the training after some of them."""
+
+    def __init__(self, labels, n_epochs):
+        self.labels, self.left = labels, n_epochs
+
+    def __array__(self, dtype=None, copy=None):
+        if not self.left:
+            raise InterruptedError
+        self.left -= 1
+        return self.labels
+
+
+def train(checkpoint, rows, n_epochs):
+    """A run of three epochs, which is interrupted if it needs more than `n_epochs` to finish."""
+    images, labels = rows["images"], rows["labels"][: len(rows["images"])]
+    network = classifiers.TrainedCNN(
+        "densenet40", depth=7, epochs=3, checkpoint=checkpoint, device="cpu", n_workers=0
+    )
+    return network.fit(images, labels, validation=(images, Labels(labels, n_epochs)))
