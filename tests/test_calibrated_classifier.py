@@ -118,7 +118,7 @@ def test_weights_reach_the_last_step_of_a_pipeline_with_and_without_routing():
 
 
 def test_grid_search_reaches_both_parts():
-    grid = {"estimator__C": [1e-3, 1], "calibrator__classwise": [False, True]}
+    grid = {"estimator__fit_intercept": [False, True], "calibrator__classwise": [False, True]}
     model = CalibratedClassifier(LogisticRegression(), GPCalibration(), cv=3)
     search = GridSearchCV(model, grid, cv=2, scoring="neg_log_loss", error_score="raise")
     assert len(set(search.fit(X, WORDS).cv_results_["mean_test_score"])) == 4

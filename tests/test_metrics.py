@@ -242,10 +242,9 @@ def test_measures_work_as_scorers(n_classes):
         metrics.log_loss, response_method="predict_proba", greater_is_better=False
     )
     assert score(scoring=theirs) == approx(expected)
-    search = GridSearchCV(
-        LogisticRegression(), {"C": [1e-4, 1]}, scoring=metrics.scorer(metrics.brier_score)
-    )
-    assert search.fit(X, y).best_params_ == {"C": 1}
+    grid = {"class_weight": [{0: 50}, None]}
+    search = GridSearchCV(LogisticRegression(), grid, scoring=metrics.scorer(metrics.brier_score))
+    assert search.fit(X, y).best_params_ == {"class_weight": None}
 
 
 def test_the_scorer_survives_a_fold_without_the_last_class():

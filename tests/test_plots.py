@@ -38,7 +38,9 @@ def close_figures():
 
 def test_reliability_numbers_match_scikit_learn():
     display = ReliabilityDisplay.from_predictions(LABELS, P)
-    accuracy, confidence = calibration_curve(P.argmax(axis=1) == LABELS, P.max(axis=1), n_bins=15)
+    accuracy, confidence = calibration_curve(
+        P.argmax(axis=1) == LABELS, P.max(axis=1), n_bins=15, strategy="uniform"
+    )
     assert_allclose(display.accuracy[display.share > 0], accuracy)
     assert_allclose(display.confidence[display.share > 0], confidence)
     assert display.ece == pytest.approx(metrics.expected_calibration_error(LABELS, P))

@@ -37,6 +37,7 @@ class BetaCalibration(OneVsRest):
 
     def _fit_binary(self, inputs: Floats, outcomes: Floats, weights: Floats) -> BinaryMap:
         with warnings.catch_warnings():  # betacal would silence every warning for good
+            warnings.filterwarnings("ignore", "'C' was deprecated", FutureWarning)
             fitted = betacal.BetaCalibration().fit(inputs, outcomes, weights).calibrator_
         a, b, _ = fitted.map_
         if min(a, b) < 0:  # betacal drops one negative coefficient, but not a second

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
 
 from gpcal._arrays import Floats
 from gpcal._scores import Scores
@@ -43,11 +43,24 @@ class PlattScaling(OneVsRest):
         centre, spread = inputs.mean(), inputs.std()
         if spread <= 1e-12 * (1 + abs(centre)):
             return constant(float(np.average(targets, weights=weights)))
-        # A soft target is a positive and a negative row that share its weight.
-        regression = LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-8).fit(
-            np.tile((inputs - centre) / spread, 2)[:, None],
-            np.repeat([1, 0], len(inputs)),
-            np.concatenate([weights * targets, weights * (1 - targets)]),
-        )
-        slope = regression.coef_.item() / spread
-        return Sigmoid(float(slope), float(regression.intercept_.item() - slope * centre))
+        slope, intercept = _logistic_regression((inputs - centre) / spread, targets, weights)
+        return Sigmoid(float(slope / spread), float(intercept - slope / spread * centre))
+
+
+def _logistic_regression(inputs: Floats, targets: Floats, weights: Floats) -> Floats:
+    """The slope and intercept that minimise the cross-entropy to soft targets, unpenalised."""
+    design, shares = np.stack([inputs, np.ones_like(inputs)]), weights / weights.sum()
+
+    def loss_and_gradient(theta: Floats) -> tuple[float, Floats]:
+        margin = theta @ design
+        loss = shares @ (np.logaddexp(0, margin) - targets * margin)
+        return loss, design @ (shares * (expit(margin) - targets))
+
+    def hessian(theta: Floats) -> Floats:
+        p = expit(theta @ design)
+        return (design * (shares * p * (1 - p))) @ design.T
+
+    options = {"gtol": 1e-10, "initial_trust_radius": 100.0, "max_trust_radius": 1e12}
+    return minimize(
+        loss_and_gradient, [0, 0], method="trust-exact", jac=True, hess=hessian, options=options
+    ).x
