@@ -23,7 +23,14 @@ from gpcal import (
 )
 
 ROOT = Path(__file__).parents[1]
-EXTRAS = {"gpflow": "gpflow", "mondrian": "numba", "vision": "timm", "xgboost": "xgboost"}
+NO_DATA = "needs real classifier outputs: set GPCAL_DATA (see docs/development.md)"
+# What the light `test` extra may lack, and a module that shows whether each is installed.
+OPTIONAL = {
+    "gpflow": "gpflow",
+    "mondrian": "numba",
+    "vision": "timm",
+    "xgboost": "xgboost",
+}
 
 # Every calibrator, and each configuration that takes another path through the code.
 CALIBRATORS = {
@@ -98,8 +105,8 @@ def assert_valid(probabilities, shape):
 def need_extra(*extras):
     """Skip the test, or the module, unless these optional dependencies are installed."""
     for extra in extras:
-        if find_spec(EXTRAS[extra]) is None:
-            pytest.skip(f"needs the {extra} extra", allow_module_level=True)
+        if find_spec(OPTIONAL[extra]) is None:
+            pytest.skip(f"needs {extra}, which the test-all extra has", allow_module_level=True)
         if extra == "gpflow":
             import_module("gpcal.gpflow")  # which starts TensorFlow safely
 
@@ -107,7 +114,7 @@ def need_extra(*extras):
 def data_folder():
     folder = os.environ.get("GPCAL_DATA")
     if not folder:
-        pytest.skip("needs real classifier outputs: set GPCAL_DATA (see docs/development.md)")
+        pytest.skip(NO_DATA)
     return Path(folder)
 
 

@@ -3,7 +3,6 @@
 import ast
 import re
 from graphlib import TopologicalSorter
-from importlib.util import find_spec
 from pathlib import Path
 
 import matplotlib.image
@@ -14,8 +13,9 @@ from threadpoolctl import threadpool_info
 import gpcal
 from gpcal._cli import main
 
-from support import ROOT, run_python, simulate
+from support import ROOT, need_extra, run_python, simulate
 
+EXAMPLE_EXTRAS = {"published(": "gpflow"}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -103,8 +103,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {}
     for example in examples(page):
-        if "published(" in example and find_spec("gpflow") is None:
-            pytest.skip("the rest of the page needs the gpflow extra")
+        need_extra(*(extra for word, extra in EXAMPLE_EXTRAS.items() if word in example))
         exec(compile(example, page.name, "exec"), namespace)
     plt.close("all")
 

@@ -16,7 +16,10 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          # The last one is the default.
+          python-version: |
+            3.15
+            3.11
       - name: Make room for PyTorch and TensorFlow
         run: sudo rm -rf /usr/share/dotnet /usr/local/lib/android
       # Tests and experiments on real data need GPCAL_DATA, which a hosted runner lacks.

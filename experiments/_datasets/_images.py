@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.io import loadmat
 
+import classifiers
 from experiments._datasets import Part, join, read_keras_layout
 from experiments._datasets._download import fetched
 
@@ -36,14 +37,12 @@ def load_division(name: str, folder: Path) -> Division:
 
 
 def load_imagenet(folder: Path) -> Part:
-    from classifiers import imagenet_folder
-
     if not folder.is_dir():
         raise FileNotFoundError(
             f"{folder} does not exist. Register at https://image-net.org for the ILSVRC2012 "
             "validation photos, sort them into folders named by WordNet id, and pass --images."
         )
-    paths, labels = imagenet_folder(folder)
+    paths, labels = classifiers.imagenet_folder(folder)
     return Part(np.array(paths, dtype=object), labels)
 
 

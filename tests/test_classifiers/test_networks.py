@@ -7,6 +7,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from support import assert_valid, data_folder, need_extra, run_python
+
+need_extra("vision")
+
 from classifiers import PretrainedCNN, TrainedCNN, imagenet_folder, make_classifier
 from classifiers._cnn._architectures import ResidualBlock, build
 from classifiers._cnn._preprocessing import for_small_images
@@ -16,9 +20,10 @@ from classifiers._cnn._training import Training
 from experiments._datasets._images import load_division
 from gpcal import GPCalibration, cross_validate
 
-from support import assert_valid, data_folder, run_python
-
-pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*use of fork:DeprecationWarning",
+    "ignore:CUDA initialization:UserWarning",  # PyTorch's, if TensorFlow looked for a GPU first
+)
 SMALL = "resnet18.a1_in1k"
 RNG = np.random.default_rng(0)
 IMAGES, LABELS = RNG.integers(256, size=(24, 16, 16, 3), dtype=np.uint8), np.arange(24) % 3

@@ -203,8 +203,7 @@ def test_apply_holds_one_chunk_at_a_time(gp, expected, source, monkeypatch):
 
 
 def test_export(gp, expected):
-    import onnxruntime
-
+    onnxruntime = pytest.importorskip("onnxruntime")
     gp("export model.json -o model.onnx")
     (got,) = onnxruntime.InferenceSession("model.onnx").run(None, {"scores": np.float32(3 * Z)})
     np.testing.assert_allclose(got, expected, atol=1e-4)

@@ -3,13 +3,14 @@
 import json
 
 import numpy as np
-import onnxruntime
 import pytest
 from scipy.special import softmax
 
 import gpcal
 
-from support import CALIBRATORS, HARD_LOGITS, HARD_PROBABILITIES, simulate
+from support import CALIBRATORS, HARD_LOGITS, HARD_PROBABILITIES, need_extra, simulate
+
+onnxruntime = pytest.importorskip("onnxruntime")
 
 EXPORTED = ["gp", "gp-monotone", "gp-monte-carlo", "temperature"]
 
@@ -55,7 +56,7 @@ def test_one_column(method, tmp_path):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_published_fit(tmp_path):
-    pytest.importorskip("gpcal.gpflow", exc_type=ImportError)
+    need_extra("gpflow")
     z, y = simulate(60)
     calibrator = gpcal.GPCalibration.published(logits=True, n_draws=10, max_iter=20).fit(2 * z, y)
     assert_agrees(calibrator, {"plain": z, "huge": 1e4 * z}, tmp_path)

@@ -3,7 +3,6 @@
 import os
 import pickle
 import sys
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -20,13 +19,13 @@ from support import (
     HARD_PROBABILITIES,
     assert_valid,
     mean_loss,
+    need_extra,
     real_split,
     run_python,
     simulate,
 )
 
-if find_spec("gpflow") is None:
-    pytest.skip("needs the gpflow extra", allow_module_level=True)
+need_extra("gpflow")
 
 from gpcal.gpflow import SharedSVGP, SoftmaxCategorical
 from gpcal.gpflow._optimiser import optimise

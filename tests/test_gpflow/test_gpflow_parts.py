@@ -1,17 +1,14 @@
 """The public GPflow parts, used as a GPflow user would."""
 
-from importlib.util import find_spec
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import log_expit, log_softmax, softmax
 from scipy.stats import norm
 
-from support import mean_loss, simulate
+from support import mean_loss, need_extra, simulate
 
-if find_spec("gpflow") is None:
-    pytest.skip("needs the gpflow extra", allow_module_level=True)
+need_extra("gpflow")
 
 from gpcal.gpflow import Log, SharedSVGP, SoftmaxCategorical
 

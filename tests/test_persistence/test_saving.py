@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 import gpcal
 from gpcal._methods import CLASS_NAMES
 
-from support import HARD_LOGITS, HARD_PROBABILITIES, ROOT, run_python, simulate
+from support import HARD_LOGITS, HARD_PROBABILITIES, ROOT, need_extra, run_python, simulate
 
 SAVED = sorted((ROOT / "tests" / "saved").glob("format-*/*.model.json"))
 
@@ -66,7 +66,7 @@ def test_names_and_all_that_a_gp_reports_survive(path):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_gpflow_fit_loads_without_tensorflow(path):
-    pytest.importorskip("gpcal.gpflow", exc_type=ImportError)
+    need_extra("gpflow")
     import gpflow
 
     z, y = simulate(60)
