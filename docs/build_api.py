@@ -47,6 +47,10 @@ def section(name, item):
             yield from describe(member)
 
 
+def is_public(item):
+    return item.is_alias and item.target_path.startswith(item.parent.path + ".")
+
+
 def page():
     yield "# API reference"
     yield "`docs/build_api.py` writes this page from the docstrings. No other name is public."
@@ -57,7 +61,7 @@ def page():
         top, _, rest = path.partition(".")
         module = packages[top][rest] if rest else packages[top]
         yield f"## {path}"
-        for name in map(str, module.exports):
+        for name in (name for name, item in sorted(module.members.items()) if is_public(item)):
             if module[name].is_class or module[name].is_function:
                 yield from section(name, module[name])
 

@@ -1,0 +1,9 @@
+from ._adaboost import AdaBoost as AdaBoost
+from ._by_name import NAMES as NAMES
+from ._by_name import make_classifier as make_classifier
+from ._cnn._images import imagenet_folder as imagenet_folder
+from ._cnn._pretrained import PretrainedCNN as PretrainedCNN
+from ._cnn._trained import TrainedCNN as TrainedCNN
+from ._mondrian._forest import MondrianForest as MondrianForest
+from ._scores import save_scores as save_scores
+from ._xgboost import XGBoost as XGBoost

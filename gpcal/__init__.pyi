@@ -1,0 +1,18 @@
+from . import active as active
+from . import gpflow as gpflow
+from . import metrics as metrics
+from . import plots as plots
+from ._comparison._cross_validate import cross_validate as cross_validate
+from ._comparison._result import Comparison as Comparison
+from ._saving._file import load as load
+from ._wrapper import CalibratedClassifier as CalibratedClassifier
+from .baselines._bayesian_binning import BayesianBinning as BayesianBinning
+from .baselines._beta import BetaCalibration as BetaCalibration
+from .baselines._histogram import HistogramBinning as HistogramBinning
+from .baselines._isotonic import IsotonicCalibration as IsotonicCalibration
+from .baselines._no_calibration import NoCalibration as NoCalibration
+from .baselines._platt import PlattScaling as PlattScaling
+from .baselines._temperature_scaling import TemperatureScaling as TemperatureScaling
+from .gp._estimator import GPCalibration as GPCalibration
+
+__version__: str
