@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from gpcal._arrays import Floats
+from gpcal._utils.types import Floats
 
 
 class Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpcal._atomic import PathLike, write_atomically
-from gpcal._labels import check_labels
+from gpcal._utils.files import PathLike, write_atomically
+from gpcal._validation.labels import check_labels
 
 
 def save_scores(path: PathLike, classifier: Any, X: Any, y: ArrayLike, **others: Any) -> None:

@@ -10,9 +10,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from classifiers._base import Classifier
-from gpcal._arrays import Floats
-from gpcal._extras import require
-from gpcal._parameters import draw_seed
+from gpcal._utils.extras import require
+from gpcal._utils.types import Floats
+from gpcal._validation.parameters import draw_seed
 
 xgboost = require("xgboost", "xgboost")
 

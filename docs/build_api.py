@@ -56,7 +56,7 @@ def page():
     yield "`docs/build_api.py` writes this page from the docstrings. No other name is public."
     packages = {name: LOADER.load(name) for name in ("gpcal", "classifiers")}
     yield "## Every calibrator"
-    yield from list(section("Calibrator", packages["gpcal"]["_base.Calibrator"]))[3:]
+    yield from list(section("Calibrator", packages["gpcal"]["base.Calibrator"]))[3:]
     for path in MODULES:
         top, _, rest = path.partition(".")
         module = packages[top][rest] if rest else packages[top]

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from gpcal import GPCalibration
-from gpcal._arrays import Floats, Integers
-from gpcal._rows import Rows, exact_rows
-from gpcal._scores import Scores
+from gpcal._numerics.rows import Rows, exact_rows
+from gpcal._numerics.scores import Scores
+from gpcal._utils.types import Floats, Integers
 
 Sample = tuple[Floats, Integers]
 

@@ -12,7 +12,7 @@ from experiments._datasets import Part
 from experiments._datasets._features import load_kitti, load_mnist
 from experiments._measure import seconds
 from experiments._run import Run
-from gpcal._extras import require
+from gpcal._utils.extras import require
 
 
 def main(run: Run) -> None:

@@ -15,11 +15,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_parameter
 
-from gpcal._arrays import Floats, Integers
-from gpcal._base import Calibrator
-from gpcal._labels import check_labels, check_weights
-from gpcal._parameters import check_count
-from gpcal._warnings import warn
+from gpcal._utils.types import Floats, Integers
+from gpcal._utils.warnings import warn
+from gpcal._validation.labels import check_labels
+from gpcal._validation.parameters import check_count
+from gpcal._validation.weights import check_weights
+from gpcal.base import Calibrator
 from gpcal.gp._estimator import GPCalibration
 
 

@@ -62,7 +62,9 @@ def test_imports_run_one_way():
                 ):
                     needs.setdefault(part, set()).add(rest.partition(".")[0])
     order = list(TopologicalSorter(needs).static_order())  # which raises on a cycle
-    assert order.index("_scores") < order.index("_base") < order.index("gp") < order.index("active")
+    assert (
+        order.index("_validation") < order.index("base") < order.index("gp") < order.index("active")
+    )
 
 
 def test_a_fit_gives_blas_its_threads_back():

@@ -10,8 +10,8 @@ from joblib import cpu_count
 from PIL import Image
 
 from classifiers._cnn._torch import timm, torch
-from gpcal._arrays import Integers
-from gpcal._atomic import PathLike
+from gpcal._utils.files import PathLike
+from gpcal._utils.types import Integers
 
 SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 MAX_WORKERS = 8

@@ -9,8 +9,8 @@ from scipy.special import softmax
 
 from classifiers._base import Classifier
 from classifiers._cnn._torch import autocast, torch
-from gpcal._arrays import Floats
-from gpcal._progress import progress_bar
+from gpcal._utils.progress import progress_bar
+from gpcal._utils.types import Floats
 
 
 class Network(Classifier):

@@ -6,7 +6,7 @@ import numpy as np
 
 from classifiers._cnn._recipes import Recipe
 from classifiers._cnn._torch import timm, torch, torchvision
-from gpcal._arrays import row_blocks
+from gpcal._numerics.blocks import row_blocks
 
 transforms = torchvision.transforms
 PADDING = 4

@@ -3,7 +3,7 @@
 import sys
 from typing import TYPE_CHECKING, Any
 
-from gpcal._extras import require
+from gpcal._utils.extras import require
 
 if "tensorflow" in sys.modules:
     # Loading triton now would crash the process. Only torch.compile needs it.

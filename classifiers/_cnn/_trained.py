@@ -18,10 +18,10 @@ from classifiers._cnn._recipes import RECIPES, Recipe
 from classifiers._cnn._torch import choose_device, torch
 from classifiers._cnn._training import Training
 from gpcal import metrics
-from gpcal._arrays import Floats
-from gpcal._atomic import PathLike
-from gpcal._parameters import check_choice, check_count, draw_seed
-from gpcal._progress import progress_bar
+from gpcal._utils.files import PathLike
+from gpcal._utils.progress import progress_bar
+from gpcal._utils.types import Floats
+from gpcal._validation.parameters import check_choice, check_count, draw_seed
 
 
 class TrainedCNN(Network):

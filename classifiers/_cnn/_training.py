@@ -10,7 +10,7 @@ import numpy as np
 
 from classifiers._cnn._recipes import Recipe
 from classifiers._cnn._torch import autocast, torch
-from gpcal._atomic import PathLike, write_atomically
+from gpcal._utils.files import PathLike, write_atomically
 
 MOMENTUM = 0.9
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from classifiers._mondrian._tree import Tree
-from gpcal._extras import require
+from gpcal._utils.extras import require
 
 compiled = require("numba", "mondrian").njit(
     nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "nsz"}

@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from classifiers._base import Classifier
 from classifiers._mondrian._compiled import add_rows, tree_probabilities
 from classifiers._mondrian._tree import Tree, resized
-from gpcal._arrays import Floats
-from gpcal._labels import preview
-from gpcal._parameters import check_count, draw_seed
+from gpcal._utils.types import Floats
+from gpcal._validation.labels import preview
+from gpcal._validation.parameters import check_count, draw_seed
 
 ARRAY: dict[str, Any] = {"dtype": np.float32, "order": "C", "force_writeable": True}
 

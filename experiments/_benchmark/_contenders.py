@@ -11,8 +11,8 @@ from sklearn.frozen import FrozenEstimator
 
 from experiments._measure import PlainGPCalibration
 from gpcal import GPCalibration
-from gpcal._arrays import Floats, Integers
-from gpcal._extras import require
+from gpcal._utils.extras import require
+from gpcal._utils.types import Floats, Integers
 
 Predictor = Callable[[Floats], Floats]
 OURS, BINARY_ONLY, PLAIN = "gpcal", "probmetrics quadratic", "plain GPflow SVGP"

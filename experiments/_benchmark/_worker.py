@@ -18,7 +18,7 @@ from experiments._benchmark._contenders import CONTENDERS
 from experiments._datasets import Part
 from gpcal import metrics
 from gpcal._comparison._trial import failure
-from gpcal._extras import require
+from gpcal._utils.extras import require
 
 psutil = require("psutil", "benchmark")
 

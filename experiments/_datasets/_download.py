@@ -12,7 +12,7 @@ from zipfile import BadZipFile
 from scipy.io.matlab import MatReadError
 from tqdm.auto import tqdm
 
-from gpcal._atomic import write_atomically
+from gpcal._utils.files import write_atomically
 
 
 @contextmanager

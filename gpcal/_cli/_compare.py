@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from gpcal import cross_validate
 from gpcal._cli import _console, _tables
-from gpcal._methods import CLASS_NAMES
+from gpcal._registry import CLASS_NAMES
 
 
 def run(options: Namespace) -> None:

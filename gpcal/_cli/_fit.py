@@ -6,7 +6,7 @@ import pandas as pd
 
 from gpcal import GPCalibration, TemperatureScaling
 from gpcal._cli._console import announce, check_output, describe, print_json, read_scores
-from gpcal._methods import make_calibrator
+from gpcal._registry import make_calibrator
 
 
 def run(options: Namespace) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gpcal import __version__
-from gpcal._methods import METHODS
+from gpcal._registry import METHODS
 
 FILE_HELP = (
     "scores with one row per example: CSV, TSV or JSON Lines (also gzipped), Parquet, xlsx, "

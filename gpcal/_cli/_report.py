@@ -10,12 +10,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from gpcal import Comparison, GPCalibration, __version__, plots
-from gpcal._atomic import PathLike, write_atomically
 from gpcal._cli import _tables
 from gpcal._cli._verdict import judge, own_probabilities
 from gpcal._comparison._splits import fixed_split, random_splits
 from gpcal._files._labelled import LabelledScores
-from gpcal._methods import make_calibrator
+from gpcal._registry import make_calibrator
+from gpcal._utils.files import PathLike, write_atomically
 from gpcal.plots._style import BLUE, GREY
 
 SHOWN = ["brier", "ece", "mce", "overconfidence", "underconfidence", "error", "fit_time"]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpcal import NoCalibration, metrics
-from gpcal._arrays import Floats, Integers
+from gpcal._utils.types import Floats, Integers
 
 FALSE_ALARMS = 0.05
 NOTICEABLE = 0.01  # ECE beyond noise, or a gap between confidence and accuracy

@@ -7,8 +7,8 @@ from pathlib import Path
 import joblib
 
 from gpcal import __version__
-from gpcal._atomic import PathLike, write_atomically
 from gpcal._comparison._trial import Outcome, Study, Trial
+from gpcal._utils.files import PathLike, write_atomically
 
 
 class Cache:

@@ -9,17 +9,17 @@ from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from gpcal._atomic import PathLike
-from gpcal._base import Calibrator
 from gpcal._comparison._cache import Cache
 from gpcal._comparison._result import Comparison
 from gpcal._comparison._splits import fixed_split, random_splits
 from gpcal._comparison._trial import MEASURES, TIMES, Measures, Outcome, Study, Trial, run_trial
-from gpcal._labels import check_labels, column_names
-from gpcal._methods import CLASS_NAMES, make_calibrator
-from gpcal._parameters import check_count, check_flag, draw_seed
-from gpcal._progress import progress_bar
-from gpcal._scores import as_float_matrix, check_scores
+from gpcal._registry import CLASS_NAMES, make_calibrator
+from gpcal._utils.files import PathLike
+from gpcal._utils.progress import progress_bar
+from gpcal._validation.labels import check_labels, column_names
+from gpcal._validation.parameters import check_count, check_flag, draw_seed
+from gpcal._validation.scores import as_float_matrix, check_scores
+from gpcal.base import Calibrator
 from gpcal.baselines._no_calibration import NoCalibration
 
 STATUS = ("failed", "reason", "warning")

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from gpcal._comparison._trial import Outcome, Study, Trial, failure, run_trial
-from gpcal._extras import require
+from gpcal._utils.extras import require
 
 distributed = require("distributed", "dask")
 

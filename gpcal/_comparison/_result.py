@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from gpcal._parameters import check_choice, check_level
 from gpcal._titles import measure_title
+from gpcal._validation.parameters import check_choice, check_level
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

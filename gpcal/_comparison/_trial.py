@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.base import clone
 
 from gpcal import metrics
-from gpcal._arrays import Floats, Integers
 from gpcal._comparison._splits import Splits
-from gpcal._threads import single_blas_thread
+from gpcal._numerics.blocks import single_blas_thread
+from gpcal._utils.types import Floats, Integers
 from gpcal.metrics._predictions import check_predictions, fastest_form
 
 Measures = Mapping[str, Callable[..., float]]

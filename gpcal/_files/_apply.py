@@ -6,8 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gpcal._arrays import Floats
-from gpcal._base import Calibrator
 from gpcal._files._columns import REMEDY, Sample, find_score_columns, numeric_columns
 from gpcal._files._families import find_families
 from gpcal._files._kind import as_checked, evident_kind
@@ -15,6 +13,8 @@ from gpcal._files._names import folding_for, is_label_name, select_columns, tidy
 from gpcal._files._numbers import not_a_number, parse_columns
 from gpcal._files._options import FileOptions
 from gpcal._files._table import FileError, Table, listing, quote
+from gpcal._utils.types import Floats
+from gpcal.base import Calibrator
 
 
 @dataclass

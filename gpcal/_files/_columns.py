@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gpcal._arrays import Floats
 from gpcal._files._families import Family, find_families
 from gpcal._files._kind import evident_kind
 from gpcal._files._names import fold, is_label_name, is_no_score_name, is_one_score_name
 from gpcal._files._numbers import parse_columns
 from gpcal._files._table import FileError, listing, quote
+from gpcal._utils.types import Floats
 
 SAMPLE_CELLS = 2**20
 REMEDY = "Name the columns of scores with --scores."

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpcal._arrays import Floats
 from gpcal._files._table import FileError
-from gpcal._scores import ROUNDING_SLACK, SUM_TOLERANCE, check_scores
+from gpcal._utils.types import Floats
+from gpcal._validation.scores import ROUNDING_SLACK, SUM_TOLERANCE, check_scores
 
 SAMPLE_ROWS = 2000
 

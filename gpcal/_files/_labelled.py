@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpcal._arrays import Floats, Integers
 from gpcal._files import _classes
 from gpcal._files._columns import Sample, find_label_column, find_score_columns, numeric_columns
 from gpcal._files._kind import as_checked, detect_kind
@@ -16,6 +15,7 @@ from gpcal._files._numbers import not_a_number, parse_columns
 from gpcal._files._open import open_table
 from gpcal._files._options import FileOptions
 from gpcal._files._table import FileError, Table, listing, quote
+from gpcal._utils.types import Floats, Integers
 
 MARKS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 

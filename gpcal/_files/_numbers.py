@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpcal._arrays import Floats
 from gpcal._files._table import FileError, is_blank, quote
+from gpcal._utils.types import Floats
 
 MISSING = {"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null"}
 PLAIN = str.maketrans({"\u2212": "-", "\u2013": "-", "\u200b": None})

@@ -13,10 +13,10 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from gpcal._arrays import Floats
-from gpcal._atomic import write_atomically
 from gpcal._files._numbers import is_number
 from gpcal._files._table import FileError, quote
+from gpcal._utils.files import write_atomically
+from gpcal._utils.types import Floats
 
 Chunks = Iterable[tuple[pd.DataFrame, Floats]]  # all columns, and the probabilities alone
 Writer = Callable[[IO[bytes], list[str], Chunks], None]

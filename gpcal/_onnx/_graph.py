@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpcal._extras import require
+from gpcal._utils.extras import require
 
 onnx = require("onnx", "onnx")
 

@@ -6,11 +6,11 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from gpcal import __version__
-from gpcal._atomic import PathLike, write_atomically
 from gpcal._saving._state import describe, rebuild
+from gpcal._utils.files import PathLike, write_atomically
 
 if TYPE_CHECKING:
-    from gpcal._base import Calibrator
+    from gpcal.base import Calibrator
 
 FORMAT = "gpcal-calibrator"
 FORMAT_VERSION = 1

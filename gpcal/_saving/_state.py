@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 import gpcal
-from gpcal._base import Calibrator
-from gpcal._methods import CLASS_NAMES
+from gpcal._registry import CLASS_NAMES
+from gpcal.base import Calibrator
 from gpcal.baselines._beta import BetaMap
 from gpcal.baselines._isotonic import Polyline
 from gpcal.baselines._one_vs_rest import OneVsRest, Steps

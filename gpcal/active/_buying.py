@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpcal._arrays import Floats, Integers
+from gpcal._utils.types import Floats, Integers
 from gpcal.active._choosing import choose_rows
 from gpcal.active._learner import Learner
 from gpcal.active._queries import uncertainty

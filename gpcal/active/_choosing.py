@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import _safe_indexing
 
-from gpcal._arrays import Integers, to_numpy
-from gpcal._labels import check_labels, column_names
-from gpcal._parameters import check_choice, check_count, check_flag, draw_seed
-from gpcal._scores import check_scores
+from gpcal._utils.types import Integers
+from gpcal._validation.arrays import to_numpy
+from gpcal._validation.labels import check_labels, column_names
+from gpcal._validation.parameters import check_choice, check_count, check_flag, draw_seed
+from gpcal._validation.scores import check_scores
 from gpcal.active._information import most_informative
 from gpcal.gp._estimator import GPCalibration
 

@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpcal._arrays import Floats, Integers
-from gpcal._rows import MAX_UNPOOLED, compact_rows, odds_of
-from gpcal._scores import Scores
-from gpcal._softmax import log_odds, softmax
-from gpcal._temperature import is_separable
-from gpcal._threads import single_blas_thread
+from gpcal._numerics.blocks import single_blas_thread
+from gpcal._numerics.rows import MAX_UNPOOLED, compact_rows, odds_of
+from gpcal._numerics.scores import Scores
+from gpcal._numerics.softmax import log_odds, softmax
+from gpcal._numerics.temperature import is_separable
+from gpcal._utils.types import Floats, Integers
 from gpcal.gp._engine import count_terms, first_model, place_model
 from gpcal.gp._likelihood import Likelihood
 from gpcal.gp._model import Model, centred

@@ -7,10 +7,11 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
-from gpcal._arrays import Floats, Integers, to_numpy
-from gpcal._base import Calibrator
-from gpcal._labels import check_labels
-from gpcal._methods import make_calibrator
+from gpcal._registry import make_calibrator
+from gpcal._utils.types import Floats, Integers
+from gpcal._validation.arrays import to_numpy
+from gpcal._validation.labels import check_labels
+from gpcal.base import Calibrator
 
 
 class Learner:

@@ -8,10 +8,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gpcal import metrics
-from gpcal._arrays import Integers, to_numpy
 from gpcal._comparison._trial import MEASURES
-from gpcal._parameters import check_choice, check_count, check_flag, draw_seed
-from gpcal._warnings import warn
+from gpcal._utils.types import Integers
+from gpcal._utils.warnings import warn
+from gpcal._validation.arrays import to_numpy
+from gpcal._validation.parameters import check_choice, check_count, check_flag, draw_seed
 from gpcal.active import _queries
 from gpcal.active._buying import Buyer
 from gpcal.active._learner import Learner, n_rows_of

@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaln, softmax
 
-from gpcal._arrays import Floats, Integers
-from gpcal._labels import warn_if_not_counts
-from gpcal._parameters import check_count
-from gpcal._scores import Scores
+from gpcal._numerics.scores import Scores
+from gpcal._utils.types import Floats, Integers
+from gpcal._validation.parameters import check_count
+from gpcal._validation.weights import warn_if_not_counts
 from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest, Steps
 
 PRIOR_ROWS = 2  # the strength of the prior, shared among a binning's bins

@@ -7,7 +7,7 @@ import betacal
 import numpy as np
 from scipy.special import expit
 
-from gpcal._arrays import Floats
+from gpcal._utils.types import Floats
 from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest, constant
 
 EPSILON = float(np.finfo(float).eps)  # where betacal clips

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpcal._arrays import Floats, Integers
-from gpcal._bins import BINNINGS, bin_edges, fill_bins
-from gpcal._parameters import check_choice, check_count
-from gpcal._scores import Scores
+from gpcal._numerics.bins import bin_edges, fill_bins
+from gpcal._numerics.scores import Scores
+from gpcal._utils.types import Floats, Integers
+from gpcal._validation.parameters import check_bins
 from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest, Steps
 
 EDGE_PRECISION = float(np.finfo(np.float32).eps) / 2  # so that a float32 0.6 is on the edge 0.6
@@ -40,8 +40,7 @@ class HistogramBinning(OneVsRest):
         self.binning = binning
 
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
-        check_count("n_bins", self.n_bins)
-        check_choice("binning", self.binning, BINNINGS)
+        check_bins(self.n_bins, self.binning)
         super()._fit(scores, labels, weights)
 
     def _fit_binary(self, inputs: Floats, outcomes: Floats, weights: Floats) -> BinaryMap:

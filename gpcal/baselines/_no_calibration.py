@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpcal._arrays import Floats, Integers
-from gpcal._base import Calibrator
-from gpcal._scores import Scores
+from gpcal._numerics.scores import Scores
+from gpcal._utils.types import Floats, Integers
+from gpcal.base import Calibrator
 
 
 class NoCalibration(Calibrator):

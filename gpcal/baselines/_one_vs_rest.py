@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpcal._arrays import Floats, Integers
-from gpcal._base import Calibrator
-from gpcal._bins import find_bin
-from gpcal._scores import LOWEST_GAP, Scores
+from gpcal._numerics.bins import find_bin
+from gpcal._numerics.scores import LOWEST_GAP, Scores
+from gpcal._utils.types import Floats, Integers
+from gpcal.base import Calibrator
 
 SMALLEST = 1e-15  # so that no class becomes impossible
 

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from gpcal._arrays import Floats
-from gpcal._scores import Scores
-from gpcal._softmax import log_odds
+from gpcal._numerics.scores import Scores
+from gpcal._numerics.softmax import log_odds
+from gpcal._utils.types import Floats
 from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest, constant
 
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpcal._arrays import Floats, Integers
-from gpcal._base import Calibrator
-from gpcal._rows import exact_rows
-from gpcal._scores import Scores
-from gpcal._temperature import FLAT_PRIOR, SEPARABLE_PRIOR, fit_log_beta, is_separable
+from gpcal._numerics.rows import exact_rows
+from gpcal._numerics.scores import Scores
+from gpcal._numerics.temperature import FLAT_PRIOR, SEPARABLE_PRIOR, fit_log_beta, is_separable
+from gpcal._utils.types import Floats, Integers
+from gpcal.base import Calibrator
 
 
 class TemperatureScaling(Calibrator):

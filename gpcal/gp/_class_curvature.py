@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from gpcal._arrays import Floats, Integers
+from gpcal._utils.types import Floats, Integers
 from gpcal.gp._model import Inputs, Model, centred
 
 

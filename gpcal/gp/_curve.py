@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gpcal._arrays import Floats, Integers
+from gpcal._utils.types import Floats, Integers
 
 N_NODES = 1025
 LENGTH_SCALE = 0.5  # as a share of the curve's range

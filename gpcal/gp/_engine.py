@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpcal._arrays import Floats
-from gpcal._rows import Rows, odds_of
-from gpcal._softmax import softmax
-from gpcal._temperature import fit_log_beta, is_separable
-from gpcal._threads import single_blas_thread
+from gpcal._numerics.blocks import single_blas_thread
+from gpcal._numerics.rows import Rows, odds_of
+from gpcal._numerics.softmax import softmax
+from gpcal._numerics.temperature import fit_log_beta, is_separable
+from gpcal._utils.types import Floats
 from gpcal.gp._curve import matern_curve
 from gpcal.gp._likelihood import Likelihood
 from gpcal.gp._model import Model

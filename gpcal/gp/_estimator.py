@@ -10,13 +10,23 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gpcal._arrays import Floats, Integers, row_blocks, to_numpy
-from gpcal._base import Calibrator, Checked
-from gpcal._labels import preview, warn_if_not_counts
-from gpcal._parameters import check_choice, check_count, check_flag, check_level, draw_seed
-from gpcal._rows import Rows, compact_rows
-from gpcal._scores import Scores, as_float_matrix, check_scores
-from gpcal._warnings import warn
+from gpcal._numerics.blocks import row_blocks
+from gpcal._numerics.rows import Rows, compact_rows
+from gpcal._numerics.scores import Scores
+from gpcal._utils.types import Floats, Integers
+from gpcal._utils.warnings import warn
+from gpcal._validation.arrays import to_numpy
+from gpcal._validation.labels import preview
+from gpcal._validation.parameters import (
+    check_choice,
+    check_count,
+    check_flag,
+    check_level,
+    draw_seed,
+)
+from gpcal._validation.scores import as_float_matrix, check_scores
+from gpcal._validation.weights import warn_if_not_counts
+from gpcal.base import Calibrator, Checked
 from gpcal.gp._dormant import put_to_sleep, wake
 from gpcal.gp._engine import Options, fit_numpy
 from gpcal.gp._evidence import describe

@@ -3,9 +3,10 @@
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
-from gpcal._arrays import Floats, row_blocks
-from gpcal._scores import Scores
-from gpcal._softmax import log_odds
+from gpcal._numerics.blocks import row_blocks
+from gpcal._numerics.scores import Scores
+from gpcal._numerics.softmax import log_odds
+from gpcal._utils.types import Floats
 from gpcal.gp._evidence import allow_for_absent_terms
 from gpcal.gp._posterior import Draws, Posterior
 

@@ -9,9 +9,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gpcal._arrays import Floats, Integers
-from gpcal._rows import Rows
-from gpcal._softmax import softmax
+from gpcal._numerics.rows import Rows
+from gpcal._numerics.softmax import softmax
+from gpcal._utils.types import Floats, Integers
 from gpcal.gp._class_curvature import class_curvature
 from gpcal.gp._model import Inputs, Model, centred
 

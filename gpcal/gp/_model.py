@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpcal._arrays import Floats, Integers
+from gpcal._utils.types import Floats, Integers
 from gpcal.gp._curve import Curve, Lookup
 
 X_FLOOR = -5.0  # in standard deviations; below it a score only says "not this class"

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import expit
 
-from gpcal._arrays import Floats
+from gpcal._utils.types import Floats
 from gpcal.gp._curve import Curve
 
 

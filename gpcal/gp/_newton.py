@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from gpcal._arrays import Floats
+from gpcal._utils.types import Floats
 from gpcal.gp._likelihood import Curvature, Loss
 from gpcal.gp._prior import Prior
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import log_expit
 
-from gpcal._arrays import Floats
-from gpcal._scores import LOWEST_GAP, Scores
-from gpcal._softmax import log_odds
+from gpcal._numerics.scores import LOWEST_GAP, Scores
+from gpcal._numerics.softmax import log_odds
+from gpcal._utils.types import Floats
 from gpcal.gp._curve import interpolate
 from gpcal.gp._model import Function, Inputs, Model
 

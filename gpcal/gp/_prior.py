@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gpcal._arrays import Floats, Integers
-from gpcal._temperature import CAUCHY_PRIOR, FIXED_PRIOR, SEPARABLE_PRIOR, TemperaturePrior
+from gpcal._numerics.temperature import CAUCHY_PRIOR, FIXED_PRIOR, SEPARABLE_PRIOR, TemperaturePrior
+from gpcal._utils.types import Floats, Integers
 from gpcal.gp._model import Model
 
 # Each term's standard deviation has a half-Student-t prior. With so few degrees of freedom it

@@ -7,13 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from gpcal._arrays import Floats, Integers
-from gpcal._base import Checked
-from gpcal._rows import Rows, compact_rows, odds_of
-from gpcal._scores import Scores
-from gpcal._temperature import is_separable
-from gpcal._threads import single_blas_thread
-from gpcal._warnings import warn
+from gpcal._numerics.blocks import single_blas_thread
+from gpcal._numerics.rows import Rows, compact_rows, odds_of
+from gpcal._numerics.scores import Scores
+from gpcal._numerics.temperature import is_separable
+from gpcal._utils.types import Floats, Integers
+from gpcal._utils.warnings import warn
+from gpcal.base import Checked
 from gpcal.gp._engine import Options, count_terms, first_model, fit_numpy, to_fit, weight_behind
 from gpcal.gp._layout import Layout
 from gpcal.gp._likelihood import Likelihood

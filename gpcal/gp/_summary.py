@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import solve_triangular
 
-from gpcal._arrays import Floats
-from gpcal._rows import MAX_UNPOOLED
+from gpcal._numerics.rows import MAX_UNPOOLED
+from gpcal._utils.types import Floats
 from gpcal.gp._curve import interpolate
 from gpcal.gp._likelihood import Curvature, Likelihood, Loss
 from gpcal.gp._model import Model

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from gpflow.base import TensorType
 
-from gpcal._scores import LOWEST_GAP
+from gpcal._numerics.scores import LOWEST_GAP
 from gpcal.gp._curve import LENGTH_SCALE
 from gpcal.gp._posterior import Posterior
 from gpcal.gpflow._likelihood import SoftmaxCategorical

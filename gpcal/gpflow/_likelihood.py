@@ -9,7 +9,7 @@ from check_shapes import check_shapes, inherit_check_shapes
 from gpflow.base import MeanAndVariance, TensorType
 from numpy.typing import ArrayLike
 
-from gpcal._parameters import check_choice, check_count
+from gpcal._validation.parameters import check_choice, check_count
 
 
 class SoftmaxCategorical(gpflow.likelihoods.Softmax):

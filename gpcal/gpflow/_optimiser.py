@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from tqdm import tqdm
 
-from gpcal._arrays import Floats
+from gpcal._utils.types import Floats
 from gpcal.gpflow._model import SharedSVGP
 
 PROGRESS_DELAY = 2.0  # seconds before a fit counts as long

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import expit, log_expit
 
-from gpcal._arrays import Floats
-from gpcal._temperature import FIXED_PRIOR
-from gpcal._warnings import warn
+from gpcal._numerics.temperature import FIXED_PRIOR
+from gpcal._utils.types import Floats
+from gpcal._utils.warnings import warn
 from gpcal.gp._curve import Curve
 from gpcal.gp._model import Model
 from gpcal.gp._posterior import Posterior

@@ -9,10 +9,10 @@ from scipy.fft import dct, idct
 from scipy.optimize import brentq
 from scipy.special import gamma, hyp1f1
 
-from gpcal._arrays import Floats
-from gpcal._bins import Bins, bin_edges, fill_bins
-from gpcal._labels import warn_if_not_counts
-from gpcal._parameters import check_choice
+from gpcal._numerics.bins import Bins, bin_edges, fill_bins
+from gpcal._utils.types import Floats
+from gpcal._validation.parameters import check_bins, check_choice
+from gpcal._validation.weights import warn_if_not_counts
 from gpcal.metrics._predictions import Predictions, check_predictions
 
 FORMS = ("plain", "debiased", "bin_centre")
@@ -115,6 +115,7 @@ def smooth_calibration_error(
 def binned_events(
     predictions: Predictions, target: str, n_bins: int, binning: str, start: float = 0.0
 ) -> Iterator[Bins]:
+    check_bins(n_bins, binning)
     # Equal-mass edges are data values, so there is no rounding to allow for.
     precision = predictions.precision if binning == "equal_width" else 0.0
     for forecasts, outcomes in predictions.events(target):

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gpcal._arrays import Floats, Integers, row_blocks
-from gpcal._labels import check_labels, check_weights, column_names
-from gpcal._parameters import check_choice
-from gpcal._scores import as_float_matrix, check_scores
+from gpcal._numerics.blocks import row_blocks
+from gpcal._utils.types import Floats, Integers
+from gpcal._validation.labels import check_labels, column_names
+from gpcal._validation.parameters import check_choice
+from gpcal._validation.scores import as_float_matrix, check_scores
+from gpcal._validation.weights import check_weights
 
 TARGETS = ("top_label", "classwise", "positive_class")
 

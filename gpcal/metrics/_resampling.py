@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpcal._arrays import Floats
-from gpcal._parameters import check_count, check_level, draw_seed
+from gpcal._utils.types import Floats
+from gpcal._validation.parameters import check_count, check_level, draw_seed
 from gpcal.metrics._calibration_error import expected_calibration_error
 from gpcal.metrics._predictions import Predictions, check_predictions, fastest_form
 

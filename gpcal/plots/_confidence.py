@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpcal._arrays import Floats
-from gpcal._bins import bin_edges, fill_bins
+from gpcal._numerics.bins import bin_edges, fill_bins
+from gpcal._utils.types import Floats
+from gpcal._validation.parameters import check_bins
 from gpcal.metrics._confidence import over_and_under
 from gpcal.metrics._predictions import check_predictions
 from gpcal.plots._style import BLUE, RED, axes_or_new, legend_below, set_name
@@ -44,6 +45,7 @@ class ConfidenceDisplay:
         classes: ArrayLike | None = None,
     ) -> Self:
         """Compute the two histograms and their means."""
+        check_bins(n_bins)
         predictions = check_predictions(y_true, y_prob, sample_weight, classes)
         confidence, is_right = predictions.top_label()
         edges = bin_edges(confidence, predictions.weights, n_bins, "equal_width")

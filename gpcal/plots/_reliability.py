@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binom
 
-from gpcal._arrays import Floats
-from gpcal._labels import warn_if_not_counts
-from gpcal._parameters import check_choice, check_level
+from gpcal._utils.types import Floats
+from gpcal._validation.parameters import check_choice, check_level
+from gpcal._validation.weights import warn_if_not_counts
 from gpcal.metrics._calibration_error import binned_events
 from gpcal.metrics._predictions import check_predictions
 from gpcal.plots._style import GREY, RED, SKY, axes_or_new, new_figure, set_name

@@ -10,9 +10,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 
 from gpcal import GPCalibration, TemperatureScaling, active
-from gpcal._rows import exact_rows
-from gpcal._scores import check_scores
-from gpcal._softmax import log_odds
+from gpcal._numerics.rows import exact_rows
+from gpcal._numerics.softmax import log_odds
+from gpcal._validation.scores import check_scores
 from gpcal.active._information import _information_factors
 from gpcal.gp._likelihood import Likelihood
 

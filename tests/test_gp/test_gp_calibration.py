@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax, logit, softmax
 
-from gpcal import GPCalibration, TemperatureScaling, _rows
+from gpcal import GPCalibration, TemperatureScaling
+from gpcal._numerics import rows
 
 from support import draw_labels, mean_loss, real_split, simulate
 
@@ -118,8 +119,8 @@ def test_offsets_are_found_among_many_classes():
 
 def pooled_and_exact_loss(monkeypatch, fit, test):
     losses = []
-    for most_unpooled in (_rows.MAX_UNPOOLED, 10**6):
-        monkeypatch.setattr(_rows, "MAX_UNPOOLED", most_unpooled)
+    for most_unpooled in (rows.MAX_UNPOOLED, 10**6):
+        monkeypatch.setattr(rows, "MAX_UNPOOLED", most_unpooled)
         calibrator = GPCalibration(logits=True).fit(*fit)
         assert bool(len(calibrator.posterior_.deviations)) == (not losses)  # the path taken
         losses.append(mean_loss(calibrator.predict_proba(test[0]), test[1]))

@@ -11,9 +11,9 @@ from scipy.stats import multivariate_normal, norm
 from sklearn.gaussian_process.kernels import Matern
 
 from gpcal import GPCalibration
-from gpcal._rows import compact_rows
-from gpcal._scores import check_scores
-from gpcal._softmax import log_odds
+from gpcal._numerics.rows import compact_rows
+from gpcal._numerics.softmax import log_odds
+from gpcal._validation.scores import check_scores
 from gpcal.gp._curve import matern_curve
 from gpcal.gp._engine import place_model
 from gpcal.gp._evidence import term_evidence

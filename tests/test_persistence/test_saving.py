@@ -9,7 +9,7 @@ from scipy.special import softmax
 from sklearn.exceptions import NotFittedError
 
 import gpcal
-from gpcal._methods import CLASS_NAMES
+from gpcal._registry import CLASS_NAMES
 
 from support import HARD_LOGITS, HARD_PROBABILITIES, ROOT, need_extra, run_python, simulate
 

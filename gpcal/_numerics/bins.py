@@ -4,10 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpcal._arrays import Floats, Integers
-from gpcal._parameters import check_choice, check_count
-
-BINNINGS = ("equal_width", "equal_mass")
+from gpcal._utils.types import Floats, Integers
 
 
 class Bins(NamedTuple):
@@ -23,8 +20,8 @@ def bin_edges(
     forecasts: Floats, weights: Floats, n_bins: int, binning: str, start: float = 0.0
 ) -> Floats:
     """Edges from `start` to 1. Equal-mass bins keep ties together, so there may be fewer."""
-    steps = np.arange(check_count("n_bins", n_bins) + 1) / n_bins
-    if check_choice("binning", binning, BINNINGS) == "equal_width":
+    steps = np.arange(n_bins + 1) / n_bins
+    if binning == "equal_width":
         return np.append(start + (1 - start) * steps[:-1], 1)
     order = np.argsort(forecasts)
     mass = np.cumsum(weights[order])

@@ -1,4 +1,4 @@
-"""Threads: our own for large inputs, and control of those of BLAS."""
+"""Cache-sized blocks of rows, the threads that work on them, and control of those of BLAS."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -10,8 +10,7 @@ from threading import Lock
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
-from gpcal._arrays import BLOCK_ENTRIES, row_blocks
-
+BLOCK_ENTRIES = 2**16
 MAX_THREADS = 4  # beyond this they mostly wait for the interpreter lock
 THREADED_ENTRIES = 2**19
 SMALL_BLOCK_ENTRIES = 2**15  # for few classes, which are computed in double precision
@@ -19,6 +18,12 @@ SMALL_BLOCK_ENTRIES = 2**15  # for few classes, which are computed in double pre
 _controller = cache(ThreadpoolController)  # finding the libraries takes milliseconds
 _cores = cache(cpu_count)
 _lock, _limit, _holders = Lock(), ExitStack(), 0
+
+
+def row_blocks(n_rows: int, width: int, entries: int = BLOCK_ENTRIES) -> Iterator[slice]:
+    """Slices that cover the rows in blocks of about `entries` numbers."""
+    step = max(1, entries // width)
+    return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
 def for_each_block(work: Callable[[slice], None], n_rows: int, width: int) -> None:

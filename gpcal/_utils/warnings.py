@@ -4,7 +4,7 @@ import sys
 import warnings
 from pathlib import Path
 
-PACKAGE = str(Path(__file__).parent / "_")[:-1]  # with the trailing separator
+PACKAGE = str(Path(__file__).parents[1] / "_")[:-1]  # with the trailing separator
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

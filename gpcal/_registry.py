@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import gpcal
 
 if TYPE_CHECKING:
-    from gpcal._base import Calibrator
+    from gpcal.base import Calibrator
 
 CLASS_NAMES = {
     "none": "NoCalibration",

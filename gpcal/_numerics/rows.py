@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpcal._arrays import Floats, Integers, row_blocks
-from gpcal._scores import Scores
-from gpcal._softmax import log_odds
+from gpcal._numerics.blocks import row_blocks
+from gpcal._numerics.scores import Scores
+from gpcal._numerics.softmax import log_odds
+from gpcal._utils.types import Floats, Integers
 
 MAX_UNPOOLED = 24  # up to this many classes, pooling would save nothing
 MIN_KEPT, MAX_KEPT = 13, 128

@@ -25,6 +25,11 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
+def check_bins(n_bins: Any, binning: Any = "equal_width") -> None:
+    check_count("n_bins", n_bins)
+    check_choice("binning", binning, ("equal_width", "equal_mass"))
+
+
 def check_level(value: Any) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.9 for 90%, not {value!r}.")

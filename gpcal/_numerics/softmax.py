@@ -5,7 +5,7 @@
 
 import numpy as np
 
-from gpcal._arrays import Floats
+from gpcal._utils.types import Floats
 
 UNDERFLOW = 1e-30
 

@@ -1,106 +1,22 @@
-"""The door for scores: every calibrator and metric checks them here, once."""
+"""Validation of scores, for every calibrator and metric."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-from gpcal._arrays import Floats, Integers, first_row, row_blocks, to_numpy
-from gpcal._softmax import softmax
-from gpcal._warnings import warn
+from gpcal._numerics.blocks import row_blocks
+from gpcal._numerics.scores import Scores
+from gpcal._utils.types import Floats
+from gpcal._utils.warnings import warn
+from gpcal._validation.arrays import first_row, to_numpy
 
-# The gap of a masked class. Any softmax sends it to 0, and its square still fits in float32.
-LOWEST_GAP = -1e15
-LOWEST_SINGLE = float(np.float32(LOWEST_GAP))
 SUM_TOLERANCE = 0.02
 ROUNDING_SLACK = 1e-3  # real files hold probabilities such as 1.00001
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 LOGITS_REMEDY = "If these are logits, pass logits=True."
-
-
-@dataclass(frozen=True)
-class Scores:
-    """Checked scores with one column per class. `values` may be the caller's array: read only.
-
-    `floor` is the gap (see `gaps`) that stands in for a probability of 0 or a logit of -inf.
-    """
-
-    values: Floats
-    logits: bool
-    n_columns: int  # as given: 1 for the positive class of two
-    has_zeros: bool
-    floor: float = LOWEST_GAP
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    @property
-    def n_classes(self) -> int:
-        return self.values.shape[1]
-
-    @property
-    def has_masks(self) -> bool:
-        """Whether some logits of -inf rule their classes out."""
-        return self.logits and self.has_zeros and self.floor == LOWEST_GAP
-
-    def take(self, rows: slice | NDArray[Any]) -> Self:
-        return type(self)(
-            self.values[rows], self.logits, self.n_columns, self.has_zeros, self.floor
-        )
-
-    def with_floor(self, floor: float) -> Self:
-        return type(self)(self.values, self.logits, self.n_columns, self.has_zeros, floor)
-
-    def gaps(self) -> Floats:
-        """How far each log-score lies below its row's largest: a new, finite (K, n) array.
-
-        Classes run along the first axis. With few of them that axis is made the slow one in
-        memory, where NumPy reduces fastest; with many, float32 scores stay float32.
-        """
-        gaps = self._unfloored_gaps()
-        if self.has_zeros and not self.has_masks:
-            zero = np.isneginf(gaps)
-            below_the_rest = np.where(zero, 0, gaps).min(axis=0) - np.log(2)
-            np.copyto(gaps, np.minimum(self.floor, below_the_rest), where=zero)
-        return np.maximum(gaps, LOWEST_SINGLE, out=gaps)
-
-    def probabilities(self) -> Floats:
-        """The classifier's own probabilities, zeros included: a new float64 (K, n) array."""
-        if self.logits:
-            return softmax(self.with_floor(LOWEST_GAP).gaps().astype(float, copy=False))[0]
-        return self.values.T.astype(float).clip(0, 1)
-
-    def tops(self) -> Floats:
-        """Each row's largest logit, which with `gaps` gives back the raw ones, within ±1e15."""
-        return self.values.max(axis=1).clip(np.float32(LOWEST_GAP), np.float32(-LOWEST_GAP))
-
-    def with_fitted_floor(self, labels: Integers) -> Self:
-        """Decide from calibration rows what a zero means.
-
-        A logit of -inf is a mask, unless it was ever given to the true class. Otherwise a zero
-        stands for half the smallest positive score, and a row's zeros for under 10% together.
-        """
-        if self.logits and np.isfinite(self.values[np.arange(len(self)), labels]).all():
-            return self.with_floor(LOWEST_GAP)
-        smallest = 0.0
-        for rows in row_blocks(*self.values.shape):
-            gaps = self.take(rows)._unfloored_gaps()
-            smallest = float(gaps.min(where=gaps > LOWEST_GAP / 2, initial=smallest))
-        return self.with_floor(float(min(smallest - np.log(2), np.log(0.1 / self.n_classes))))
-
-    def _unfloored_gaps(self) -> Floats:
-        values = self.values.T
-        if self.n_classes <= 32:
-            values = np.ascontiguousarray(values, dtype=np.float64)
-        with np.errstate(divide="ignore", over="ignore"):
-            if not self.logits:
-                values = np.log(np.maximum(values, np.finfo(values.dtype).smallest_subnormal))
-                if self.has_zeros:
-                    values[self.values.T <= 0] = -np.inf
-            return values - np.maximum.reduce(values)
 
 
 def check_scores(

@@ -1,4 +1,4 @@
-"""The door for labels and weights: match each label to a column of scores."""
+"""Validation of labels: the one rule that matches each to a column of scores."""
 
 from numbers import Real
 from typing import Any
@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
-from gpcal._arrays import Floats, Integers, check_length, first_row, to_numpy
-from gpcal._warnings import warn
+from gpcal._utils.types import Integers
+from gpcal._utils.warnings import warn
+from gpcal._validation.arrays import check_length, first_row, to_numpy
 
 CLASSES_REMEDY = "Pass classes=[...] with the label of each column of scores, in order."
 
@@ -67,36 +68,6 @@ def check_labels(
             f"classes are {preview(classes)}. Correct the label, or list it in classes=."
         )
     return indices, classes
-
-
-def check_weights(sample_weight: Any, n_rows: int) -> Floats:
-    """Non-negative float64 weights, one per row."""
-    if sample_weight is None:
-        return np.ones(n_rows)
-    weights = to_numpy(sample_weight, "sample_weight").astype(np.float64, copy=False)
-    if weights.ndim != 1:
-        raise ValueError(
-            f"sample_weight has shape {weights.shape}. Pass a flat array with one weight per row."
-        )
-    check_length(weights, n_rows, "sample_weight")
-    if (bad := ~np.isfinite(weights) | (weights < 0)).any():
-        row = first_row(bad)
-        raise ValueError(
-            f"Weights must be finite and not negative, but row {row} of sample_weight is "
-            f"{weights[row]:g}. Use a weight of 0 to leave a row out."
-        )
-    if not weights.any():
-        raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
-    return weights
-
-
-def warn_if_not_counts(weights: Floats) -> None:
-    """For methods that weigh evidence, where the weights' scale matters."""
-    if weights.mean() <= 0.1 and weights.max() < 1:
-        warn(
-            f"Weights count rows here, so these {len(weights)} rows count as only "
-            f"{weights.sum():.3g}. Unless you mean that, scale sample_weight to a mean of 1."
-        )
 
 
 def preview(labels: NDArray[Any]) -> str:

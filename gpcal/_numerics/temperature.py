@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 from scipy.optimize import brentq
 
-from gpcal._rows import Rows
-from gpcal._softmax import softmax
+from gpcal._numerics.rows import Rows
+from gpcal._numerics.softmax import softmax
 
 LIMIT = 24.0  # on |t|; logits off by a factor of 1e10 are still within reach
 STRIDE = 1.5

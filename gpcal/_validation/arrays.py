@@ -1,22 +1,10 @@
-"""Array types, conversion from other libraries, and cache-sized blocks of rows."""
+"""Conversion of lists, frames and tensors to arrays."""
 
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-Floats = NDArray[np.floating[Any]]
-Integers = NDArray[np.integer[Any]]
-
-BLOCK_ENTRIES = 2**16
-
-
-def row_blocks(n_rows: int, width: int, entries: int = BLOCK_ENTRIES) -> Iterator[slice]:
-    """Slices that cover the rows in blocks of about `entries` numbers."""
-    step = max(1, entries // width)
-    return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
 def to_numpy(data: Any, name: str) -> NDArray[Any]:

@@ -10,13 +10,15 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpcal._arrays import Floats, Integers
-from gpcal._atomic import PathLike
-from gpcal._labels import check_labels, check_weights, column_names, preview
-from gpcal._parameters import check_flag
-from gpcal._scores import Scores, as_float_matrix, check_scores
-from gpcal._threads import for_each_block
-from gpcal._warnings import warn
+from gpcal._numerics.blocks import for_each_block
+from gpcal._numerics.scores import Scores
+from gpcal._utils.files import PathLike
+from gpcal._utils.types import Floats, Integers
+from gpcal._utils.warnings import warn
+from gpcal._validation.labels import check_labels, column_names, preview
+from gpcal._validation.parameters import check_flag
+from gpcal._validation.scores import as_float_matrix, check_scores
+from gpcal._validation.weights import check_weights
 
 Checked = tuple[Scores, Integers, Floats]  # with each label's column, and positive weights
 

@@ -1,0 +1,1 @@
+"""Arithmetic that several calibrators and metrics share."""

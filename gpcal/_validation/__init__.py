@@ -1,0 +1,1 @@
+"""Input validation: scores, labels, weights and parameters are checked here, once."""
