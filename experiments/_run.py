@@ -20,7 +20,7 @@ import gpcal
 from classifiers import save_scores
 from experiments._datasets import Part
 from experiments._tables import Table
-from gpcal._files._writers import as_text
+from gpcal._io.formats.writers import as_text
 from gpcal._registry import make_calibrator
 from gpcal._utils.files import write_atomically
 from gpcal._utils.types import Floats, Integers

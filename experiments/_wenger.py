@@ -13,7 +13,7 @@ from experiments._figures import draw_errors, draw_reliability
 from experiments._run import Run, ScoreFile
 from experiments._tables import Table, by_method, read_published, to_text
 from gpcal import metrics
-from gpcal._comparison._trial import MEASURES, TIMES
+from gpcal._selection.trial import MEASURES, TIMES
 from gpcal._titles import measure_title
 
 CLASSIFIERS = ("adaboost", "xgboost", "mondrian-forest", "random-forest", "mlp")

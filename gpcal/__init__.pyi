@@ -2,10 +2,10 @@ from . import active as active
 from . import gpflow as gpflow
 from . import metrics as metrics
 from . import plots as plots
-from ._comparison._cross_validate import cross_validate as cross_validate
-from ._comparison._result import Comparison as Comparison
-from ._saving._file import load as load
-from ._wrapper import CalibratedClassifier as CalibratedClassifier
+from ._persistence.file import load as load
+from ._selection.calibrated_classifier import CalibratedClassifier as CalibratedClassifier
+from ._selection.comparison import Comparison as Comparison
+from ._selection.cross_validate import cross_validate as cross_validate
 from .baselines._bayesian_binning import BayesianBinning as BayesianBinning
 from .baselines._beta import BetaCalibration as BetaCalibration
 from .baselines._histogram import HistogramBinning as HistogramBinning

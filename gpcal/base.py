@@ -67,7 +67,7 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def save(self, path: PathLike) -> None:
         """Write the fitted calibrator to one JSON file, which `gpcal.load` reads."""
-        from gpcal._saving._file import save  # which knows every subclass
+        from gpcal._persistence.file import save  # which knows every subclass
 
         save(self, path)
 
@@ -76,7 +76,7 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
         Its input "scores" and output "probabilities" are "float32" or "float64".
         """
-        from gpcal._onnx._export import export_onnx
+        from gpcal._export.onnx import export_onnx
 
         export_onnx(self, path, precision)
 

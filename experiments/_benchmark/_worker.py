@@ -17,7 +17,7 @@ from scipy.special import softmax
 from experiments._benchmark._contenders import CONTENDERS
 from experiments._datasets import Part
 from gpcal import metrics
-from gpcal._comparison._trial import failure
+from gpcal._selection.trial import failure
 from gpcal._utils.extras import require
 
 psutil = require("psutil", "benchmark")

@@ -16,7 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     command = import_module(f"gpcal._cli._{options.command}")  # only now is NumPy needed
-    from gpcal._files._table import FileError
+    from gpcal._io.table import FileError
 
     try:
         with warnings.catch_warnings():

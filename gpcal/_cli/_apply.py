@@ -4,10 +4,10 @@ from argparse import Namespace
 
 from gpcal import load
 from gpcal._cli._console import announce, check_output, file_options
-from gpcal._files._apply import Application
-from gpcal._files._open import open_table
-from gpcal._files._table import listing
-from gpcal._files._writers import write_table
+from gpcal._io.apply import Application
+from gpcal._io.formats.open import open_table
+from gpcal._io.formats.writers import write_table
+from gpcal._io.table import listing
 
 
 def run(options: Namespace) -> None:

@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
-from gpcal._files._labelled import LabelledScores, read_labelled
-from gpcal._files._options import FileOptions
+from gpcal._io.labelled import LabelledScores, read_labelled
+from gpcal._io.options import FileOptions
 
 
 def file_options(options: Namespace) -> FileOptions:

@@ -11,8 +11,8 @@ from sklearn.model_selection import train_test_split
 from gpcal import GPCalibration, TemperatureScaling, cross_validate, plots
 from gpcal._cli._console import announce, print_json, print_table
 from gpcal._cli._report import write_report
-from gpcal._comparison._trial import MEASURES
-from gpcal._files._labelled import LabelledScores
+from gpcal._io.labelled import LabelledScores
+from gpcal._selection.trial import MEASURES
 from gpcal._titles import measure_title
 from gpcal._utils.files import write_atomically
 from gpcal._utils.types import Floats, Integers

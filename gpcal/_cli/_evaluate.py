@@ -6,7 +6,7 @@ from gpcal import metrics
 from gpcal._cli._console import describe, print_json, print_table, read_scores
 from gpcal._cli._tables import figure
 from gpcal._cli._verdict import count_resamples, judge, own_probabilities
-from gpcal._comparison._trial import MEASURES
+from gpcal._selection.trial import MEASURES
 from gpcal._titles import measure_title
 
 

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from gpcal import Comparison, GPCalibration, __version__, plots
 from gpcal._cli import _tables
 from gpcal._cli._verdict import judge, own_probabilities
-from gpcal._comparison._splits import fixed_split, random_splits
-from gpcal._files._labelled import LabelledScores
+from gpcal._io.labelled import LabelledScores
 from gpcal._registry import make_calibrator
+from gpcal._selection.splits import fixed_split, random_splits
 from gpcal._utils.files import PathLike, write_atomically
 from gpcal.plots._style import BLUE, GREY
 

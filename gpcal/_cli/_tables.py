@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gpcal import Comparison
-from gpcal._comparison._trial import MEASURES, TIMES
+from gpcal._selection.trial import MEASURES, TIMES
 from gpcal._titles import measure_title
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gpcal import metrics
-from gpcal._comparison._trial import MEASURES
+from gpcal._selection.trial import MEASURES
 from gpcal._utils.types import Integers
 from gpcal._utils.warnings import warn
 from gpcal._validation.arrays import to_numpy

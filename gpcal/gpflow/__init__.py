@@ -1,6 +1,6 @@
 """GP calibration as a GPflow extension. Importing this loads TensorFlow; it needs the extra."""
 
-from gpcal._tensorflow import start_tensorflow
+from gpcal._utils.tensorflow import start_tensorflow
 
 start_tensorflow()
 

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from gpcal._numerics.rows import Rows, odds_of
 from gpcal._numerics.scores import LOWEST_GAP, Scores
-from gpcal._tensorflow import refuse_forked_process
+from gpcal._utils.tensorflow import refuse_forked_process
 from gpcal._utils.types import Floats
 from gpcal.gp._engine import Options, add_class_terms, first_model
 from gpcal.gp._posterior import Fit

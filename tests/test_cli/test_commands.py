@@ -19,7 +19,7 @@ from sklearn.metrics import log_loss
 import gpcal
 from gpcal._cli import main
 from gpcal._cli._verdict import judge
-from gpcal._files import _table
+from gpcal._io import table
 
 from support import run_python, simulate
 
@@ -130,7 +130,7 @@ READERS = {
 
 @pytest.mark.parametrize("suffix", READERS)
 def test_apply_keeps_rows_and_columns_and_matches_by_name(gp, expected, suffix, monkeypatch):
-    monkeypatch.setattr(_table, "CHUNK_CELLS", 1000)
+    monkeypatch.setattr(table, "CHUNK_CELLS", 1000)
     new = FRAME.iloc[:, ::-1].rename(columns={"z_NA": " Z_na"})
     new.to_parquet("new.parquet")
     new.to_csv("new.csv", index=False, sep=";", decimal=",")
@@ -188,7 +188,7 @@ def test_pipes(expected):
 
 @pytest.mark.parametrize("source", ["big.csv", "big.parquet", "big.npy"])
 def test_apply_holds_one_chunk_at_a_time(gp, expected, source, monkeypatch):
-    monkeypatch.setattr(_table, "CHUNK_CELLS", 3000)
+    monkeypatch.setattr(table, "CHUNK_CELLS", 3000)
     peaks = []
     for repeats in (1, 5, 50):
         big = pd.concat([FRAME[COLUMNS]] * repeats, ignore_index=True)
@@ -233,7 +233,7 @@ def test_export(gp, expected):
 def test_an_error_is_one_line_and_changes_nothing(
     gp, expected, line, message, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(_table, "CHUNK_CELLS", 1000)
+    monkeypatch.setattr(table, "CHUNK_CELLS", 1000)
     FRAME.drop(columns="z_NA").to_csv("short.csv")
     pd.DataFrame(softmax(Z, axis=1), columns=COLUMNS).to_csv("softmax.csv")
     (tmp_path / "broken.csv").write_text(FRAME.to_csv(index=False) + "x,0,0,9,NA\n")

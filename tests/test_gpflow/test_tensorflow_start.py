@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from gpcal import _tensorflow
+from gpcal._utils import tensorflow
 
 from support import run_python
 
@@ -29,13 +29,13 @@ def test_a_pair_that_would_segfault_is_refused_before_import(tmp_path, monkeypat
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(np, "__version__", "1.26.4")
     with pytest.raises(ImportError, match=r"2.22.0 crashes on NumPy 1.26.4.*pip install"):
-        _tensorflow.start_tensorflow()
+        tensorflow.start_tensorflow()
 
 
 def test_chatter_is_dropped_and_errors_are_kept(capfd, monkeypatch):
     monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL", raising=False)
     error = "E0000 00:00:1.2 7 cuda_driver.cc:9] out of memory\n"
-    with _tensorflow._without_chatter():
+    with tensorflow._without_chatter():
         os.write(2, b"I0000 00:00:1.1 7 cudart_stub.cc:31] Could not find cuda drivers\n")
         os.write(2, error.encode())
     assert capfd.readouterr().err == error

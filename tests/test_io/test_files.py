@@ -11,10 +11,10 @@ import pandas as pd
 import pytest
 from scipy.special import softmax
 
-from gpcal._files import _table
-from gpcal._files._labelled import read_labelled
-from gpcal._files._numbers import parse_number
-from gpcal._files._options import FileOptions
+from gpcal._io import table
+from gpcal._io.labelled import read_labelled
+from gpcal._io.numbers import parse_number
+from gpcal._io.options import FileOptions
 
 from support import simulate
 
@@ -237,13 +237,13 @@ BROKEN = {
 @pytest.mark.parametrize("fault", BROKEN)
 def test_a_broken_file_gets_one_clear_line(read, fault):
     content, message = BROKEN[fault]
-    with pytest.raises(_table.FileError, match=message) as caught:
+    with pytest.raises(table.FileError, match=message) as caught:
         read(content)
     assert "\n" not in str(caught.value)
 
 
 def test_chunks_join_up(read, monkeypatch):
-    monkeypatch.setattr(_table, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(table, "CHUNK_CELLS", 1)
     for form in ("clean", "parquet", "json dictionaries"):
         np.testing.assert_array_equal(read(SAME[form]).scores, P)
     with pytest.raises(ValueError, match="row 75: 'x'"):

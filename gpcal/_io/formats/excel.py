@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from itertools import islice
 from typing import IO, Any
 
-from gpcal._files._header import table_from_rows
-from gpcal._files._numbers import is_number
-from gpcal._files._table import FileError, Row, Table, listing, quote
+from gpcal._io.formats.header import table_from_rows
+from gpcal._io.numbers import is_number
+from gpcal._io.table import FileError, Row, Table, listing, quote
 
 DAMAGE = (KeyError, IndexError, OSError, SyntaxError, TypeError, ValueError)  # XML's is SyntaxError
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-from gpcal._files._families import find_families
-from gpcal._files._names import fold, folding_for, tidy_label
-from gpcal._files._numbers import MISSING
-from gpcal._files._table import FileError, is_blank, listing, quote
+from gpcal._io.names import fold, folding_for, tidy_label
+from gpcal._io.numbers import MISSING
+from gpcal._io.schema.families import find_families
+from gpcal._io.table import FileError, is_blank, listing, quote
 from gpcal._utils.types import Floats, Integers
 
 # Spreadsheets write booleans in their own language.

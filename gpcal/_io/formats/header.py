@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-from gpcal._files._names import is_label_name
-from gpcal._files._numbers import MISSING, is_number
-from gpcal._files._table import FileError, Row, Table, is_blank, rows_per_chunk, to_chunks
+from gpcal._io.names import is_label_name
+from gpcal._io.numbers import MISSING, is_number
+from gpcal._io.table import FileError, Row, Table, is_blank, rows_per_chunk, to_chunks
 
 SAMPLE_ROWS, SAMPLE_CELLS = 60, 200_000
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpcal._files._table import FileError
+from gpcal._io.table import FileError
 from gpcal._utils.types import Floats
 from gpcal._validation.scores import ROUNDING_SLACK, SUM_TOLERANCE, check_scores
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import joblib
 
 from gpcal import __version__
-from gpcal._comparison._trial import Outcome, Study, Trial
+from gpcal._selection.trial import Outcome, Study, Trial
 from gpcal._utils.files import PathLike, write_atomically
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from gpcal._files._header import table_from_rows
-from gpcal._files._numbers import is_number
-from gpcal._files._table import MAX_LINE, FileError, Row, Table, rows_per_chunk
+from gpcal._io.formats.header import table_from_rows
+from gpcal._io.numbers import is_number
+from gpcal._io.table import MAX_LINE, FileError, Row, Table, rows_per_chunk
 
 ONE_COLUMN = "\x1f"  # a delimiter that no file uses
 DELIMITERS = (",", ";", "\t", "|", " ")

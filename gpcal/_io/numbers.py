@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpcal._files._table import FileError, is_blank, quote
+from gpcal._io.table import FileError, is_blank, quote
 from gpcal._utils.types import Floats
 
 MISSING = {"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null"}

@@ -14,12 +14,12 @@ from functools import partial
 from itertools import islice
 from typing import IO, Any
 
-from gpcal._files._delimited import read_delimited
-from gpcal._files._excel import read_excel
-from gpcal._files._numpy import read_npy, read_npz
-from gpcal._files._records import read_json_lines, read_parquet
-from gpcal._files._table import FileError, Table, check_unpacked_size, rows_per_chunk
-from gpcal._files._text import read_lines
+from gpcal._io.formats.delimited import read_delimited
+from gpcal._io.formats.excel import read_excel
+from gpcal._io.formats.numpy import read_npy, read_npz
+from gpcal._io.formats.records import read_json_lines, read_parquet
+from gpcal._io.formats.text import read_lines
+from gpcal._io.table import FileError, Table, check_unpacked_size, rows_per_chunk
 
 PICKLE = "it is a pickle, which can run code and so is never loaded. Save it as CSV or .npz."
 REFUSED = {

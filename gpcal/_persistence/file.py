@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from gpcal import __version__
-from gpcal._saving._state import describe, rebuild
+from gpcal._persistence.state import describe, rebuild
 from gpcal._utils.files import PathLike, write_atomically
 
 if TYPE_CHECKING:

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpcal._files import _classes
-from gpcal._files._columns import Sample, find_label_column, find_score_columns, numeric_columns
-from gpcal._files._kind import as_checked, detect_kind
-from gpcal._files._names import find_column, fold, is_label_name, select_columns, tidy_label
-from gpcal._files._numbers import not_a_number, parse_columns
-from gpcal._files._open import open_table
-from gpcal._files._options import FileOptions
-from gpcal._files._table import FileError, Table, listing, quote
+from gpcal._io.formats.open import open_table
+from gpcal._io.names import find_column, fold, is_label_name, select_columns, tidy_label
+from gpcal._io.numbers import not_a_number, parse_columns
+from gpcal._io.options import FileOptions
+from gpcal._io.schema import classes as class_matching
+from gpcal._io.schema.columns import Sample, find_label_column, find_score_columns, numeric_columns
+from gpcal._io.schema.kind import as_checked, detect_kind
+from gpcal._io.table import FileError, Table, listing, quote
 from gpcal._utils.types import Floats, Integers
 
 MARKS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
@@ -39,11 +39,11 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
         candidates = [c for c in given or numeric_columns(first) if c not in roles.values()]
         numbers, cells, faults = _load(table, candidates, list(roles.values()))
     if options.labels is None:
-        labels = _classes.tidy_labels(cells[roles["label"]])
+        labels = class_matching.tidy_labels(cells[roles["label"]])
     else:
         labels = _read_labels(options.labels, options, numbers.index)
 
-    seen = _split_list(options.classes) or _classes.by_frequency(labels)
+    seen = _split_list(options.classes) or class_matching.by_frequency(labels)
     columns = candidates if given else find_score_columns(Sample.of(names, numbers), seen)
     if not columns:
         raise FileError("--scores leaves no column but the label. Name the columns of scores.")
@@ -53,7 +53,7 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     kind = options.kind or table.kind or detect_kind(values, chosen)
     values = as_checked(values, kind, numbers.index)
 
-    classes = _split_list(options.classes) or _classes.find_classes(
+    classes = _split_list(options.classes) or class_matching.find_classes(
         chosen, values, labels, table.anonymous
     )
     if len(classes) != max(2, len(columns)):
@@ -61,7 +61,7 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
             f"--classes lists {len(classes)}, but the scores {listing(chosen)} are for "
             f"{max(2, len(columns))} classes. List one for each, or choose others with --scores."
         )
-    indices = _classes.to_indices(labels, classes)
+    indices = class_matching.to_indices(labels, classes)
     used = {*columns, *roles.values()}
     notes = [
         f"{len(values):,} rows of {kind} in {listing(chosen)}",
@@ -75,7 +75,7 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     return LabelledScores(
         values,
         indices,
-        _classes.typed(classes),
+        class_matching.typed(classes),
         kind == "logits",
         None if table.anonymous else chosen,
         notes,
@@ -123,7 +123,9 @@ def _read_labels(path: str, options: FileOptions, rows: pd.Index) -> pd.Series:
                 column = find_column(names, options.label, "--label")
             else:
                 column = 0 if len(names) == 1 else find_label_column(names, first, [])
-            labels = list(_classes.tidy_labels(pd.concat(chunk[column] for chunk in table.chunks)))
+            labels = list(
+                class_matching.tidy_labels(pd.concat(chunk[column] for chunk in table.chunks))
+            )
     except FileError as error:
         raise FileError(f"its labels in {path}: {error}") from None
     if len(names) == 1 and not is_label_name(names[0]) and tidy_label(names[0]) in labels:

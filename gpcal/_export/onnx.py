@@ -11,8 +11,8 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gpcal import GPCalibration, TemperatureScaling, __version__
+from gpcal._export.onnx_graph import Graph, Value, onnx
 from gpcal._numerics.scores import LOWEST_GAP
-from gpcal._onnx._graph import Graph, Value, onnx
 from gpcal._utils.files import PathLike, write_atomically
 from gpcal._validation.parameters import check_choice
 from gpcal.gp._model import X_FLOOR, Model

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from io import TextIOWrapper
 from typing import IO
 
-from gpcal._files._table import MAX_LINE, FileError
+from gpcal._io.table import MAX_LINE, FileError
 
 MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",

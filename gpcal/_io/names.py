@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from gpcal._files._table import FileError, listing, quote
+from gpcal._io.table import FileError, listing, quote
 
 Fold = Callable[[Any], str]
 

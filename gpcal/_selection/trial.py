@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.base import clone
 
 from gpcal import metrics
-from gpcal._comparison._splits import Splits
 from gpcal._numerics.blocks import single_blas_thread
+from gpcal._selection.splits import Splits
 from gpcal._utils.types import Floats, Integers
 from gpcal.metrics._predictions import check_predictions, fastest_form
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from gpcal._comparison._trial import Outcome, Study, Trial, failure, run_trial
+from gpcal._selection.trial import Outcome, Study, Trial, failure, run_trial
 from gpcal._utils.extras import require
 
 distributed = require("distributed", "dask")

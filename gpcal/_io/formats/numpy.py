@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpcal._files._names import is_label_name
-from gpcal._files._table import FileError, Table, damaged, listing, quote, rows_per_chunk
+from gpcal._io.names import is_label_name
+from gpcal._io.table import FileError, Table, damaged, listing, quote, rows_per_chunk
 
 KINDS = ("logits", "probabilities")
 

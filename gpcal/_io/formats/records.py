@@ -6,7 +6,7 @@ from typing import IO, Any
 
 import pandas as pd
 
-from gpcal._files._table import FileError, Table, damaged, quote, rows_per_chunk, to_chunks
+from gpcal._io.table import FileError, Table, damaged, quote, rows_per_chunk, to_chunks
 
 Keys = list[str] | range  # of a dictionary or a list of scores
 

@@ -13,8 +13,8 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from gpcal._files._numbers import is_number
-from gpcal._files._table import FileError, quote
+from gpcal._io.numbers import is_number
+from gpcal._io.table import FileError, quote
 from gpcal._utils.files import write_atomically
 from gpcal._utils.types import Floats
 

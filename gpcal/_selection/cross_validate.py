@@ -9,11 +9,11 @@ from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from gpcal._comparison._cache import Cache
-from gpcal._comparison._result import Comparison
-from gpcal._comparison._splits import fixed_split, random_splits
-from gpcal._comparison._trial import MEASURES, TIMES, Measures, Outcome, Study, Trial, run_trial
 from gpcal._registry import CLASS_NAMES, make_calibrator
+from gpcal._selection.cache import Cache
+from gpcal._selection.comparison import Comparison
+from gpcal._selection.splits import fixed_split, random_splits
+from gpcal._selection.trial import MEASURES, TIMES, Measures, Outcome, Study, Trial, run_trial
 from gpcal._utils.files import PathLike
 from gpcal._utils.progress import progress_bar
 from gpcal._validation.labels import check_labels, column_names
@@ -168,7 +168,7 @@ def _run(
     study: Study, trials: list[Trial], n_jobs: int | None, scheduler: Any
 ) -> Iterator[tuple[Trial, Outcome]]:
     if scheduler is not None:
-        from gpcal._comparison._dask import run_on_dask
+        from gpcal._selection.dask import run_on_dask
 
         return run_on_dask(study, trials, scheduler)
     parallel = Parallel(n_jobs, return_as="generator_unordered")

@@ -1,0 +1,1 @@
+"""Saved calibrators: JSON files, their migration, and what old pickles need."""

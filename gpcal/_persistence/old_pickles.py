@@ -1,0 +1,34 @@
+"""All that pickles of earlier releases need.
+
+A pickle names each class and function by its module. For every module that has since gone, a
+placeholder in `sys.modules` leads those names to their present homes, importing them on demand.
+"""
+
+import sys
+from functools import partial
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+from pkgutil import resolve_name
+
+# The module of release 0.1.0, and for each name in it, what stands for that name today.
+MOVED = {
+    "gpcal._comparison": {},
+    "gpcal._comparison._cross_validate": {"cross_validate": "gpcal:cross_validate"},
+    "gpcal._comparison._result": {"Comparison": "gpcal:Comparison"},
+    "gpcal._saving": {},
+    "gpcal._saving._file": {"load": "gpcal:load"},
+    "gpcal._wrapper": {"CalibratedClassifier": "gpcal:CalibratedClassifier"},
+}
+
+
+def add_placeholders() -> None:
+    for name in MOVED:
+        module = module_from_spec(ModuleSpec(name, loader=None, is_package=True))
+        vars(module)["__getattr__"] = partial(_find, name)
+        sys.modules[name] = module
+
+
+def _find(module: str, name: str) -> object:
+    if name not in MOVED[module]:
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    return resolve_name(MOVED[module][name])

@@ -1,0 +1,1 @@
+"""Cross-validation of calibrators, and the wrapper for scikit-learn's classifiers."""
