@@ -39,7 +39,7 @@ def _spend(name: str, data: ScoreFile, budgets: tuple[int, ...], seed: int) -> R
     options: dict[str, Any] = {"logits": data.logits, "random_state": seed}
     rows = []
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of absent classes
-        orders = {  # a smaller budget buys the first rows of a larger one
+        orders = {  # a smaller budget queries the first rows of a larger one
             "random": active.choose_rows(pool.X, most, strategy="random", **options),
             "in one round": active.choose_rows(pool.X, most, strategy="informative", **options),
             "in rounds": active.calibrate_actively(pool.X, pool.y.take, most, **options).rows,

@@ -1,4 +1,4 @@
-"""A Mondrian forest buys labels from the KITTI stream, with and without calibration."""
+"""A Mondrian forest queries labels from the KITTI stream, with and without calibration."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ SWITCHING = active.WhenMiscalibrated()
 TEST_EVERY = 4  # batches; scoring the test rows is most of the cost, and steers nothing
 STRATEGIES: dict[str, dict[str, Any]] = {
     "uncalibrated": {},
-    "random queries": {"query": "random"},  # as many as the uncalibrated run bought
+    "random queries": {"query": "random"},  # as many as the uncalibrated run queried
     "temperature": {"calibrator": "temperature", "calibrate_on": "queried"},
     "gp": {"calibrator": "gp", "calibrate_on": "queried"},
     "gp, switching": {"calibrator": "gp", "calibrate_on": "queried", "calibrate_when": SWITCHING},

@@ -55,7 +55,7 @@ EXPERIMENTS: dict[str, tuple[str, list[str]]] = {
         "Kängsepp's tables and reliability diagrams",
         ["train", "images", "mixed-precision"],
     ),
-    "active-learning": ("Wenger et al.: a Mondrian forest buys labels from a KITTI stream", []),
+    "active-learning": ("Wenger et al.: a Mondrian forest queries labels from a KITTI stream", []),
     "active-calibration": ("chosen against random calibration rows, on a folder of scores", []),
     "online": ("partial_fit against one batch fit, on a folder of scores", []),
     "mondrian-speed": ("the Mondrian forest on MNIST, and against river's on KITTI", []),

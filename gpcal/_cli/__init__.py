@@ -11,7 +11,7 @@ from gpcal._cli._parser import build_parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command. Whatever the user can mend ends in one line and a status of 1."""
+    """Run one command. Whatever the user can fix ends in one line and a status of 1."""
     options = build_parser().parse_args(arguments)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -37,4 +37,4 @@ def run(options: Namespace) -> None:
     print_table([["", "Value", f"{100 * options.level:g}% interval"], *rows])
     print(f"\n{verdict.text}")
     if verdict.miscalibrated:
-        print("`gpcal compare` shows which method mends it.")
+        print("`gpcal compare` shows which method recalibrates it best.")

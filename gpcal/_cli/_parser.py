@@ -24,7 +24,7 @@ def build_parser() -> ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, purpose, declare in [
         ("evaluate", "say whether a model is miscalibrated", _evaluate),
-        ("compare", "find the method that mends it, by cross-validation", _compare),
+        ("compare", "find the method that recalibrates it best, by cross-validation", _compare),
         ("fit", "fit a calibrator and save it", _fit),
         ("apply", "add calibrated probabilities to a file of any size", _apply),
         ("export", "write a saved GP or temperature calibrator as ONNX", _export),

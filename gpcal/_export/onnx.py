@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpcal import GPCalibration, TemperatureScaling, __version__
 from gpcal._export.onnx_graph import Graph, Value, onnx
-from gpcal._numerics.scores import LOWEST_GAP
+from gpcal._numerics.scores import MASKED_LOGIT
 from gpcal._utils.files import PathLike, write_atomically
 from gpcal._validation.parameters import check_choice
 from gpcal.gp._model import X_FLOOR, Model
@@ -32,13 +32,13 @@ def export_onnx(calibrator: Any, path: PathLike, precision: str) -> None:
         )
     kind = PRECISIONS[check_choice("precision", precision, PRECISIONS)]
     graph = Graph()
-    gaps, top, masked = _gaps(
+    shifted, top, masked = _shifted_logits(
         Value(graph, "scores").to("Cast", to=PRECISIONS["float64"]), calibrator
     )
     if isinstance(calibrator, TemperatureScaling):
-        mass = (gaps / calibrator.temperature_).softmax()
+        mass = (shifted / calibrator.temperature_).softmax()
     else:
-        mass = _gp_probabilities(gaps, top, calibrator)
+        mass = _gp_probabilities(shifted, top, calibrator)
     if masked is not None:
         mass = masked.to("Where", 0, mass)
     (mass / mass.sum()).to("Cast", to=kind)
@@ -69,8 +69,8 @@ def export_onnx(calibrator: Any, path: PathLike, precision: str) -> None:
         file.write(model.SerializeToString())
 
 
-def _gaps(scores: Value, calibrator: Any) -> tuple[Value, Value, Value | None]:
-    """As `Scores.gaps`; also each row's largest log-score, and the masked classes if any can be."""
+def _shifted_logits(scores: Value, calibrator: Any) -> tuple[Value, Value, Value | None]:
+    """As `Scores.shifted_logits`; also each row's largest logit, and any masked classes."""
     graph, single = scores.graph, calibrator.n_features_in_ == 1
     if calibrator._logits:
         if single:
@@ -84,15 +84,15 @@ def _gaps(scores: Value, calibrator: Any) -> tuple[Value, Value, Value | None]:
         scores = scores.max().to("Greater", 0).to("Where", scores, 1)  # an erased row is uniform
         zero = scores.to("Greater", 0).to("Not")
         logs = zero.to("Where", -HUGE, zero.to("Where", 1, scores).to("Log"))
-    gaps = (logs - logs.max()).clip(LOWEST_GAP, 0)
-    if calibrator._logits and calibrator._floor == LOWEST_GAP:
-        return gaps, logs.max(), zero
-    below_the_rest = zero.to("Where", 0, gaps).to("ReduceMin", axes=[-1]) - np.log(2)
-    floored = zero.to("Where", below_the_rest.to("Min", calibrator._floor), gaps)
-    return floored.clip(LOWEST_GAP, 0), logs.max(), None
+    shifted = (logs - logs.max()).clip(MASKED_LOGIT, 0)
+    if calibrator._logits and calibrator._floor == MASKED_LOGIT:
+        return shifted, logs.max(), zero
+    below_the_rest = zero.to("Where", 0, shifted).to("ReduceMin", axes=[-1]) - np.log(2)
+    floored = zero.to("Where", below_the_rest.to("Min", calibrator._floor), shifted)
+    return floored.clip(MASKED_LOGIT, 0), logs.max(), None
 
 
-def _gp_probabilities(gaps: Value, top: Value, calibrator: GPCalibration) -> Value:
+def _gp_probabilities(shifted: Value, top: Value, calibrator: GPCalibration) -> Value:
     """As `Posterior.probabilities`, summed over the draws."""
     posterior, model = calibrator.posterior_, calibrator.posterior_.model
     if calibrator.monotone and calibrator.monte_carlo:
@@ -103,16 +103,16 @@ def _gp_probabilities(gaps: Value, top: Value, calibrator: GPCalibration) -> Val
     if calibrator.monte_carlo:
         thetas, noise = posterior.draw(calibrator.n_draws, calibrator._seed)
 
-    odds, shift = _log_odds(gaps, model.n_classes)
+    log_odds, shift = _log_odds(shifted, model.n_classes)
     curve = model.curve
-    inputs = gaps + top.clip(LOWEST_GAP, -LOWEST_GAP) if curve.reads_logits else odds
+    inputs = shifted + top.clip(MASKED_LOGIT, -MASKED_LOGIT) if curve.reads_logits else log_odds
     offset = np.broadcast_to(curve.offset, curve.residual.shape)
     features = _read_table(np.vstack([curve.basis, offset, curve.residual]).T, inputs, model)
     weights = np.column_stack([thetas[:, 1 : model.n_shared], [[1, 0]] * len(thetas)])
     latent = features.to("MatMul", weights.T).to("Transpose", perm=[2, 0, 1])
-    latent += gaps * (model.unit * np.exp(thetas[:, :1, None]))
+    latent += shifted * (model.unit * np.exp(thetas[:, :1, None]))
     if model.classwise:
-        latent += _class_terms(gaps, shift, model, thetas)
+        latent += _class_terms(shifted, shift, model, thetas)
     if noise is not None:
         residual = features.to("Gather", [model.n_shared], axis=2).to("Squeeze", [2])
         latent += residual.to("Max", 0).to("Sqrt") * noise[:, None]
@@ -123,17 +123,17 @@ def _gp_probabilities(gaps: Value, top: Value, calibrator: GPCalibration) -> Val
     if not calibrator.monotone:
         return mass
     # Where the curve is flat, only this keeps the predicted class ahead in float32.
-    rival = gaps.to("Less", 0)
+    rival = shifted.to("Less", 0)
     return rival.to("Where", mass.to("Min", rival.to("Where", 0, mass).max() * (1 - 1e-6)), mass)
 
 
-def _log_odds(gaps: Value, n_classes: int) -> tuple[Value, Value]:
-    """As `_softmax.log_odds`."""
-    is_top = gaps.to("ArgMax", axis=-1).to("Equal", list(range(n_classes)))
-    rest = is_top.to("Where", 2 * LOWEST_GAP, gaps)
+def _log_odds(shifted: Value, n_classes: int) -> tuple[Value, Value]:
+    """As `to_log_odds`."""
+    is_top = shifted.to("ArgMax", axis=-1).to("Equal", list(range(n_classes)))
+    rest = is_top.to("Where", 2 * MASKED_LOGIT, shifted)
     log_rivals = rest.max() + (rest - rest.max()).to("Max", -700).to("Exp").sum().to("Log")
     total = log_rivals.to("Max", -700).to("Exp") + 1
-    others = gaps - (total - rest.to("Max", -700).to("Exp")).to("Log")
+    others = shifted - (total - rest.to("Max", -700).to("Exp")).to("Log")
     return is_top.to("Where", log_rivals * -1, others), total.to("Log")
 
 
@@ -148,14 +148,14 @@ def _read_table(table: Any, inputs: Value, model: Model) -> Value:
     return below + (above - below) * fraction
 
 
-def _class_terms(gaps: Value, shift: Value, model: Model, thetas: Any) -> Value:
+def _class_terms(shifted: Value, shift: Value, model: Model, thetas: Any) -> Value:
     by_class = thetas[:, model.n_shared :].reshape(len(thetas), model.n_classes, -1)
     terms = by_class.transpose(0, 2, 1)  # (draws, term, K)
-    own = (((gaps - shift) * model.first_beta - model.centre) / model.spread).to("Max", X_FLOOR)
+    own = (((shifted - shift) * model.first_beta - model.centre) / model.spread).to("Max", X_FLOOR)
     total = own * terms[:, 1:2] + terms[:, :1]
     if model.n_terms > 4:
         cross = (own - own.sum() / model.n_classes) / np.sqrt(model.n_classes)
         if model.n_terms > 5:
-            cross = cross.to("Concat", (gaps * model.first_beta).softmax().to("Sqrt"), axis=1)
+            cross = cross.to("Concat", (shifted * model.first_beta).softmax().to("Sqrt"), axis=1)
         total += cross.to("MatMul", terms[:, 2:])
     return total

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.scores import Scores
-from gpcal._numerics.softmax import log_odds
+from gpcal._numerics.softmax import to_log_odds
 from gpcal._utils.types import Floats, Integers
 
 MAX_UNPOOLED = 24  # up to this many classes, pooling would save nothing
@@ -19,11 +19,11 @@ FIT_BLOCK_ENTRIES = 2**14
 class Rows:
     """m rows of J entries. An entry is a class or, after pooling, a bin of several."""
 
-    gaps: Floats  # (J, m) log-scores below the row's largest
+    shifted: Floats  # (J, m) logits less the row's largest
     labels: Integers  # (m,) the entry of the true class
     weights: Floats  # (m,)
     counts: Floats | None = None  # (J, 1) classes per entry
-    owners: Integers | None = None  # (J', m) class of the leading entries; K where pooled
+    class_indices: Integers | None = None  # (J', m) class of the leading entries; K where pooled
 
     @property
     def at_label(self) -> tuple[Integers, Integers]:
@@ -35,7 +35,11 @@ def exact_rows(scores: Scores, labels: Integers, weights: Floats) -> list[Rows]:
     """Every score, stored in the precision that it came in."""
     precision = scores.values.dtype
     return [
-        Rows(scores.take(rows).gaps().astype(precision, copy=False), labels[rows], weights[rows])
+        Rows(
+            scores.take(rows).shifted_logits().astype(precision, copy=False),
+            labels[rows],
+            weights[rows],
+        )
         for rows in row_blocks(len(scores), scores.n_classes, FIT_BLOCK_ENTRIES)
     ]
 
@@ -56,17 +60,19 @@ def compact_rows(scores: Scores, labels: Integers, weights: Floats) -> list[Rows
     for rows in row_blocks(len(scores), len(counts), FIT_BLOCK_ENTRIES):
         block, true = scores.take(rows), labels[rows]
         parts = [
-            _pool(block.take(part).gaps().T, true[part], n_kept, ranks)
+            _pool(block.take(part).shifted_logits().T, true[part], n_kept, ranks)
             for part in row_blocks(*block.values.shape)
         ]
-        gaps, owners = (np.concatenate(side).T.copy() for side in zip(*parts, strict=True))
-        blocks.append(Rows(gaps, np.zeros_like(true), weights[rows], counts, owners))
+        shifted, class_indices = (
+            np.concatenate(side).T.copy() for side in zip(*parts, strict=True)
+        )
+        blocks.append(Rows(shifted, np.zeros_like(true), weights[rows], counts, class_indices))
     return blocks
 
 
-def odds_of(blocks: list[Rows]) -> list[tuple[Floats, Floats]]:
-    """The `log_odds` of each block."""
-    return [log_odds(rows.gaps, rows.counts) for rows in blocks]
+def log_odds_of(blocks: list[Rows]) -> list[tuple[Floats, Floats]]:
+    """The `to_log_odds` of each block."""
+    return [to_log_odds(rows.shifted, rows.counts) for rows in blocks]
 
 
 def _number_to_keep(scores: Scores, labels: Integers, weights: Floats) -> int:
@@ -82,20 +88,22 @@ def _number_to_keep(scores: Scores, labels: Integers, weights: Floats) -> int:
     return int(np.clip(2 * np.searchsorted(covered, 0.95 * covered[-1]), MIN_KEPT, MAX_KEPT))
 
 
-def _pool(gaps: Floats, labels: Integers, n_kept: int, ranks: Integers) -> tuple[Floats, Integers]:
+def _pool(
+    shifted: Floats, labels: Integers, n_kept: int, ranks: Integers
+) -> tuple[Floats, Integers]:
     """Row-major entries: the label, its `n_kept` strongest rivals, and the rivals at `ranks`.
 
     Order statistics stand for the bins because, unlike means, they suit every temperature and
     ignore masked classes.
     """
-    n_rows, n_classes = gaps.shape
+    n_rows, n_classes = shifted.shape
     at_label = np.arange(n_rows), labels
-    true = gaps[at_label]
-    depth = -gaps
+    true = shifted[at_label]
+    depth = -shifted
     depth[at_label] = np.inf
     rivals = np.argpartition(depth, n_kept - 1, axis=1)[:, :n_kept]
-    kept = np.column_stack([true, np.take_along_axis(gaps, rivals, axis=1)])
-    owners = np.column_stack([labels, rivals])
+    kept = np.column_stack([true, np.take_along_axis(shifted, rivals, axis=1)])
+    class_indices = np.column_stack([labels, rivals])
     end = n_classes
     for rank in ranks[::-1]:
         depth[:, :end].partition(rank, axis=1)
@@ -103,5 +111,5 @@ def _pool(gaps: Floats, labels: Integers, n_kept: int, ranks: Integers) -> tuple
     if len(ranks):
         # Only scores above the row's n_kept-th largest keep their class. Were a low label to keep
         # its own, class terms could spot the label; were ties to, column order would matter.
-        owners[kept <= np.partition(kept, 1, axis=1)[:, 1:2]] = n_classes
-    return np.column_stack([kept, -depth[:, ranks]]), owners
+        class_indices[kept <= np.partition(kept, 1, axis=1)[:, 1:2]] = n_classes
+    return np.column_stack([kept, -depth[:, ranks]]), class_indices

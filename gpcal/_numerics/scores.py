@@ -10,23 +10,23 @@ from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.softmax import softmax
 from gpcal._utils.types import Floats, Integers
 
-# The gap of a masked class. Any softmax sends it to 0, and its square still fits in float32.
-LOWEST_GAP = -1e15
-LOWEST_SINGLE = float(np.float32(LOWEST_GAP))
+# The shifted logit of a masked class. A softmax sends it to 0, and its square fits in float32.
+MASKED_LOGIT = -1e15
+MASKED_SINGLE = float(np.float32(MASKED_LOGIT))
 
 
 @dataclass(frozen=True)
 class Scores:
     """Checked scores with one column per class. `values` may be the caller's array: read only.
 
-    `floor` is the gap (see `gaps`) that stands in for a probability of 0 or a logit of -inf.
+    `floor` is the shifted logit that stands in for a probability of 0 or a logit of -inf.
     """
 
     values: Floats
     logits: bool
     n_columns: int  # as given: 1 for the positive class of two
     has_zeros: bool
-    floor: float = LOWEST_GAP
+    floor: float = MASKED_LOGIT
 
     def __len__(self) -> int:
         return len(self.values)
@@ -38,7 +38,7 @@ class Scores:
     @property
     def has_masks(self) -> bool:
         """Whether some logits of -inf rule their classes out."""
-        return self.logits and self.has_zeros and self.floor == LOWEST_GAP
+        return self.logits and self.has_zeros and self.floor == MASKED_LOGIT
 
     def take(self, rows: slice | NDArray[Any]) -> Self:
         return type(self)(
@@ -48,28 +48,30 @@ class Scores:
     def with_floor(self, floor: float) -> Self:
         return type(self)(self.values, self.logits, self.n_columns, self.has_zeros, floor)
 
-    def gaps(self) -> Floats:
-        """How far each log-score lies below its row's largest: a new, finite (K, n) array.
+    def shifted_logits(self) -> Floats:
+        """Each logit or log-probability less its row's largest: a new, finite (K, n) array.
 
         Classes run along the first axis. With few of them that axis is made the slow one in
         memory, where NumPy reduces fastest; with many, float32 scores stay float32.
         """
-        gaps = self._unfloored_gaps()
+        shifted = self._unfloored_logits()
         if self.has_zeros and not self.has_masks:
-            zero = np.isneginf(gaps)
-            below_the_rest = np.where(zero, 0, gaps).min(axis=0) - np.log(2)
-            np.copyto(gaps, np.minimum(self.floor, below_the_rest), where=zero)
-        return np.maximum(gaps, LOWEST_SINGLE, out=gaps)
+            zero = np.isneginf(shifted)
+            below_the_rest = np.where(zero, 0, shifted).min(axis=0) - np.log(2)
+            np.copyto(shifted, np.minimum(self.floor, below_the_rest), where=zero)
+        return np.maximum(shifted, MASKED_SINGLE, out=shifted)
 
     def probabilities(self) -> Floats:
         """The classifier's own probabilities, zeros included: a new float64 (K, n) array."""
         if self.logits:
-            return softmax(self.with_floor(LOWEST_GAP).gaps().astype(float, copy=False))[0]
+            return softmax(
+                self.with_floor(MASKED_LOGIT).shifted_logits().astype(float, copy=False)
+            )[0]
         return self.values.T.astype(float).clip(0, 1)
 
     def tops(self) -> Floats:
-        """Each row's largest logit, which with `gaps` gives back the raw ones, within ±1e15."""
-        return self.values.max(axis=1).clip(np.float32(LOWEST_GAP), np.float32(-LOWEST_GAP))
+        """Each row's largest logit, within ±1e15: what `shifted_logits` subtracts."""
+        return self.values.max(axis=1).clip(np.float32(MASKED_LOGIT), np.float32(-MASKED_LOGIT))
 
     def with_fitted_floor(self, labels: Integers) -> Self:
         """Decide from calibration rows what a zero means.
@@ -78,14 +80,14 @@ class Scores:
         stands for half the smallest positive score, and a row's zeros for under 10% together.
         """
         if self.logits and np.isfinite(self.values[np.arange(len(self)), labels]).all():
-            return self.with_floor(LOWEST_GAP)
+            return self.with_floor(MASKED_LOGIT)
         smallest = 0.0
         for rows in row_blocks(*self.values.shape):
-            gaps = self.take(rows)._unfloored_gaps()
-            smallest = float(gaps.min(where=gaps > LOWEST_GAP / 2, initial=smallest))
+            shifted = self.take(rows)._unfloored_logits()
+            smallest = float(shifted.min(where=shifted > MASKED_LOGIT / 2, initial=smallest))
         return self.with_floor(float(min(smallest - np.log(2), np.log(0.1 / self.n_classes))))
 
-    def _unfloored_gaps(self) -> Floats:
+    def _unfloored_logits(self) -> Floats:
         values = self.values.T
         if self.n_classes <= 32:
             values = np.ascontiguousarray(values, dtype=np.float64)

@@ -22,25 +22,25 @@ def softmax(latent: Floats, counts: Floats | None = None) -> tuple[Floats, Float
     return mass, top + np.log(total)
 
 
-def log_odds(gaps: Floats, counts: Floats | None = None) -> tuple[Floats, Floats]:
-    """Each class's log-odds log p/(1 − p), and the shift with log p = gaps − shift.
+def to_log_odds(shifted: Floats, counts: Floats | None = None) -> tuple[Floats, Floats]:
+    """Each class's log-odds log p/(1 − p), and the shift with log p = shifted − shift.
 
     1 − p cancels for the top class, so its rivals are summed on their own.
     """
-    single = np.exp(gaps)
+    single = np.exp(shifted)
     is_top = np.floor(single)
     others = single - is_top
     if counts is not None:
         others *= counts
         is_top = is_top * counts
     rivals = np.add.reduce(others) + (np.add.reduce(is_top) - 1)  # a tie for the top is a rival
-    odds = np.subtract(1, single, out=single)
-    odds += np.maximum(rivals, UNDERFLOW)
-    np.subtract(gaps, np.log(odds, out=odds), out=odds)
+    log_odds = np.subtract(1, single, out=single)
+    log_odds += np.maximum(rivals, UNDERFLOW)
+    np.subtract(shifted, np.log(log_odds, out=log_odds), out=log_odds)
 
     if (far := (rivals <= UNDERFLOW).nonzero()[0]).size:
-        rest = gaps[:, far]
+        rest = shifted[:, far]
         top = rest.argmax(axis=0)
         rest[top, np.arange(len(far))] = -np.inf
-        odds[top, far] = -softmax(rest, counts)[1]
-    return odds, np.log1p(rivals)
+        log_odds[top, far] = -softmax(rest, counts)[1]
+    return log_odds, np.log1p(rivals)

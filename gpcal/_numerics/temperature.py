@@ -37,7 +37,7 @@ SEPARABLE_PRIOR = TemperaturePrior(scale=0.3, power=3.0)
 
 def is_separable(blocks: list[Rows]) -> bool:
     """Whether every row's true class has the top score."""
-    return not any(rows.gaps[rows.at_label].any() for rows in blocks)
+    return not any(rows.shifted[rows.at_label].any() for rows in blocks)
 
 
 def fit_log_beta(blocks: list[Rows], prior: TemperaturePrior, tolerance: float) -> float:
@@ -52,7 +52,7 @@ def fit_log_beta(blocks: list[Rows], prior: TemperaturePrior, tolerance: float) 
         """The negative log-likelihood and its slope in t."""
         loss = slope = 0.0
         for rows in blocks:
-            latent = np.multiply(rows.gaps, np.exp(t), dtype=np.float64)
+            latent = np.multiply(rows.shifted, np.exp(t), dtype=np.float64)
             p, log_total = softmax(latent, rows.counts)
             true = latent[rows.at_label]
             loss += float(rows.weights @ (log_total - true))

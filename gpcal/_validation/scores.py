@@ -31,7 +31,7 @@ def check_scores(
     if math.isnan(lowest):
         raise ValueError(
             f"{name} contains NaN, first in row {first_row(np.isnan(values))}. "
-            "Drop such rows or mend the classifier that produced them."
+            "Drop such rows or fix the classifier that produced them."
         )
     n_columns = values.shape[1]
     if logits:

@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from gpcal._numerics.blocks import single_blas_thread
-from gpcal._numerics.rows import MAX_UNPOOLED, compact_rows, odds_of
+from gpcal._numerics.rows import MAX_UNPOOLED, compact_rows, log_odds_of
 from gpcal._numerics.scores import Scores
-from gpcal._numerics.softmax import log_odds, softmax
+from gpcal._numerics.softmax import softmax, to_log_odds
 from gpcal._numerics.temperature import is_separable
 from gpcal._utils.types import Floats, Integers
 from gpcal.gp._engine import count_terms, first_model, place_model
@@ -63,10 +63,10 @@ def _posterior(
     n_classes, beta = pool.n_classes, 1.0
     if len(labels):
         blocks = compact_rows(labelled, labels, np.ones(len(labels)))
-        odds = odds_of(blocks)
-        beta = first_model(blocks, odds, n_classes, False, N_INDUCING).first_beta
+        log_odds = log_odds_of(blocks)
+        beta = first_model(blocks, log_odds, n_classes, False, N_INDUCING).first_beta
     guessed = compact_rows(pool, pool.values.argmax(axis=1), np.ones(len(pool)))
-    pool_odds = odds_of(guessed)
+    pool_odds = log_odds_of(guessed)
     model = place_model(guessed, pool_odds, n_classes, 2, beta, N_INDUCING)
     if n_classes <= MAX_UNPOOLED:
         model = replace(model, n_terms=count_terms(n_classes, len(labels) + n_more))
@@ -74,22 +74,22 @@ def _posterior(
         variances = Prior.of(model, separable=False).first_variances(0.0)[model.terms()]
         return model, np.zeros(len(variances)), np.diag(variances)
     prior = Prior.of(model, is_separable(blocks))
-    solution = solve(Likelihood(model, blocks, odds), prior, np.log([beta]), 100, None)
+    solution = solve(Likelihood(model, blocks, log_odds), prior, np.log([beta]), 100, None)
     return model, solution.mean, solution.covariance.root @ solution.covariance.root.T
 
 
 def _information_factors(model: Model, theta: Floats, scores: Scores) -> Floats:
     """Each row's G, (n, rivals, parameters): √p_k times ∂f_k/∂θ less its mean under p."""
-    gaps = np.asarray(scores.gaps(), float)
-    inputs = model.inputs(gaps, *log_odds(gaps))
+    shifted = np.asarray(scores.shifted_logits(), float)
+    inputs = model.inputs(shifted, *to_log_odds(shifted))
     p = softmax(model.function(theta)(inputs))[0].T
     rivals = np.argsort(-p, axis=1)[:, :N_RIVALS]
     rows = np.arange(len(p))[:, None]
     at, p = (rivals, rows), p[rows, rivals][..., None]
 
-    parts = [np.exp(theta[0]) * gaps[at][..., None], model.curve.basis.T[inputs.node[at]]]
+    parts = [np.exp(theta[0]) * shifted[at][..., None], model.curve.basis.T[inputs.node[at]]]
     if model.classwise:
-        cross = np.repeat(centred(inputs.cross, len(gaps)).T[:, None], rivals.shape[1], axis=1)
+        cross = np.repeat(centred(inputs.cross, len(shifted)).T[:, None], rivals.shape[1], axis=1)
         own = np.concatenate([np.ones_like(p), inputs.own[at][..., None], cross], axis=2)
         by_class = np.eye(model.n_classes)[rivals][..., None] * own[:, :, None]
         parts.append(by_class.reshape(*rivals.shape, -1))

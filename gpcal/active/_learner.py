@@ -1,4 +1,4 @@
-"""A classifier and its calibrator, with the labels bought so far."""
+"""A classifier and its calibrator, with the labels queried so far."""
 
 import warnings
 from typing import Any
@@ -50,12 +50,12 @@ class Learner:
         return check_labels(labels, shape, classes=self.classes, name=name)[0]
 
     def learn(self, to_train: Integers, to_calibrate: Integers) -> None:
-        """Buy these rows' labels, train, and calibrate on the new classifier's scores."""
+        """Query these rows' labels, train, and calibrate on the new classifier's scores."""
         rows = np.concatenate([to_train, to_calibrate])
         if not len(rows):
             return
-        bought = self.y(rows) if callable(self.y) else _safe_indexing(self.y, rows)
-        self.labels[rows] = self.to_indices(to_numpy(bought, "y"), "the queried labels")
+        queried = self.y(rows) if callable(self.y) else _safe_indexing(self.y, rows)
+        self.labels[rows] = self.to_indices(to_numpy(queried, "y"), "the queried labels")
         self.trained = np.concatenate([self.trained, to_train])
         self.held_out = np.concatenate([self.held_out, to_calibrate])
         if len(to_train) and hasattr(self.classifier, "partial_fit"):

@@ -13,10 +13,10 @@ from gpcal._utils.types import Integers
 from gpcal._utils.warnings import warn
 from gpcal._validation.arrays import to_numpy
 from gpcal._validation.parameters import check_choice, check_count, check_flag, draw_seed
-from gpcal.active import _queries
-from gpcal.active._buying import Buyer
 from gpcal.active._learner import Learner, n_rows_of
+from gpcal.active._querying import QueryStrategy
 from gpcal.active._switching import FixedSchedule, Switch, WhenMiscalibrated
+from gpcal.active._uncertainty import UNCERTAINTIES
 from gpcal.metrics._predictions import check_predictions
 
 PAPER_THRESHOLD = 0.25
@@ -31,10 +31,10 @@ class Simulation:
     Attributes
     ----------
     history : DataFrame
-        After the initial training and after each batch: `n_labels` bought, `n_calibration` of
+        After the initial training and after each batch: `n_labels` queried, `n_calibration` of
         them, and the measures on the test rows.
     training_rows, calibration_rows : ndarray
-        Positions in X, in the order in which they were bought.
+        Positions in X, in the order in which they were queried.
     classifier, calibrator
         As they ended; the calibrator is None if none was fitted.
     """
@@ -67,33 +67,33 @@ def simulate(
     test_every: int = 1,
     random_state: Any = 0,
 ) -> Simulation:
-    """Buy labels where a classifier is unsure, and follow it on test rows, which steer nothing.
+    """Query labels where a classifier is unsure, and follow it on test rows, which steer nothing.
 
     Parameters
     ----------
     classifier
         Any with `predict_proba`. A copy learns by `partial_fit`, or else by `fit` on all its rows.
     X, y
-        The rows on offer. `y` is read only where a row is queried, and may be a function from
+        The candidates. `y` is read only where a row is queried, and may be a function from
         row positions to their labels.
     classes : array-like
         All the labels that can occur.
     calibrator : estimator or name, optional
         Refitted on fresh scores whenever the classifier changes. Queries use its probabilities.
     mode : {"stream", "pool"}
-        Offer each row once, `batch_size` at a time; or buy the `batch_size` most uncertain of all.
+        See each row once, `batch_size` at a time; or query the `batch_size` most uncertain of all.
     query : {"entropy", "least_confidence", "margin", "random"}
         The measure of `uncertainty`.
     threshold : float, optional
-        Buy only above this uncertainty; 0.25 if there is no budget either.
+        Query only above this uncertainty; 0.25 if there is no budget either.
     budget : int, optional
-        The most labels to buy, initial and calibration labels included. A stream without a
+        The most labels to query, initial and calibration labels included. A stream without a
         threshold spreads them evenly.
     n_initial : int
         Rows to train on first.
     calibrate_when : FixedSchedule or WhenMiscalibrated
     calibrate_on : {"random", "informative", "queried"}
-        Which rows calibrate: as many of those on offer as would be queried, picked as in
+        Which rows calibrate: as many of the candidates as would be queried, picked as in
         `choose_rows`; or the queried ones themselves, as in the paper.
     shuffle : bool
         False keeps the order of X.
@@ -113,10 +113,10 @@ def simulate(
     check_count("test_every", test_every)
     streams = check_choice("mode", mode, ("stream", "pool")) == "stream"
     rng = np.random.default_rng(seed)
-    buyer = Buyer(
+    strategy = QueryStrategy(
         learner := Learner(classifier, calibrator, X, y, to_numpy(classes, "classes")),
         Switch(None if calibrator is None else calibrate_when, seed),
-        check_choice("query", query, (*_queries.MEASURES, "random")),
+        check_choice("query", query, (*UNCERTAINTIES, "random")),
         _check_threshold(PAPER_THRESHOLD if threshold is None and budget is None else threshold),
         check_choice("calibrate_on", calibrate_on, ("queried", "informative", "random")),
         rng,
@@ -129,9 +129,11 @@ def simulate(
     while len(waiting) and (left := limit - learner.n_labels):
         if streams:
             share = left * min(batch_size, len(waiting)) / len(waiting)
-            buyer.buy(waiting[:batch_size], round(share) if buyer.threshold is None else left)
+            strategy.query(
+                waiting[:batch_size], round(share) if strategy.threshold is None else left
+            )
             waiting = waiting[batch_size:]
-        elif buyer.buy(waiting, min(batch_size, left)):
+        elif strategy.query(waiting, min(batch_size, left)):
             waiting = waiting[learner.labels[waiting] < 0]
         else:
             break
@@ -139,7 +141,7 @@ def simulate(
             history.append(_measure(learner, *test))
     if n_batches % test_every:
         history.append(_measure(learner, *test))
-    if isinstance(buyer.switch.rule, FixedSchedule) and learner.calibrator is None:
+    if isinstance(strategy.switch.rule, FixedSchedule) and learner.calibrator is None:
         warn(f"The {learner.n_labels} labels ran out before calibration began. Start it earlier.")
     rows = learner.trained, learner.held_out
     return Simulation(pd.DataFrame(history), *rows, learner.classifier, learner.calibrator)

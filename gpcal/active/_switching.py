@@ -42,25 +42,25 @@ class WhenMiscalibrated:
 
 
 class Switch:
-    """Follows a rule through one simulation. `owed` labels are due to the calibration set."""
+    """Follows a rule through one simulation. `n_due` labels are due to the calibration set."""
 
     def __init__(self, rule: FixedSchedule | WhenMiscalibrated | None, seed: int) -> None:
-        self.rule, self.seed, self.owed = rule, seed, 0
+        self.rule, self.seed, self.n_due = rule, seed, 0
         self._starts = sorted(rule.starts) if isinstance(rule, FixedSchedule) else []
         self._labels: list[int] = []
         self._probabilities: list[Floats] = []
 
     def takes_next(self, n_labels: int) -> bool:
-        """Whether the label after the first `n_labels` calibrates; if so, it is no longer owed."""
+        """Whether the label after the first `n_labels` calibrates; if so, it is no longer due."""
         while self.rule and self._starts and self._starts[0] <= n_labels:
             self._starts.pop(0)
-            self.owed += self.rule.size
-        taken = self.owed > 0
-        self.owed -= taken
+            self.n_due += self.rule.size
+        taken = self.n_due > 0
+        self.n_due -= taken
         return taken
 
     def observe(self, labels: Integers, probabilities: Floats) -> None:
-        if not isinstance(self.rule, WhenMiscalibrated) or self.owed:
+        if not isinstance(self.rule, WhenMiscalibrated) or self.n_due:
             return
         self._labels = [*self._labels, *labels][-self.rule.window :]
         self._probabilities = [*self._probabilities, *probabilities][-self.rule.window :]
@@ -71,4 +71,4 @@ class Switch:
             self._labels, self._probabilities, n_resamples=n_resamples, random_state=self.seed
         )
         if test.p_value <= self.rule.significance:
-            self.owed, self._labels, self._probabilities = self.rule.size, [], []
+            self.n_due, self._labels, self._probabilities = self.rule.size, [], []

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpcal._numerics.bins import find_bin
-from gpcal._numerics.scores import LOWEST_GAP, Scores
+from gpcal._numerics.scores import MASKED_LOGIT, Scores
 from gpcal._utils.types import Floats, Integers
 from gpcal.base import Calibrator
 
@@ -51,7 +51,7 @@ class OneVsRest(Calibrator):
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
         inputs, maps = self._inputs(scores), []
         for k in [1] if scores.n_classes == 2 else range(scores.n_classes):
-            used = np.abs(inputs[k]) < -LOWEST_GAP / 2  # the log-odds of a mask say nothing
+            used = np.abs(inputs[k]) < -MASKED_LOGIT / 2  # the log-odds of a mask say nothing
             # Merging equal rows makes even loosely converged solvers ignore order and repetition.
             pairs, place = np.unique(
                 inputs[k, used] + 1j * (labels[used] == k), return_inverse=True

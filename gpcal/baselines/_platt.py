@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from gpcal._numerics.scores import Scores
-from gpcal._numerics.softmax import log_odds
+from gpcal._numerics.softmax import to_log_odds
 from gpcal._utils.types import Floats
 from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest, constant
 
@@ -17,8 +17,8 @@ class Sigmoid:
     slope: float
     intercept: float
 
-    def __call__(self, odds: Floats) -> Floats:
-        return expit(self.slope * odds + self.intercept)
+    def __call__(self, log_odds: Floats) -> Floats:
+        return expit(self.slope * log_odds + self.intercept)
 
 
 class PlattScaling(OneVsRest):
@@ -35,7 +35,7 @@ class PlattScaling(OneVsRest):
     """
 
     def _inputs(self, scores: Scores) -> Floats:
-        return log_odds(scores.gaps().astype(float, copy=False))[0]
+        return to_log_odds(scores.shifted_logits().astype(float, copy=False))[0]
 
     def _fit_binary(self, inputs: Floats, outcomes: Floats, weights: Floats) -> BinaryMap:
         positives, negatives = weights @ outcomes, weights @ (1 - outcomes)

@@ -40,5 +40,5 @@ class TemperatureScaling(Calibrator):
         return self._scale
 
     def _scale(self, scores: Scores) -> Floats:
-        latent = np.divide(scores.gaps(), self.temperature_, dtype=np.float64)
+        latent = np.divide(scores.shifted_logits(), self.temperature_, dtype=np.float64)
         return np.exp(np.maximum(latent, -700, out=latent), out=latent)  # never quite 0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpcal._numerics.blocks import single_blas_thread
-from gpcal._numerics.rows import Rows, odds_of
+from gpcal._numerics.rows import Rows, log_odds_of
 from gpcal._numerics.softmax import softmax
 from gpcal._numerics.temperature import fit_log_beta, is_separable
 from gpcal._utils.types import Floats
@@ -37,10 +37,10 @@ class Options(NamedTuple):
 @single_blas_thread()
 def fit_numpy(blocks: list[Rows], n_classes: int, options: Options) -> Fit:
     classwise, monotone, n_inducing, max_iter = options
-    odds = odds_of(blocks)
-    model = first_model(blocks, odds, n_classes, classwise, n_inducing)
+    log_odds = log_odds_of(blocks)
+    model = first_model(blocks, log_odds, n_classes, classwise, n_inducing)
     solution = solve(
-        Likelihood(model, blocks, odds),
+        Likelihood(model, blocks, log_odds),
         Prior.of(model, is_separable(blocks)),
         np.log([model.first_beta]),
         max_iter,
@@ -51,11 +51,11 @@ def fit_numpy(blocks: list[Rows], n_classes: int, options: Options) -> Fit:
 
 @single_blas_thread()
 def add_class_terms(
-    fit: Fit, model: Model, blocks: list[Rows], odds: list[tuple[Floats, Floats]], max_iter: int
+    fit: Fit, model: Model, blocks: list[Rows], log_odds: list[tuple[Floats, Floats]], max_iter: int
 ) -> Fit:
     """Refit a GPflow curve's weights together with the class terms of `model`."""
     prior = Prior.of(model, is_separable(blocks)).around_given_curve()
-    solution = solve(Likelihood(model, blocks, odds), prior, fit.posterior.mean, max_iter, None)
+    solution = solve(Likelihood(model, blocks, log_odds), prior, fit.posterior.mean, max_iter, None)
     converged = fit.converged and solution.converged
     return to_fit(model, solution, _total_weight(blocks))._replace(
         n_iter=fit.n_iter, converged=converged
@@ -64,7 +64,7 @@ def add_class_terms(
 
 def first_model(
     blocks: list[Rows],
-    odds: list[tuple[Floats, Floats]],
+    log_odds: list[tuple[Floats, Floats]],
     n_classes: int,
     classwise: bool,
     n_inducing: int,
@@ -72,7 +72,7 @@ def first_model(
     """Fit a plain temperature, and lay the model out around it."""
     log_beta = fit_log_beta(blocks, temperature_prior(is_separable(blocks)), tolerance=1e-3)
     n_terms = count_terms(n_classes, _total_weight(blocks)) if classwise else 2
-    return place_model(blocks, odds, n_classes, n_terms, float(np.exp(log_beta)), n_inducing)
+    return place_model(blocks, log_odds, n_classes, n_terms, float(np.exp(log_beta)), n_inducing)
 
 
 def to_fit(model: Model, solution: Solution, weight: float) -> Fit:
@@ -97,7 +97,7 @@ def _total_weight(blocks: list[Rows]) -> float:
 
 
 def count_terms(n_classes: int, n_rows: float) -> int:
-    """Confusion needs a third class, and its K² parameters make it too dear among many."""
+    """Confusion needs a third class, and its K² parameters make it too expensive among many."""
     if not 2 < n_classes <= MAX_CONFUSED_CLASSES:
         return 4
     return 6 if n_rows >= ROWS_PER_CLASS_PAIR * n_classes**2 else 5
@@ -105,7 +105,7 @@ def count_terms(n_classes: int, n_rows: float) -> int:
 
 def place_model(
     blocks: list[Rows],
-    odds: list[tuple[Floats, Floats]],
+    log_odds: list[tuple[Floats, Floats]],
     n_classes: int,
     n_terms: int,
     beta: float,
@@ -116,11 +116,11 @@ def place_model(
     Those have a large p(1 − p) after temperature scaling; moving the others changes nothing.
     """
     masses, means, variances = [], [], []
-    for rows, (u, shift) in zip(blocks, odds, strict=True):
-        gaps = np.asarray(rows.gaps, float)
-        p = softmax(beta * gaps, rows.counts)[0]
+    for rows, (u, shift) in zip(blocks, log_odds, strict=True):
+        shifted = np.asarray(rows.shifted, float)
+        p = softmax(beta * shifted, rows.counts)[0]
         mass = (p * (1 - p / (1 if rows.counts is None else rows.counts)) * rows.weights).ravel()
-        values = np.stack([u, beta * (gaps - shift)]).reshape(2, -1)
+        values = np.stack([u, beta * (shifted - shift)]).reshape(2, -1)
         masses.append(mass.sum() + 1e-300)
         means.append(values @ mass / masses[-1])
         variances.append((values - means[-1][:, None]) ** 2 @ mass / masses[-1])
@@ -128,8 +128,8 @@ def place_model(
     mean = shares @ means
     deviation = np.sqrt(shares @ (np.array(variances) + (np.array(means) - mean) ** 2))
 
-    low = max(mean[0] - CURVE_REACH * deviation[0], min(u.min() for u, _ in odds))
-    high = min(mean[0] + CURVE_REACH * deviation[0], max(u.max() for u, _ in odds))
+    low = max(mean[0] - CURVE_REACH * deviation[0], min(u.min() for u, _ in log_odds))
+    high = min(mean[0] + CURVE_REACH * deviation[0], max(u.max() for u, _ in log_odds))
     if high - low <= 1e-6 * abs(mean[0]) + 1e-12:  # constant scores
         low, high = mean[0] - 1, mean[0] + 1
     spread = float(deviation[1]) if deviation[1] > 1e-6 else 1.0

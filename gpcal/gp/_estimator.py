@@ -200,18 +200,18 @@ class GPCalibration(Calibrator):
 
         `z` holds one class's probability or, with `logits=True`, its log-odds (on the GPflow
         engine, its raw logit). The softmax ignores the curve's level, so the variance keeps the
-        prior's doubt about that.
+        prior's uncertainty about that.
         """
         check_is_fitted(self)
         values = to_numpy(z, "z")
         if self._logits:  # not through check_scores, which would warn of a grid on [0, 1]
-            odds = values.astype(np.float64).ravel()
-            if not np.isfinite(odds).all():
+            log_odds = values.astype(np.float64).ravel()
+            if not np.isfinite(log_odds).all():
                 raise ValueError("z contains NaN or infinity. Pass finite log-odds.")
         else:
             scores = check_scores(values.ravel(), logits=False, name="z").with_floor(self._floor)
-            odds = np.diff(scores.gaps(), axis=0)[0]
-        mean, variance = self.posterior_.shared_curve(odds)
+            log_odds = np.diff(scores.shifted_logits(), axis=0)[0]
+        mean, variance = self.posterior_.shared_curve(log_odds)
         return mean.reshape(values.shape), variance.reshape(values.shape)
 
     def plot_latent(self, ax: "Axes | None" = None, *, level: float = 0.9) -> "Axes":

@@ -5,7 +5,7 @@ from scipy.special import expit, logit, ndtri
 
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.scores import Scores
-from gpcal._numerics.softmax import log_odds
+from gpcal._numerics.softmax import to_log_odds
 from gpcal._utils.types import Floats
 from gpcal.gp._evidence import allow_for_absent_terms
 from gpcal.gp._posterior import Draws, Posterior
@@ -31,6 +31,6 @@ def credible_intervals(
 def _log_odds_deviation(posterior: Posterior, scores: Scores, draws: Draws) -> Floats:
     total = squares = np.zeros((1, 1))
     for p in posterior.sampled_probabilities(scores, draws):
-        odds = log_odds(np.log(p / p.max(axis=0)))[0].astype(np.float64, copy=False)
-        total, squares = total + odds, squares + odds**2
+        log_odds = to_log_odds(np.log(p / p.max(axis=0)))[0].astype(np.float64, copy=False)
+        total, squares = total + log_odds, squares + log_odds**2
     return np.sqrt(np.maximum(squares / N_DRAWS - (total / N_DRAWS) ** 2, 0))

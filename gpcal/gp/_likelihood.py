@@ -42,13 +42,15 @@ class Loss(Protocol):
 
 
 class Likelihood:
-    """The likelihood of `blocks` under `model`; `odds` holds the `log_odds` of each block."""
+    """The likelihood of `blocks` under `model`, given the log-odds of each block."""
 
-    def __init__(self, model: Model, blocks: list[Rows], odds: list[tuple[Floats, Floats]]) -> None:
-        self.model, self.blocks, self.odds = model, blocks, odds
+    def __init__(
+        self, model: Model, blocks: list[Rows], log_odds: list[tuple[Floats, Floats]]
+    ) -> None:
+        self.model, self.blocks, self.log_odds = model, blocks, log_odds
         self._first_inputs = [self._inputs(i) for i in range(min(len(blocks), CACHED_BLOCKS))]
         # Work space for the features, because fresh pages cost as much as the arithmetic on them.
-        self._shared_space = np.empty(blocks[0].gaps.size * model.n_shared)
+        self._shared_space = np.empty(blocks[0].shifted.size * model.n_shared)
 
     def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
         model, n_nodes = self.model, len(self.model.curve.residual)
@@ -57,13 +59,15 @@ class Likelihood:
             loss += float(rows.weights @ row_loss)
             error[rows.at_label] -= 1
             error *= rows.weights
-            gradient[0] += np.einsum("jm,jm->", error, inputs.gaps)
+            gradient[0] += np.einsum("jm,jm->", error, inputs.shifted)
             node = inputs.node.ravel()
             upper = np.bincount(node, (error * inputs.fraction).ravel(), n_nodes)
             at_nodes += np.bincount(node, error.ravel(), n_nodes) - upper
             at_nodes[1:] += upper[:-1]
             if model.classwise:
-                gradient[model.n_shared :] += self._class_gradient(error, inputs, rows.owners)
+                gradient[model.n_shared :] += self._class_gradient(
+                    error, inputs, rows.class_indices
+                )
         gradient[0] *= np.exp(theta[0])
         gradient[1 : model.n_shared] = model.curve.basis @ at_nodes
         return loss, gradient
@@ -76,7 +80,7 @@ class Likelihood:
         model, n_shared = self.model, self.model.n_shared
         if model.n_classes == 2:
             return self._binary_curvature(theta)
-        pooled = self.blocks[0].owners is not None
+        pooled = self.blocks[0].class_indices is not None
         by_class = None if pooled or not model.classwise else class_curvature(model)
         dense, diagonal = np.zeros((n_shared, n_shared)), np.zeros((len(theta) - n_shared) * pooled)
         unexplained = 0.0
@@ -84,7 +88,7 @@ class Likelihood:
             nearest = inputs.node + (inputs.fraction > 0.5)
             shared = self._shared_space[: p.size * n_shared].reshape(n_shared, *p.shape)
             model.curve.basis.take(nearest, axis=1, out=shared[1:], mode="clip")
-            np.multiply(inputs.gaps, np.exp(theta[0]), out=shared[0])
+            np.multiply(inputs.shifted, np.exp(theta[0]), out=shared[0])
             shared -= np.einsum("jm,sjm->sm", p, shared)[:, None]
             root_mass = np.sqrt(p * rows.weights)
             shared *= root_mass
@@ -96,8 +100,10 @@ class Likelihood:
             if by_class is not None:
                 shared *= root_mass
                 by_class.add(inputs, p, rows.weights, shared)
-            elif model.classwise and rows.owners is not None:
-                diagonal += self._sum_by_owner(rows.owners, variance, variance * inputs.own**2)
+            elif model.classwise and rows.class_indices is not None:
+                diagonal += self._sum_by_class(
+                    rows.class_indices, variance, variance * inputs.own**2
+                )
         if by_class is not None:
             mixed, among = by_class.blocks()
             dense = np.vstack([np.hstack([dense, mixed.T]), np.hstack([mixed, among])])
@@ -113,7 +119,7 @@ class Likelihood:
             nearest, mass = inputs.node + (inputs.fraction > 0.5), p[0] * p[1] * rows.weights
             d = table.take(nearest[1], axis=0)
             d -= table.take(nearest[0], axis=0)
-            d[:, 0] = np.exp(theta[0]) * (inputs.gaps[1] - inputs.gaps[0])
+            d[:, 0] = np.exp(theta[0]) * (inputs.shifted[1] - inputs.shifted[0])
             if self.model.classwise:
                 d[:, -4], d[:, -3], d[:, -2], d[:, -1] = -1, -inputs.own[0], 1, inputs.own[1]
             d *= np.sqrt(mass)[:, None]
@@ -122,21 +128,23 @@ class Likelihood:
         return Curvature(dense, np.empty(0), unexplained)
 
     def _inputs(self, block: int) -> Inputs:
-        gaps, (odds, shift) = self.blocks[block].gaps, self.odds[block]
-        return self.model.inputs(np.asarray(gaps, float), np.asarray(odds, float), shift)
+        shifted, (log_odds, shift) = self.blocks[block].shifted, self.log_odds[block]
+        return self.model.inputs(np.asarray(shifted, float), np.asarray(log_odds, float), shift)
 
     def _evaluate(self, theta: Floats) -> Iterator[tuple[Rows, Inputs, Floats, Floats]]:
         """Each block with its inputs, probabilities and loss per row."""
         function = self.model.function(theta)
         for i, rows in enumerate(self.blocks):
             inputs = self._first_inputs[i] if i < CACHED_BLOCKS else self._inputs(i)
-            latent = function(inputs, rows.owners)
+            latent = function(inputs, rows.class_indices)
             p, log_total = softmax(latent, rows.counts)
             yield rows, inputs, p, log_total - latent[rows.at_label]
 
-    def _class_gradient(self, error: Floats, inputs: Inputs, owners: Integers | None) -> Floats:
-        if owners is not None:
-            return self._sum_by_owner(owners, error, error * inputs.own)
+    def _class_gradient(
+        self, error: Floats, inputs: Inputs, class_indices: Integers | None
+    ) -> Floats:
+        if class_indices is not None:
+            return self._sum_by_class(class_indices, error, error * inputs.own)
         parts = (
             error.sum(axis=1),
             np.einsum("km,km->k", error, inputs.own),
@@ -144,9 +152,15 @@ class Likelihood:
         )
         return np.column_stack(parts).ravel()
 
-    def _sum_by_owner(self, owners: Integers, for_offset: Floats, for_slope: Floats) -> Floats:
+    def _sum_by_class(
+        self, class_indices: Integers, for_offset: Floats, for_slope: Floats
+    ) -> Floats:
         sums = [
-            np.bincount(owners.ravel(), values[: len(owners)].ravel(), self.model.n_classes + 1)
+            np.bincount(
+                class_indices.ravel(),
+                values[: len(class_indices)].ravel(),
+                self.model.n_classes + 1,
+            )
             for values in (for_offset, for_slope)
         ]
         return np.column_stack(sums)[:-1].ravel().astype(float, copy=False)

@@ -21,7 +21,7 @@ TERMS = ("temperature", "curve", "offsets", "slopes", "confusion", "top_confusio
 class Inputs(NamedTuple):
     """What the latent function reads of m rows with J entries each."""
 
-    gaps: Floats  # (J, m) stand in for lp: a shift of the row cancels in the softmax
+    shifted: Floats  # (J, m) stand in for lp: a shift of the row cancels in the softmax
     node: Integers  # (J, m) with `fraction`, the place of u on the curve
     fraction: Floats
     own: Floats  # (J, m) x; empty without class terms
@@ -56,20 +56,20 @@ class Model:
             [[0], np.ones(len(self.curve.basis), dtype=int), np.tile(one_class, self.n_classes)]
         )
 
-    def inputs(self, gaps: Floats, odds: Floats, shift: Floats) -> Inputs:
-        own = cross = gaps[:0]
+    def inputs(self, shifted: Floats, log_odds: Floats, shift: Floats) -> Inputs:
+        own = cross = shifted[:0]
         if self.n_terms > 4:
-            cross = np.empty(((self.n_terms - 4) * len(gaps), gaps.shape[1]), gaps.dtype)
+            cross = np.empty(((self.n_terms - 4) * len(shifted), shifted.shape[1]), shifted.dtype)
         if self.classwise:
             scale = self.first_beta / self.spread
-            own = np.multiply(gaps, scale, out=cross[: len(gaps)] if len(cross) else None)
+            own = np.multiply(shifted, scale, out=cross[: len(shifted)] if len(cross) else None)
             own -= shift * scale + self.centre / self.spread
             np.maximum(own, X_FLOOR, out=own)
         if self.n_terms > 5:
-            root = np.exp(gaps * (self.first_beta / 2), out=cross[len(own) :])
+            root = np.exp(shifted * (self.first_beta / 2), out=cross[len(own) :])
             root /= np.sqrt(np.add.reduce(root * root))
-        trend = gaps if self.unit == 1 else self.unit * gaps
-        return Inputs(trend, *self.curve.locate(odds), own, cross)
+        trend = shifted if self.unit == 1 else self.unit * shifted
+        return Inputs(trend, *self.curve.locate(log_odds), own, cross)
 
     def function(self, theta: Floats, precision: Any = np.float64) -> "Function":
         by_class = theta[self.n_shared :].reshape(self.n_classes, -1).astype(precision)
@@ -90,17 +90,17 @@ class Function(NamedTuple):
     slopes: Floats
     mixing: Floats  # what multiplies `Inputs.cross`: the confusion terms, with the slopes in them
 
-    def __call__(self, inputs: Inputs, owners: Integers | None = None) -> Floats:
-        """f of shape (J, m). `owners` names the class of each entry of pooled rows."""
+    def __call__(self, inputs: Inputs, class_indices: Integers | None = None) -> Floats:
+        """f of shape (J, m). `class_indices` names the class of each entry of pooled rows."""
         latent = self.curve.read(inputs.node, inputs.fraction)
-        latent += self.beta * inputs.gaps
+        latent += self.beta * inputs.shifted
         if not self.offsets.size:
             return latent
-        if owners is not None:
+        if class_indices is not None:
             offset, slope = (
-                np.append(part, 0).take(owners) for part in (self.offsets, self.slopes)
+                np.append(part, 0).take(class_indices) for part in (self.offsets, self.slopes)
             )
-            latent[: len(owners)] += offset + slope * inputs.own[: len(owners)]
+            latent[: len(class_indices)] += offset + slope * inputs.own[: len(class_indices)]
             return latent
         latent += self.offsets
         latent += self.mixing @ inputs.cross if self.mixing.size else self.slopes * inputs.own

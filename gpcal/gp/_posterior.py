@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import log_expit
 
-from gpcal._numerics.scores import LOWEST_GAP, Scores
-from gpcal._numerics.softmax import log_odds
+from gpcal._numerics.scores import MASKED_LOGIT, Scores
+from gpcal._numerics.softmax import to_log_odds
 from gpcal._utils.types import Floats
 from gpcal.gp._curve import interpolate
 from gpcal.gp._model import Function, Inputs, Model
@@ -36,7 +36,7 @@ class Posterior:
     def probabilities(self, scores: Scores) -> Floats:
         """(K, n) probabilities at the posterior mean."""
         inputs = self._inputs(scores)
-        return self._link(self._mean_functions[inputs.gaps.dtype.type](inputs))
+        return self._link(self._mean_functions[inputs.shifted.dtype.type](inputs))
 
     def draw(self, n_draws: int, seed: int) -> Draws:
         rng = np.random.default_rng(seed)
@@ -55,29 +55,29 @@ class Posterior:
             latent += scatter * noise[:, None].astype(scatter.dtype)
             yield self._link(latent)
 
-    def shared_curve(self, odds: Floats) -> tuple[Floats, Floats]:
+    def shared_curve(self, log_odds: Floats) -> tuple[Floats, Floats]:
         """Mean and variance of β·lp + h at a flat array of the curve's inputs."""
         curve, n_shared = self.model.curve, self.model.n_shared
-        place = curve.locate(odds)
-        trend = self._trend(odds)
+        place = curve.locate(log_odds)
+        trend = self._trend(log_odds)
         features = np.stack([trend, *(interpolate(row, *place) for row in curve.basis)])
         variance = ((self.root[:n_shared, :n_shared].T @ features) ** 2).sum(axis=0)
         mean = trend + interpolate(curve.table(self.mean[1:n_shared]), *place)
         return mean, variance + interpolate(curve.residual, *place)
 
-    def prior_curve(self, odds: Floats) -> Floats:
+    def prior_curve(self, log_odds: Floats) -> Floats:
         """The GP's mean function at a flat array of the curve's inputs."""
         curve = self.model.curve
         offset = curve.table(np.zeros(len(curve.basis)))
-        return self._trend(odds) + interpolate(offset, *curve.locate(odds))
+        return self._trend(log_odds) + interpolate(offset, *curve.locate(log_odds))
 
     def input_histogram(self, scores: Scores, weights: Floats) -> tuple[Floats, Floats]:
         """Where the scores lie on the curve, as shares and edges, from a sample of the rows."""
         step = 1 + max(len(scores) // 500, scores.values.size // 50_000)
         rows, curve = slice(None, None, step), self.model.curve
-        gaps, odds, _ = self._curve_inputs(scores.take(rows))
-        seen = gaps > LOWEST_GAP / 2
-        values = odds[seen].astype(float).clip(curve.low, curve.high)
+        shifted, log_odds, _ = self._curve_inputs(scores.take(rows))
+        seen = shifted > MASKED_LOGIT / 2
+        values = log_odds[seen].astype(float).clip(curve.low, curve.high)
         margin = 1e-3 * (curve.high - curve.low)
         span = values.min() - margin, values.max() + margin
         mass, edges = np.histogram(values, 40, span, weights=(seen * weights[rows])[seen])
@@ -90,14 +90,18 @@ class Posterior:
     def _mean_functions(self) -> dict[type, Function]:
         return {kind: self.model.function(self.mean, kind) for kind in (np.float32, np.float64)}
 
-    def _trend(self, odds: Floats) -> Floats:
-        base = odds if self.model.curve.reads_logits else log_expit(odds)
+    def _trend(self, log_odds: Floats) -> Floats:
+        base = log_odds if self.model.curve.reads_logits else log_expit(log_odds)
         return self.model.unit * np.exp(self.mean[0]) * base
 
     def _curve_inputs(self, scores: Scores) -> tuple[Floats, Floats, Floats]:
-        gaps = scores.gaps()
-        odds, shift = log_odds(gaps)
-        return gaps, gaps + scores.tops() if self.model.curve.reads_logits else odds, shift
+        shifted = scores.shifted_logits()
+        log_odds, shift = to_log_odds(shifted)
+        return (
+            shifted,
+            shifted + scores.tops() if self.model.curve.reads_logits else log_odds,
+            shift,
+        )
 
     def _inputs(self, scores: Scores) -> Inputs:
         return self.model.inputs(*self._curve_inputs(scores))

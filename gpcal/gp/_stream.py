@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from gpcal._numerics.blocks import single_blas_thread
-from gpcal._numerics.rows import Rows, compact_rows, odds_of
+from gpcal._numerics.rows import Rows, compact_rows, log_odds_of
 from gpcal._numerics.scores import Scores
 from gpcal._numerics.temperature import is_separable
 from gpcal._utils.types import Floats, Integers
@@ -103,8 +103,8 @@ def update(
         fit = fit_numpy(blocks, n_classes, options)
         return fit, Stream(scores.values, labels, weights, Layout.of(fit.posterior.model))
 
-    odds = odds_of(blocks)
-    model = first_model(blocks, odds, n_classes, options.classwise, options.n_inducing)
+    log_odds = log_odds_of(blocks)
+    model = first_model(blocks, log_odds, n_classes, options.classwise, options.n_inducing)
     if options.classwise:  # a summary says little of terms that come later, so all come first
         n_terms = count_terms(n_classes, np.inf if n_over else 0)
         model = replace(model, n_terms=max(n_terms, before.model.n_terms if before else 0))
@@ -120,14 +120,14 @@ def update(
             stream = replace(stream, layout=layout)
         # Carrying class terms over loosens the summary's hold, so a large one is seldom moved.
         patience = PATIENCE if not forgetting and stream.summarised > weight / 2 else 1
-        model, stream, start = _follow(stream, before, model, blocks, odds, patience)
+        model, stream, start = _follow(stream, before, model, blocks, log_odds, patience)
         variances = before.prior_variances
         if model.n_terms != before.model.n_terms or _outgrown(before, weight):
             start, variances = np.log([model.first_beta]), None
 
     separable = stream.separable and is_separable(blocks)
     solution = solve(
-        Sum(stream.summary, Likelihood(model, blocks, odds)),
+        Sum(stream.summary, Likelihood(model, blocks, log_odds)),
         Prior.of(model, separable),
         start,
         options.max_iter,
@@ -140,7 +140,7 @@ def update(
     if n_over:
         oldest = compact_rows(scores.take(slice(n_over)), labels[:n_over], weights[:n_over])
         summary = Summary.of(
-            Sum(stream.summary, Likelihood(model, oldest, odds_of(oldest))), solution.mean
+            Sum(stream.summary, Likelihood(model, oldest, log_odds_of(oldest))), solution.mean
         )
         summarised = stream.summarised + float(weights[:n_over].sum())
         stream = replace(stream, summary=summary, summarised=summarised, separable=separable)
@@ -155,7 +155,7 @@ def _follow(
     before: Posterior,
     wanted: Model,
     blocks: list[Rows],
-    odds: list[tuple[Floats, Floats]],
+    log_odds: list[tuple[Floats, Floats]],
     patience: float,
 ) -> tuple[Model, Stream, Floats]:
     """The model to go on with, and the stream and the last parameters carried over to it."""
@@ -166,7 +166,7 @@ def _follow(
         layout == old and np.array_equal(model.terms(), before.model.terms())
     ):
         return model, stream, before.mean
-    summary = stream.summary.carried(before.model, Likelihood(model, blocks, odds))
+    summary = stream.summary.carried(before.model, Likelihood(model, blocks, log_odds))
     return model, replace(stream, summary=summary), translation(before.model, model) @ before.mean
 
 

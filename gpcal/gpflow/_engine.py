@@ -10,8 +10,8 @@ import tensorflow_probability as tfp
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
-from gpcal._numerics.rows import Rows, odds_of
-from gpcal._numerics.scores import LOWEST_GAP, Scores
+from gpcal._numerics.rows import Rows, log_odds_of
+from gpcal._numerics.scores import MASKED_LOGIT, Scores
 from gpcal._utils.tensorflow import refuse_forked_process
 from gpcal._utils.types import Floats
 from gpcal.gp._engine import Options, add_class_terms, first_model
@@ -37,19 +37,19 @@ def fit_gpflow(
     """Fit `blocks`, which hold the rows of `scores`. The model returned reads whole rows."""
     refuse_forked_process()
     classwise, _, n_inducing, max_iter = options
-    odds = odds_of(blocks)
+    log_odds = log_odds_of(blocks)
     if scores.logits:  # the curve reads the logits themselves
         starts = np.cumsum([len(rows.labels) for rows in blocks])[:-1]
         tops = np.split(scores.tops().astype(float), starts)
-        inputs = [rows.gaps + top for rows, top in zip(blocks, tops, strict=True)]
+        inputs = [rows.shifted + top for rows, top in zip(blocks, tops, strict=True)]
     else:
-        log_p = [rows.gaps - shift for rows, (_, shift) in zip(blocks, odds, strict=True)]
+        log_p = [rows.shifted - shift for rows, (_, shift) in zip(blocks, log_odds, strict=True)]
         inputs = [np.exp(np.maximum(part, SMALLEST_LOG, dtype=float)) for part in log_p]
     X = np.hstack(inputs).T
     Y = np.vstack([np.column_stack([rows.labels, rows.weights]) for rows in blocks])
     counts = None if blocks[0].counts is None else blocks[0].counts[:, 0]
     mass = np.outer(Y[:, 1], np.ones(X.shape[1]) if counts is None else counts)
-    unmasked = np.hstack([rows.gaps > LOWEST_GAP / 2 for rows in blocks]).T
+    unmasked = np.hstack([rows.shifted > MASKED_LOGIT / 2 for rows in blocks]).T
 
     zero = float(np.exp(max(scores.floor, SMALLEST_LOG)))
     model = SharedSVGP(
@@ -62,14 +62,14 @@ def fit_gpflow(
     )
     n_iter, converged = optimise(model, (X, Y), max_iter)
 
-    start = first_model(blocks, odds, scores.n_classes, classwise, n_inducing)
+    start = first_model(blocks, log_odds, scores.n_classes, classwise, n_inducing)
     posterior = tabulate(model, start, X[unmasked], scores.logits)
     fit = Fit(posterior, float(model.elbo((X.astype(model.q_mu.dtype.name), Y))), n_iter, converged)
     if classwise:
         if scores.logits:
-            odds = [(part, shift) for part, (_, shift) in zip(inputs, odds, strict=True)]
+            log_odds = [(part, shift) for part, (_, shift) in zip(inputs, log_odds, strict=True)]
         fit = add_class_terms(
-            fit, replace(posterior.model, n_terms=start.n_terms), blocks, odds, max_iter
+            fit, replace(posterior.model, n_terms=start.n_terms), blocks, log_odds, max_iter
         )
     model.likelihood = SoftmaxCategorical(scores.n_classes, seed=seed)
     return fit, model

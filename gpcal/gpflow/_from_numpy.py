@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from gpflow.base import TensorType
 
-from gpcal._numerics.scores import LOWEST_GAP
+from gpcal._numerics.scores import MASKED_LOGIT
 from gpcal.gp._curve import LENGTH_SCALE
 from gpcal.gp._posterior import Posterior
 from gpcal.gpflow._likelihood import SoftmaxCategorical
@@ -16,22 +16,26 @@ from gpcal.gpflow._model import SharedSVGP
 
 @dataclass(frozen=True)
 class LogOdds:
-    """Each class's log-odds, with zeros treated as `Scores.gaps` treats them."""
+    """Each class's log-odds, with zeros treated as `Scores.shifted_logits` treats them."""
 
     logits: bool
     floor: float
 
     def __call__(self, scores: tf.Tensor) -> tf.Tensor:
         logs = scores if self.logits else tf.math.log(tf.maximum(scores, 0))
-        gaps = logs - tf.reduce_max(logs, axis=1, keepdims=True)
-        zero = tf.math.is_inf(gaps)
-        smallest = tf.reduce_min(tf.where(zero, tf.zeros_like(gaps), gaps), axis=1, keepdims=True)
-        gaps = tf.where(zero, tf.minimum(smallest - np.log(2), self.floor), gaps)
-        gaps = tf.maximum(gaps, LOWEST_GAP)
+        shifted = logs - tf.reduce_max(logs, axis=1, keepdims=True)
+        zero = tf.math.is_inf(shifted)
+        smallest = tf.reduce_min(
+            tf.where(zero, tf.zeros_like(shifted), shifted), axis=1, keepdims=True
+        )
+        shifted = tf.where(zero, tf.minimum(smallest - np.log(2), self.floor), shifted)
+        shifted = tf.maximum(shifted, MASKED_LOGIT)
 
-        top = tf.one_hot(tf.argmax(gaps, axis=1), tf.shape(gaps)[1], True, False)
-        rivals = tf.reduce_logsumexp(tf.where(top, gaps - np.inf, gaps), axis=1, keepdims=True)
-        return tf.where(top, -rivals, gaps - tf.math.log(1 + tf.exp(rivals) - tf.exp(gaps)))
+        top = tf.one_hot(tf.argmax(shifted, axis=1), tf.shape(shifted)[1], True, False)
+        rivals = tf.reduce_logsumexp(
+            tf.where(top, shifted - np.inf, shifted), axis=1, keepdims=True
+        )
+        return tf.where(top, -rivals, shifted - tf.math.log(1 + tf.exp(rivals) - tf.exp(shifted)))
 
 
 class TemperedLogSigmoid(gpflow.functions.MeanFunction):

@@ -12,7 +12,7 @@ from sklearn.gaussian_process.kernels import Matern
 
 from gpcal import GPCalibration
 from gpcal._numerics.rows import compact_rows
-from gpcal._numerics.softmax import log_odds
+from gpcal._numerics.softmax import to_log_odds
 from gpcal._validation.scores import check_scores
 from gpcal.gp._curve import matern_curve
 from gpcal.gp._engine import place_model
@@ -73,18 +73,20 @@ def problem(n_classes, n_terms):
     rng = np.random.default_rng(1)
     weights = rng.uniform(0.5, 2, size=len(labels))
     blocks = compact_rows(check_scores(logits, logits=True), labels, weights)
-    odds = [log_odds(rows.gaps, rows.counts) for rows in blocks]
-    model = place_model(blocks, odds, n_classes, n_terms, 0.8, 6)
+    log_odds = [to_log_odds(rows.shifted, rows.counts) for rows in blocks]
+    model = place_model(blocks, log_odds, n_classes, n_terms, 0.8, 6)
     theta = 0.3 * rng.normal(size=len(model.terms()))
-    return logits, labels, weights, Likelihood(model, blocks, odds), theta
+    return logits, labels, weights, Likelihood(model, blocks, log_odds), theta
 
 
-@pytest.mark.parametrize("gaps", [[0, -1, -3], [0, 0, -2], [-40, 0, -41], [-900, -2000, 0]])
-def test_log_odds_match_exact_arithmetic(gaps):
+@pytest.mark.parametrize("shifted", [[0, -1, -3], [0, 0, -2], [-40, 0, -41], [-900, -2000, 0]])
+def test_log_odds_match_exact_arithmetic(shifted):
     with localcontext(prec=1000):
-        mass = [Decimal(gap).exp() for gap in gaps]
+        mass = [Decimal(gap).exp() for gap in shifted]
         exact = [float((own / (sum(mass) - own)).ln()) for own in mass]
-    assert_allclose(log_odds(np.array(gaps, dtype=float)[:, None])[0][:, 0], exact, rtol=1e-13)
+    assert_allclose(
+        to_log_odds(np.array(shifted, dtype=float)[:, None])[0][:, 0], exact, rtol=1e-13
+    )
 
 
 @pytest.mark.parametrize(("n_classes", "n_terms"), [(2, 2), (2, 4), (3, 5), (4, 6)])
@@ -107,7 +109,7 @@ def test_loss_gradient_and_curvature_match_the_plain_formula(n_classes, n_terms)
 
 def test_pooled_derivatives_match_finite_differences():
     *_, likelihood, theta = problem(200, 4)
-    assert len(likelihood.blocks[0].gaps) < 200
+    assert len(likelihood.blocks[0].shifted) < 200
     expected = differences(lambda at: likelihood.loss_and_gradient(at)[0], theta)
     assert_allclose(likelihood.loss_and_gradient(theta)[1], expected, atol=1e-6)
     hessian = differences(lambda at: likelihood.loss_and_gradient(at)[1], theta)
@@ -157,8 +159,8 @@ def test_monte_carlo_and_intervals_match_brute_force(fitted):
     samples = softmax([latent(with_gaussian_beta(t, posterior.mean)) for t in thetas], axis=2)
     assert_allclose(calibrator.predict_proba(logits[:20]), samples.mean(axis=0), atol=5e-3)
 
-    odds = np.exp([term_evidence(posterior, term) for term in range(2, 6)])
-    needed = np.append([1, 1], odds / (odds + np.sqrt([3, 3, 9, 9])))
+    log_odds = np.exp([term_evidence(posterior, term) for term in range(2, 6)])
+    needed = np.append([1, 1], log_odds / (log_odds + np.sqrt([3, 3, 9, 9])))
     added = ((1 / needed - 1) / posterior.prior_variances)[posterior.model.terms()]
     narrowed = np.linalg.inv(np.linalg.inv(covariance) + np.diag(added))
     thetas = np.random.default_rng(6).multivariate_normal(posterior.mean, narrowed, 8000)
@@ -182,8 +184,8 @@ def test_monte_carlo_matches_quadrature_for_two_classes():
     deviation = np.linalg.norm(slope[1:] @ posterior.root[1:, 1:])
     thetas = posterior.mean + np.outer(nodes, posterior.root[:, 0])
     centres = [np.diff(latent(with_gaussian_beta(t, posterior.mean))).item() for t in thetas]
-    gaps = np.array(centres)[:, None] + deviation * nodes
-    p = (1 - posterior.hedge) * expit(gaps) + posterior.hedge * expit(gaps / 4)
+    shifted = np.array(centres)[:, None] + deviation * nodes
+    p = (1 - posterior.hedge) * expit(shifted) + posterior.hedge * expit(shifted / 4)
     exact = weights @ p @ weights / (2 * np.pi)
     assert calibrator.predict_proba([[0, 2.5]])[0, 1] == pytest.approx(exact, abs=2e-3)
     plug_in = calibrator.set_params(monte_carlo=False).predict_proba([[0, 2.5]])[0, 1]
@@ -233,11 +235,13 @@ def test_the_monotone_step_solves_its_quadratic_programme():
 
 def test_the_monotone_curve_rises_where_the_free_one_falls():
     rng = np.random.default_rng(0)
-    odds = rng.uniform(-6, 6, size=4000)
-    labels = draw_labels(np.column_stack([0 * odds, odds / 2 + 2 * np.sin(odds)]), rng)
+    log_odds = rng.uniform(-6, 6, size=4000)
+    labels = draw_labels(np.column_stack([0 * log_odds, log_odds / 2 + 2 * np.sin(log_odds)]), rng)
     grid = np.linspace(-8, 8, 2000)
     free, monotone = (
-        GPCalibration(logits=True, classwise=False, monotone=flag).fit(odds, labels).latent(grid)[0]
+        GPCalibration(logits=True, classwise=False, monotone=flag)
+        .fit(log_odds, labels)
+        .latent(grid)[0]
         for flag in (False, True)
     )
     assert np.diff(free).min() < -1e-3

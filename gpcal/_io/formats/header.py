@@ -105,7 +105,7 @@ def _trim_or_pad(cells: list[Any], width: int, ragged: bool, number: int) -> lis
     if all(map(is_blank, cells[width:])) and (ragged or len(cells) > width):
         return (cells + [None] * width)[:width]
     raise FileError(
-        f"it has {len(cells)} cells where the table has {width} columns. Mend the row, or remove "
+        f"it has {len(cells)} cells where the table has {width} columns. Fix the row, or remove "
         "it if it is not data.",
         number,
     )

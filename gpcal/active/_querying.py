@@ -1,4 +1,4 @@
-"""Which of the rows on offer to buy, and what for."""
+"""Which candidates to query, and whether their labels train or calibrate."""
 
 from dataclasses import dataclass
 
@@ -7,42 +7,42 @@ import numpy as np
 from gpcal._utils.types import Floats, Integers
 from gpcal.active._choosing import choose_rows
 from gpcal.active._learner import Learner
-from gpcal.active._queries import uncertainty
 from gpcal.active._switching import Switch
+from gpcal.active._uncertainty import uncertainty
 
 
 @dataclass(frozen=True)
-class Buyer:
+class QueryStrategy:
     learner: Learner
     switch: Switch
-    query: str
+    criterion: str
     threshold: float | None
     calibrate_on: str
     rng: np.random.Generator
 
-    def buy(self, offer: Integers, most: int) -> int:
-        """Buy and learn from at most `most` rows of `offer`, and return how many that was."""
-        scores = self.learner.scores_of(offer)
+    def query(self, candidates: Integers, most: int) -> int:
+        """Query and learn from at most `most` of the `candidates`, and return how many that was."""
+        scores = self.learner.scores_of(candidates)
         probabilities = self.learner.calibrated(scores)
-        queried = self._query(probabilities, most)
+        queried = self._most_uncertain(probabilities, most)
         calibrates = self._assign(len(queried))
         train, calibrate = queried[~calibrates], queried[calibrates]
         if len(calibrate) and self.calibrate_on != "queried":
-            others = np.setdiff1d(np.arange(len(offer)), train)
+            others = np.setdiff1d(np.arange(len(candidates)), train)
             calibrate = others[self._choose(scores[others], len(calibrate))]
-        self.learner.learn(offer[train], offer[calibrate])
+        self.learner.learn(candidates[train], candidates[calibrate])
         if not len(calibrate):  # or these probabilities are from an outdated calibrator
-            self.switch.observe(self.learner.labels[offer[train]], probabilities[train])
+            self.switch.observe(self.learner.labels[candidates[train]], probabilities[train])
         return len(queried)
 
-    def _query(self, probabilities: Floats, most: int) -> Integers:
-        """The places of the most uncertain rows above the threshold, in the order of the offer."""
-        if self.query == "random":
-            doubt = self.rng.random(len(probabilities))
+    def _most_uncertain(self, probabilities: Floats, most: int) -> Integers:
+        """The places of the most uncertain rows above the threshold, in ascending order."""
+        if self.criterion == "random":
+            values = self.rng.random(len(probabilities))
         else:
-            doubt = uncertainty(probabilities, self.query)
-        best = np.argsort(-doubt, kind="stable")[:most]
-        return np.sort(best if self.threshold is None else best[doubt[best] > self.threshold])
+            values = uncertainty(probabilities, self.criterion)
+        best = np.argsort(-values, kind="stable")[:most]
+        return np.sort(best if self.threshold is None else best[values[best] > self.threshold])
 
     def _assign(self, n_queried: int) -> np.ndarray:
         """Whether each of the next labels calibrates."""

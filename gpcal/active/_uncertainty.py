@@ -8,7 +8,7 @@ from gpcal._utils.types import Floats
 from gpcal._validation.parameters import check_choice
 from gpcal._validation.scores import check_scores
 
-MEASURES = ("entropy", "least_confidence", "margin")
+UNCERTAINTIES = ("entropy", "least_confidence", "margin")
 
 
 def uncertainty(probabilities: ArrayLike, measure: str = "entropy") -> Floats:
@@ -25,7 +25,7 @@ def uncertainty(probabilities: ArrayLike, measure: str = "entropy") -> Floats:
     remedy = "If these are logits, apply a softmax first."
     scores = check_scores(probabilities, logits=False, name="probabilities", remedy=remedy)
     p, n_classes = scores.values.astype(float).clip(0, 1), scores.n_classes
-    if check_choice("measure", measure, MEASURES) == "entropy":
+    if check_choice("measure", measure, UNCERTAINTIES) == "entropy":
         values = entr(p).sum(axis=1) / np.log(n_classes)
     else:
         second, first = np.partition(p, -2, axis=1)[:, -2:].T
