@@ -7,6 +7,7 @@ from pathlib import Path
 import griffe
 
 MODULES = ["gpcal", "gpcal.metrics", "gpcal.plots", "gpcal.active", "gpcal.gpflow", "classifiers"]
+HOOKS = {("Calibrator", key) for key in ("_fit_map", "_apply_map", "_get_state", "_set_state")}
 LOADER = griffe.GriffeLoader(search_paths=[Path(__file__).parents[1]], docstring_parser="numpy")
 
 
@@ -42,7 +43,11 @@ def section(name, item):
         yield signature(name, item.all_members["__init__"])
     yield from describe(item)
     for key, member in item.members.items() if item.is_class else ():
-        if member.is_function and member.docstring and not key.startswith("_"):
+        if (
+            member.is_function
+            and member.docstring
+            and (not key.startswith("_") or (name, key) in HOOKS)
+        ):
             yield f"**{signature(key, member)}**"
             yield from describe(member)
 
@@ -55,8 +60,6 @@ def page():
     yield "# API reference"
     yield "`docs/build_api.py` writes this page from the docstrings. No other name is public."
     packages = {name: LOADER.load(name) for name in ("gpcal", "classifiers")}
-    yield "## Every calibrator"
-    yield from list(section("Calibrator", packages["gpcal"]["base.Calibrator"]))[3:]
     for path in MODULES:
         top, _, rest = path.partition(".")
         module = packages[top][rest] if rest else packages[top]

@@ -2,10 +2,12 @@ from . import active as active
 from . import gpflow as gpflow
 from . import metrics as metrics
 from . import plots as plots
-from ._persistence.file import load as load
+from ._persistence.loading import load as load
+from ._registry import make_calibrator as make_calibrator
 from ._selection.calibrated_classifier import CalibratedClassifier as CalibratedClassifier
 from ._selection.comparison import Comparison as Comparison
 from ._selection.cross_validate import cross_validate as cross_validate
+from .base import Calibrator as Calibrator
 from .baselines._bayesian_binning import BayesianBinning as BayesianBinning
 from .baselines._beta import BetaCalibration as BetaCalibration
 from .baselines._histogram import HistogramBinning as HistogramBinning
@@ -16,3 +18,4 @@ from .baselines._temperature_scaling import TemperatureScaling as TemperatureSca
 from .gp._estimator import GPCalibration as GPCalibration
 
 __version__: str
+__all__: list[str]

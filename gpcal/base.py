@@ -1,9 +1,9 @@
-"""What every calibrator shares: input checks, labels and the scikit-learn interface."""
+"""`Calibrator`: the base class, with input validation and the scikit-learn interface."""
 
-from abc import ABCMeta, abstractmethod
+from abc import ABCMeta
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,22 +21,93 @@ from gpcal._validation.scores import as_float_matrix, check_scores
 from gpcal._validation.weights import check_weights
 
 Checked = tuple[Scores, Integers, Floats]  # with each label's column, and positive weights
+INPUT_STATE = ("classes_", "feature_names_in_", "n_features_in_")
 
 
 class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
-    """Base of the calibrators. A subclass supplies `_fit` and `_calibration_map`."""
+    """The base of all calibrators, and of your own.
+
+    A subclass defines two hooks on plain arrays, `_fit_map` and `_apply_map`. It then accepts
+    every form of scores and labels, validates them, saves, pickles and can be compared.
+
+    `save` keeps the attributes whose names end in an underscore. They may be numbers, text, NumPy
+    arrays, and lists, tuples and dicts of these. For anything else, override `_get_state` and
+    `_set_state`. A constructor with further parameters must also take and pass on the two below.
+
+    Parameters
+    ----------
+    logits : bool
+        Whether the scores are logits rather than probabilities.
+    classes : array-like of shape (K,), optional
+        The label of each column of scores.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (K,)
+        The label of each column of probabilities.
+    """
+
+    _subclasses: ClassVar[dict[tuple[str, str], type["Calibrator"]]] = {}  # by module and name
+    _private_state: ClassVar[tuple[str, ...]] = ()  # what `save` keeps besides the public state
 
     def __init__(self, *, logits: bool = False, classes: ArrayLike | None = None) -> None:
         self.logits = logits
         self.classes = classes
 
-    @abstractmethod
-    def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
-        """Learn from checked scores, column indices and positive weights."""
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        Calibrator._subclasses[cls.__module__, cls.__qualname__] = cls
 
-    @abstractmethod
-    def _calibration_map(self) -> Callable[[Scores], Floats]:
-        """A function from a block of n rows to positive (K, n) multiples of its probabilities."""
+    def _fit_map(self, log_probabilities: Floats, labels: Integers, weights: Floats) -> None:
+        """Learn the calibration map, and keep it in attributes that end in an underscore.
+
+        Parameters
+        ----------
+        log_probabilities : float64 array of shape (n, K)
+            The logarithms of the classifier's probabilities, whatever form the scores came in.
+            They are finite, except that a class masked by a logit of -inf stays at -inf.
+        labels : integer array of shape (n,)
+            The column of each row's true class.
+        weights : float64 array of shape (n,)
+            How many rows each row counts as. All are positive.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define _fit_map and _apply_map.")
+
+    def _apply_map(self, log_probabilities: Floats) -> Floats:
+        """Calibrate a block of rows. Several threads may call this at once.
+
+        Parameters
+        ----------
+        log_probabilities : float64 array of shape (n, K)
+            As in `_fit_map`.
+
+        Returns
+        -------
+        ndarray of shape (n, K)
+            The calibrated probabilities. Each row is then divided by its sum.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define _fit_map and _apply_map.")
+
+    def _get_state(self) -> dict[str, Any]:
+        """Describe what the fit learned, for `save`.
+
+        Returns
+        -------
+        dict
+            Numbers, text, NumPy arrays, and lists, tuples and dicts of these.
+        """
+        public = (name for name in vars(self) if name.endswith("_") and name not in INPUT_STATE)
+        return {name: getattr(self, name) for name in sorted([*public, *self._private_state])}
+
+    def _set_state(self, state: dict[str, Any]) -> None:
+        """Restore what the fit learned, for `gpcal.load`.
+
+        Parameters
+        ----------
+        state : dict
+            What `_get_state` returned.
+        """
+        self.__dict__.update(state)
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the calibration map. If this raises, an earlier fit stays intact.
@@ -67,7 +138,7 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def save(self, path: PathLike) -> None:
         """Write the fitted calibrator to one JSON file, which `gpcal.load` reads."""
-        from gpcal._persistence.file import save  # which knows every subclass
+        from gpcal._persistence.saving import save
 
         save(self, path)
 
@@ -82,6 +153,36 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
+
+    def _get_saved_parameters(self) -> dict[str, Any]:
+        parameters = self.get_params(deep=False)
+        if parameters.get("classes") is not None:
+            parameters["classes"] = np.asarray(parameters["classes"]).tolist()
+        return parameters
+
+    # The built-in calibrators override the next two methods instead of the hooks. That spares them
+    # a float64 copy of the scores.
+
+    def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
+        """Learn from validated scores, column indices and positive weights."""
+        self._fit_map(scores.log_probabilities(), labels, weights.copy())
+
+    def _calibration_map(self) -> Callable[[Scores], Floats]:
+        """A function from a block of n rows to positive (K, n) multiples of its probabilities."""
+        return self._apply_and_check
+
+    def _apply_and_check(self, scores: Scores) -> Floats:
+        mass = np.asarray(self._apply_map(scores.log_probabilities()), dtype=float)
+        hook = f"{type(self).__name__}._apply_map"
+        if mass.shape != scores.values.shape:
+            raise ValueError(f"{hook} must return shape {scores.values.shape}, not {mass.shape}.")
+        possible = np.where(np.isneginf(scores.values), 0, mass) if scores.has_masks else mass
+        if not (np.isfinite(possible).all() and possible.min() >= 0 and possible.any(axis=1).all()):
+            raise ValueError(
+                f"{hook} returned NaN, infinity, a negative value or a row of zeros. Return "
+                "probabilities, not their logarithms, and allow for -inf in a masked class."
+            )
+        return possible.T
 
     def _predict(self, scores: Scores) -> Floats:
         calibrate = self._calibration_map()

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from gpcal import cross_validate
 from gpcal._cli import _console, _tables
-from gpcal._registry import CLASS_NAMES
+from gpcal._registry import DEFAULT_METHODS
 
 
 def run(options: Namespace) -> None:
@@ -14,7 +14,7 @@ def run(options: Namespace) -> None:
     comparison = cross_validate(
         data.scores,
         data.indices,
-        list(dict.fromkeys(["none", *(options.methods or CLASS_NAMES)])),
+        list(dict.fromkeys(["none", *(options.methods or DEFAULT_METHODS)])),
         logits=data.logits,
         n_splits=options.n_splits,
         calibration_size=options.calibration_size,

@@ -69,6 +69,14 @@ class Scores:
             )[0]
         return self.values.T.astype(float).clip(0, 1)
 
+    def log_probabilities(self) -> Floats:
+        """A new float64 (n, K) array, with zeros at their floor and -inf for a masked class."""
+        shifted = self.shifted_logits().astype(float, copy=False)
+        logs = np.ascontiguousarray((shifted - softmax(shifted)[1]).T)
+        if self.has_masks:
+            logs[np.isneginf(self.values)] = -np.inf
+        return logs
+
     def tops(self) -> Floats:
         """Each row's largest logit, within ±1e15: what `shifted_logits` subtracts."""
         return self.values.max(axis=1).clip(np.float32(MASKED_LOGIT), np.float32(-MASKED_LOGIT))

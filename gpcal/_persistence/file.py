@@ -3,36 +3,28 @@
 import hashlib
 import json
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gpcal import __version__
-from gpcal._persistence.state import describe, rebuild
 from gpcal._utils.files import PathLike, write_atomically
 
-if TYPE_CHECKING:
-    from gpcal.base import Calibrator
-
 FORMAT = "gpcal-calibrator"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LARGEST_FILE = 2**30
 REMEDY = "Restore the original file, or fit and save again."
 
 
-def save(calibrator: "Calibrator", path: PathLike) -> None:
+def write_file(path: PathLike, description: dict[str, Any]) -> None:
     content = {"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": __version__}
-    content |= describe(calibrator)
+    content |= description
     content["checksum"] = _checksum(content)
     lines = (f'"{key}": {json.dumps(value, allow_nan=False)}' for key, value in content.items())
     with write_atomically(path) as file:
         file.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
 
 
-def load(path: PathLike) -> Any:
-    """Read a calibrator that `save` wrote. It runs no code from the file and needs no TensorFlow.
-
-    Raises a ValueError if the file is incomplete, edited or from a newer format.
-    """
-    name = os.fspath(path)
+def read_file(name: str) -> dict[str, Any]:
+    """The content of an intact file, in a format that this version knows."""
     content = _read_json(name)
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise ValueError(f"{name} is not a saved calibrator. Pass a file that save() wrote.")
@@ -44,10 +36,7 @@ def load(path: PathLike) -> Any:
         )
     if content.pop("checksum", None) != _checksum(content):
         raise ValueError(f"{name} was edited or damaged: its checksum does not match. {REMEDY}")
-    try:
-        return rebuild(content)
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise ValueError(f"{name} holds an inconsistent calibrator ({error!r}). {REMEDY}") from None
+    return content
 
 
 def _read_json(name: str) -> Any:

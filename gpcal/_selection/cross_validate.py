@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from gpcal._registry import CLASS_NAMES, make_calibrator
+from gpcal._registry import DEFAULT_METHODS, make_calibrator
 from gpcal._selection.cache import Cache
 from gpcal._selection.comparison import Comparison
 from gpcal._selection.splits import fixed_split, random_splits
@@ -114,7 +114,7 @@ def cross_validate(
 def _prepare(calibrators: Any, logits: bool, classes: Any) -> dict[str, Any]:
     """Named, unfitted copies that read this kind of scores, with column indices as labels."""
     if calibrators is None:
-        calibrators = list(CLASS_NAMES)
+        calibrators = list(DEFAULT_METHODS)
     if isinstance(calibrators, str) or hasattr(calibrators, "fit"):
         calibrators = [calibrators]
     pairs = calibrators.items() if isinstance(calibrators, Mapping) else map(_named, calibrators)

@@ -7,6 +7,7 @@ import betacal
 import numpy as np
 from scipy.special import expit
 
+from gpcal._utils.records import Record
 from gpcal._utils.types import Floats
 from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest, constant
 
@@ -14,7 +15,7 @@ EPSILON = float(np.finfo(float).eps)  # where betacal clips
 
 
 @dataclass(frozen=True)
-class BetaMap:
+class BetaMap(Record):
     a: float
     b: float
     c: float

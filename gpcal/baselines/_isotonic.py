@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.isotonic import IsotonicRegression
 
+from gpcal._utils.records import Record
 from gpcal._utils.types import Floats
 from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest
 
 
 @dataclass(frozen=True)
-class Polyline:
+class Polyline(Record):
     knots: Floats
     values: Floats
 

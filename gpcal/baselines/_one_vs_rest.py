@@ -8,6 +8,7 @@ import numpy as np
 
 from gpcal._numerics.bins import find_bin
 from gpcal._numerics.scores import MASKED_LOGIT, Scores
+from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
 from gpcal.base import Calibrator
 
@@ -18,7 +19,7 @@ BinaryMap = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True)
-class Steps:
+class Steps(Record):
     """A map that is constant on each bin (a, b]."""
 
     edges: Floats
@@ -39,6 +40,8 @@ class OneVsRest(Calibrator):
     A class with no example, or nothing else, gets the constant of Laplace's rule of succession.
     A row to which no map gives anything keeps the classifier's own probabilities.
     """
+
+    _private_state = ("_maps",)
 
     @abstractmethod
     def _fit_binary(self, inputs: Floats, outcomes: Floats, weights: Floats) -> BinaryMap:
@@ -64,9 +67,9 @@ class OneVsRest(Calibrator):
         self._maps = maps
 
     def _calibration_map(self) -> Callable[[Scores], Floats]:
-        return self._apply_maps
+        return self._map_each_class
 
-    def _apply_maps(self, scores: Scores) -> Floats:
+    def _map_each_class(self, scores: Scores) -> Floats:
         inputs = self._inputs(scores)
         if scores.n_classes == 2:
             positive = self._maps[0](inputs[1])

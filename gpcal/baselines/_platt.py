@@ -8,12 +8,13 @@ from scipy.special import expit
 
 from gpcal._numerics.scores import Scores
 from gpcal._numerics.softmax import to_log_odds
+from gpcal._utils.records import Record
 from gpcal._utils.types import Floats
 from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest, constant
 
 
 @dataclass(frozen=True)
-class Sigmoid:
+class Sigmoid(Record):
     slope: float
     intercept: float
 

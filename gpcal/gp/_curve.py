@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
 
 N_NODES = 1025
@@ -14,7 +15,7 @@ JITTER = 1e-9
 
 
 @dataclass(frozen=True)
-class Curve:
+class Curve(Record):
     """h(u) = offset(u) + basis(u) · w on [low, high], and constant outside."""
 
     low: float

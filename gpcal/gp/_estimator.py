@@ -27,11 +27,11 @@ from gpcal._validation.parameters import (
 from gpcal._validation.scores import as_float_matrix, check_scores
 from gpcal._validation.weights import warn_if_not_counts
 from gpcal.base import Calibrator, Checked
-from gpcal.gp._dormant import put_to_sleep, wake
 from gpcal.gp._engine import Options, fit_numpy
 from gpcal.gp._evidence import describe
 from gpcal.gp._intervals import credible_intervals
 from gpcal.gp._monotone import restore_order
+from gpcal.gp._pickled_object import PickledObject, deserialise, is_gpflow_object, serialise
 from gpcal.gp._posterior import Draws, Fit
 from gpcal.gp._stream import Stream, check_forgetting, recent_rows, update
 
@@ -115,6 +115,7 @@ class GPCalibration(Calibrator):
     """
 
     _stream: Stream | None
+    _private_state = ("_n_rows", "_seed", "_histogram", "_gpflow_model", "_stream")
 
     def __init__(
         self,
@@ -237,13 +238,22 @@ class GPCalibration(Calibrator):
                 "classwise=False."
             )
         if self._gpflow_model is not None:
-            return wake(self._gpflow_model)
+            return deserialise(self._gpflow_model)
         from gpcal.gpflow._from_numpy import to_svgp
 
         return to_svgp(self.posterior_, self._logits, self._floor, self._seed)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: put_to_sleep(value) for name, value in super().__getstate__().items()}
+        return {name: serialise(value) for name, value in super().__getstate__().items()}
+
+    def _get_saved_parameters(self) -> dict[str, Any]:
+        parameters = {
+            name: PickledObject(type(value).__name__) if is_gpflow_object(value) else value
+            for name, value in super()._get_saved_parameters().items()
+        }
+        if isinstance(parameters.get("random_state"), np.random.Generator | np.random.RandomState):
+            parameters["random_state"] = self._seed
+        return parameters
 
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
         self._begin()
@@ -311,7 +321,10 @@ class GPCalibration(Calibrator):
 
     def _run_engine(self, blocks: list[Rows], scores: Scores) -> Fit:
         options = self._options()
-        parts = {"kernel": wake(self.kernel), "mean_function": wake(self.mean_function)}
+        parts = {
+            "kernel": deserialise(self.kernel),
+            "mean_function": deserialise(self.mean_function),
+        }
         given = [name for name, part in parts.items() if part is not None]
         if self.engine == "numpy" and given:
             raise ValueError(f"{given[0]} needs GPflow. Leave it out, or pass engine='gpflow'.")
@@ -324,7 +337,7 @@ class GPCalibration(Calibrator):
 
         fit, model = fit_gpflow(blocks, scores, options, seed=self._seed, **parts)
         if not options.classwise:
-            self._gpflow_model = put_to_sleep(model)
+            self._gpflow_model = serialise(model)
         return fit
 
     def _calibration_map(self) -> Callable[[Scores], Floats]:

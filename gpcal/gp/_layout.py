@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from gpcal._utils.records import Record
 from gpcal.gp._curve import matern_curve
 from gpcal.gp._model import Model
 
@@ -12,7 +13,7 @@ SLACK = 0.2  # relative change of the layout that is worth the small error of ca
 
 
 @dataclass(frozen=True)
-class Layout:
+class Layout(Record):
     """Where the scores lie, as `Model` needs to know it. `centre` and `spread` are of β·lp."""
 
     log_beta: float

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
 from gpcal.gp._curve import Curve, Lookup
 
@@ -29,7 +30,7 @@ class Inputs(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(Record):
     """Everything about the latent function but its parameters."""
 
     curve: Curve

@@ -10,6 +10,7 @@ from scipy.special import log_expit
 
 from gpcal._numerics.scores import MASKED_LOGIT, Scores
 from gpcal._numerics.softmax import to_log_odds
+from gpcal._utils.records import Record
 from gpcal._utils.types import Floats
 from gpcal.gp._curve import interpolate
 from gpcal.gp._model import Function, Inputs, Model
@@ -23,7 +24,7 @@ class Draws(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Posterior:
+class Posterior(Record):
     """The Gaussian q(θ) over the parameters of `model`."""
 
     model: Model

@@ -11,6 +11,7 @@ from gpcal._numerics.blocks import single_blas_thread
 from gpcal._numerics.rows import Rows, compact_rows, log_odds_of
 from gpcal._numerics.scores import Scores
 from gpcal._numerics.temperature import is_separable
+from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
 from gpcal._utils.warnings import warn
 from gpcal.base import Checked
@@ -31,7 +32,7 @@ GROWTH = 1.25  # of the weight, between fresh starts
 
 
 @dataclass(frozen=True)
-class Stream:
+class Stream(Record):
     """All that the next update needs besides the posterior."""
 
     values: Floats  # (n, K) the latest scores

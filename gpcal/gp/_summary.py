@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.linalg import solve_triangular
 
 from gpcal._numerics.rows import MAX_UNPOOLED
+from gpcal._utils.records import Record
 from gpcal._utils.types import Floats
 from gpcal.gp._curve import interpolate
 from gpcal.gp._likelihood import Curvature, Likelihood, Loss
@@ -20,7 +21,7 @@ from gpcal.gp._posterior import Posterior
 
 
 @dataclass(frozen=True)
-class Summary:
+class Summary(Record):
     """The loss, gradient and `Curvature` at the parameters `anchor`."""
 
     anchor: Floats

@@ -9,7 +9,8 @@ from scipy.special import softmax
 from sklearn.exceptions import NotFittedError
 
 import gpcal
-from gpcal._registry import CLASS_NAMES
+from gpcal._persistence.file import FORMAT_VERSION
+from gpcal._registry import DEFAULT_METHODS
 
 from support import HARD_LOGITS, HARD_PROBABILITIES, ROOT, need_extra, run_python, simulate
 
@@ -90,7 +91,12 @@ def test_a_gpflow_fit_loads_without_tensorflow(path):
         (lambda text: "", "truncated or damaged"),
         (lambda text: text.replace('"logits": true', '"logits": false'), "edited or damaged"),
         (lambda text: text.replace('"checksum"', '"sum"'), "edited or damaged"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 99'), "Upgrade"),
+        (
+            lambda text: text.replace(
+                f'"format_version": {FORMAT_VERSION}', '"format_version": 99'
+            ),
+            "Upgrade",
+        ),
         (lambda text: "[1, 2]", "not a saved calibrator"),
         (lambda text: "a,b\n1,2\n", "not a saved calibrator"),
         (lambda text: "[" * 100_000, "not a saved calibrator"),
@@ -136,4 +142,6 @@ def test_released_files_still_open(file):
 
 
 def test_every_calibrator_has_a_released_file():
-    assert {json.loads(file.read_text())["method"] for file in SAVED} == set(CLASS_NAMES.values())
+    assert {json.loads(file.read_text())["method"] for file in SAVED} == {
+        type(gpcal.make_calibrator(name)).__name__ for name in DEFAULT_METHODS
+    }

@@ -5,40 +5,38 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
+from gpcal._utils.records import Record
+
 
 @dataclass(frozen=True)
-class Dormant:
-    """A pickled GPflow object; `wake` brings back a copy."""
+class PickledObject(Record):
+    """A serialised GPflow object. A JSON file keeps only the name of its class."""
 
     name: str
-    pickled: bytes = field(repr=False)
-
-
-def not_saved(name: str) -> Dormant:
-    """What a JSON file keeps of a GPflow object: only the fact that there was one."""
-    return Dormant(name, b"")
+    pickled: bytes = field(default=b"", repr=False, metadata={"saved": False})
 
 
 def is_gpflow_object(value: Any) -> bool:
     return any(kind.__module__.startswith("gpflow.") for kind in type(value).__mro__)
 
 
-def put_to_sleep(value: Any) -> Any:
-    """A `Dormant` for a GPflow object; anything else is returned as it is."""
+def serialise(value: Any) -> Any:
+    """A `PickledObject` for a GPflow object; anything else is returned as it is."""
     if not is_gpflow_object(value):
         return value
     # cloudpickle, which GPflow brings along, also handles classes defined in a notebook.
     clean = import_module("gpflow").utilities.deepcopy(value)
-    return Dormant(type(value).__name__, import_module("cloudpickle").dumps(clean))
+    return PickledObject(type(value).__name__, import_module("cloudpickle").dumps(clean))
 
 
-def wake(value: Any) -> Any:
-    if not isinstance(value, Dormant):
+def deserialise(value: Any) -> Any:
+    """A copy of the object in a `PickledObject`; anything else is returned as it is."""
+    if not isinstance(value, PickledObject):
         return value
     if not value.pickled:
         raise ValueError(
             f"This calibrator came from a JSON file, which holds its fitted curve but not its "
             f"GPflow {value.name}. Fit a new one, or use pickle to keep GPflow objects."
         )
-    import_module("gpcal.gpflow")
+    import_module("gpcal.gpflow")  # It starts TensorFlow safely.
     return pickle.loads(value.pickled)

@@ -1,0 +1,75 @@
+"""The migration from release 0.1.0: its JSON format 1, and the objects in its pickles."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpcal.baselines._beta import BetaMap
+from gpcal.baselines._isotonic import Polyline
+from gpcal.baselines._one_vs_rest import Steps
+from gpcal.baselines._platt import Sigmoid
+from gpcal.gp._curve import Curve
+from gpcal.gp._layout import Layout
+from gpcal.gp._model import Model
+from gpcal.gp._pickled_object import PickledObject
+from gpcal.gp._posterior import Posterior
+from gpcal.gp._stream import Stream
+from gpcal.gp._summary import Summary
+
+# The attribute for each key of "learned".
+ATTRIBUTES = {
+    "elbo": "elbo_",
+    "gpflow_model": "_gpflow_model",
+    "histogram": "_histogram",
+    "maps": "_maps",
+    "n_iter": "n_iter_",
+    "n_rows": "_n_rows",
+    "posterior": "posterior_",
+    "seed": "_seed",
+    "stream": "_stream",
+    "temperature": "temperature_",
+}
+
+
+def migrate(content: dict[str, Any]) -> dict[str, Any]:
+    """The content with today's keys. Its values are still for `decode` to read."""
+    learned = {
+        ATTRIBUTES[key]: {"kind": "arrays", "value": value}
+        for key, value in content["learned"].items()
+    }
+    return content | {"learned": learned}
+
+
+def decode(data: Any) -> Any:
+    """Lists are arrays in what was learned, and stay lists among the parameters and inputs."""
+    if not isinstance(data, dict):
+        return data
+    parts = {name: _with_arrays(part) for name, part in data.items() if name != "kind"}
+    return KINDS[data["kind"]](**parts)
+
+
+def _with_arrays(data: Any) -> Any:
+    if not isinstance(data, list):
+        return decode(data)
+    first = data[0] if data else None
+    if isinstance(first, dict) or (isinstance(first, list) and len(first) != len(data[-1])):
+        return [_with_arrays(item) for item in data]
+    return np.array(data, dtype=float)
+
+
+# For each kind of object, a function from its fields in 0.1.0 to the object of today.
+KINDS: dict[str, Callable[..., Any]] = {
+    "arrays": lambda value: value,
+    "beta": BetaMap,
+    "curve": Curve,
+    "gpflow_object": lambda name: PickledObject(name),
+    "layout": Layout,
+    "model": Model,
+    "polyline": Polyline,
+    "posterior": Posterior,
+    "sigmoid": Sigmoid,
+    "steps": Steps,
+    "stream": Stream,
+    "summary": Summary,
+}
