@@ -7,11 +7,21 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from gpcal._cli._parser import build_parser
+from gpcal._cli._parser import build_parser, modules_to_import
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. Whatever the user can fix ends in one line and a status of 1."""
+    for module in modules_to_import(arguments):
+        if os.getcwd() not in sys.path:
+            sys.path.append(os.getcwd())
+        try:
+            import_module(module.removesuffix(".py"))
+        except (ImportError, SyntaxError, TypeError, ValueError) as error:
+            return _fail(
+                f"{module} cannot be imported ({error}). Give --import the name of a module that "
+                "is installed or in the current folder."
+            )
     options = build_parser().parse_args(arguments)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -4,27 +4,24 @@ from argparse import Namespace
 
 import pandas as pd
 
-from gpcal import GPCalibration, TemperatureScaling
 from gpcal._cli._console import announce, check_output, describe, print_json, read_scores
 from gpcal._registry import make_calibrator
+from gpcal._selection.adapter import configure
 
 
 def run(options: Namespace) -> None:
     check_output(options.out, options)
     data = read_scores(options)
-    calibrator = make_calibrator(options.method).set_params(
-        logits=data.logits, classes=data.classes
-    )
-    if isinstance(calibrator, GPCalibration):
-        calibrator.set_params(random_state=options.seed)
+    calibrator = configure(make_calibrator(options.method), random_state=options.seed)
+    calibrator.set_params(logits=data.logits, classes=data.classes)
     named = data.columns is not None and len(set(data.columns)) == len(data.columns)
     scores = pd.DataFrame(data.scores, columns=data.columns, copy=False) if named else data.scores
     calibrator.fit(scores, data.classes[data.indices]).save(options.out)
     if options.json:
         temperature = getattr(calibrator, "temperature_", None)
         print_json(describe(data) | {"method": options.method, "temperature": temperature})
-    elif isinstance(calibrator, GPCalibration):
+    elif hasattr(calibrator, "summary"):
         print(calibrator.summary())
-    elif isinstance(calibrator, TemperatureScaling):
+    elif hasattr(calibrator, "temperature_"):
         print(f"Temperature {calibrator.temperature_:.3g}")
     announce([f"wrote {options.out}"])

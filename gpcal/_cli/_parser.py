@@ -1,16 +1,24 @@
 """The commands and their options."""
 
 from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from gpcal import __version__
-from gpcal._registry import METHODS
+from gpcal._registry import DEFAULT_METHODS, METHODS, method_names
 
 FILE_HELP = (
     "scores with one row per example: CSV, TSV or JSON Lines (also gzipped), Parquet, xlsx, "
     ".npz or .npy; - for standard input"
 )
+
+
+def modules_to_import(arguments: Sequence[str] | None) -> list[str]:
+    """The values of --import, which are needed before the methods' names can be checked."""
+    parser = ArgumentParser(prog="gpcal", add_help=False, allow_abbrev=False)
+    _add_import(parser)
+    return parser.parse_known_args(arguments)[0].modules
 
 
 def build_parser() -> ArgumentParser:
@@ -49,9 +57,10 @@ def _compare(command: ArgumentParser) -> None:
     add(
         "--methods",
         nargs="+",
-        choices=METHODS,
+        choices=method_names(),
         metavar="NAME",
-        help=f"from {', '.join(METHODS)} (default: all but the last two)",
+        help=f"from {', '.join(METHODS)}, or an imported class (default: "
+        f"{', '.join(DEFAULT_METHODS)})",
     )
     add("--n-splits", type=int, default=10, metavar="N", help="(default: %(default)s)")
     add(
@@ -66,22 +75,25 @@ def _compare(command: ArgumentParser) -> None:
     add("--n-jobs", type=int, metavar="N", help="processes; -1 for all cores")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     add("--cache", metavar="FOLDER", help="keep finished fits here, so that a run can resume")
+    _add_import(command)
 
 
 def _fit(command: ArgumentParser) -> None:
     _add_labelled_file(command)
+    _add_import(command)
     command.add_argument("-o", "--out", required=True, metavar="MODEL.json")
     command.add_argument(
         "--method",
-        choices=METHODS,
+        choices=method_names(),
         default="gp",
         metavar="NAME",
-        help=f"one of {', '.join(METHODS)} (default: %(default)s)",
+        help=f"one of {', '.join(METHODS)}, or an imported class (default: %(default)s)",
     )
 
 
 def _apply(command: ArgumentParser) -> None:
     command.add_argument("model", metavar="MODEL.json", help="a calibrator that fit saved")
+    _add_import(command)
     _add_file(command)
     command.add_argument(
         "-o",
@@ -94,6 +106,7 @@ def _apply(command: ArgumentParser) -> None:
 
 def _export(command: ArgumentParser) -> None:
     command.add_argument("model", metavar="MODEL.json", help="a calibrator that fit saved")
+    _add_import(command)
     command.add_argument("-o", "--out", required=True, metavar="MODEL.onnx")
     command.add_argument(
         "--precision",
@@ -148,6 +161,17 @@ def _add_labelled_file(command: ArgumentParser) -> None:
         "--seed", type=int, default=0, help="of everything random (default: %(default)s)"
     )
     _add_json(command)
+
+
+def _add_import(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--import",
+        dest="modules",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="first import this Python module, which defines a calibrator of your own",
+    )
 
 
 def _add_json(command: ArgumentParser) -> None:

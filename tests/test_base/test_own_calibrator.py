@@ -11,6 +11,7 @@ import pytest
 from scipy.special import log_softmax, softmax
 
 import gpcal
+from gpcal._cli import main
 
 from support import HARD_LOGITS, HARD_PROBABILITIES, ROOT, assert_valid, run_python, simulate
 
@@ -142,3 +143,18 @@ def test_a_hook_that_returns_no_probabilities_is_named(hook, message, monkeypatc
     monkeypatch.setattr(Remembering, "_apply_map", staticmethod(hook))
     with pytest.raises(ValueError, match=f"Remembering._apply_map.*{message}"):
         Remembering(logits=True).fit(Z, Y).predict_proba(Z)
+
+
+def test_the_commands_take_an_imported_class(example, capsys):
+    np.savez("scores.npz", scores=3 * Z, labels=Y, kind="logits")
+    own = ["--import", "my_module"]
+    run_python(
+        "-P", "-m", "gpcal", "fit", "scores.npz", "--method", "OffsetScaling", "-o", "m", *own
+    )
+    run_python("-P", "-m", "gpcal", "apply", "m", "scores.npz", "-o", "out.npy", *own)
+    expected = example(logits=True).fit(3 * Z, Y).predict_proba(3 * Z)
+    np.testing.assert_allclose(np.load("out.npy"), expected, atol=1e-6)
+    assert main(["compare", "scores.npz", "--methods", "OffsetScaling", *own]) == 0
+    assert "Recommendation: OffsetScaling" in capsys.readouterr().out
+    assert main(["apply", "m", "scores.npz", "--import", "no_such_module"]) == 1
+    assert "no_such_module cannot be imported" in capsys.readouterr().err
