@@ -15,13 +15,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_parameter
 
+from gpcal._selection.adapter import configure, predict_every_class, to_calibrator
 from gpcal._utils.types import Floats, Integers
 from gpcal._utils.warnings import warn
 from gpcal._validation.labels import check_labels
 from gpcal._validation.parameters import check_count
 from gpcal._validation.weights import check_weights
-from gpcal.base import Calibrator
-from gpcal.gp._estimator import GPCalibration
 
 
 class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -32,8 +31,9 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     estimator : scikit-learn classifier or pipeline
         Its `predict_proba` is used, or else its `decision_function`. Wrap a trained one in
         `sklearn.frozen.FrozenEstimator` and all rows go to the calibrator.
-    calibrator : gpcal calibrator, optional
-        `GPCalibration()` by default. Its `logits` and `classes` are set to suit the estimator.
+    calibrator : estimator or name, optional
+        `GPCalibration()` by default, or any estimator with `fit` and `predict_proba`. Its `logits`
+        and `classes`, if it has them, are set to suit the scores.
     cv : int, splitter or iterable of splits
         An integer means stratified folds, which keep `groups` together if those are given.
     n_jobs : int, optional
@@ -48,7 +48,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def __init__(
         self,
         estimator: Any,
-        calibrator: Calibrator | None = None,
+        calibrator: Any = None,
         cv: Any = 5,
         *,
         n_jobs: int | None = None,
@@ -67,9 +67,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         **fit_params: Any,
     ) -> Self:
         """Weights go to both parts, `groups` to the splitter and the rest to the estimator."""
-        calibrator = GPCalibration() if self.calibrator is None else self.calibrator
-        if not isinstance(calibrator, Calibrator):
-            raise ValueError(f"calibrator must be a gpcal calibrator, not {calibrator!r}.")
+        calibrator = to_calibrator("gp" if self.calibrator is None else self.calibrator)
         targets = column_or_1d(y, warn=True)
         assert_all_finite(targets, input_name="y")
         check_classification_targets(targets)
@@ -94,8 +92,10 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             scores, rows = np.vstack(folds), np.concatenate([test for _, test in splits])
 
         labels, _ = check_labels(targets, (len(targets), len(classes)), classes=classes)
-        calibrator = clone(calibrator).set_params(logits=method != "predict_proba", classes=None)
-        self.calibrator_ = calibrator.fit(scores, labels[rows], weights[rows])
+        configure(calibrator, logits=method != "predict_proba", classes=None)
+        weighting = {} if sample_weight is None else _weighting(calibrator, weights[rows])
+        calibrator.fit(scores, labels[rows], **weighting)
+        self.calibrator_ = calibrator
         self.estimator_, self.classes_, self._method = estimator, classes, method
         return self
 
@@ -103,7 +103,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """Calibrated probabilities, in the order of `classes_`."""
         check_is_fitted(self)
         scores = _scores(self.estimator_, self._method, X, self.classes_)
-        return self.calibrator_.predict_proba(scores)
+        return predict_every_class(self.calibrator_, scores)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The most probable label of each row after calibration."""
@@ -136,14 +136,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             return dict(process_routing(self, "fit", **given).estimator.fit)
         if weights is None:
             return fit_params
-        final, name = self.estimator, "sample_weight"
-        while isinstance(final, Pipeline):
-            step, final = final.steps[-1]
-            name = name.removesuffix("sample_weight") + f"{step}__sample_weight"
-        if has_fit_parameter(final, "sample_weight"):
-            return {name: weights, **fit_params}
-        warn(f"{type(final).__name__} takes no sample_weight, so only the calibrator is weighted.")
-        return fit_params
+        return _weighting(self.estimator, weights) | fit_params
 
     def _splitter(self, targets: NDArray[Any], groups: Any) -> Any:
         if not isinstance(self.cv, int | np.integer):
@@ -151,6 +144,18 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         largest_class = np.unique(targets, return_counts=True)[1].max()
         n_splits = min(check_count("cv", self.cv, minimum=2), max(largest_class, 2))
         return (StratifiedKFold if groups is None else StratifiedGroupKFold)(n_splits)
+
+
+def _weighting(estimator: Any, weights: Floats) -> dict[str, Floats]:
+    """The argument of `fit` that takes the weights to the estimator, or a pipeline's last step."""
+    prefix = ""
+    while isinstance(estimator, Pipeline):
+        step, estimator = estimator.steps[-1]
+        prefix += f"{step}__"
+    if has_fit_parameter(estimator, "sample_weight"):
+        return {f"{prefix}sample_weight": weights}
+    warn(f"{type(estimator).__name__} takes no sample_weight, so it is fitted without weights.")
+    return {}
 
 
 def _score_method(estimator: Any) -> str:

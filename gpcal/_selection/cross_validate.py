@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 
-from gpcal._registry import DEFAULT_METHODS, make_calibrator
+from gpcal._registry import DEFAULT_METHODS
+from gpcal._selection.adapter import configure, expects_logits, to_calibrator
 from gpcal._selection.cache import Cache
 from gpcal._selection.comparison import Comparison
 from gpcal._selection.splits import fixed_split, random_splits
@@ -19,7 +19,6 @@ from gpcal._utils.progress import progress_bar
 from gpcal._validation.labels import check_labels, column_names
 from gpcal._validation.parameters import check_count, check_flag, draw_seed
 from gpcal._validation.scores import as_float_matrix, check_scores
-from gpcal.base import Calibrator
 from gpcal.baselines._no_calibration import NoCalibration
 
 STATUS = ("failed", "reason", "warning")
@@ -122,18 +121,13 @@ def _prepare(calibrators: Any, logits: bool, classes: Any) -> dict[str, Any]:
     for name, given in pairs:
         if name in prepared:
             raise ValueError(f"Two calibrators are named {name!r}. Pass a dict of distinct names.")
-        if isinstance(given, type) or not (isinstance(given, str) or hasattr(given, "fit")):
-            raise ValueError(f"{given!r} is no calibrator. Pass a name or, say, PlattScaling().")
-        prepared[name] = calibrator = (
-            make_calibrator(given) if isinstance(given, str) else clone(given)
-        )
-        if isinstance(calibrator, Calibrator):
-            if calibrator.logits and not logits:
-                raise ValueError(f"{name!r} expects logits. Pass logits=True to cross_validate.")
-            own = calibrator.classes
-            if own is not None and (classes is None or not np.array_equal(own, classes)):
-                raise ValueError(f"{name!r} has its own classes. Pass them to cross_validate.")
-            calibrator.set_params(logits=logits, classes=None)
+        calibrator = to_calibrator(given)
+        if expects_logits(calibrator) and not logits:
+            raise ValueError(f"{name!r} expects logits. Pass logits=True to cross_validate.")
+        own = calibrator.get_params(deep=False).get("classes")
+        if own is not None and (classes is None or not np.array_equal(own, classes)):
+            raise ValueError(f"{name!r} has its own classes. Pass them to cross_validate.")
+        prepared[name] = configure(calibrator, logits=logits, classes=None)
     if not prepared:
         raise ValueError("calibrators is empty. List at least one, or leave it out.")
     return prepared

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
 from sklearn.base import clone
 
 from gpcal import metrics
 from gpcal._numerics.blocks import single_blas_thread
+from gpcal._selection.adapter import predict_every_class
 from gpcal._selection.splits import Splits
 from gpcal._utils.types import Floats, Integers
 from gpcal.metrics._predictions import check_predictions, fastest_form
@@ -73,14 +73,9 @@ def _measure(study: Study, trial: Trial) -> Outcome:
     start = time.perf_counter()
     calibrator.fit(scores, study.labels[fit])
     fitted = time.perf_counter()
-    probabilities = np.asarray(calibrator.predict_proba(new_scores))
+    probabilities = predict_every_class(calibrator, new_scores)
     times = fitted - start, time.perf_counter() - fitted
 
-    n_classes = max(2, scores.shape[1])
-    if probabilities.ndim == 2 and probabilities.shape[1] < n_classes:
-        # An ordinary classifier has columns only for the classes that it saw.
-        partial, probabilities = probabilities, np.zeros((len(test), n_classes))
-        probabilities[:, calibrator.classes_] = partial
     checked = check_predictions(study.labels[test], probabilities, None, None)
     values = {
         name: float(measure(checked.labels, fastest_form(checked, measure)))

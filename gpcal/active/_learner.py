@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
-from gpcal._registry import make_calibrator
+from gpcal._selection.adapter import configure, expects_logits, predict_every_class, to_calibrator
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.arrays import to_numpy
 from gpcal._validation.labels import check_labels
@@ -20,10 +20,8 @@ class Learner:
     def __init__(self, classifier: Any, calibrator: Any, X: Any, y: Any, classes: Any) -> None:
         self.classifier, self.calibrator = clone(classifier), None
         self.X, self.y, self.classes = X, y, classes
-        self._template = make_calibrator(calibrator) if isinstance(calibrator, str) else calibrator
-        if self._template is not None and not isinstance(self._template, Calibrator):
-            raise ValueError(f"{calibrator!r} is no calibrator. Pass a name or GPCalibration().")
-        if self._template is not None and self._template.logits:
+        self._template = None if calibrator is None else to_calibrator(calibrator)
+        if self._template is not None and expects_logits(self._template):
             raise ValueError("The calibrator gets probabilities here. Pass it logits=False.")
         self.trained = self.held_out = np.empty(0, dtype=int)
         self.labels = np.full(n_rows_of(X), -1)  # column indices, where known
@@ -43,7 +41,7 @@ class Learner:
         return self.scores(_safe_indexing(self.X, rows))
 
     def calibrated(self, scores: Floats) -> Floats:
-        return scores if self.calibrator is None else self.calibrator.predict_proba(scores)
+        return scores if self.calibrator is None else predict_every_class(self.calibrator, scores)
 
     def to_indices(self, labels: Any, name: str) -> Integers:
         shape = len(labels), len(self.classes)
@@ -63,11 +61,22 @@ class Learner:
         elif len(to_train):
             self.classifier.fit(*self._examples(self.trained))
         if self._template is not None and len(self.held_out):
-            calibrator = clone(self._template).set_params(classes=self.classes)
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "The classes .* are absent")  # so far
-                labels = self.classes[self.labels[self.held_out]]
-                self.calibrator = calibrator.fit(self.scores_of(self.held_out), labels)
+            self._recalibrate(clone(self._template))
+
+    def _recalibrate(self, calibrator: Any) -> None:
+        """Our calibrators are told all the classes. Other estimators get column indices."""
+        labels = self.labels[self.held_out]
+        if isinstance(calibrator, Calibrator) and "classes" in calibrator.get_params(deep=False):
+            calibrator.set_params(classes=self.classes)
+            labels = self.classes[labels]
+        elif len(np.unique(labels)) < 2:  # Most classifiers refuse one class, so wait for another.
+            return
+        else:
+            configure(calibrator, classes=None)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The classes .* are absent")  # They may yet come.
+            calibrator.fit(self.scores_of(self.held_out), labels)
+        self.calibrator = calibrator
 
     def _examples(self, rows: Integers) -> tuple[Any, Any]:
         return _safe_indexing(self.X, rows), self.classes[self.labels[rows]]

@@ -79,7 +79,8 @@ def simulate(
     classes : array-like
         All the labels that can occur.
     calibrator : estimator or name, optional
-        Refitted on fresh scores whenever the classifier changes. Queries use its probabilities.
+        Any with `fit` and `predict_proba`. It is refitted on fresh scores whenever the classifier
+        changes, and queries use its probabilities.
     mode : {"stream", "pool"}
         See each row once, `batch_size` at a time; or query the `batch_size` most uncertain of all.
     query : {"entropy", "least_confidence", "margin", "random"}

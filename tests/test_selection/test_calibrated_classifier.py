@@ -113,7 +113,7 @@ def test_weights_reach_the_last_step_of_a_pipeline_with_and_without_routing():
         routed = fit(scaler, GaussianNB().set_fit_request(sample_weight=True))
         assert_valid(CalibratedClassifier(GaussianNB()).fit(X, Y).predict_proba(X), X.shape)
     assert_allclose(routed.predict_proba(X), plain.predict_proba(X))
-    with pytest.warns(UserWarning, match="only the calibrator is weighted"):
+    with pytest.warns(UserWarning, match="takes no sample_weight"):
         fit(StandardScaler(), KNeighborsClassifier())
 
 
@@ -129,7 +129,7 @@ def test_grid_search_reaches_both_parts():
     [
         (CalibratedClassifier(LinearRegression()), "neither predict_proba nor"),
         (CalibratedClassifier(SVC(decision_function_shape="ovo")), "shape='ovr'"),
-        (CalibratedClassifier(GaussianNB(), "isotonic"), "calibrator must be"),
+        (CalibratedClassifier(GaussianNB(), LinearRegression()), "is no calibrator"),
         (CalibratedClassifier(GaussianNB(), cv=1), "cv must be"),
     ],
 )
