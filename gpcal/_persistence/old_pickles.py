@@ -17,6 +17,7 @@ MOVED = {
     "gpcal._comparison._result": {"Comparison": "gpcal:Comparison"},
     "gpcal._saving": {},
     "gpcal._saving._file": {"load": "gpcal:load"},
+    "gpcal.active._queries": {"uncertainty": "gpcal.active:uncertainty"},
     "gpcal.gp._dormant": {"Dormant": "gpcal.gp._pickled_object:PickledObject"},
     "gpcal._wrapper": {"CalibratedClassifier": "gpcal:CalibratedClassifier"},
 }
