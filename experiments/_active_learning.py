@@ -10,9 +10,8 @@ from classifiers import MondrianForest
 from experiments._datasets import Part
 from experiments._datasets._features import load_kitti
 from experiments._run import Rows, Run
-from experiments._tables import Table, read_published, to_text
+from experiments._tables import Table, column_title, read_published, to_text
 from gpcal import active
-from gpcal._titles import measure_title
 from gpcal.plots._curves import draw_curves
 
 SWITCHING = active.WhenMiscalibrated()
@@ -52,7 +51,7 @@ def main(run: Run) -> None:
         to_text(final[names].mean(), digits, final[names].std(), published)
         for names, digits in ((["n_labels", "n_calibration"], 0), (list(SHOWN), 3))
     ]
-    table = pd.concat(cells, axis=1).rename(columns=measure_title)
+    table = pd.concat(cells, axis=1).rename(columns=column_title)
     run.write_results(history, [Table("Final values (published in brackets)", table)])
     run.write_figure("curves.png", _draw(history))
 
@@ -81,20 +80,20 @@ def _repeat(train: Part, test: Part, strategies: dict[str, Any], repetition: int
 
 def _draw(history: pd.DataFrame) -> Figure:
     figure = Figure((14, 7.5), layout="constrained")
-    for place, measure in enumerate(SHOWN, 1):
+    for place, metric in enumerate(SHOWN, 1):
         curves = {
-            name: _band(rows, measure) for name, rows in history.groupby("strategy", sort=False)
+            name: _band(rows, metric) for name, rows in history.groupby("strategy", sort=False)
         }
         ax = figure.add_subplot(2, 3, place)
-        draw_curves(curves, ax, "Labels used", measure_title(measure), legend=place == 3)
+        draw_curves(curves, ax, "Labels used", column_title(metric), legend=place == 3)
     return figure
 
 
-def _band(rows: pd.DataFrame, measure: str) -> pd.DataFrame:
+def _band(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
     """The mean and deviation over repetitions, as far as all of them reach."""
     runs = [run for _, run in rows.groupby("repetition")]
     grid = np.linspace(rows["n_labels"].min(), min(run["n_labels"].max() for run in runs), 60)
     values = pd.DataFrame(
-        [np.interp(grid, run["n_labels"], run[measure]) for run in runs], columns=grid
+        [np.interp(grid, run["n_labels"], run[metric]) for run in runs], columns=grid
     )
     return values.agg(["mean", "std"]).T

@@ -14,9 +14,9 @@ from gpcal import plots
 from gpcal.plots._style import BLUE, RED, set_name
 
 
-def draw_errors(splits: pd.DataFrame, measure: str, title: str, published: pd.DataFrame) -> Figure:
+def draw_errors(splits: pd.DataFrame, metric: str, title: str, published: pd.DataFrame) -> Figure:
     """One panel per classifier: each method's mean and deviation, and the published figure."""
-    means, deviations = by_method(splits, measure), by_method(splits, measure, "std").fillna(0)
+    means, deviations = by_method(splits, metric), by_method(splits, metric, "std").fillna(0)
     published = published.reindex(index=means.index, columns=means.columns)
     figure, panels = _grid(len(means), 3.6, 3.2)
     for ax, name in zip(panels, means.index, strict=True):

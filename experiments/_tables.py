@@ -7,6 +7,15 @@ from importlib import resources
 import numpy as np
 import pandas as pd
 
+from gpcal.metrics import METRICS
+
+TITLES = {
+    "fit_time": "Fit time (s)",
+    "memory": "Memory (MB)",
+    "n_calibration": "Calibration labels",
+    "n_labels": "Labels",
+    "predict_time": "Predict time (s)",
+}
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 LATEX |= {"±": r"$\pm$", "×": r"$\times$", "<": "$<$", ">": "$>$", "|": "$|$"}
 LATEX |= {character: "\\" + character for character in "&%$#_{}"}
@@ -45,9 +54,13 @@ class Table:
         return [[" ".join(str(cell).split()) for cell in row] for row in rows]
 
 
-def by_method(splits: pd.DataFrame, measure: str, statistic: str = "mean") -> pd.DataFrame:
+def column_title(name: str) -> str:
+    return METRICS[name].title if name in METRICS else TITLES.get(name, name)
+
+
+def by_method(splits: pd.DataFrame, metric: str, statistic: str = "mean") -> pd.DataFrame:
     """One row per classifier and one column per method, in the order of the run."""
-    values = splits[measure].mask(
+    values = splits[metric].mask(
         splits.groupby(["classifier", "method"])["failed"].transform("any")
     )
     table = values.groupby([splits["classifier"], splits["method"]]).agg(statistic).unstack()

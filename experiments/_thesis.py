@@ -13,7 +13,7 @@ from experiments._tables import Table, by_method, read_published, to_text
 from gpcal._utils.types import Floats, Integers
 
 SMALL_ROW, SMALL_NETWORK = "cifar10_subset_resnet8", {"depth": 8, "epochs": 30}
-# Each measure's title, factor and decimals.
+# Each metric's title, factor and decimals.
 TABLES = {
     "ece": ("ECE %", 100, 2),
     "mce": ("MCE %", 100, 2),
@@ -62,7 +62,7 @@ def main(run: Run) -> None:
             f"{run.data_dir} has no scores/kangsepp_*.npz. Pass --train with the rows to train."
         )
     splits = pd.concat(tables, ignore_index=True)
-    run.write_results(splits, [_table(splits, measure) for measure in TABLES], n_shown=6)
+    run.write_results(splits, [_table(splits, metric) for metric in TABLES], n_shown=6)
     run.write_figure(
         "ece.png", draw_errors(splits, "ece", "ECE", read_published("thesis", "ece") / 100)
     )
@@ -89,12 +89,12 @@ def _train_and_score(run: Run, row: str) -> ScoreFile:
     return run.score(row, classifier, data.train, held_out, validation=data.validation, **others)
 
 
-def _table(splits: pd.DataFrame, measure: str) -> Table:
-    title, factor, digits = TABLES[measure]
-    values = by_method(splits, measure) * factor
-    if measure in UNRANKED:
+def _table(splits: pd.DataFrame, metric: str) -> Table:
+    title, factor, digits = TABLES[metric]
+    values = by_method(splits, metric) * factor
+    if metric in UNRANKED:
         return Table(title, to_text(values, digits))
-    published = None if measure == "brier" else read_published("thesis", measure)
+    published = None if metric == "brier" else read_published("thesis", metric)
     cells = to_text(values, digits, published=published)
     ranks = values.round(digits).rank(axis=1, method="min").mean()
     cells.loc["average rank"] = to_text(ranks.to_frame().T, 2).iloc[0]

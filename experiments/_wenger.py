@@ -11,10 +11,8 @@ from classifiers import make_classifier
 from experiments._datasets import Part
 from experiments._figures import draw_errors, draw_reliability
 from experiments._run import Run, ScoreFile
-from experiments._tables import Table, by_method, read_published, to_text
+from experiments._tables import Table, by_method, column_title, read_published, to_text
 from gpcal import metrics
-from gpcal._selection.trial import MEASURES, TIMES
-from gpcal._titles import measure_title
 
 CLASSIFIERS = ("adaboost", "xgboost", "mondrian-forest", "random-forest", "mlp")
 PAPER_ECE = partial(metrics.expected_calibration_error, n_bins=100, form="bin_centre")
@@ -56,8 +54,8 @@ def compare_and_report(run: Run, dataset: str, files: dict[str, ScoreFile], n_te
     splits = pd.concat(tables, ignore_index=True)
     paper = to_text(by_method(splits, "paper_ece"), published=published)
     results = [Table(f"{dataset}: ECE by the paper's estimator (published in brackets)", paper)]
-    for measure in (*MEASURES, *TIMES):
-        cells = to_text(by_method(splits, measure), spread=by_method(splits, measure, "std"))
-        results.append(Table(f"{dataset}: {measure_title(measure)}", cells))
+    for metric in (name for name in splits if name in metrics.METRICS or name.endswith("_time")):
+        cells = to_text(by_method(splits, metric), spread=by_method(splits, metric, "std"))
+        results.append(Table(f"{dataset}: {column_title(metric)}", cells))
     run.write_results(splits, results)
     run.write_figure("ece.png", draw_errors(splits, "paper_ece", "ECE, 100 bin centres", published))

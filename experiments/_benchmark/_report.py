@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from experiments._benchmark._contenders import OURS
-from experiments._tables import Table, to_text
-from gpcal._titles import measure_title
+from experiments._tables import Table, column_title, to_text
 from gpcal.plots._curves import draw_curves
 from gpcal.plots._style import MARKERS, PALETTE
 
@@ -37,22 +36,20 @@ def tables(results: pd.DataFrame) -> Iterator[Table]:
         cells["gpcal wins"] = groups["log_loss"].agg(lambda r: f"{(r > 1).sum()} of {len(r)}")
         cells["gpcal's worst loss"] = groups["log_loss"].min().map(_loss)
         title = f"Peer / gpcal on real scores, {size:,} rows (below 1, the peer is better)"
-        yield Table(
-            title, cells.rename(columns=lambda name: measure_title(name).partition(" (")[0])
-        )
+        yield Table(title, cells.rename(columns=lambda name: column_title(name).partition(" (")[0]))
 
     simulated = results[results["series"] != "real"].assign(shape=_shape)
     shapes = simulated.sort_values(["classes", "rows"])["shape"].unique()
-    for measure in COST:
-        values = simulated.pivot_table(measure, "method", "shape", "min", sort=False).reindex(
+    for metric in COST:
+        values = simulated.pivot_table(metric, "method", "shape", "min", sort=False).reindex(
             columns=shapes
         )
         if OURS in values.index:
-            relative = values.clip(lower=measure == "memory") / values.loc[OURS].clip(
-                lower=measure == "memory"
+            relative = values.clip(lower=metric == "memory") / values.loc[OURS].clip(
+                lower=metric == "memory"
             )
             relative.loc[OURS] = values.loc[OURS]
-            title = f"{measure_title(measure)} of gpcal, and each peer's as a multiple"
+            title = f"{column_title(metric)} of gpcal, and each peer's as a multiple"
             yield Table(title, _brief(relative))
 
     by_file = real.pivot_table("log_loss", ["file", "rows"], "method", sort=False)
@@ -90,14 +87,14 @@ def draw_scaling(results: pd.DataFrame) -> Figure:
     figure = Figure((15, 7.5), layout="constrained")
     for panels, series in zip(figure.subplots(2, 3), ("rows", "classes"), strict=True):
         rows = results[results["series"] == series].set_index(series)
-        for ax, measure in zip(panels, COST, strict=True):
-            values = rows[measure].clip(lower=1 if measure == "memory" else 0)
+        for ax, metric in zip(panels, COST, strict=True):
+            values = rows[metric].clip(lower=1 if metric == "memory" else 0)
             curves = {
                 method: pd.DataFrame({"mean": values[rows["method"] == method], "std": 0.0})
                 for method in results["method"].unique()
             }
             label = "Rows of 10 classes" if series == "rows" else "Classes, on 1,000 rows"
-            draw_curves(curves, ax, label, measure_title(measure), legend=ax is figure.axes[2])
+            draw_curves(curves, ax, label, column_title(metric), legend=ax is figure.axes[2])
             ax.set(xscale="log", yscale="log")
     return figure
 

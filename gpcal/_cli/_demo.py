@@ -12,10 +12,9 @@ from gpcal import GPCalibration, TemperatureScaling, cross_validate, plots
 from gpcal._cli._console import announce, print_json, print_table
 from gpcal._cli._report import write_report
 from gpcal._io.labelled import LabelledScores
-from gpcal._selection.trial import MEASURES
-from gpcal._titles import measure_title
 from gpcal._utils.files import write_atomically
 from gpcal._utils.types import Floats, Integers
+from gpcal.metrics import METRICS
 
 SHOWN = ("log_loss", "brier", "ece", "error")
 
@@ -42,7 +41,7 @@ def run(options: Namespace) -> None:
         "GP calibration": calibrator.predict_proba(test_scores),
     }
     results = {
-        name: {measure: MEASURES[measure](test_labels, probabilities) for measure in SHOWN}
+        name: {metric: METRICS[metric](test_labels, probabilities) for metric in SHOWN}
         for name, probabilities in predictions.items()
     }
     if options.json:
@@ -53,7 +52,7 @@ def run(options: Namespace) -> None:
             f"{len(labels)} calibrate it and {len(test_labels)} test it.\n"
         )
         rows = [[name, *(f"{v:.4f}" for v in values.values())] for name, values in results.items()]
-        print_table([["", *map(measure_title, SHOWN)], *rows])
+        print_table([["", *(METRICS[metric].title for metric in SHOWN)], *rows])
         print(f"\n{calibrator.summary()}\n")
 
     picture, report = options.out / "reliability.png", options.out / "report.html"

@@ -6,8 +6,8 @@ from gpcal import metrics
 from gpcal._cli._console import describe, print_json, print_table, read_scores
 from gpcal._cli._tables import figure
 from gpcal._cli._verdict import count_resamples, judge, own_probabilities
-from gpcal._selection.trial import MEASURES
-from gpcal._titles import measure_title
+from gpcal.metrics import METRICS
+from gpcal.metrics._registry import STANDARD_METRICS
 
 
 def run(options: Namespace) -> None:
@@ -17,21 +17,21 @@ def run(options: Namespace) -> None:
         name: metrics.bootstrap_interval(
             data.indices,
             probabilities,
-            metric=measure,
+            metric=metric,
             level=options.level,
             n_resamples=count_resamples(len(data.indices)),
             random_state=options.seed,
         )
-        for name, measure in MEASURES.items()
+        for name, metric in STANDARD_METRICS.items()
     }
     verdict = judge(data.indices, probabilities, options.seed)
     if options.json:
-        measures = {name: interval._asdict() for name, interval in intervals.items()}
-        figures = {"level": options.level, "measures": measures, "verdict": verdict._asdict()}
+        values = {name: interval._asdict() for name, interval in intervals.items()}
+        figures = {"level": options.level, "measures": values, "verdict": verdict._asdict()}
         print_json(describe(data) | figures)
         return
     rows = [
-        [measure_title(name), figure(estimate), f"{figure(low)} to {figure(high)}"]
+        [METRICS[name].title, figure(estimate), f"{figure(low)} to {figure(high)}"]
         for name, (estimate, low, high) in intervals.items()
     ]
     print_table([["", "Value", f"{100 * options.level:g}% interval"], *rows])

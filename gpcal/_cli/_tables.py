@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from gpcal import Comparison
-from gpcal._selection.trial import MEASURES, TIMES
-from gpcal._titles import measure_title
+from gpcal._selection.trial import TIMES
+from gpcal.metrics import METRICS
+from gpcal.metrics._registry import STANDARD_METRICS
 
 
 def figure(value: float, style: str = ".4f") -> str:
@@ -13,23 +14,21 @@ def figure(value: float, style: str = ".4f") -> str:
 
 
 def overview(comparison: Comparison) -> pd.DataFrame:
-    """The ranking by log-loss, with the mean and deviation of every measure."""
+    """The ranking by log-loss, with the mean and deviation of every metric."""
     keys = ["calibration_size", "method"]
     table = comparison.summary().drop(columns=["mean", "std"])
-    for measure in (*MEASURES, *TIMES):
-        part = comparison.summary(measure)[[*keys, "mean", "std"]]
-        table = table.merge(
-            part.rename(columns={"mean": measure, "std": f"{measure}_std"}), on=keys
-        )
+    for metric in (*STANDARD_METRICS, *TIMES):
+        part = comparison.summary(metric)[[*keys, "mean", "std"]]
+        table = table.merge(part.rename(columns={"mean": metric, "std": f"{metric}_std"}), on=keys)
     return table
 
 
-def to_cells(comparison: Comparison, measures: list[str]) -> list[list[str]]:
+def to_cells(comparison: Comparison, metrics: list[str]) -> list[list[str]]:
     """A header, then one row per size and method."""
     table = overview(comparison)
     sized = table["calibration_size"].nunique() > 1
     rows = [["Method", *["Rows"] * sized, "Rank", "Log-loss", "Above the best (95%)"]]
-    rows[0] += map(measure_title, measures)
+    rows[0] += (TIMES.get(name) or METRICS[name].title for name in metrics)
     for row in table.to_dict("records"):
         loss, gap = figure(row["log_loss"]), figure(row["difference"], "+.4f")
         if not np.isnan(row["low"]):
@@ -37,7 +36,7 @@ def to_cells(comparison: Comparison, measures: list[str]) -> list[list[str]]:
             gap += f" ({row['low']:+.4f} to {row['high']:+.4f})"
         rank = "failed" if row["n_failed"] else str(row["rank"])
         size = [f"{row['calibration_size']:,}"] * sized
-        rest = (figure(row[measure]) for measure in measures)
+        rest = (figure(row[metric]) for metric in metrics)
         rows.append([row["method"], *size, rank, loss, "" if rank == "1" else gap, *rest])
     return rows
 

@@ -1,4 +1,4 @@
-"""Bins (a, b] on the unit interval, shared by the measures, the plots and binning calibrators."""
+"""Bins (a, b] on the unit interval, shared by the metrics, the plots and binning calibrators."""
 
 from typing import NamedTuple
 

@@ -18,7 +18,7 @@ class Cache:
         self.folder, self.splits = Path(folder), study.splits
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
-            common = joblib.hash((__version__, study.scores, study.labels, dict(study.measures)))
+            common = joblib.hash((__version__, study.scores, study.labels, study.metrics))
             self.keys = {
                 name: joblib.hash((common, calibrator))
                 for name, calibrator in study.calibrators.items()
@@ -26,7 +26,7 @@ class Cache:
         except (pickle.PicklingError, AttributeError) as error:
             raise ValueError(
                 "A cache cannot tell lambdas and local classes apart. Define calibrators and "
-                "measures at the top level of a module, or leave cache out."
+                "metrics at the top level of a module, or leave cache out."
             ) from error
 
     def read(self, trial: Trial) -> Outcome | None:

@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from gpcal._titles import measure_title
+from gpcal._selection.trial import TIMES
 from gpcal._validation.parameters import check_choice, check_level
+from gpcal.metrics._registry import STANDARD_METRICS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-HIGHER_IS_BETTER = ("sharpness",)
+MAXIMISED = tuple(name for name, metric in STANDARD_METRICS.items() if metric.greater_is_better)
+TITLES = tuple((name, metric.title) for name, metric in STANDARD_METRICS.items())
 WORTHWHILE = 0.005  # share of the uncalibrated log-loss that a method must save
 
 
@@ -24,18 +26,23 @@ class Comparison:
     Attributes
     ----------
     table : DataFrame
-        One row per `method`, `calibration_size` and `split`: the measures, `fit_time` and
+        One row per `method`, `calibration_size` and `split`: the metrics, `fit_time` and
         `predict_time` in seconds, whether it `failed` and the `reason`, and any `warning`.
     n_rows, n_test : int
         Rows in all, and test rows per split.
     baseline : str or None
         The name of the method that changes nothing, if it was compared.
+    greater_is_better : tuple of str
+        The metrics by which the highest value ranks first.
     """
 
     table: pd.DataFrame = field(repr=False)
     n_rows: int
     n_test: int
     baseline: str | None
+    # The metrics' functions are not kept, since a lambda among them could not be pickled.
+    greater_is_better: tuple[str, ...] = field(default=MAXIMISED, repr=False)
+    _titles: tuple[tuple[str, str], ...] = field(default=TITLES, repr=False)
 
     def summary(
         self, measure: str = "log_loss", *, level: float = 0.95, against: str | None = None
@@ -44,7 +51,7 @@ class Comparison:
 
         `difference` is the mean paired difference from the best method, or from `against`, and
         `low` and `high` bound it, allowing for the overlap of the splits. A method that failed on
-        any split has no figures, only `n_failed` and a `reason`. Splits on which the measure is
+        any split has no figures, only `n_failed` and a `reason`. Splits on which the metric is
         undefined are left out.
         """
         check_choice("measure", measure, list(self.table.select_dtypes(float).columns))
@@ -77,7 +84,9 @@ class Comparison:
         curves = {
             name: summary[summary["method"] == name] for name in self.table["method"].unique()
         }
-        ax = draw_curves(curves, ax, "Calibration rows", measure_title(measure))
+        ax = draw_curves(
+            curves, ax, "Calibration rows", (TIMES | dict(self._titles)).get(measure, measure)
+        )
         ax.set_xscale("log")
         sizes = summary.index.unique()
         ax.set_xticks(sizes, [f"{size:,}" for size in sizes])
@@ -101,13 +110,13 @@ class Comparison:
         return lines
 
     def _summarise(
-        self, rows: pd.DataFrame, measure: str, level: float, against: str | None
+        self, rows: pd.DataFrame, metric: str, level: float, against: str | None
     ) -> pd.DataFrame:
         by_method = rows.groupby("method", sort=False)
         n_failed = by_method["failed"].sum()
-        values = rows.pivot(index="split", columns="method", values=measure)[n_failed.index]
+        values = rows.pivot(index="split", columns="method", values=metric)[n_failed.index]
         values.loc[:, n_failed > 0] = np.nan
-        rank = values.mean().rank(method="min", ascending=measure not in HIGHER_IS_BETTER)
+        rank = values.mean().rank(method="min", ascending=metric not in self.greater_is_better)
         differences = values.sub(values[against or rank.fillna(np.inf).idxmin()], axis=0)
 
         # Nadeau and Bengio (2003): splits share rows, so more of them cannot remove all the noise.

@@ -13,13 +13,14 @@ from gpcal._selection.adapter import configure, expects_logits, to_calibrator
 from gpcal._selection.cache import Cache
 from gpcal._selection.comparison import Comparison
 from gpcal._selection.splits import fixed_split, random_splits
-from gpcal._selection.trial import MEASURES, TIMES, Measures, Outcome, Study, Trial, run_trial
+from gpcal._selection.trial import TIMES, Outcome, Study, Trial, run_trial
 from gpcal._utils.files import PathLike
 from gpcal._utils.progress import progress_bar
 from gpcal._validation.labels import check_labels, column_names
 from gpcal._validation.parameters import check_count, check_flag, draw_seed
 from gpcal._validation.scores import as_float_matrix, check_scores
 from gpcal.baselines._no_calibration import NoCalibration
+from gpcal.metrics._registry import STANDARD_METRICS, Metric, to_metric
 
 STATUS = ("failed", "reason", "warning")
 
@@ -35,7 +36,7 @@ def cross_validate(
     calibration_size: float | Iterable[float] | None = None,
     test_size: float | None = None,
     split: Any = None,
-    measures: Measures | None = None,
+    measures: Mapping[str, Any] | Iterable[Any] | None = None,
     n_jobs: int | None = None,
     scheduler: Any = None,
     cache: PathLike | None = None,
@@ -57,8 +58,10 @@ def cross_validate(
         calibration sizes gives a learning curve.
     split : array of bool or pair of index arrays, optional
         One fixed split instead: a mask of the calibration rows, or (calibration, test).
-    measures : dict, optional
-        Further columns: a name for each function of (column indices, probabilities).
+    measures : list or dict, optional
+        Further metrics: functions of (column indices, probabilities), names from
+        `metrics.METRICS`, or `metrics.Metric` objects, which can say that higher is better. A
+        dict's keys name their columns.
     n_jobs : int, optional
         Processes, as in joblib. The results do not depend on it.
     scheduler : str or distributed.Client, optional
@@ -90,10 +93,9 @@ def cross_validate(
         splits = fixed_split(len(values), split)
     else:
         raise ValueError("split fixes the sizes. Leave out calibration_size and test_size.")
-    if taken := {*Trial._fields, *TIMES, *STATUS} & set(measures or ()):
-        raise ValueError(f"The table already has a column {taken.pop()!r}. Rename that measure.")
+    metrics = _all_metrics(measures)
     methods = _prepare(calibrators, logits, classes)
-    study = Study(values, indices, methods, splits, {**MEASURES, **(measures or {})})
+    study = Study(values, indices, methods, splits, metrics)
 
     trials = [
         Trial(method, size, i)
@@ -104,10 +106,24 @@ def cross_validate(
     outcomes = _run_all(study, trials, n_jobs, scheduler, cache, progress)
     table = pd.DataFrame(
         [trial._asdict() | outcomes[trial] for trial in trials],
-        columns=[*Trial._fields, *study.measures, *TIMES, *STATUS],
+        columns=[*Trial._fields, *metrics, *TIMES, *STATUS],
     )
     baseline = next((name for name, c in methods.items() if isinstance(c, NoCalibration)), None)
-    return Comparison(table, len(values), splits.n_test, baseline)
+    maximised = tuple(name for name, metric in metrics.items() if metric.greater_is_better)
+    titles = tuple((name, metric.title) for name, metric in metrics.items())
+    return Comparison(table, len(values), splits.n_test, baseline, maximised, titles)
+
+
+def _all_metrics(further: Any) -> dict[str, Metric]:
+    if isinstance(further, str) or callable(further):
+        further = [further]
+    pairs = further.items() if isinstance(further, Mapping) else ((None, m) for m in further or ())
+    named: dict[str, Metric] = {}
+    for metric in (to_metric(given, name) for name, given in pairs):
+        if metric.name in (*Trial._fields, *TIMES, *STATUS, *named):
+            raise ValueError(f"The table already has a column {metric.name!r}. Rename that metric.")
+        named[metric.name] = metric
+    return {**STANDARD_METRICS, **named}
 
 
 def _prepare(calibrators: Any, logits: bool, classes: Any) -> dict[str, Any]:

@@ -7,8 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from gpcal import metrics
-from gpcal._selection.trial import MEASURES
 from gpcal._utils.types import Integers
 from gpcal._utils.warnings import warn
 from gpcal._validation.arrays import to_numpy
@@ -18,10 +16,11 @@ from gpcal.active._querying import QueryStrategy
 from gpcal.active._switching import FixedSchedule, Switch, WhenMiscalibrated
 from gpcal.active._uncertainty import UNCERTAINTIES
 from gpcal.metrics._predictions import check_predictions
+from gpcal.metrics._registry import METRICS, STANDARD_METRICS
 
 PAPER_THRESHOLD = 0.25
 PAPER_SCHEDULE = FixedSchedule()
-RECORDED = {**MEASURES, "confidence_ratio": metrics.confidence_ratio}
+RECORDED = {**STANDARD_METRICS, "confidence_ratio": METRICS["confidence_ratio"]}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +31,7 @@ class Simulation:
     ----------
     history : DataFrame
         After the initial training and after each batch: `n_labels` queried, `n_calibration` of
-        them, and the measures on the test rows.
+        them, and the metrics on the test rows.
     training_rows, calibration_rows : ndarray
         Positions in X, in the order in which they were queried.
     classifier, calibrator
@@ -84,7 +83,7 @@ def simulate(
     mode : {"stream", "pool"}
         See each row once, `batch_size` at a time; or query the `batch_size` most uncertain of all.
     query : {"entropy", "least_confidence", "margin", "random"}
-        The measure of `uncertainty`.
+        How `uncertainty` is computed.
     threshold : float, optional
         Query only above this uncertainty; 0.25 if there is no budget either.
     budget : int, optional
@@ -126,7 +125,7 @@ def simulate(
 
     order = rng.permutation(n_rows) if check_flag("shuffle", shuffle) else np.arange(n_rows)
     learner.learn(order[:n_initial], order[:0])
-    history, waiting, n_batches = [_measure(learner, *test)], order[n_initial:], 0
+    history, waiting, n_batches = [_evaluate(learner, *test)], order[n_initial:], 0
     while len(waiting) and (left := limit - learner.n_labels):
         if streams:
             share = left * min(batch_size, len(waiting)) / len(waiting)
@@ -139,9 +138,9 @@ def simulate(
         else:
             break
         if (n_batches := n_batches + 1) % test_every == 0:
-            history.append(_measure(learner, *test))
+            history.append(_evaluate(learner, *test))
     if n_batches % test_every:
-        history.append(_measure(learner, *test))
+        history.append(_evaluate(learner, *test))
     if isinstance(strategy.switch.rule, FixedSchedule) and learner.calibrator is None:
         warn(f"The {learner.n_labels} labels ran out before calibration began. Start it earlier.")
     rows = learner.trained, learner.held_out
@@ -154,7 +153,7 @@ def _check_threshold(threshold: float | None) -> float | None:
     return threshold
 
 
-def _measure(learner: Learner, X_test: Any, labels: Integers) -> dict[str, float]:
+def _evaluate(learner: Learner, X_test: Any, labels: Integers) -> dict[str, float]:
     checked: Any = check_predictions(labels, learner.calibrated(learner.scores(X_test)), None, None)
     counts = {"n_labels": learner.n_labels, "n_calibration": len(learner.held_out)}
-    return counts | {name: measure(labels, checked) for name, measure in RECORDED.items()}
+    return counts | {name: metric(labels, checked) for name, metric in RECORDED.items()}

@@ -1,7 +1,8 @@
-"""Measures of probabilistic predictions.
+"""Metrics of probabilistic predictions.
 
 Each takes `(y_true, y_prob, *, ..., sample_weight=None, classes=None)`. `y_prob` is (n, K), or
 (n,) for the positive class of two, and labels are matched to its columns as in the calibrators.
+`METRICS` maps the name of each metric in a table to its `Metric`.
 """
 
 from gpcal.metrics._calibration_error import (
@@ -16,11 +17,14 @@ from gpcal.metrics._confidence import (
     sharpness,
     underconfidence,
 )
+from gpcal.metrics._registry import METRICS, Metric
 from gpcal.metrics._resampling import bootstrap_interval, calibration_test
 from gpcal.metrics._scorer import scorer
 from gpcal.metrics._scoring_rules import brier_score, error_rate, log_loss
 
 __all__ = [
+    "METRICS",
+    "Metric",
     "bootstrap_interval",
     "brier_score",
     "calibration_test",

@@ -1,4 +1,4 @@
-"""Measures of confidence, which is each row's largest probability.
+"""Metrics of confidence, which is each row's largest probability.
 
 One that is undefined on the rows given is NaN, without a warning.
 """

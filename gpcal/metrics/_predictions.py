@@ -1,4 +1,4 @@
-"""Checked labels and probabilities, and the views of them that the measures read."""
+"""Checked labels and probabilities, and the views of them that the metrics read."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -68,7 +68,8 @@ class Predictions:
 
 
 def fastest_form(predictions: Predictions, metric: Any) -> Any:
-    """The `y_prob` to give `metric`: our own measures need not check and scan it again."""
+    """The `y_prob` to give `metric`: our own metrics need not check and scan it again."""
+    metric = getattr(metric, "function", metric)
     home = getattr(getattr(metric, "func", metric), "__module__", None) or ""
     return predictions if home.startswith("gpcal.metrics.") else predictions.given
 

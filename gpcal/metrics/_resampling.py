@@ -1,4 +1,4 @@
-"""How much of a measure is noise: a bootstrap interval, and a test of calibration."""
+"""How much of a metric is noise: a bootstrap interval, and a test of calibration."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +12,7 @@ from gpcal._validation.parameters import check_count, check_level, draw_seed
 from gpcal.metrics._calibration_error import expected_calibration_error
 from gpcal.metrics._predictions import Predictions, check_predictions, fastest_form
 
-Metric = Callable[..., float]
+MetricFunction = Callable[..., float]
 
 
 class Interval(NamedTuple):
@@ -31,7 +31,7 @@ def bootstrap_interval(
     y_true: ArrayLike,
     y_prob: ArrayLike,
     *,
-    metric: Metric = expected_calibration_error,
+    metric: MetricFunction = expected_calibration_error,
     level: float = 0.9,
     n_resamples: int = 1000,
     random_state: Any = 0,
@@ -48,22 +48,22 @@ def bootstrap_interval(
     tail = (1 - check_level(level)) / 2
     check_count("n_resamples", n_resamples)
     predictions = check_predictions(y_true, y_prob, sample_weight, classes)
-    measure = partial(_bind(metric, predictions, options), predictions.labels)
+    evaluate = partial(_bind(metric, predictions, options), predictions.labels)
     rng, rows = np.random.default_rng(draw_seed(random_state)), np.flatnonzero(predictions.weights)
     values = np.empty(n_resamples)
     for i in range(n_resamples):
         repeats = np.bincount(rng.choice(rows, len(rows)), minlength=len(predictions.labels))
-        values[i] = measure(sample_weight=predictions.weights * repeats)
+        values[i] = evaluate(sample_weight=predictions.weights * repeats)
     defined = values[~np.isnan(values)]
     low, high = np.quantile(defined, [tail, 1 - tail]) if defined.size else (np.nan, np.nan)
-    return Interval(measure(), float(low), float(high))
+    return Interval(evaluate(), float(low), float(high))
 
 
 def calibration_test(
     y_true: ArrayLike,
     y_prob: ArrayLike,
     *,
-    metric: Metric = expected_calibration_error,
+    metric: MetricFunction = expected_calibration_error,
     n_resamples: int = 999,
     random_state: Any = 0,
     sample_weight: ArrayLike | None = None,
@@ -77,8 +77,8 @@ def calibration_test(
     """
     check_count("n_resamples", n_resamples)
     predictions = check_predictions(y_true, y_prob, sample_weight, classes)
-    measure = _bind(metric, predictions, options)
-    statistic = measure(predictions.labels)
+    evaluate = _bind(metric, predictions, options)
+    statistic = evaluate(predictions.labels)
 
     # Row i's cumulative probabilities run from i to i + 1, so one search draws every label.
     n_rows, n_classes = predictions.probabilities.shape
@@ -89,7 +89,7 @@ def calibration_test(
     values = np.empty(n_resamples)
     for i in range(n_resamples):
         drawn = np.searchsorted(ladder, rows + rng.random(n_rows), side="right") - rows * n_classes
-        values[i] = measure(drawn.clip(0, n_classes - 1))
+        values[i] = evaluate(drawn.clip(0, n_classes - 1))
 
     defined = values[~np.isnan(values)]
     if np.isnan(statistic) or not defined.size:
@@ -98,13 +98,15 @@ def calibration_test(
     return CalibrationTest(statistic, float(p_value), float(defined.mean()))
 
 
-def _bind(metric: Metric, predictions: Predictions, options: dict[str, Any]) -> Metric:
+def _bind(
+    metric: MetricFunction, predictions: Predictions, options: dict[str, Any]
+) -> MetricFunction:
     """`metric` as a function of column indices and, optionally, other weights."""
     if not callable(metric):
         raise ValueError(f"metric must be a function such as metrics.log_loss, not {metric!r}.")
     y_prob = fastest_form(predictions, metric)
 
-    def measure(labels: ArrayLike, sample_weight: Floats = predictions.weights) -> float:
+    def evaluate(labels: ArrayLike, sample_weight: Floats = predictions.weights) -> float:
         return float(metric(labels, y_prob, sample_weight=sample_weight, **options))
 
-    return measure
+    return evaluate

@@ -1,10 +1,12 @@
-"""Measures as scikit-learn scorers."""
+"""Metrics as scikit-learn scorers."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
+
+from gpcal.metrics._registry import Metric
 
 
 def scorer(
@@ -15,6 +17,9 @@ def scorer(
     Unlike `make_scorer`, it matches labels by the estimator's `classes_`, so it stays right when
     a test fold lacks a class.
     """
+    greater_is_better = greater_is_better or (
+        isinstance(metric, Metric) and metric.greater_is_better
+    )
     return partial(_score, partial(metric, **options), 1 if greater_is_better else -1)
 
 

@@ -63,17 +63,17 @@ class ConfidenceDisplay:
         return cls.from_predictions(y, estimator.predict_proba(X), **options)
 
     def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":
-        """Draw right predictions upwards and wrong ones downwards, each with its measure."""
+        """Draw right predictions upwards and wrong ones downwards, each with its metric."""
         ax = axes_or_new(ax, 4.8, 4.2)
         over, under = self.overconfidence, self.underconfidence
         reach = 1.3 * max(self.right.max(), self.wrong.max())
-        for shares, sign, colour, group, measure, value, span in [
+        for shares, sign, colour, group, metric, value, span in [
             (self.right, 1, BLUE, "Right", "Underconfidence", under, (1 - under, 1)),
             (self.wrong, -1, RED, "Wrong", "Overconfidence", over, (0, over)),
         ]:
             label = f"{group} predictions"
             ax.stairs(sign * shares, self.edges, fill=True, color=colour, alpha=0.55, label=label)
-            label = f"{measure} {'undefined' if np.isnan(value) else format(value, '.3f')}"
+            label = f"{metric} {'undefined' if np.isnan(value) else format(value, '.3f')}"
             ax.plot(span, [0.9 * sign * reach] * 2, "|-", color=colour, clip_on=False, label=label)
         ax.axhline(0, color="black", linewidth=0.8)
         ax.yaxis.set_major_formatter(lambda share, _: f"{abs(100 * share):.3g}%")

@@ -20,7 +20,7 @@ from gpcal.metrics import expected_calibration_error as ece
 
 from support import simulate
 
-TOOLS = {"bootstrap_interval", "calibration_test", "scorer"}
+TOOLS = {"METRICS", "Metric", "bootstrap_interval", "calibration_test", "scorer"}
 MEASURES = {name: getattr(metrics, name) for name in sorted(set(metrics.__all__) - TOOLS)} | {
     "equal mass": partial(ece, binning="equal_mass"),
     "classwise": partial(ece, target="classwise", p=2),

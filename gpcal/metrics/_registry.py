@@ -1,0 +1,79 @@
+"""The one registry of metrics, for tables, plots and the commands."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from types import MappingProxyType
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from gpcal._validation.parameters import check_choice, check_flag
+from gpcal.metrics import _calibration_error, _confidence, _scoring_rules
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A metric with its name, title and direction. It can be called like its function.
+
+    Parameters
+    ----------
+    name : str
+        The name of its column in a table.
+    function : callable
+        A function of (labels, probabilities) that returns a number.
+    title : str, optional
+        What plots call it; by default, its name.
+    greater_is_better : bool
+        Whether methods rank higher for a higher value, as with AUC.
+    """
+
+    name: str
+    function: Callable[..., float]
+    _: KW_ONLY
+    title: str = ""
+    greater_is_better: bool = False
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise ValueError(f"The metric {self.name!r} needs a function, not {self.function!r}.")
+        check_flag("greater_is_better", self.greater_is_better)
+        object.__setattr__(self, "title", self.title or self.name)
+
+    def __call__(self, y_true: ArrayLike, y_prob: ArrayLike, **options: Any) -> float:
+        return self.function(y_true, y_prob, **options)
+
+
+# Every comparison and evaluation reports these, in this order.
+_STANDARD = (
+    Metric("ece", _calibration_error.expected_calibration_error, title="ECE"),
+    Metric("mce", _calibration_error.maximum_calibration_error, title="MCE"),
+    Metric("overconfidence", _confidence.overconfidence, title="Overconfidence"),
+    Metric("underconfidence", _confidence.underconfidence, title="Underconfidence"),
+    Metric("sharpness", _confidence.sharpness, title="Sharpness", greater_is_better=True),
+    Metric("error", _scoring_rules.error_rate, title="Error"),
+    Metric("log_loss", _scoring_rules.log_loss, title="Log-loss"),
+    Metric("brier", _scoring_rules.brier_score, title="Brier score"),
+)
+_FURTHER = (
+    Metric("smooth_ece", _calibration_error.smooth_calibration_error, title="Smooth ECE"),
+    Metric("confidence_ratio", _confidence.confidence_ratio, title="Over- / underconfidence"),
+    Metric("odds_correct", _confidence.odds_correct, title="Odds correct", greater_is_better=True),
+)
+STANDARD_METRICS: Mapping[str, Metric] = {metric.name: metric for metric in _STANDARD}
+METRICS: Mapping[str, Metric] = MappingProxyType({m.name: m for m in (*_STANDARD, *_FURTHER)})
+
+
+def to_metric(given: Any, name: str | None = None) -> Metric:
+    """A `Metric` from one, from a registered name or from a function, renamed to `name` if given.
+
+    One of our own functions keeps its direction, also with options bound by `functools.partial`.
+    """
+    if isinstance(given, str):
+        given = METRICS[check_choice("a metric's name", given, METRICS)]
+    if isinstance(given, Metric):
+        name = given.name if name is None else name
+        return replace(given, name=name, title="" if given.title == given.name else given.title)
+    plain = getattr(given, "func", given)
+    greater = any(m.greater_is_better for m in METRICS.values() if m.function is plain)
+    name = getattr(plain, "__name__", repr(plain)) if name is None else name
+    return Metric(name, given, greater_is_better=greater)
