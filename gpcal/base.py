@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpcal._numerics.blocks import for_each_block
-from gpcal._numerics.scores import Scores
+from gpcal._numerics.scores import Scores, TracedScores
 from gpcal._utils.files import PathLike
 from gpcal._utils.types import Floats, Integers
 from gpcal._utils.warnings import warn
@@ -170,6 +170,13 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _calibration_map(self) -> Callable[[Scores], Floats]:
         """A function from a block of n rows to positive (K, n) multiples of its probabilities."""
         return self._apply_and_check
+
+    def _trace(self, scores: TracedScores) -> Any:
+        """What `_calibration_map` computes, on the traced scores of an export."""
+        raise ValueError(
+            f"{type(self).__name__} cannot be exported to ONNX. Fit the GP or temperature "
+            "method, or serve the JSON file with gpcal.load."
+        )
 
     def _apply_and_check(self, scores: Scores) -> Floats:
         mass = np.asarray(self._apply_map(scores.log_probabilities()), dtype=float)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from boltons.cacheutils import cachedproperty
 
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.scores import Scores
@@ -24,6 +25,12 @@ class Rows:
     weights: Floats  # (m,)
     counts: Floats | None = None  # (J, 1) classes per entry
     class_indices: Integers | None = None  # (J', m) class of the leading entries; K where pooled
+    tops: Floats | None = None  # (m,) each row's largest logit, for a curve on raw logits
+
+    @cachedproperty  # Unlike that of functools in Python 3.11, it takes no lock.
+    def log_odds(self) -> tuple[Floats, Floats]:
+        """As `to_log_odds` returns them."""
+        return to_log_odds(self.shifted, self.counts)
 
     @property
     def at_label(self) -> tuple[Integers, Integers]:
@@ -68,11 +75,6 @@ def compact_rows(scores: Scores, labels: Integers, weights: Floats) -> list[Rows
         )
         blocks.append(Rows(shifted, np.zeros_like(true), weights[rows], counts, class_indices))
     return blocks
-
-
-def log_odds_of(blocks: list[Rows]) -> list[tuple[Floats, Floats]]:
-    """The `to_log_odds` of each block."""
-    return [to_log_odds(rows.shifted, rows.counts) for rows in blocks]
 
 
 def _number_to_keep(scores: Scores, labels: Integers, weights: Floats) -> int:

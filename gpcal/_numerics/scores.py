@@ -1,7 +1,7 @@
 """Validated scores, and the forms of them that the calibrators read."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -105,3 +105,12 @@ class Scores:
                 if self.has_zeros:
                     values[self.values.T <= 0] = -np.inf
             return values - np.maximum.reduce(values)
+
+
+class TracedScores(NamedTuple):
+    """The scores of an exported model: tensors that record the NumPy operations applied to them."""
+
+    shifted: Any  # (K, n), as from `Scores.shifted_logits`
+    log_odds: Any  # (K, n) and `log_total` (n,), as from `to_log_odds`
+    log_total: Any
+    tops: Any  # (n,), as from `Scores.tops`

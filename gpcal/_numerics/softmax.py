@@ -23,7 +23,7 @@ def softmax(latent: Floats, counts: Floats | None = None) -> tuple[Floats, Float
 
 
 def to_log_odds(shifted: Floats, counts: Floats | None = None) -> tuple[Floats, Floats]:
-    """Each class's log-odds log p/(1 − p), and the shift with log p = shifted − shift.
+    """Each class's log-odds log p/(1 − p), and the log total with log p = shifted − log total.
 
     1 − p cancels for the top class, so its rivals are summed on their own.
     """

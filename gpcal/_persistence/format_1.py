@@ -9,13 +9,16 @@ from gpcal.baselines._beta import BetaMap
 from gpcal.baselines._isotonic import Polyline
 from gpcal.baselines._one_vs_rest import Steps
 from gpcal.baselines._platt import Sigmoid
-from gpcal.gp._curve import Curve
-from gpcal.gp._layout import Layout
-from gpcal.gp._model import Model
+from gpcal.gp._inference.posterior import Posterior
+from gpcal.gp._latent.curve import Curve, MaternCurve, TabulatedCurve
+from gpcal.gp._latent.inputs import Scaling
+from gpcal.gp._latent.model import Model
+from gpcal.gp._latent.optional_terms import Confusion, Offsets, Slopes, TopConfusion
+from gpcal.gp._latent.temperature import Temperature
+from gpcal.gp._online.placement import Placement
+from gpcal.gp._online.quadratic import QuadraticApproximation
+from gpcal.gp._online.stream import Stream
 from gpcal.gp._pickled_object import PickledObject
-from gpcal.gp._posterior import Posterior
-from gpcal.gp._stream import Stream
-from gpcal.gp._summary import Summary
 
 # The attribute for each key of "learned".
 ATTRIBUTES = {
@@ -58,18 +61,39 @@ def _with_arrays(data: Any) -> Any:
     return np.array(data, dtype=float)
 
 
+def _curve(low: float, high: float, basis: Any, offset: Any, **rest: Any) -> Curve:
+    if np.ndim(offset):  # Only the GPflow engine has a mean function.
+        return TabulatedCurve(low, high, basis, offset=offset, **rest)
+    return MaternCurve(low, high, len(basis))
+
+
+def _model(
+    curve: Curve, n_classes: int, n_terms: int, first_beta: float, unit: float, **scaling: float
+) -> Model:
+    optional = (Offsets(), Slopes(), Confusion(), TopConfusion())[: n_terms - 2]
+    return Model(n_classes, Scaling(first_beta, **scaling), curve, optional, Temperature(unit))
+
+
+def _posterior(root: Any, hedge: float, **rest: Any) -> Posterior:
+    return Posterior(cholesky=root, mixture_weight=hedge, **rest)
+
+
+def _stream(layout: Placement, summary: Any, summarised: float, **rest: Any) -> Stream:
+    return Stream(placement=layout, approximation=summary, past_weight=summarised, **rest)
+
+
 # For each kind of object, a function from its fields in 0.1.0 to the object of today.
 KINDS: dict[str, Callable[..., Any]] = {
     "arrays": lambda value: value,
     "beta": BetaMap,
-    "curve": Curve,
+    "curve": _curve,
     "gpflow_object": lambda name: PickledObject(name),
-    "layout": Layout,
-    "model": Model,
+    "layout": Placement,
+    "model": _model,
     "polyline": Polyline,
-    "posterior": Posterior,
+    "posterior": _posterior,
     "sigmoid": Sigmoid,
     "steps": Steps,
-    "stream": Stream,
-    "summary": Summary,
+    "stream": _stream,
+    "summary": QuadraticApproximation,
 }

@@ -21,16 +21,38 @@ MOVED = {
     "gpcal.gp._dormant": {"Dormant": "gpcal.gp._pickled_object:PickledObject"},
     "gpcal._wrapper": {"CalibratedClassifier": "gpcal:CalibratedClassifier"},
 }
+# Likewise for the classes whose fields may have changed: the kind of each in JSON format 1.
+MIGRATED = {
+    "gpcal.gp._curve": {"Curve": "curve"},
+    "gpcal.gp._layout": {"Layout": "layout"},
+    "gpcal.gp._model": {"Model": "model"},
+    "gpcal.gp._posterior": {"Posterior": "posterior"},
+    "gpcal.gp._stream": {"Stream": "stream"},
+    "gpcal.gp._summary": {"Summary": "summary"},
+}
+
+
+class OldObject:
+    """Becomes the object of today as soon as the unpickler hands it its old fields."""
+
+    kind: str
+
+    def __setstate__(self, fields: dict[str, object]) -> None:
+        new = resolve_name("gpcal._persistence.format_1:KINDS")[self.kind](**fields)
+        self.__dict__ = vars(new)
+        self.__class__ = type(new)
 
 
 def add_placeholders() -> None:
-    for name in MOVED:
+    for name in MOVED | MIGRATED:
         module = module_from_spec(ModuleSpec(name, loader=None, is_package=True))
         vars(module)["__getattr__"] = partial(_find, name)
         sys.modules[name] = module
 
 
 def _find(module: str, name: str) -> object:
-    if name not in MOVED[module]:
-        raise AttributeError(f"module {module!r} has no attribute {name!r}")
-    return resolve_name(MOVED[module][name])
+    if name in MOVED.get(module, ()):
+        return resolve_name(MOVED[module][name])
+    if name in MIGRATED.get(module, ()):
+        return type(name, (OldObject,), {"kind": MIGRATED[module][name]})
+    raise AttributeError(f"module {module!r} has no attribute {name!r}")

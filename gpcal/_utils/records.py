@@ -1,5 +1,6 @@
 """The base of the dataclasses that a saved calibrator may hold."""
 
+from dataclasses import fields
 from typing import Any, ClassVar
 
 
@@ -13,3 +14,7 @@ class Record:
 
     def __init_subclass__(cls) -> None:
         Record.kinds[cls.__name__] = cls
+
+    def __getstate__(self: Any) -> dict[str, Any]:
+        """Only the fields, and nothing that was cached from them."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}

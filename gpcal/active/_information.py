@@ -5,21 +5,22 @@ to be. With M the mean information of the pool, tr(M·S) / 2 is the log-loss tha
 spread S is expected to cost there. Rows are picked greedily to lower that.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
-from gpcal._numerics.blocks import single_blas_thread
-from gpcal._numerics.rows import MAX_UNPOOLED, compact_rows, log_odds_of
+from gpcal._numerics.blocks import row_blocks, single_blas_thread
+from gpcal._numerics.rows import MAX_UNPOOLED, compact_rows
 from gpcal._numerics.scores import Scores
 from gpcal._numerics.softmax import softmax, to_log_odds
 from gpcal._numerics.temperature import is_separable
 from gpcal._utils.types import Floats, Integers
-from gpcal.gp._engine import count_terms, first_model, place_model
-from gpcal.gp._likelihood import Likelihood
-from gpcal.gp._model import Model, centred
-from gpcal.gp._newton import solve
-from gpcal.gp._prior import Prior
+from gpcal.gp._inference.engine import first_model, place_model
+from gpcal.gp._inference.likelihood import Likelihood
+from gpcal.gp._inference.newton import solve
+from gpcal.gp._inference.prior import Prior
+from gpcal.gp._latent.inputs import Inputs
+from gpcal.gp._latent.layout import TEMPERATURE
+from gpcal.gp._latent.model import Model
+from gpcal.gp._latent.optional_terms import choose_terms
 
 N_INDUCING = 16
 N_RIVALS = 4  # a row's most probable classes, which hold nearly all of its information
@@ -35,7 +36,8 @@ def most_informative(
     rows = rng.permutation(len(pool))[: max(POOL_ROWS, 3 * n_rows)]
     pool = pool.take(rows)
     model, theta, covariance = _posterior(pool, labelled, labels, n_rows)
-    factors = _information_factors(model, theta, pool)
+    blocks = map(pool.take, row_blocks(*pool.values.shape))
+    factors = np.concatenate([_information_factors(model, theta, block) for block in blocks])
     flat = factors.reshape(-1, len(theta))
     spread_cost = covariance @ (flat.T @ flat) @ covariance  # S·M·S, but for a constant
 
@@ -63,36 +65,33 @@ def _posterior(
     n_classes, beta = pool.n_classes, 1.0
     if len(labels):
         blocks = compact_rows(labelled, labels, np.ones(len(labels)))
-        log_odds = log_odds_of(blocks)
-        beta = first_model(blocks, log_odds, n_classes, False, N_INDUCING).first_beta
+        beta = first_model(blocks, n_classes, N_INDUCING).scaling.beta
     guessed = compact_rows(pool, pool.values.argmax(axis=1), np.ones(len(pool)))
-    pool_odds = log_odds_of(guessed)
-    model = place_model(guessed, pool_odds, n_classes, 2, beta, N_INDUCING)
+    model = place_model(guessed, n_classes, beta, N_INDUCING)
     if n_classes <= MAX_UNPOOLED:
-        model = replace(model, n_terms=count_terms(n_classes, len(labels) + n_more))
+        model = model.with_terms(*choose_terms(n_classes, len(labels) + n_more))
     if not len(labels):
-        variances = Prior.of(model, separable=False).first_variances(0.0)[model.terms()]
-        return model, np.zeros(len(variances)), np.diag(variances)
+        prior = Prior.of(model, separable=False)
+        return model, np.zeros(len(prior.terms)), np.diag(prior.first_variances(0.0)[prior.terms])
     prior = Prior.of(model, is_separable(blocks))
-    solution = solve(Likelihood(model, blocks, log_odds), prior, np.log([beta]), 100, None)
-    return model, solution.mean, solution.covariance.root @ solution.covariance.root.T
+    solution = solve(Likelihood(model, blocks), prior, np.log([beta]), 100, None)
+    return model, solution.mean, solution.covariance.cholesky @ solution.covariance.cholesky.T
 
 
 def _information_factors(model: Model, theta: Floats, scores: Scores) -> Floats:
     """Each row's G, (n, rivals, parameters): √p_k times ∂f_k/∂θ less its mean under p."""
     shifted = np.asarray(scores.shifted_logits(), float)
-    inputs = model.inputs(shifted, *to_log_odds(shifted))
-    p = softmax(model.function(theta)(inputs))[0].T
-    rivals = np.argsort(-p, axis=1)[:, :N_RIVALS]
-    rows = np.arange(len(p))[:, None]
-    at, p = (rivals, rows), p[rows, rivals][..., None]
+    features = model.features(Inputs(shifted, *to_log_odds(shifted), None, model.scaling))
+    p = softmax(model.function(theta)(features))[0].T
+    rivals, rows = np.argsort(-p, axis=1)[:, :N_RIVALS], np.arange(len(p))[:, None]
+    p = p[rows, rivals][..., None]
 
-    parts = [np.exp(theta[0]) * shifted[at][..., None], model.curve.basis.T[inputs.node[at]]]
-    if model.classwise:
-        cross = np.repeat(centred(inputs.cross, len(shifted)).T[:, None], rivals.shape[1], axis=1)
-        own = np.concatenate([np.ones_like(p), inputs.own[at][..., None], cross], axis=2)
-        by_class = np.eye(model.n_classes)[rivals][..., None] * own[:, :, None]
-        parts.append(by_class.reshape(*rivals.shape, -1))
-    features = np.concatenate(parts, axis=2)
-    features -= (p * features).sum(axis=1, keepdims=True) / p.sum(axis=1, keepdims=True)
-    return np.sqrt(p) * features
+    shared = model.shared_jacobian(features, np.empty((model.layout.n_shared, *shifted.shape)))
+    shared[TEMPERATURE] *= np.exp(theta[TEMPERATURE])
+    by_class = np.zeros((*rivals.shape, model.n_classes, model.layout.n_per_class))
+    own = model.class_jacobian(features, len(p))[rivals, :, rows]
+    by_class[rows, np.arange(rivals.shape[1]), rivals] = own
+    parts = shared[:, rivals, rows].transpose(1, 2, 0), by_class.reshape(*rivals.shape, -1)
+    jacobian = np.concatenate(parts, axis=2)
+    jacobian -= (p * jacobian).sum(axis=1, keepdims=True) / p.sum(axis=1, keepdims=True)
+    return np.sqrt(p) * jacobian

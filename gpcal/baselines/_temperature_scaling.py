@@ -1,11 +1,12 @@
 """Temperature scaling."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from gpcal._numerics.rows import exact_rows
-from gpcal._numerics.scores import Scores
+from gpcal._numerics.scores import Scores, TracedScores
 from gpcal._numerics.temperature import FLAT_PRIOR, SEPARABLE_PRIOR, fit_log_beta, is_separable
 from gpcal._utils.types import Floats, Integers
 from gpcal.base import Calibrator
@@ -42,3 +43,6 @@ class TemperatureScaling(Calibrator):
     def _scale(self, scores: Scores) -> Floats:
         latent = np.divide(scores.shifted_logits(), self.temperature_, dtype=np.float64)
         return np.exp(np.maximum(latent, -700, out=latent), out=latent)  # never quite 0
+
+    def _trace(self, scores: TracedScores) -> Any:
+        return np.exp(scores.shifted / self.temperature_)

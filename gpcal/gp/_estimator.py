@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.rows import Rows, compact_rows
-from gpcal._numerics.scores import Scores
+from gpcal._numerics.scores import Scores, TracedScores
 from gpcal._utils.types import Floats, Integers
 from gpcal._utils.warnings import warn
 from gpcal._validation.arrays import to_numpy
@@ -27,13 +27,13 @@ from gpcal._validation.parameters import (
 from gpcal._validation.scores import as_float_matrix, check_scores
 from gpcal._validation.weights import warn_if_not_counts
 from gpcal.base import Calibrator, Checked
-from gpcal.gp._engine import Options, fit_numpy
-from gpcal.gp._evidence import describe
-from gpcal.gp._intervals import credible_intervals
-from gpcal.gp._monotone import restore_order
+from gpcal.gp._inference.engine import Options, fit_numpy
+from gpcal.gp._inference.evidence import describe
+from gpcal.gp._inference.intervals import credible_intervals
+from gpcal.gp._inference.monotone import keep_top_class_ahead, restore_order
+from gpcal.gp._inference.posterior import Draws, Fit
+from gpcal.gp._online.stream import Stream, check_forgetting, recent_rows, update
 from gpcal.gp._pickled_object import PickledObject, deserialise, is_gpflow_object, serialise
-from gpcal.gp._posterior import Draws, Fit
-from gpcal.gp._stream import Stream, check_forgetting, recent_rows, update
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -232,14 +232,14 @@ class GPCalibration(Calibrator):
     def to_gpflow(self) -> "SharedSVGP":
         """A new GPflow model of a shared-curve fit, which reads (n, K) scores as they are."""
         check_is_fitted(self)
-        if self.posterior_.model.classwise:
+        if self.posterior_.model.optional_terms:
             raise ValueError(
                 "This fit has class terms, which the GPflow model lacks. Refit with "
                 "classwise=False."
             )
         if self._gpflow_model is not None:
             return deserialise(self._gpflow_model)
-        from gpcal.gpflow._from_numpy import to_svgp
+        from gpcal.gp._gpflow_bridge import to_svgp
 
         return to_svgp(self.posterior_, self._logits, self._floor, self._seed)
 
@@ -260,7 +260,7 @@ class GPCalibration(Calibrator):
         warn_if_not_counts(weights)
         fit = self._run_engine(self._prepare_rows(scores, labels, weights), scores)
         self._adopt(fit, scores, weights, len(scores))
-        self.temperature_ = 1 / self.posterior_.model.first_beta
+        self.temperature_ = 1 / self.posterior_.model.scaling.beta
 
     def _update(self, scores: Scores, labels: Integers, weights: Floats, forgetting: float) -> None:
         before, stream = getattr(self, "posterior_", None), self._stream
@@ -271,7 +271,7 @@ class GPCalibration(Calibrator):
         fit, self._stream = update(stream, before, rows, weights.sum(), forgetting, options)
         self._floor = rows[0].floor
         self._adopt(fit, rows[0], rows[2], len(scores))
-        self.temperature_ = float(np.exp(-self._stream.layout.log_beta))
+        self.temperature_ = float(np.exp(-self._stream.placement.log_beta))
 
     def _check_first_rows(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Checked:
         if hasattr(self.n_classes, "fit"):  # then X holds features, and its errors would mislead
@@ -333,7 +333,7 @@ class GPCalibration(Calibrator):
         if self.forgetting:
             raise ValueError("forgetting needs partial_fit, which GPflow lacks. Leave it out.")
 
-        from gpcal.gpflow._engine import fit_gpflow
+        from gpcal.gp._gpflow_bridge import fit_gpflow
 
         fit, model = fit_gpflow(blocks, scores, options, seed=self._seed, **parts)
         if not options.classwise:
@@ -345,6 +345,15 @@ class GPCalibration(Calibrator):
             return self.posterior_.probabilities
         draws = self.posterior_.draw(check_count("n_draws", self.n_draws), self._seed)
         return partial(self._sum_over_draws, draws)
+
+    def _trace(self, scores: TracedScores) -> Any:
+        if self.monotone and self.monte_carlo:
+            raise ValueError(
+                "monotone=True with monte_carlo=True cannot be exported. Set monte_carlo=False."
+            )
+        draws = self.posterior_.draw(self.n_draws, self._seed) if self.monte_carlo else None
+        mass = self.posterior_.trace(scores, draws)
+        return keep_top_class_ahead(mass, scores.shifted) if self.monotone else mass
 
     def _sum_over_draws(self, draws: Draws, scores: Scores) -> Floats:
         return sum(self.posterior_.sampled_probabilities(scores, draws), np.zeros((1, 1)))

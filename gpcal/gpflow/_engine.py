@@ -1,8 +1,7 @@
 """The GPflow engine: the published model, with the caller's kernel and mean function if any."""
 
 import warnings
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import gpflow
 import numpy as np
@@ -10,40 +9,43 @@ import tensorflow_probability as tfp
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
-from gpcal._numerics.rows import Rows, log_odds_of
+from gpcal._numerics.rows import Rows
 from gpcal._numerics.scores import MASKED_LOGIT, Scores
 from gpcal._utils.tensorflow import refuse_forked_process
 from gpcal._utils.types import Floats
-from gpcal.gp._engine import Options, add_class_terms, first_model
-from gpcal.gp._posterior import Fit
 from gpcal.gpflow._functions import Log
 from gpcal.gpflow._likelihood import SoftmaxCategorical
 from gpcal.gpflow._model import SharedSVGP
 from gpcal.gpflow._optimiser import optimise
-from gpcal.gpflow._tabulate import tabulate
+from gpcal.gpflow._tabulate import Table, tabulate
 
 SMALLEST_LOG = -300.0  # for probabilities, so that the log mean and its square stay finite
 
 
-def fit_gpflow(
+class Trained(NamedTuple):
+    model: SharedSVGP  # which reads whole rows
+    table: Table
+    elbo: float
+    n_iter: int
+    converged: bool
+
+
+def train(
     blocks: list[Rows],
     scores: Scores,
-    options: Options,
     *,
     kernel: Any,
     mean_function: Any,
+    n_inducing: int,
+    max_iter: int,
     seed: int,
-) -> tuple[Fit, SharedSVGP]:
-    """Fit `blocks`, which hold the rows of `scores`. The model returned reads whole rows."""
+) -> Trained:
+    """Fit `blocks`, which hold the rows of `scores` and, for logits, their `tops`."""
     refuse_forked_process()
-    classwise, _, n_inducing, max_iter = options
-    log_odds = log_odds_of(blocks)
-    if scores.logits:  # the curve reads the logits themselves
-        starts = np.cumsum([len(rows.labels) for rows in blocks])[:-1]
-        tops = np.split(scores.tops().astype(float), starts)
-        inputs = [rows.shifted + top for rows, top in zip(blocks, tops, strict=True)]
+    if scores.logits:  # The curve reads the logits themselves.
+        inputs = [np.add(rows.shifted, cast(Floats, rows.tops)) for rows in blocks]
     else:
-        log_p = [rows.shifted - shift for rows, (_, shift) in zip(blocks, log_odds, strict=True)]
+        log_p = [rows.shifted - rows.log_odds[1] for rows in blocks]
         inputs = [np.exp(np.maximum(part, SMALLEST_LOG, dtype=float)) for part in log_p]
     X = np.hstack(inputs).T
     Y = np.vstack([np.column_stack([rows.labels, rows.weights]) for rows in blocks])
@@ -62,17 +64,10 @@ def fit_gpflow(
     )
     n_iter, converged = optimise(model, (X, Y), max_iter)
 
-    start = first_model(blocks, log_odds, scores.n_classes, classwise, n_inducing)
-    posterior = tabulate(model, start, X[unmasked], scores.logits)
-    fit = Fit(posterior, float(model.elbo((X.astype(model.q_mu.dtype.name), Y))), n_iter, converged)
-    if classwise:
-        if scores.logits:
-            log_odds = [(part, shift) for part, (_, shift) in zip(inputs, log_odds, strict=True)]
-        fit = add_class_terms(
-            fit, replace(posterior.model, n_terms=start.n_terms), blocks, log_odds, max_iter
-        )
+    table = tabulate(model, X[unmasked], scores.logits)
+    elbo = float(model.elbo((X.astype(model.q_mu.dtype.name), Y)))
     model.likelihood = SoftmaxCategorical(scores.n_classes, seed=seed)
-    return fit, model
+    return Trained(model, table, elbo, n_iter, converged)
 
 
 def _own_copy(name: str, given: Any, kind: type) -> Any:

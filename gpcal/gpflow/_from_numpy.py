@@ -1,4 +1,4 @@
-"""The NumPy engine's shared-curve solution, as a GPflow model."""
+"""The parts of the NumPy engine's shared curve, as GPflow objects."""
 
 from dataclasses import dataclass
 
@@ -8,10 +8,6 @@ import tensorflow as tf
 from gpflow.base import TensorType
 
 from gpcal._numerics.scores import MASKED_LOGIT
-from gpcal.gp._curve import LENGTH_SCALE
-from gpcal.gp._posterior import Posterior
-from gpcal.gpflow._likelihood import SoftmaxCategorical
-from gpcal.gpflow._model import SharedSVGP
 
 
 @dataclass(frozen=True)
@@ -52,8 +48,8 @@ class TemperedLogSigmoid(gpflow.functions.MeanFunction):
 class ClippedMatern32(gpflow.kernels.Matern32):
     """A Matérn-3/2 kernel whose functions are constant outside [low, high]."""
 
-    def __init__(self, low: float, high: float, variance: float) -> None:
-        super().__init__(variance=variance, lengthscales=LENGTH_SCALE * (high - low))
+    def __init__(self, low: float, high: float, variance: float, lengthscale: float) -> None:
+        super().__init__(variance=variance, lengthscales=lengthscale)
         self.low, self.high = low, high
 
     def scale(self, X: TensorType | None) -> TensorType | None:
@@ -61,18 +57,3 @@ class ClippedMatern32(gpflow.kernels.Matern32):
         if X is None:
             return None
         return super().scale(tf.clip_by_value(X, self.low, self.high) - self.low)
-
-
-def to_svgp(posterior: Posterior, logits: bool, floor: float, seed: int) -> SharedSVGP:
-    """The model given the fitted β, which GPflow treats as a parameter of the mean."""
-    curve, n_classes = posterior.model.curve, posterior.model.n_classes
-    variance = posterior.prior_variances[1]
-    return SharedSVGP(
-        ClippedMatern32(curve.low, curve.high, variance),
-        SoftmaxCategorical(n_classes, covariance="full", seed=seed),
-        np.linspace(curve.low, curve.high, len(curve.basis))[:, None],
-        transform=LogOdds(logits, floor),
-        mean_function=TemperedLogSigmoid(np.exp(posterior.mean[0])),
-        q_mu=posterior.mean[1:, None] / np.sqrt(variance),
-        q_sqrt=posterior.root[None, 1:, 1:] / np.sqrt(variance),  # triangular, so conditional on β
-    )

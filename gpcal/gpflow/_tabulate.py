@@ -1,18 +1,14 @@
-"""From a trained GPflow model to the posterior of plain arrays that needs no TensorFlow."""
+"""From a trained GPflow model to plain arrays, which need no TensorFlow."""
 
-from dataclasses import replace
+from typing import NamedTuple
 
 import gpflow
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import expit, log_expit
 
-from gpcal._numerics.temperature import FIXED_PRIOR
 from gpcal._utils.types import Floats
 from gpcal._utils.warnings import warn
-from gpcal.gp._curve import Curve
-from gpcal.gp._model import Model
-from gpcal.gp._posterior import Posterior
 from gpcal.gpflow._model import SharedSVGP
 
 LOG_ODDS_REACH = 36.0  # beyond it a probability rounds to 1
@@ -20,7 +16,20 @@ LOGIT_MARGIN = 30.0
 ACCURACY = 1e-4  # of the curve's mean between nodes
 
 
-def tabulate(gp: SharedSVGP, start: Model, seen: Floats, logits: bool) -> Posterior:
+class Table(NamedTuple):
+    """g = slope·trend + offset + w·basis on an even grid, with independent Gaussian weights w."""
+
+    low: float
+    high: float
+    basis: Floats  # (M, nodes)
+    residual: Floats  # (nodes,) prior variance that the M inducing points do not explain
+    offset: Floats  # (nodes,)
+    slope: float
+    weights: Floats
+    deviations: Floats
+
+
+def tabulate(gp: SharedSVGP, seen: Floats, logits: bool) -> Table:
     """Tabulate `gp` well beyond the scores `seen`, refining the grid until it is accurate.
 
     Logits are tabulated as they are and probabilities by their log-odds. Outside the table the
@@ -51,15 +60,7 @@ def tabulate(gp: SharedSVGP, start: Model, seen: Floats, logits: bool) -> Poster
             f"The fitted curve is too wiggly to tabulate, and is off by up to {error:.2g}. Use a "
             "kernel whose length-scale suits the scores' range, or engine='numpy'."
         )
-    curve = Curve(low, high, basis, residual, offset, reads_logits=logits)
-    fixed = FIXED_PRIOR.variance(0)
-    return Posterior(
-        replace(start, curve=curve, n_terms=2, unit=float(slope)),
-        mean=np.append(0.0, weights),
-        root=np.diag(np.append(np.sqrt(fixed), np.maximum(deviations, 1e-12))),
-        deviations=np.empty(0),
-        prior_variances=np.array([fixed, 1.0]),
-    )
+    return Table(low, high, basis, residual, offset, float(slope), weights, deviations)
 
 
 def _evaluate(gp: SharedSVGP, inputs: Floats) -> tuple[Floats, Floats, Floats]:

@@ -1,7 +1,7 @@
 """The latent function of GP calibration."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -13,8 +13,6 @@ from gpcal.plots._style import BLUE, GREY, RED, axes_or_new, legend_below, set_n
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from gpcal.gp._estimator import GPCalibration
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class LatentDisplay:
     reads_logits: bool
 
     @classmethod
-    def from_estimator(cls, estimator: "GPCalibration", *, level: float = 0.9) -> Self:
+    def from_estimator(cls, estimator: Any, *, level: float = 0.9) -> Self:
         """Compute the curve of a fitted `GPCalibration`."""
         check_is_fitted(estimator)
         if not hasattr(estimator, "posterior_"):

@@ -11,10 +11,9 @@ from sklearn.naive_bayes import GaussianNB
 
 from gpcal import GPCalibration, TemperatureScaling, active
 from gpcal._numerics.rows import exact_rows
-from gpcal._numerics.softmax import to_log_odds
 from gpcal._validation.scores import check_scores
 from gpcal.active._information import _information_factors
-from gpcal.gp._likelihood import Likelihood
+from gpcal.gp._inference.likelihood import Likelihood
 
 from support import HARD_LOGITS, mean_loss, real_split, simulate
 
@@ -170,7 +169,7 @@ def test_the_rows_information_adds_up_to_the_hessian():
     scores = check_scores(2 * Z, logits=True)
     factors = _information_factors(posterior.model, posterior.mean, scores)
     blocks = exact_rows(scores, Y, np.ones(len(Y)))
-    likelihood = Likelihood(posterior.model, blocks, [to_log_odds(rows.shifted) for rows in blocks])
+    likelihood = Likelihood(posterior.model, blocks)
     hessian = likelihood.curvature(posterior.mean).dense
     np.testing.assert_allclose(
         np.einsum("nri,nrj->ij", factors, factors), hessian, atol=0.5, rtol=0.02

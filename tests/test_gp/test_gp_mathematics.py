@@ -14,11 +14,13 @@ from gpcal import GPCalibration
 from gpcal._numerics.rows import compact_rows
 from gpcal._numerics.softmax import to_log_odds
 from gpcal._validation.scores import check_scores
-from gpcal.gp._curve import matern_curve
-from gpcal.gp._engine import place_model
-from gpcal.gp._evidence import term_evidence
-from gpcal.gp._likelihood import Likelihood
-from gpcal.gp._monotone import rising_step
+from gpcal.gp._inference.class_curvature import FusedCurvature
+from gpcal.gp._inference.engine import place_model
+from gpcal.gp._inference.evidence import term_evidence
+from gpcal.gp._inference.likelihood import Likelihood
+from gpcal.gp._inference.monotone import rising_step
+from gpcal.gp._latent.curve import MaternCurve
+from gpcal.gp._latent.optional_terms import OPTIONAL_TERMS
 
 from support import draw_labels, simulate
 
@@ -38,9 +40,9 @@ def plain_latent(model, logits):
     lp = log_softmax(logits, axis=1)
     rivals = [logsumexp(np.delete(logits, k, axis=1), axis=1) for k in range(n_classes)]
     curve = plain_curve_features(model.curve, logits - np.transpose(rivals))
-    x = np.maximum((model.first_beta * lp - model.centre) / model.spread, -5)
+    x = np.maximum((model.scaling.beta * lp - model.scaling.centre) / model.scaling.spread, -5)
     centred = (x - x.mean(axis=1, keepdims=True)) / np.sqrt(n_classes)
-    cross = np.hstack([centred, np.sqrt(softmax(model.first_beta * lp, axis=1))])
+    cross = np.hstack([centred, np.sqrt(softmax(model.scaling.beta * lp, axis=1))])
 
     def latent(theta):
         weights, by_class = np.split(theta[1:], [curve.shape[-1]])
@@ -68,15 +70,14 @@ def differences(function, theta, h=1e-5):
     return np.array([(function(theta + step) - function(theta - step)) / (2 * h) for step in steps])
 
 
-def problem(n_classes, n_terms):
+def problem(n_classes, n_optional):
     logits, labels = simulate(80, n_classes)
     rng = np.random.default_rng(1)
     weights = rng.uniform(0.5, 2, size=len(labels))
     blocks = compact_rows(check_scores(logits, logits=True), labels, weights)
-    log_odds = [to_log_odds(rows.shifted, rows.counts) for rows in blocks]
-    model = place_model(blocks, log_odds, n_classes, n_terms, 0.8, 6)
-    theta = 0.3 * rng.normal(size=len(model.terms()))
-    return logits, labels, weights, Likelihood(model, blocks, log_odds), theta
+    model = place_model(blocks, n_classes, 0.8, 6).with_terms(*OPTIONAL_TERMS[:n_optional])
+    theta = 0.3 * rng.normal(size=model.layout.size)
+    return logits, labels, weights, Likelihood(model, blocks), theta
 
 
 @pytest.mark.parametrize("shifted", [[0, -1, -3], [0, 0, -2], [-40, 0, -41], [-900, -2000, 0]])
@@ -89,9 +90,9 @@ def test_log_odds_match_exact_arithmetic(shifted):
     )
 
 
-@pytest.mark.parametrize(("n_classes", "n_terms"), [(2, 2), (2, 4), (3, 5), (4, 6)])
-def test_loss_gradient_and_curvature_match_the_plain_formula(n_classes, n_terms):
-    logits, labels, weights, likelihood, theta = problem(n_classes, n_terms)
+@pytest.mark.parametrize(("n_classes", "n_optional"), [(2, 0), (2, 2), (4, 2), (3, 3), (4, 4)])
+def test_loss_gradient_and_curvature_match_the_plain_formula(n_classes, n_optional):
+    logits, labels, weights, likelihood, theta = problem(n_classes, n_optional)
     latent = plain_latent(likelihood.model, logits)
 
     def plain_loss(theta):
@@ -107,8 +108,16 @@ def test_loss_gradient_and_curvature_match_the_plain_formula(n_classes, n_terms)
     assert np.abs((likelihood.curvature(theta).dense - hessian) / scale).max() < 5e-3
 
 
+def test_the_fused_curvature_matches_the_general_one(monkeypatch):
+    *_, likelihood, theta = problem(4, 4)
+    assert FusedCurvature.suits(likelihood.model)
+    fused = likelihood.curvature(theta).dense
+    monkeypatch.setattr(FusedCurvature, "suits", lambda model: False)
+    assert_allclose(fused, likelihood.curvature(theta).dense, atol=1e-10)
+
+
 def test_pooled_derivatives_match_finite_differences():
-    *_, likelihood, theta = problem(200, 4)
+    *_, likelihood, theta = problem(200, 2)
     assert len(likelihood.blocks[0].shifted) < 200
     expected = differences(lambda at: likelihood.loss_and_gradient(at)[0], theta)
     assert_allclose(likelihood.loss_and_gradient(theta)[1], expected, atol=1e-6)
@@ -127,7 +136,7 @@ def fitted():
 def test_the_mean_is_the_mode(fitted):
     calibrator, _, labels, latent = fitted
     posterior = calibrator.posterior_
-    variances = posterior.prior_variances[posterior.model.terms()]
+    variances = posterior.prior_variances[posterior.model.layout.term_numbers()]
 
     def objective(theta):
         return (theta**2 / variances).sum() / 2 - log_likelihood(latent(theta), labels).sum()
@@ -138,8 +147,10 @@ def test_the_mean_is_the_mode(fitted):
 def test_the_elbo_matches_sampling(fitted):
     calibrator, _, labels, latent = fitted
     posterior = calibrator.posterior_
-    q = multivariate_normal(posterior.mean[1:], posterior.root[1:, 1:] @ posterior.root[1:, 1:].T)
-    prior = norm(0, np.sqrt(posterior.prior_variances[posterior.model.terms()][1:]))
+    q = multivariate_normal(
+        posterior.mean[1:], posterior.cholesky[1:, 1:] @ posterior.cholesky[1:, 1:].T
+    )
+    prior = norm(0, np.sqrt(posterior.prior_variances[posterior.model.layout.term_numbers()][1:]))
     samples = [
         log_likelihood(latent(np.append(posterior.mean[0], draw)), labels).sum()
         + prior.logpdf(draw).sum()
@@ -154,14 +165,14 @@ def test_monte_carlo_and_intervals_match_brute_force(fitted):
     calibrator = GPCalibration(logits=True, monte_carlo=True, n_draws=4000)
     posterior = calibrator.fit(logits[:300], labels[:300]).posterior_
     latent = plain_latent(posterior.model, logits[:20])
-    covariance = posterior.root @ posterior.root.T
+    covariance = posterior.cholesky @ posterior.cholesky.T
     thetas = np.random.default_rng(5).multivariate_normal(posterior.mean, covariance, 8000)
     samples = softmax([latent(with_gaussian_beta(t, posterior.mean)) for t in thetas], axis=2)
     assert_allclose(calibrator.predict_proba(logits[:20]), samples.mean(axis=0), atol=5e-3)
 
-    log_odds = np.exp([term_evidence(posterior, term) for term in range(2, 6)])
-    needed = np.append([1, 1], log_odds / (log_odds + np.sqrt([3, 3, 9, 9])))
-    added = ((1 / needed - 1) / posterior.prior_variances)[posterior.model.terms()]
+    odds = np.exp([term_evidence(posterior, term) for term in range(2, 6)])
+    needed = np.append([1, 1], odds / (odds + np.sqrt([3, 3, 9, 9])))
+    added = ((1 / needed - 1) / posterior.prior_variances)[posterior.model.layout.term_numbers()]
     narrowed = np.linalg.inv(np.linalg.inv(covariance) + np.diag(added))
     thetas = np.random.default_rng(6).multivariate_normal(posterior.mean, narrowed, 8000)
     quantiles = np.quantile(
@@ -181,11 +192,13 @@ def test_monte_carlo_matches_quadrature_for_two_classes():
     # Given β, the logit gap is Gaussian: integrate over both.
     nodes, weights = np.polynomial.hermite_e.hermegauss(30)
     slope = differences(lambda theta: np.diff(latent(theta)).item(), posterior.mean)
-    deviation = np.linalg.norm(slope[1:] @ posterior.root[1:, 1:])
-    thetas = posterior.mean + np.outer(nodes, posterior.root[:, 0])
+    deviation = np.linalg.norm(slope[1:] @ posterior.cholesky[1:, 1:])
+    thetas = posterior.mean + np.outer(nodes, posterior.cholesky[:, 0])
     centres = [np.diff(latent(with_gaussian_beta(t, posterior.mean))).item() for t in thetas]
     shifted = np.array(centres)[:, None] + deviation * nodes
-    p = (1 - posterior.hedge) * expit(shifted) + posterior.hedge * expit(shifted / 4)
+    p = (1 - posterior.mixture_weight) * expit(shifted) + posterior.mixture_weight * expit(
+        shifted / 4
+    )
     exact = weights @ p @ weights / (2 * np.pi)
     assert calibrator.predict_proba([[0, 2.5]])[0, 1] == pytest.approx(exact, abs=2e-3)
     plug_in = calibrator.set_params(monte_carlo=False).predict_proba([[0, 2.5]])[0, 1]
@@ -197,7 +210,7 @@ def test_latent_matches_the_svgp_formulas(fitted):
     u = np.linspace(-60, 60, 41)
     features = plain_curve_features(posterior.model.curve, u)
     trend = np.exp(posterior.mean[0]) * log_expit(u)
-    spread = np.column_stack([trend, features]) @ posterior.root[:17]
+    spread = np.column_stack([trend, features]) @ posterior.cholesky[:17]
     unexplained = posterior.prior_variances[1] * (1 - (features**2).sum(axis=1))
     mean, variance = fitted[0].latent(u)
     assert_allclose(mean, trend + features @ posterior.mean[1:17], atol=1e-3)
@@ -206,8 +219,8 @@ def test_latent_matches_the_svgp_formulas(fitted):
 
 def test_term_evidence_is_the_density_ratio_at_zero(fitted):
     posterior = fitted[0].posterior_
-    offsets = posterior.model.terms() == 2
-    covariance = (posterior.root @ posterior.root.T)[offsets][:, offsets]
+    offsets = posterior.model.layout.term_numbers() == 2
+    covariance = (posterior.cholesky @ posterior.cholesky.T)[offsets][:, offsets]
     prior = 3 * norm(0, np.sqrt(posterior.prior_variances[2])).logpdf(0)
     expected = prior - multivariate_normal(posterior.mean[offsets], covariance).logpdf(np.zeros(3))
     assert term_evidence(posterior, 2) == pytest.approx(expected)
@@ -215,22 +228,22 @@ def test_term_evidence_is_the_density_ratio_at_zero(fitted):
 
 def test_the_monotone_step_solves_its_quadratic_programme():
     rng = np.random.default_rng(0)
-    curve, step, root = (
-        matern_curve(-4, 4, 5),
+    curve, step, cholesky = (
+        MaternCurve(-4, 4, 5),
         2 * rng.normal(size=6),
         np.eye(6) + np.tril(rng.random((6, 6))),
     )
     nodes = np.linspace(-4, 4, 1025)
     slopes = np.column_stack([expit(-nodes[1:]), np.diff(curve.basis).T * 128])
     best = minimize(
-        lambda d: (np.linalg.solve(root, d - step) ** 2).sum(),
+        lambda d: (np.linalg.solve(cholesky, d - step) ** 2).sum(),
         np.zeros(6),
         constraints=LinearConstraint(slopes, lb=-slopes[:, 0]),
         tol=1e-10,
     )
     assert best.success
     assert np.abs(best.x - step).max() > 0.1  # the constraint bites
-    assert_allclose(rising_step(curve, np.zeros(6), step, root), best.x, atol=1e-3)
+    assert_allclose(rising_step(curve, np.zeros(6), step, cholesky), best.x, atol=1e-3)
 
 
 def test_the_monotone_curve_rises_where_the_free_one_falls():

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import gpcal
 from gpcal import GPCalibration
-from gpcal.gp import _stream
+from gpcal.gp._online import stream
 
 from support import (
     HARD_LOGITS,
@@ -44,7 +44,7 @@ def held_out_loss(calibrator, transform=distort):
 
 @pytest.fixture
 def _short_memory(monkeypatch):
-    monkeypatch.setattr(_stream, "KEPT_ROWS", 60)
+    monkeypatch.setattr(stream, "KEPT_ROWS", 60)
 
 
 @pytest.mark.parametrize("name", ["kangsepp_cifar10_resnet110", "ferrer_agnews_gpt2"])

@@ -1,6 +1,6 @@
 """The prior on θ: a centred Gaussian with one variance per term, which the evidence chooses."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -8,15 +8,13 @@ from numpy.typing import NDArray
 
 from gpcal._numerics.temperature import CAUCHY_PRIOR, FIXED_PRIOR, SEPARABLE_PRIOR, TemperaturePrior
 from gpcal._utils.types import Floats, Integers
-from gpcal.gp._model import Model
+from gpcal.gp._latent.curve import TabulatedCurve
+from gpcal.gp._latent.layout import CURVE, TEMPERATURE
+from gpcal.gp._latent.model import Model
 
 # Each term's standard deviation has a half-Student-t prior. With so few degrees of freedom it
 # holds an unsupported term near its scale, yet barely restrains a large one.
 DEGREES_OF_FREEDOM = 0.4
-CURVE_SCALE = 0.8
-OFFSET_SCALE = 0.5  # divided by K, as fewer rows speak for each class, down to a tenth
-SLOPE_SCALE = 0.075
-CONFUSION_SCALE = 0.06
 SEPARABLE_CURVE_SCALE = 0.25
 
 
@@ -26,7 +24,7 @@ def temperature_prior(separable: bool) -> TemperaturePrior:
 
 def was_separable(variances: Floats) -> bool:
     """Whether a fit that ended with these variances had no row with an error."""
-    return bool(variances[1] == SEPARABLE_CURVE_SCALE**2)
+    return bool(variances[CURVE] == SEPARABLE_CURVE_SCALE**2)
 
 
 @dataclass(frozen=True)
@@ -39,21 +37,19 @@ class Prior:
     @classmethod
     def of(cls, model: Model, separable: bool) -> Self:
         """Rows without an error favour every sharper map, so they may not widen the prior."""
-        temperature = temperature_prior(separable)
-        curve = SEPARABLE_CURVE_SCALE if separable else CURVE_SCALE
-        offset = OFFSET_SCALE / min(model.n_classes, 10)
-        scales = [temperature.scale, curve, offset, SLOPE_SCALE, CONFUSION_SCALE, CONFUSION_SCALE]
-        adapts = np.full(model.n_terms, not separable)
-        return cls(model.terms(), np.array(scales[: model.n_terms]), temperature, adapts)
-
-    def around_given_curve(self) -> Self:
-        """For a mean and kernel fitted elsewhere: β is fixed and h's weights are N(0, 1)."""
-        scales, adapts = self.scales.copy(), self.adapts.copy()
-        scales[1], adapts[1] = 1, False
-        return replace(self, scales=scales, temperature=FIXED_PRIOR, adapts=adapts)
+        scales = np.array([term.prior_scale(model.n_classes) for term in model.terms])
+        adapts = np.full(len(scales), not separable)
+        if isinstance(model.curve, TabulatedCurve):  # GPflow has fitted its kernel and mean.
+            adapts[CURVE] = False
+            return cls(model.layout.term_numbers(), scales, FIXED_PRIOR, adapts)
+        if separable:
+            scales[CURVE] = SEPARABLE_CURVE_SCALE
+        return cls(model.layout.term_numbers(), scales, temperature_prior(separable), adapts)
 
     def first_variances(self, log_beta: float) -> Floats:
-        return np.append(self.temperature.variance(log_beta), self.scales[1:] ** 2)
+        variances = self.scales**2
+        variances[TEMPERATURE] = self.temperature.variance(log_beta)
+        return variances
 
     def next_variances(
         self, variances: Floats, mean: Floats, marginals: Floats, unexplained: float
@@ -65,9 +61,9 @@ class Prior:
         inducing points, which adds v·`unexplained` to its γ.
         """
         determined = np.bincount(self.terms, 1 - marginals / variances[self.terms])
-        determined[1] += variances[1] * unexplained
+        determined[CURVE] += variances[CURVE] * unexplained
         pull = (1 + DEGREES_OF_FREEDOM) * variances / (self.scales**2 + variances)
         updated = (np.bincount(self.terms, mean**2) + variances) / (determined + pull)
         updated = np.where(self.adapts, updated, variances)
-        updated[0] = self.temperature.variance(float(mean[0]))
+        updated[TEMPERATURE] = self.temperature.variance(float(mean[TEMPERATURE]))
         return updated

@@ -7,8 +7,8 @@ from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.scores import Scores
 from gpcal._numerics.softmax import to_log_odds
 from gpcal._utils.types import Floats
-from gpcal.gp._evidence import allow_for_absent_terms
-from gpcal.gp._posterior import Draws, Posterior
+from gpcal.gp._inference.evidence import allow_for_absent_terms
+from gpcal.gp._inference.posterior import Draws, Posterior
 
 N_DRAWS = 256
 

@@ -1,4 +1,4 @@
-"""Online fitting: the latest rows are kept exactly, and all before them as a `Summary`."""
+"""Online fitting: the latest rows are kept exactly, and all before them are approximated."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,26 +8,33 @@ from typing import Self
 import numpy as np
 
 from gpcal._numerics.blocks import single_blas_thread
-from gpcal._numerics.rows import Rows, compact_rows, log_odds_of
+from gpcal._numerics.rows import Rows, compact_rows
 from gpcal._numerics.scores import Scores
 from gpcal._numerics.temperature import is_separable
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
 from gpcal._utils.warnings import warn
 from gpcal.base import Checked
-from gpcal.gp._engine import Options, count_terms, first_model, fit_numpy, to_fit, weight_behind
-from gpcal.gp._layout import Layout
-from gpcal.gp._likelihood import Likelihood
-from gpcal.gp._model import Model
-from gpcal.gp._monotone import rising_step
-from gpcal.gp._newton import solve
-from gpcal.gp._posterior import Fit, Posterior
-from gpcal.gp._prior import Prior, was_separable
-from gpcal.gp._summary import Sum, Summary, translation
+from gpcal.gp._inference.engine import (
+    Options,
+    first_model,
+    fit_numpy,
+    to_fit,
+    weight_behind,
+)
+from gpcal.gp._inference.likelihood import Likelihood
+from gpcal.gp._inference.monotone import rising_step
+from gpcal.gp._inference.newton import solve
+from gpcal.gp._inference.posterior import Fit, Posterior
+from gpcal.gp._inference.prior import Prior, was_separable
+from gpcal.gp._latent.model import Model
+from gpcal.gp._latent.optional_terms import choose_terms
+from gpcal.gp._online.placement import Placement
+from gpcal.gp._online.quadratic import AllRows, QuadraticApproximation, translation
 
 KEPT_ROWS, KEPT_SCORES = 1000, 2**17
-ROWS_FOR_A_LAYOUT = 50
-PATIENCE = 10  # times the usual slack, before class terms follow the scores under a large summary
+ROWS_FOR_A_PLACEMENT = 50
+PATIENCE = 10  # times the usual slack, before class terms follow the scores late in a stream
 GROWTH = 1.25  # of the weight, between fresh starts
 
 
@@ -38,9 +45,9 @@ class Stream(Record):
     values: Floats  # (n, K) the latest scores
     labels: Integers
     weights: Floats
-    layout: Layout  # a running average, which the model follows at a distance
-    summary: Summary | None = None  # of earlier rows
-    summarised: float = 0.0  # their weight
+    placement: Placement  # a running average, which the model follows at a distance
+    approximation: QuadraticApproximation | None = None  # of earlier rows
+    past_weight: float = 0.0  # their weight
     separable: bool = True  # whether all of them were classified correctly
 
     @classmethod
@@ -48,13 +55,17 @@ class Stream(Record):
         """Go on from a batch fit."""
         none = np.empty(0, dtype=int)
         values, weight = np.empty((0, posterior.model.n_classes)), weight_behind(posterior)
-        past = Summary.behind(posterior, elbo), weight, was_separable(posterior.prior_variances)
-        stream = cls(values, none, np.empty(0), Layout.of(posterior.model), *past)
+        past = (
+            QuadraticApproximation.behind(posterior, elbo),
+            weight,
+            was_separable(posterior.prior_variances),
+        )
+        stream = cls(values, none, np.empty(0), Placement.of(posterior.model), *past)
         return stream.faded(1 / max(1, forgetting * weight))  # to what a stream would remember
 
     def faded(self, factor: float) -> Self:
-        summary = self.summary and self.summary.weighted(factor)
-        return replace(self, summary=summary, summarised=self.summarised * factor)
+        approximation = self.approximation and self.approximation.weighted(factor)
+        return replace(self, approximation=approximation, past_weight=self.past_weight * factor)
 
 
 def check_forgetting(value: object) -> float:
@@ -82,7 +93,8 @@ def recent_rows(
     has_zeros = np.isinf(values.min()) if scores.logits else values.min() <= 0
     alive = weights > 1e-12 * weights.max()
     scores = replace(scores, values=values[alive], has_zeros=bool(has_zeros))
-    if stream is None or stream.summary is None or scores.has_masks:  # else a summary rests on it
+    # Once an approximation rests on the floor, that must stay.
+    if stream is None or stream.approximation is None or scores.has_masks:
         scores = scores.with_fitted_floor(labels[alive])
     return scores, labels[alive], weights[alive]
 
@@ -96,55 +108,62 @@ def update(
     forgetting: float,
     options: Options,
 ) -> tuple[Fit, Stream]:
-    """Fit the `recent_rows` together with the summary, then summarise the oldest of them."""
+    """Fit the `recent_rows` with the approximation, then add the oldest of them to it."""
     scores, labels, weights = rows
     n_classes, blocks = scores.n_classes, compact_rows(*rows)
-    n_over = max(0, len(scores) - max(ROWS_FOR_A_LAYOUT, min(KEPT_ROWS, KEPT_SCORES // n_classes)))
-    if not n_over and (stream is None or stream.summary is None):
+    n_over = max(
+        0, len(scores) - max(ROWS_FOR_A_PLACEMENT, min(KEPT_ROWS, KEPT_SCORES // n_classes))
+    )
+    if not n_over and (stream is None or stream.approximation is None):
         fit = fit_numpy(blocks, n_classes, options)
-        return fit, Stream(scores.values, labels, weights, Layout.of(fit.posterior.model))
+        return fit, Stream(scores.values, labels, weights, Placement.of(fit.posterior.model))
 
-    log_odds = log_odds_of(blocks)
-    model = first_model(blocks, log_odds, n_classes, options.classwise, options.n_inducing)
-    if options.classwise:  # a summary says little of terms that come later, so all come first
-        n_terms = count_terms(n_classes, np.inf if n_over else 0)
-        model = replace(model, n_terms=max(n_terms, before.model.n_terms if before else 0))
-    if stream is None or stream.summary is None or before is None:
-        stream = Stream(scores.values, labels, weights, Layout.of(model))
-        start, variances = np.log([model.first_beta]), None
+    model = first_model(blocks, n_classes, options.n_inducing)
+    if options.classwise:
+        # An approximation says little of terms that come later, so all of them come at once.
+        model = model.with_terms(*choose_terms(n_classes, np.inf if n_over else 0))
+        model = model.with_terms(*before.model.optional_terms if before else ())
+    if stream is None or stream.approximation is None or before is None:
+        stream = Stream(scores.values, labels, weights, Placement.of(model))
+        start, variances = np.log([model.scaling.beta]), None
     else:
         stream = stream.faded((1 - forgetting) ** new_weight)
-        weight = stream.summarised + weights.sum()
-        if len(scores) >= ROWS_FOR_A_LAYOUT:
+        weight = stream.past_weight + weights.sum()
+        if len(scores) >= ROWS_FOR_A_PLACEMENT:
             share = min(1, new_weight / weight)
-            layout = stream.layout.towards(Layout.of(model), share, share if forgetting else 0)
-            stream = replace(stream, layout=layout)
-        # Carrying class terms over loosens the summary's hold, so a large one is seldom moved.
-        patience = PATIENCE if not forgetting and stream.summarised > weight / 2 else 1
-        model, stream, start = _follow(stream, before, model, blocks, log_odds, patience)
+            placement = stream.placement.towards(
+                Placement.of(model), share, share if forgetting else 0
+            )
+            stream = replace(stream, placement=placement)
+        # Carrying class terms over loosens an approximation, so a heavy one is seldom moved.
+        patience = PATIENCE if not forgetting and stream.past_weight > weight / 2 else 1
+        model, stream, start = _follow(stream, before, model, blocks, patience)
         variances = before.prior_variances
-        if model.n_terms != before.model.n_terms or _outgrown(before, weight):
-            start, variances = np.log([model.first_beta]), None
+        if model.layout.names != before.model.layout.names or _outgrown(before, weight):
+            start, variances = np.log([model.scaling.beta]), None
 
     separable = stream.separable and is_separable(blocks)
     solution = solve(
-        Sum(stream.summary, Likelihood(model, blocks, log_odds)),
+        AllRows(stream.approximation, Likelihood(model, blocks)),
         Prior.of(model, separable),
         start,
         options.max_iter,
         partial(rising_step, model.curve) if options.monotone else None,
         variances,
     )
-    fit = to_fit(model, solution, stream.summarised + weights.sum())
-    if n_over and stream.summary is None and not forgetting:
+    fit = to_fit(model, solution, stream.past_weight + weights.sum())
+    if n_over and stream.approximation is None and not forgetting:
         _warn_if_sorted(scores, labels)
     if n_over:
         oldest = compact_rows(scores.take(slice(n_over)), labels[:n_over], weights[:n_over])
-        summary = Summary.of(
-            Sum(stream.summary, Likelihood(model, oldest, log_odds_of(oldest))), solution.mean
+        approximation = QuadraticApproximation.of(
+            AllRows(stream.approximation, Likelihood(model, oldest)),
+            solution.mean,
         )
-        summarised = stream.summarised + float(weights[:n_over].sum())
-        stream = replace(stream, summary=summary, summarised=summarised, separable=separable)
+        past_weight = stream.past_weight + float(weights[:n_over].sum())
+        stream = replace(
+            stream, approximation=approximation, past_weight=past_weight, separable=separable
+        )
     values = scores.values[n_over:].copy()
     return fit, replace(
         stream, values=values, labels=labels[n_over:].copy(), weights=weights[n_over:].copy()
@@ -156,23 +175,24 @@ def _follow(
     before: Posterior,
     wanted: Model,
     blocks: list[Rows],
-    log_odds: list[tuple[Floats, Floats]],
     patience: float,
 ) -> tuple[Model, Stream, Floats]:
     """The model to go on with, and the stream and the last parameters carried over to it."""
-    old = Layout.of(before.model)
-    layout = old.following(stream.layout, patience)
-    model = layout.applied_to(wanted)
-    if not stream.summary or (
-        layout == old and np.array_equal(model.terms(), before.model.terms())
-    ):
+    old = Placement.of(before.model)
+    placement = old.following(stream.placement, patience)
+    model = placement.applied_to(wanted)
+    if not stream.approximation or (placement == old and model.layout.matches(before.model.layout)):
         return model, stream, before.mean
-    summary = stream.summary.carried(before.model, Likelihood(model, blocks, log_odds))
-    return model, replace(stream, summary=summary), translation(before.model, model) @ before.mean
+    approximation = stream.approximation.carried(before.model, Likelihood(model, blocks))
+    return (
+        model,
+        replace(stream, approximation=approximation),
+        translation(before.model, model) @ before.mean,
+    )
 
 
 def _warn_if_sorted(scores: Scores, labels: Integers) -> None:
-    """A summary is only good near the fit at which it is made."""
+    """An approximation is only good near the fit at which it is made."""
     predicted = np.bincount(scores.values.argmax(axis=1), minlength=scores.n_classes)
     if (predicted[np.bincount(labels, minlength=scores.n_classes) == 0] >= 20).any():
         warn(

@@ -5,57 +5,51 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from gpcal.gp._model import TERMS
-from gpcal.gp._posterior import Posterior
+from gpcal.gp._inference.posterior import Posterior
+from gpcal.gp._latent.layout import CURVE
 
-TITLES = {
-    "curve": "shared curve",
-    "offsets": "class offsets",
-    "slopes": "class slopes",
-    "confusion": "class confusion",
-    "top_confusion": "top-class confusion",
-}
 DECISIVE = 3.0  # nats: odds of 20 to 1
 
 
 def describe(posterior: Posterior, temperature: float) -> list[str]:
     """One line for the temperature and one for each other term."""
     lines = [f"{'temperature':20} {temperature:.3g}"]
-    for term in range(1, posterior.model.n_terms):
-        nats = term_evidence(posterior, term)
+    for number, term in enumerate(posterior.model.terms[CURVE:], CURVE):
+        nats = term_evidence(posterior, number)
         verdict = "matters" if nats > DECISIVE else "may help" if nats > 1 else "not needed"
-        lines.append(f"{TITLES[TERMS[term]]:20} {verdict:10} (evidence {nats:+.1f} nats)")
+        lines.append(f"{term.name:20} {verdict:10} (evidence {nats:+.1f} nats)")
     return lines
 
 
 def allow_for_absent_terms(posterior: Posterior) -> Posterior:
-    """Narrow q(θ) by scaling each class term's prior variance by the chance that it is needed.
+    """Narrow q(θ) by scaling each optional term's prior variance by the chance that it is needed.
 
     The fit keeps a little variance in every term. That costs predictions nothing, but over
     hundreds of idle parameters it would make intervals too wide. Before seeing the rows, the odds
     that a term of P parameters is needed are 1/√P.
     """
-    sizes = np.bincount(posterior.model.terms())
+    numbers = posterior.model.layout.term_numbers()
+    sizes = np.bincount(numbers)
     needed = np.ones(len(sizes))
-    for term in range(2, len(needed)):
+    for term in range(CURVE + 1, len(needed)):
         needed[term] = expit(max(term_evidence(posterior, term), -10) - np.log(sizes[term]) / 2)
-    added = ((1 / needed - 1) / posterior.prior_variances)[posterior.model.terms()]
-    head, tail = np.split(added, [len(posterior.root)])
-    root = posterior.root
-    factor = np.linalg.cholesky(np.eye(len(root)) + (root.T * head) @ root)
+    added = ((1 / needed - 1) / posterior.prior_variances)[numbers]
+    head, tail = np.split(added, [len(posterior.cholesky)])
+    cholesky = posterior.cholesky
+    factor = np.linalg.cholesky(np.eye(len(cholesky)) + (cholesky.T * head) @ cholesky)
     return replace(
         posterior,
-        root=np.linalg.qr(np.linalg.solve(factor, root.T))[1].T,
+        cholesky=np.linalg.qr(np.linalg.solve(factor, cholesky.T))[1].T,
         deviations=(posterior.deviations**-2 + tail) ** -0.5,
     )
 
 
 def term_evidence(posterior: Posterior, term: int) -> float:
     """The log Bayes factor for keeping a term: its prior over its posterior density at 0."""
-    chosen = np.flatnonzero(posterior.model.terms() == term)
-    mean, n_dense = posterior.mean[chosen], len(posterior.root)
+    chosen = np.flatnonzero(posterior.model.layout.term_numbers() == term)
+    mean, n_dense = posterior.mean[chosen], len(posterior.cholesky)
     if chosen[0] < n_dense:
-        triangle = np.transpose(np.linalg.qr(posterior.root[chosen].T, mode="r"))
+        triangle = np.transpose(np.linalg.qr(posterior.cholesky[chosen].T, mode="r"))
         deviations, distance = np.abs(triangle.diagonal()), np.linalg.solve(triangle, mean)
     else:
         deviations = posterior.deviations[chosen - n_dense]

@@ -6,14 +6,15 @@ from typing import Self
 import numpy as np
 
 from gpcal._utils.records import Record
-from gpcal.gp._curve import matern_curve
-from gpcal.gp._model import Model
+from gpcal.gp._latent.curve import MaternCurve
+from gpcal.gp._latent.inputs import Scaling
+from gpcal.gp._latent.model import Model
 
-SLACK = 0.2  # relative change of the layout that is worth the small error of carrying it over
+SLACK = 0.2  # relative change of the placement that is worth the small error of carrying it over
 
 
 @dataclass(frozen=True)
-class Layout(Record):
+class Placement(Record):
     """Where the scores lie, as `Model` needs to know it. `centre` and `spread` are of β·lp."""
 
     log_beta: float
@@ -24,17 +25,17 @@ class Layout(Record):
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        ends = model.curve.low, model.curve.high
-        return cls(float(np.log(model.first_beta)), model.centre, model.spread, *ends)
+        scaling, ends = model.scaling, (model.curve.low, model.curve.high)
+        return cls(float(np.log(scaling.beta)), scaling.centre, scaling.spread, *ends)
 
     def applied_to(self, model: Model) -> Model:
-        curve = matern_curve(self.low, self.high, model.n_shared - 1)
-        beta = float(np.exp(self.log_beta))
-        return Model(curve, model.n_classes, model.n_terms, beta, self.centre, self.spread)
+        scaling = Scaling(float(np.exp(self.log_beta)), self.centre, self.spread)
+        curve = MaternCurve(self.low, self.high, len(model.curve.basis))
+        return replace(model, scaling=scaling, curve=curve)
 
-    def towards(self, other: "Layout", share: float, fading: float) -> "Layout":
+    def towards(self, other: "Placement", share: float, fading: float) -> "Placement":
         """Move by `share` of the way. The ends move out at once, and in only by `fading`."""
-        return Layout(
+        return Placement(
             self.log_beta + share * (other.log_beta - self.log_beta),
             self.centre + share * (other.centre - self.centre),
             self.spread + share * (other.spread - self.spread),
@@ -42,8 +43,8 @@ class Layout(Record):
             max(other.high, self.high + fading * (other.high - self.high)),
         )
 
-    def following(self, other: "Layout", patience: float) -> "Layout":
-        """This layout, with those parts of `other` that have moved far enough from it."""
+    def following(self, other: "Placement", patience: float) -> "Placement":
+        """This placement, with those parts of `other` that have moved far enough from it."""
         ends = abs(self.low - other.low) + abs(self.high - other.high)
         curve = other if ends > SLACK * (self.high - self.low) else self
         changes = (

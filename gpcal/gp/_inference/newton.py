@@ -7,8 +7,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from gpcal._utils.types import Floats
-from gpcal.gp._likelihood import Curvature, Loss
-from gpcal.gp._prior import Prior
+from gpcal.gp._inference.likelihood import Curvature, Loss
+from gpcal.gp._inference.prior import Prior
+from gpcal.gp._latent.layout import CURVE, TEMPERATURE
 
 TOLERANCE = 1e-3  # on a step's squared length, in posterior standard deviations
 RELATIVE_TOLERANCE = 1e-4  # the same, as a share of the loss: it decides when rows are many
@@ -17,17 +18,17 @@ STALE = 0.1  # squared distance moved, as a share of the loss, that outdates the
 
 
 class Covariance(NamedTuple):
-    """root·rootᵀ for the leading parameters, with a lower-triangular root; then diagonal."""
+    """A lower Cholesky factor for the leading parameters, and deviations for the rest."""
 
-    root: Floats
+    cholesky: Floats
     deviations: Floats
 
     def marginals(self) -> Floats:
-        return np.append(np.einsum("ij,ij->i", self.root, self.root), self.deviations**2)
+        return np.append(np.einsum("ij,ij->i", self.cholesky, self.cholesky), self.deviations**2)
 
     def times(self, vector: Floats) -> Floats:
-        head, tail = np.split(vector, [len(self.root)])
-        return np.append(self.root @ (head @ self.root), self.deviations**2 * tail)
+        head, tail = np.split(vector, [len(self.cholesky)])
+        return np.append(self.cholesky @ (head @ self.cholesky), self.deviations**2 * tail)
 
 
 class Solution(NamedTuple):
@@ -39,7 +40,7 @@ class Solution(NamedTuple):
     converged: bool
 
 
-# Maps θ, a step and the covariance's root to the nearest step that is allowed.
+# Maps θ, a step and the covariance's Cholesky factor to the nearest step that is allowed.
 Constraint = Callable[[Floats, Floats, Floats], Floats]
 
 
@@ -54,9 +55,9 @@ def solve(
     """Find the posterior mode, and the Gaussian around it. θ starts as `start`, then zeros."""
     theta = np.zeros(len(prior.terms))
     theta[: len(start)] = start
-    variances = prior.first_variances(theta[0])
+    variances = prior.first_variances(theta[TEMPERATURE])
     if earlier_variances is not None:
-        variances[1:] = earlier_variances[1:]
+        variances[CURVE:] = earlier_variances[CURVE:]
     loss, gradient = likelihood.loss_and_gradient(theta)
     curvature, moved = likelihood.curvature(theta), 0.0
     change = stride = np.zeros_like(variances)
@@ -71,18 +72,19 @@ def solve(
         slope = gradient + precisions * theta
         step = -covariance.times(slope)
         if allow is not None:
-            step = allow(theta, step, covariance.root)
+            step = allow(theta, step, covariance.cholesky)
         decrement = max(float(-slope @ step), 0.0)
 
         objective = loss + precisions @ theta**2 / 2
-        size = 1 / max(1, -1.25 * step[0])  # β stays positive
+        size = 1 / max(1, -1.25 * step[TEMPERATURE])  # β stays positive
         for _ in range(40):
             trial = theta + size * step
-            trial[0] = theta[0] + np.log1p(size * step[0])  # a straight line in β, and so in f
+            # The step is a straight line in β, and so in f.
+            trial[TEMPERATURE] = theta[TEMPERATURE] + np.log1p(size * step[TEMPERATURE])
             trial_loss, trial_gradient = likelihood.loss_and_gradient(trial)
             gain = objective - trial_loss - precisions @ trial**2 / 2
             if gain >= 0.1 * size * decrement - 1e-12 * (1 + objective):
-                curvature = curvature.rescaled(1 + size * step[0])
+                curvature = curvature.rescaled(1 + size * step[TEMPERATURE])
                 theta, loss, gradient = trial, trial_loss, trial_gradient
                 break
             size /= 2
@@ -96,23 +98,23 @@ def solve(
             )
             change, stride = _accelerate(np.log(target / variances), change, stride)
             variances = variances * np.exp(stride)
-            variances[0] = target[0]
+            variances[TEMPERATURE] = target[TEMPERATURE]
 
     if moved**2 > RELATIVE_TOLERANCE * loss:
         curvature = likelihood.curvature(theta)
     precisions = 1 / variances[prior.terms]
     covariance = invert(curvature, precisions)
     # The bound given β. At S = (H + Λ)⁻¹ its two traces, tr(HS) and tr(ΛS), cancel a constant.
-    charge = prior_charge(theta, covariance, precisions)
-    elbo = -loss - variances[1] * curvature.unexplained / 2 - charge
+    kl = kl_term(theta, covariance, precisions)
+    elbo = -loss - variances[CURVE] * curvature.unexplained / 2 - kl
     return Solution(theta, covariance, variances, float(elbo), n_iter, converged)
 
 
-def prior_charge(theta: Floats, covariance: Covariance, precisions: Floats) -> float:
-    """What the bound takes off for q(θ) differing from the prior, given β."""
-    deviations = np.append(covariance.root.diagonal(), covariance.deviations)
+def kl_term(theta: Floats, covariance: Covariance, precisions: Floats) -> float:
+    """The bound's KL term, KL[q(θ) ‖ p(θ)] given β, without the trace that cancels."""
+    deviations = np.append(covariance.cholesky.diagonal(), covariance.deviations)
     divergence = precisions * theta**2 / 2 - np.log(deviations * np.sqrt(precisions))
-    return float(divergence[1:].sum())
+    return float(np.delete(divergence, TEMPERATURE).sum())
 
 
 def _accelerate(change: Floats, previous: Floats, stride: Floats) -> tuple[Floats, Floats]:
@@ -124,7 +126,7 @@ def _accelerate(change: Floats, previous: Floats, stride: Floats) -> tuple[Float
 
 
 def invert(curvature: Curvature, precisions: Floats) -> Covariance:
-    """S = (H + Λ)⁻¹. Factorising in reverse order is what makes its root lower-triangular."""
+    """S = (H + Λ)⁻¹. Factorising in reverse order is what makes its factor lower-triangular."""
     head, tail = np.split(precisions, [len(curvature.dense)])
     diagonal = curvature.dense.diagonal()
     matrix = curvature.dense[::-1, ::-1].copy()
@@ -132,8 +134,8 @@ def invert(curvature: Curvature, precisions: Floats) -> Covariance:
         np.fill_diagonal(matrix, (head + diagonal + jitter * np.abs(diagonal))[::-1])
         factor, failed = lapack.dpotrf(matrix.T, lower=True)
         if not failed and np.isfinite(factor.diagonal()).all():
-            root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0].T[::-1, ::-1]
-            return Covariance(root.copy(), 1 / np.sqrt(curvature.diagonal + tail))
+            cholesky = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0].T[::-1, ::-1]
+            return Covariance(cholesky.copy(), 1 / np.sqrt(curvature.diagonal + tail))
     raise ValueError(
         "The fit overflowed. If the scores or the weights are astronomically large, rescale them."
     )

@@ -1,0 +1,55 @@
+"""A calibrator's whole prediction, on tensors that record the NumPy operations applied to them.
+
+This is the handling of zeros, masks and single columns that `Scores` does on arrays, written
+without a branch on any value. Classes run along the first axis.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gpcal._numerics.scores import MASKED_LOGIT, TracedScores
+
+HUGE = float(np.finfo(float).max)
+
+
+def trace_probabilities(calibrator: Any, scores: Any) -> Any:
+    """The (K, n) probabilities, from the (columns, n) scores."""
+    logits, is_zero = _to_logits(scores, calibrator._logits, calibrator.n_features_in_ == 1)
+    tops = logits.max(axis=0)
+    shifted = (logits - tops).clip(MASKED_LOGIT, 0)
+    has_masks = calibrator._logits and calibrator._floor == MASKED_LOGIT
+    if not has_masks:
+        below_the_rest = np.where(is_zero, 0, shifted).min(axis=0) - np.log(2)
+        shifted = np.where(is_zero, np.minimum(below_the_rest, calibrator._floor), shifted)
+        shifted = shifted.clip(MASKED_LOGIT, 0)
+    traced = TracedScores(shifted, *_to_log_odds(shifted), tops.clip(MASKED_LOGIT, -MASKED_LOGIT))
+    mass = calibrator._trace(traced)
+    if has_masks:
+        mass = np.where(is_zero, 0, mass)
+    return mass / mass.sum(axis=0)
+
+
+def _to_logits(scores: Any, are_logits: bool, is_one_column: bool) -> tuple[Any, Any]:
+    """A logit for each class, and whether its probability is 0."""
+    signs = np.array([[-1.0], [1.0]])
+    if are_logits:
+        if is_one_column:
+            scores = scores * signs / 2
+            scores = np.where(scores > HUGE, 0, scores)  # Its partner is -inf, which says it all.
+        return scores, scores < -HUGE
+    if is_one_column:
+        scores = scores.clip(0, 1) * signs + (signs < 0)
+    scores = np.where(scores.max(axis=0) > 0, scores, 1)  # A row that rounding erased is uniform.
+    is_zero = ~(scores > 0)
+    return np.where(is_zero, -HUGE, np.log(np.where(is_zero, 1, scores))), is_zero
+
+
+def _to_log_odds(shifted: Any) -> tuple[Any, Any]:
+    is_rival = shifted < 0
+    n_tied = np.where(is_rival, 0, 1).sum(axis=0) - 1  # A tie for the top is a rival too.
+    rest = np.where(is_rival, shifted, 2 * MASKED_LOGIT)
+    peak = np.where(n_tied > 0, 0, rest.max(axis=0))
+    log_rivals = peak + np.log(np.exp(rest - peak).sum(axis=0) + n_tied)
+    total = np.exp(log_rivals) + 1
+    return np.where(is_rival, shifted - np.log(total - np.exp(rest)), -log_rivals), np.log(total)

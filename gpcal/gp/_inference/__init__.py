@@ -1,0 +1,1 @@
+"""The NumPy engine, and the posterior that both engines return."""

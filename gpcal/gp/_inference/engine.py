@@ -1,0 +1,99 @@
+"""The NumPy engine: from checked scores to a posterior."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from gpcal._numerics.blocks import single_blas_thread
+from gpcal._numerics.rows import Rows
+from gpcal._numerics.softmax import softmax
+from gpcal._numerics.temperature import fit_log_beta, is_separable
+from gpcal.gp._inference.likelihood import Likelihood
+from gpcal.gp._inference.monotone import rising_step
+from gpcal.gp._inference.newton import Solution, solve
+from gpcal.gp._inference.posterior import Fit, Posterior
+from gpcal.gp._inference.prior import Prior, temperature_prior
+from gpcal.gp._latent.curve import MaternCurve
+from gpcal.gp._latent.inputs import Scaling
+from gpcal.gp._latent.model import Model
+from gpcal.gp._latent.optional_terms import choose_terms
+
+CURVE_REACH = 5.0  # standard deviations of u on either side of its mean
+MIXTURE_ROWS = 0.3  # rows' worth of weight for the hotter softmax
+
+
+class Options(NamedTuple):
+    """The estimator's checked parameters that an engine reads."""
+
+    classwise: bool
+    monotone: bool
+    n_inducing: int
+    max_iter: int
+
+
+@single_blas_thread()
+def fit_numpy(blocks: list[Rows], n_classes: int, options: Options) -> Fit:
+    model = first_model(blocks, n_classes, options.n_inducing)
+    if options.classwise:
+        model = model.with_terms(*choose_terms(n_classes, total_weight(blocks)))
+    solution = solve(
+        Likelihood(model, blocks),
+        Prior.of(model, is_separable(blocks)),
+        np.log([model.scaling.beta]),
+        options.max_iter,
+        partial(rising_step, model.curve) if options.monotone else None,
+    )
+    return to_fit(model, solution, total_weight(blocks))
+
+
+def first_model(blocks: list[Rows], n_classes: int, n_inducing: int) -> Model:
+    """Fit a plain temperature, and place a model without optional terms around it."""
+    log_beta = fit_log_beta(blocks, temperature_prior(is_separable(blocks)), tolerance=1e-3)
+    return place_model(blocks, n_classes, float(np.exp(log_beta)), n_inducing)
+
+
+def to_fit(model: Model, solution: Solution, weight: float) -> Fit:
+    posterior = Posterior(
+        model,
+        solution.mean,
+        *solution.covariance,
+        solution.variances,
+        mixture_weight=MIXTURE_ROWS / (float(weight) + 1),
+    )
+    return Fit(posterior, solution.elbo, solution.n_iter, solution.converged)
+
+
+def weight_behind(posterior: Posterior) -> float:
+    """The total weight of the rows that it was fitted on."""
+    return MIXTURE_ROWS / posterior.mixture_weight - 1
+
+
+def total_weight(blocks: list[Rows]) -> float:
+    return float(sum(rows.weights.sum() for rows in blocks))
+
+
+def place_model(blocks: list[Rows], n_classes: int, beta: float, n_inducing: int) -> Model:
+    """Centre the curve and the standardised scores on the scores that matter.
+
+    Those have a large p(1 − p) after temperature scaling; moving the others changes nothing.
+    """
+    masses, means, variances = [], [], []
+    for rows in blocks:
+        shifted, (u, log_total) = np.asarray(rows.shifted, float), rows.log_odds
+        p = softmax(beta * shifted, rows.counts)[0]
+        mass = (p * (1 - p / (1 if rows.counts is None else rows.counts)) * rows.weights).ravel()
+        values = np.stack([u, beta * (shifted - log_total)]).reshape(2, -1)
+        masses.append(mass.sum() + 1e-300)
+        means.append(values @ mass / masses[-1])
+        variances.append((values - means[-1][:, None]) ** 2 @ mass / masses[-1])
+    shares = np.array(masses) / sum(masses)
+    mean = shares @ means
+    deviation = np.sqrt(shares @ (np.array(variances) + (np.array(means) - mean) ** 2))
+
+    low = max(mean[0] - CURVE_REACH * deviation[0], min(rows.log_odds[0].min() for rows in blocks))
+    high = min(mean[0] + CURVE_REACH * deviation[0], max(rows.log_odds[0].max() for rows in blocks))
+    if high - low <= 1e-6 * abs(mean[0]) + 1e-12:  # constant scores
+        low, high = mean[0] - 1, mean[0] + 1
+    scaling = Scaling(beta, float(mean[1]), float(deviation[1]) if deviation[1] > 1e-6 else 1.0)
+    return Model(n_classes, scaling, MaternCurve(float(low), float(high), n_inducing))

@@ -1,0 +1,143 @@
+"""The negative log-likelihood of the calibration rows, with its first two derivatives in θ.
+
+With φ_k = ∂f_k/∂θ and p = softmax(f), a row adds Σ_k (p_k − y_k) φ_k to the gradient and the
+covariance of φ under p to the curvature.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from gpcal._numerics.rows import Rows
+from gpcal._numerics.softmax import softmax
+from gpcal._utils.types import Floats
+from gpcal.gp._inference.class_curvature import class_curvature
+from gpcal.gp._latent.inputs import Inputs
+from gpcal.gp._latent.layout import TEMPERATURE
+from gpcal.gp._latent.model import Features, Model
+
+CACHED_BLOCKS = 8  # the rest recompute their features on each pass, which keeps memory small
+
+
+class Curvature(NamedTuple):
+    """A matrix that is dense in its leading parameters and diagonal in the rest."""
+
+    dense: Floats
+    diagonal: Floats
+    unexplained: float  # Σ p(1 − p)·residual: the curvature that meets h between inducing points
+
+    def rescaled(self, factor: float) -> "Curvature":
+        """The same curvature in f after β is multiplied by `factor`, since ∂f/∂log β = β·lp."""
+        dense = self.dense.copy()
+        dense[TEMPERATURE] *= factor
+        dense[:, TEMPERATURE] *= factor
+        return self._replace(dense=dense)
+
+
+class Loss(Protocol):
+    """What the solver needs of the data."""
+
+    def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]: ...
+
+    def curvature(self, theta: Floats) -> Curvature: ...
+
+
+class Likelihood:
+    """The likelihood of `blocks` under `model`."""
+
+    def __init__(self, model: Model, blocks: list[Rows]) -> None:
+        self.model, self.blocks = model, blocks
+        self._first_features = [self._features(rows) for rows in blocks[:CACHED_BLOCKS]]
+        # Work space for the Jacobian, because fresh pages cost as much as the arithmetic on them.
+        self._space = np.empty(blocks[0].shifted.size * model.layout.n_shared)
+
+    def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
+        model, loss, gradient = self.model, 0.0, np.zeros_like(theta)
+        parts = model.layout.split(gradient)
+        for rows, features, error, row_loss in self._evaluate(theta):
+            loss += float(rows.weights @ row_loss)
+            error[rows.at_label] -= 1
+            error *= rows.weights
+            for term in model.terms:
+                if rows.class_indices is not None and term.name in model.layout.per_class:
+                    parts[term.name] += self._sum_by_class(rows, error * features[term.name])
+                else:
+                    parts[term.name] += term.gradient(error, features[term.name])
+        gradient[TEMPERATURE] *= np.exp(theta[TEMPERATURE])
+        return loss, gradient
+
+    def curvature(self, theta: Floats) -> Curvature:
+        """The Hessian in f carried over to θ. For pooled rows it is diagonal in the class terms."""
+        if self.model.n_classes == 2:
+            return self._binary_curvature(theta).rescaled(np.exp(theta[TEMPERATURE]))
+        model, layout = self.model, self.model.layout
+        pooled = self.blocks[0].class_indices is not None
+        by_class = class_curvature(model) if model.class_terms and not pooled else None
+        dense, unexplained = np.zeros((layout.n_shared, layout.n_shared)), 0.0
+        diagonal = np.zeros(layout.size)
+        for rows, features, p, _ in self._evaluate(theta):
+            shared = self._shared_jacobian(features, p.shape)
+            shared -= np.einsum("jm,sjm->sm", p, shared)[:, None]
+            root_mass = np.sqrt(p * rows.weights)
+            shared *= root_mass
+            flat = shared.reshape(layout.n_shared, -1)
+            dense += flat @ flat.T
+
+            variance = p * (1 - p) * rows.weights
+            unexplained += np.einsum("jm,jm->", variance, self._residual(features))
+            if by_class is not None:
+                shared *= root_mass
+                by_class.add(features, p, rows.weights, shared)
+            for name in layout.per_class if pooled else ():
+                squares = variance * features[name] ** 2
+                layout.split(diagonal)[name] += self._sum_by_class(rows, squares)
+        if by_class is not None:
+            mixed, among = by_class.blocks()
+            dense = np.vstack([np.hstack([dense, mixed.T]), np.hstack([mixed, among])])
+        in_weights = Curvature(dense, diagonal[len(dense) :], unexplained)
+        return in_weights.rescaled(np.exp(theta[TEMPERATURE]))
+
+    def _binary_curvature(self, theta: Floats) -> Curvature:
+        """With two classes a row adds p₀·p₁·ddᵀ, for the one vector d = φ₁ − φ₀."""
+        n_shared, dense, unexplained = self.model.layout.n_shared, np.zeros(theta.shape * 2), 0.0
+        for rows, features, p, _ in self._evaluate(theta):
+            mass = p[0] * p[1] * rows.weights
+            shared, d = self._shared_jacobian(features, p.shape), np.empty((len(theta), len(mass)))
+            np.subtract(shared[:, 1], shared[:, 0], out=d[:n_shared])
+            own = self.model.class_jacobian(features, len(mass))
+            own[0] *= -1
+            d[n_shared:] = own.reshape(-1, len(mass))
+            d *= np.sqrt(mass)
+            dense += d @ d.T
+            unexplained += (self._residual(features) @ mass).sum()
+        return Curvature(dense, np.empty(0), unexplained)
+
+    def _features(self, rows: Rows) -> Features:
+        shifted, (log_odds, log_total) = np.asarray(rows.shifted, float), rows.log_odds
+        inputs = Inputs(
+            shifted, np.asarray(log_odds, float), log_total, rows.tops, self.model.scaling
+        )
+        return self.model.features(inputs)
+
+    def _evaluate(self, theta: Floats) -> Iterator[tuple[Rows, Features, Floats, Floats]]:
+        """Each block with its features, probabilities and loss per row."""
+        function = self.model.function(theta)
+        for i, rows in enumerate(self.blocks):
+            features = self._first_features[i] if i < CACHED_BLOCKS else self._features(rows)
+            latent = function(features, rows.class_indices)
+            p, log_total = softmax(latent, rows.counts)
+            yield rows, features, p, log_total - latent[rows.at_label]
+
+    def _shared_jacobian(self, features: Features, shape: tuple[int, ...]) -> Floats:
+        size = self.model.layout.n_shared * shape[0] * shape[1]
+        return self.model.shared_jacobian(features, self._space[:size].reshape(-1, *shape))
+
+    def _residual(self, features: Features) -> Floats:
+        return self.model.curve.residual.take(features[self.model.curve.name].nearest())
+
+    def _sum_by_class(self, rows: Any, values: Floats) -> Floats:
+        """The (K, 1) sums of pooled rows' values, leaving out the entries that have no class."""
+        indices, n_classes = rows.class_indices, self.model.n_classes
+        sums = np.bincount(indices.ravel(), values[: len(indices)].ravel(), n_classes + 1)
+        return np.asarray(sums[:-1, None], float)

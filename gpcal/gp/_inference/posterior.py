@@ -1,0 +1,136 @@
+"""What a fit leaves behind: plain arrays, from which every prediction is computed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from boltons.cacheutils import cachedproperty
+from scipy.special import log_expit
+
+from gpcal._numerics.scores import MASKED_LOGIT, Scores, TracedScores
+from gpcal._numerics.softmax import to_log_odds
+from gpcal._utils.records import Record
+from gpcal._utils.types import Floats
+from gpcal.gp._latent.curve import interpolate, trace_tables
+from gpcal.gp._latent.inputs import Inputs
+from gpcal.gp._latent.layout import CURVE, TEMPERATURE
+from gpcal.gp._latent.model import Function, Model
+
+
+class Draws(NamedTuple):
+    """Samples of the latent function, shared by all rows so that batching changes nothing."""
+
+    thetas: Floats  # (draws, parameters)
+    noise: Floats  # (draws, K) standard normal, for what the inducing points do not explain
+
+
+@dataclass(frozen=True)
+class Posterior(Record):
+    """The Gaussian q(θ) over the parameters of `model`."""
+
+    model: Model
+    mean: Floats
+    cholesky: Floats  # lower Cholesky factor of the leading parameters' covariance
+    deviations: Floats  # of the remaining parameters, which are independent
+    prior_variances: Floats  # of each term
+    mixture_weight: float = 0.0  # ε, the weight of a four times hotter softmax in predictions
+
+    def probabilities(self, scores: Scores) -> Floats:
+        """(K, n) probabilities at the posterior mean."""
+        inputs = self.inputs(scores)
+        function = self._mean_functions[inputs.shifted.dtype.type]
+        return self._link(function(self.model.features(inputs)))
+
+    def draw(self, n_draws: int, seed: int) -> Draws:
+        rng = np.random.default_rng(seed)
+        normal = rng.normal(size=(n_draws, len(self.mean)))
+        head, tail = np.split(normal, [len(self.cholesky)], axis=1)
+        changes = np.hstack([head @ self.cholesky.T, tail * self.deviations])
+        # β itself is Gaussian, not log β: it trades off against h along a line.
+        changes[:, TEMPERATURE] = np.log1p(np.maximum(changes[:, TEMPERATURE], -0.99))
+        return Draws(self.mean + changes, rng.normal(size=(n_draws, self.model.n_classes)))
+
+    def sampled_probabilities(self, scores: Scores, draws: Draws) -> Iterator[Floats]:
+        """(K, n) probabilities under each draw."""
+        features = self.model.features(self.inputs(scores))
+        scatter = np.sqrt(interpolate(self._residual(), features[self.model.curve.name]))
+        for theta, noise in zip(*draws, strict=True):
+            latent = self.model.function(theta, scatter.dtype)(features)
+            latent += scatter * noise[:, None].astype(scatter.dtype)
+            yield self._link(latent)
+
+    def trace(self, scores: TracedScores, draws: Draws | None) -> Any:
+        """The traced (K, n) probabilities at the posterior mean, or summed over `draws`."""
+        features = self.model.features(Inputs(*scores, self.model.scaling))
+        latent = self.model.trace(self.mean[None] if draws is None else draws.thetas, features)
+        if draws is not None:
+            position = features[self.model.curve.name]
+            residual = trace_tables(np.ones((1, 1)), self._residual()[None], position)
+            latent += np.sqrt(np.maximum(residual, 0)) * draws.noise[..., None]
+        return self._link(latent).sum(axis=0)
+
+    def shared_curve(self, u: Floats) -> tuple[Floats, Floats]:
+        """Mean and variance of β·lp + h at a flat array of the curve's inputs."""
+        curve, trend = self.model.curve, self._trend(u)
+        position, weights = curve.locate(u), self.model.layout.shared[curve.name]
+        features = np.stack([trend, *(interpolate(row, position) for row in curve.basis)])
+        variance = ((self.cholesky[: weights.stop, : weights.stop].T @ features) ** 2).sum(axis=0)
+        mean = trend + interpolate(curve.table(self.mean[weights]), position)
+        return mean, variance + interpolate(self._residual(), position)
+
+    def prior_curve(self, u: Floats) -> Floats:
+        """The GP's mean function at a flat array of the curve's inputs."""
+        curve = self.model.curve
+        offset = curve.table(np.zeros(len(curve.basis)))
+        return self._trend(u) + interpolate(offset, curve.locate(u))
+
+    def input_histogram(self, scores: Scores, weights: Floats) -> tuple[Floats, Floats]:
+        """Where the scores lie on the curve, as shares and edges, from a sample of the rows."""
+        step = 1 + max(len(scores) // 500, scores.values.size // 50_000)
+        rows, curve = slice(None, None, step), self.model.curve
+        inputs = self.inputs(scores.take(rows))
+        seen = inputs.shifted > MASKED_LOGIT / 2
+        values = curve.read(inputs)[seen].astype(float).clip(curve.low, curve.high)
+        margin = 1e-3 * (curve.high - curve.low)
+        span = values.min() - margin, values.max() + margin
+        mass, edges = np.histogram(values, 40, span, weights=(seen * weights[rows])[seen])
+        return mass / mass.sum(), edges
+
+    def inputs(self, scores: Scores) -> Inputs:
+        shifted = scores.shifted_logits()
+        tops = scores.tops() if self.model.curve.reads_logits else None
+        return Inputs(shifted, *to_log_odds(shifted), tops, self.model.scaling)
+
+    @cachedproperty
+    def _mean_functions(self) -> dict[type, Function]:
+        return {kind: self.model.function(self.mean, kind) for kind in (np.float32, np.float64)}
+
+    def _residual(self) -> Floats:
+        """At each node, the curve's variance that its inducing points do not explain."""
+        return self.model.curve.residual * self.prior_variances[CURVE]
+
+    def _trend(self, u: Floats) -> Floats:
+        base = u if self.model.curve.reads_logits else log_expit(u)
+        return self.model.temperature.unit * np.exp(self.mean[TEMPERATURE]) * base
+
+    def _link(self, latent: Floats) -> Floats:
+        """(1 − ε)·softmax(f) + ε·softmax(f / 4), never quite 0. It overwrites `latent`."""
+        latent -= np.maximum.reduce(latent, -2, keepdims=True)
+        latent *= 0.25
+        hot = np.exp(np.maximum(latent, -20, out=latent), out=latent)
+        mass = hot * hot
+        mass *= mass
+        mass *= (1 - self.mixture_weight) / np.add.reduce(mass, -2, keepdims=True)
+        hot *= self.mixture_weight / np.add.reduce(hot, -2, keepdims=True)
+        mass += hot
+        return mass
+
+
+class Fit(NamedTuple):
+    """What an engine returns."""
+
+    posterior: Posterior
+    elbo: float
+    n_iter: int
+    converged: bool

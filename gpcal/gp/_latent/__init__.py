@@ -1,0 +1,1 @@
+"""The latent function, as a sum of terms."""

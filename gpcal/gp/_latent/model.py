@@ -1,0 +1,98 @@
+"""The latent function: a sum of terms, from scores and parameters θ to one value per class."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from boltons.cacheutils import cachedproperty
+
+from gpcal._utils.records import Record
+from gpcal._utils.types import Floats, Integers
+from gpcal.gp._latent.curve import Curve
+from gpcal.gp._latent.inputs import Inputs, Scaling
+from gpcal.gp._latent.layout import TEMPERATURE, Layout
+from gpcal.gp._latent.temperature import Temperature
+from gpcal.gp._latent.term import ClassTerm, OwnScoreTerm, SharedTerm, Term
+
+Features = dict[str, Any]  # of a block of rows, by the name of the term
+
+
+@dataclass(frozen=True)
+class Model(Record):
+    """Everything about the latent function but its parameters."""
+
+    n_classes: int
+    scaling: Scaling
+    curve: Curve
+    optional_terms: tuple[Term, ...] = ()
+    temperature: Temperature = Temperature()  # noqa: RUF009  It is frozen.
+
+    @cachedproperty
+    def terms(self) -> tuple[Term, ...]:
+        return self.temperature, self.curve, *self.optional_terms
+
+    @cachedproperty
+    def shared_terms(self) -> list[SharedTerm]:
+        return [term for term in self.terms if isinstance(term, SharedTerm)]
+
+    @cachedproperty
+    def class_terms(self) -> list[ClassTerm]:
+        return [term for term in self.terms if isinstance(term, ClassTerm)]
+
+    @cachedproperty
+    def layout(self) -> Layout:
+        return Layout(self.terms, self.n_classes)
+
+    def with_terms(self, *added: Term) -> Self:
+        """The same model with further optional terms, each included once."""
+        terms = {term.name: term for term in (*self.optional_terms, *added)}
+        return replace(self, optional_terms=tuple(terms.values()))
+
+    def features(self, inputs: Inputs) -> Features:
+        return {term.name: term.features(inputs) for term in self.terms}
+
+    def weights(self, theta: Floats) -> dict[str, Floats]:
+        """Each term's weights, in which f is linear: θ with β in the place of log β."""
+        linear = theta.copy()
+        linear[..., TEMPERATURE] = np.exp(theta[..., TEMPERATURE])
+        return self.layout.split(linear)
+
+    def function(self, theta: Floats, precision: Any = np.float64) -> "Function":
+        weights = self.weights(theta)
+        return Function([(t, t.prepare(weights[t.name], precision)) for t in self.terms])
+
+    def trace(self, thetas: Floats, features: Features) -> Any:
+        """f for each row of `thetas`, from traced features: a (draws, K, n) tensor."""
+        weights = self.weights(thetas)
+        return sum(term.trace(weights[term.name], features[term.name]) for term in self.terms)
+
+    def shared_jacobian(self, features: Features, out: Floats) -> Floats:
+        """∂f/∂w of the shared terms' weights, written into the (S, J, m) array `out`."""
+        for term in self.shared_terms:
+            term.write_jacobian(features[term.name], out[self.layout.shared[term.name]])
+        return out
+
+    def class_jacobian(self, features: Features, n_rows: int) -> Floats:
+        """∂f_k/∂w of class k's own weights, of shape (K, W, m)."""
+        jacobian = np.empty((self.n_classes, self.layout.n_per_class, n_rows))
+        for term in self.class_terms:
+            jacobian[:, self.layout.per_class[term.name]] = term.jacobian(features[term.name])
+        return jacobian
+
+
+class Function(NamedTuple):
+    """The latent function at one θ: each term with its prepared weights."""
+
+    parts: list[tuple[Term, Any]]
+
+    def __call__(self, features: Features, class_indices: Integers | None = None) -> Floats:
+        """f of shape (J, m). `class_indices` names the class of the entries of pooled rows."""
+        (first, weights), *rest = self.parts
+        latent = first.evaluate(weights, features[first.name])
+        for term, weights in rest:
+            if class_indices is not None and isinstance(term, OwnScoreTerm):
+                values = term.evaluate_pooled(weights, features[term.name], class_indices)
+                latent[: len(values)] += values
+            else:
+                latent += term.evaluate(weights, features[term.name])
+        return latent

@@ -1,0 +1,102 @@
+"""The terms that `classwise=True` adds to the temperature and the curve.
+
+A new term is one class here, listed in `OPTIONAL_TERMS`. docs/method.md defines the symbols.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gpcal._numerics.rows import MAX_UNPOOLED
+from gpcal._utils.types import Floats
+from gpcal.gp._latent.inputs import Inputs
+from gpcal.gp._latent.term import OwnScoreTerm, RowTerm, Term
+
+MAX_CONFUSED_CLASSES = 12  # among more, K² parameters are too expensive
+ROWS_PER_CLASS_PAIR = 20  # needed for the second set of confusion terms, which triples the cost
+ONE = np.ones((1, 1), np.float32)  # which leaves the precision of the weights as it is
+
+
+class Offsets(OwnScoreTerm):
+    """b_k."""
+
+    name = "class offsets"
+
+    def prior_scale(self, n_classes: int) -> float:
+        return 0.5 / min(n_classes, 10)  # With more classes, fewer rows speak for each.
+
+    def features(self, inputs: Inputs) -> Floats:
+        return ONE
+
+
+class Slopes(OwnScoreTerm):
+    """a_k·x_k."""
+
+    name = "class slopes"
+
+    def prior_scale(self, n_classes: int) -> float:
+        return 0.075
+
+    def features(self, inputs: Inputs) -> Floats:
+        return inputs.standardised
+
+    def translation(self, successor: Any, ratio: float, shift: float) -> dict[str, Any]:
+        return {self.name: ratio, Offsets.name: shift}
+
+
+class Confusion(RowTerm):
+    """Σ_j c_kj·x̃_j."""
+
+    name = "class confusion"
+
+    def is_used(self, n_classes: int, n_rows: float) -> bool:
+        return 2 < n_classes <= MAX_CONFUSED_CLASSES
+
+    def size(self, n_classes: int) -> int:
+        return n_classes
+
+    def prior_scale(self, n_classes: int) -> float:
+        return 0.06
+
+    def features(self, inputs: Inputs) -> Floats:
+        x = inputs.standardised
+        centred = x - np.add.reduce(x) / len(x)
+        centred *= len(x) ** -0.5
+        return centred
+
+    def translation(self, successor: Any, ratio: float, shift: float) -> dict[str, Any]:
+        return {self.name: ratio}
+
+
+class TopConfusion(RowTerm):
+    """Σ_j d_kj·√q_j."""
+
+    name = "top-class confusion"
+
+    def is_used(self, n_classes: int, n_rows: float) -> bool:
+        enough_rows = n_rows >= ROWS_PER_CLASS_PAIR * n_classes**2
+        return 2 < n_classes <= MAX_CONFUSED_CLASSES and enough_rows
+
+    def size(self, n_classes: int) -> int:
+        return n_classes
+
+    def prior_scale(self, n_classes: int) -> float:
+        return 0.06
+
+    def features(self, inputs: Inputs) -> Floats:
+        roots = np.exp(inputs.shifted * (inputs.scaling.beta / 2))
+        roots /= np.sqrt(np.add.reduce(roots * roots))
+        return roots
+
+
+OPTIONAL_TERMS: tuple[Term, ...] = (Offsets(), Slopes(), Confusion(), TopConfusion())
+
+
+def choose_terms(n_classes: int, n_rows: float) -> tuple[Term, ...]:
+    """The optional terms of a fit of this size."""
+    pooled = n_classes > MAX_UNPOOLED
+    return tuple(
+        term
+        for term in OPTIONAL_TERMS
+        if term.is_used(n_classes, n_rows) and not (pooled and isinstance(term, RowTerm))
+    )

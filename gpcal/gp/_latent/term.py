@@ -1,0 +1,123 @@
+"""The three forms of a term. Each is linear in its weights, so its features say all about it.
+
+| form           | adds to f_k  | weights   | features      |
+| -------------- | ------------ | --------- | ------------- |
+| `SharedTerm`   | Σ_s w_s·φ_sk | (size,)   | size × (J, m) |
+| `OwnScoreTerm` | w_k·φ_k      | (K, 1)    | (J, m)        |
+| `RowTerm`      | Σ_s w_ks·φ_s | (K, size) | (size, m)     |
+
+To export a model, `features` and `evaluate` run on traced tensors in place of arrays. So they use
+NumPy's arithmetic, its common functions and its reductions, and never branch on a value.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gpcal._utils.records import Record
+from gpcal._utils.types import Floats, Integers
+from gpcal.gp._latent.inputs import Inputs
+
+
+@dataclass(frozen=True)
+class Term(Record, ABC):
+    """One summand of the latent function. The evidence chooses one prior variance for it."""
+
+    name: ClassVar[str]  # also what `summary` calls it
+
+    def is_used(self, n_classes: int, n_rows: float) -> bool:
+        """Whether a fit of this size includes the term."""
+        return True
+
+    def size(self, n_classes: int) -> int:
+        """The number of its weights or, in a class term, of each class's weights."""
+        return 1
+
+    @abstractmethod
+    def prior_scale(self, n_classes: int) -> float:
+        """The scale of the prior on its weights' standard deviation."""
+
+    @abstractmethod
+    def features(self, inputs: Inputs) -> Any:
+        """φ, in the shape that the term's form asks for."""
+
+    def prepare(self, weights: Floats, precision: Any) -> Any:
+        """The weights as `evaluate` takes them, computed once for many blocks of rows."""
+        return weights.astype(precision)
+
+    @abstractmethod
+    def evaluate(self, weights: Any, features: Any) -> Floats:
+        """The term's values, as a new array that broadcasts to (J, m)."""
+
+    @abstractmethod
+    def gradient(self, error: Floats, features: Any) -> Floats:
+        """Σ error·∂f/∂w over all entries, shaped like the weights."""
+
+    def trace(self, weights: Floats, features: Any) -> Any:
+        """`evaluate` on traced features, for weights with a first axis of draws."""
+        return self.evaluate(weights, features)
+
+    def translation(self, successor: Any, ratio: float, shift: float) -> dict[str, Any]:
+        """How its weights carry over when a stream rescales x, so that x = ratio·x' + shift.
+
+        The result maps the name of each term that receives weight to a factor or a matrix.
+        `successor` is the term that takes this one's place.
+        """
+        return {self.name: 1.0}
+
+
+class SharedTerm(Term):
+    """A term whose weights all classes share."""
+
+    def evaluate(self, weights: Any, features: Any) -> Any:
+        return sum(weights[..., s, None, None] * feature for s, feature in enumerate(features))
+
+    def gradient(self, error: Floats, features: Any) -> Floats:
+        return np.array([np.einsum("jm,jm->", error, feature) for feature in features])
+
+    def write_jacobian(self, features: Any, out: Floats) -> None:
+        """Write ∂f/∂w into the (size, J, m) array `out`."""
+        for s, feature in enumerate(features):
+            out[s] = feature
+
+
+class ClassTerm(Term):
+    """A term in which each class has weights of its own."""
+
+    @abstractmethod
+    def jacobian(self, features: Floats) -> Floats:
+        """∂f_k/∂w_k, as an array that broadcasts to (K, size, m)."""
+
+
+class OwnScoreTerm(ClassTerm):
+    """Each class weighs one feature of its own score, so the term also suits pooled rows.
+
+    There, `class_indices` holds the class of each leading entry, or K where it has none.
+    """
+
+    def evaluate(self, weights: Any, features: Any) -> Floats:
+        return weights * features
+
+    def gradient(self, error: Floats, features: Any) -> Floats:
+        return np.einsum("km,km->k", error, features)[:, None]
+
+    def jacobian(self, features: Floats) -> Floats:
+        return features[:, None]
+
+    def evaluate_pooled(self, weights: Floats, features: Floats, class_indices: Integers) -> Floats:
+        return np.append(weights, 0).take(class_indices) * features[: len(class_indices)]
+
+
+class RowTerm(ClassTerm):
+    """Each class weighs the same features of the whole row. Pooled rows leave such terms out."""
+
+    def evaluate(self, weights: Any, features: Any) -> Floats:
+        return weights @ features
+
+    def gradient(self, error: Floats, features: Any) -> Floats:
+        return error @ features.T
+
+    def jacobian(self, features: Floats) -> Floats:
+        return features[None]

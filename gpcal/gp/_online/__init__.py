@@ -1,0 +1,1 @@
+"""Online updates, for `partial_fit`."""
