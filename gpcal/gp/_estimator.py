@@ -1,6 +1,7 @@
 """The `GPCalibration` estimator."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -31,8 +32,9 @@ from gpcal.gp._inference.engine import Options, fit_numpy
 from gpcal.gp._inference.evidence import describe
 from gpcal.gp._inference.intervals import credible_intervals
 from gpcal.gp._inference.monotone import keep_top_class_ahead, restore_order
-from gpcal.gp._inference.posterior import Draws, Fit
+from gpcal.gp._inference.posterior import Draws, Fit, Posterior
 from gpcal.gp._online.stream import Stream, check_forgetting, recent_rows, update
+from gpcal.gp._packed_cholesky import PackedCholesky
 from gpcal.gp._pickled_object import PickledObject, deserialise, is_gpflow_object, serialise
 
 if TYPE_CHECKING:
@@ -114,6 +116,7 @@ class GPCalibration(Calibrator):
     3
     """
 
+    posterior_: Posterior
     _stream: Stream | None
     _private_state = ("_n_rows", "_seed", "_histogram", "_gpflow_model", "_stream")
 
@@ -245,6 +248,16 @@ class GPCalibration(Calibrator):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: serialise(value) for name, value in super().__getstate__().items()}
+
+    def _get_state(self) -> dict[str, Any]:
+        exact = self.monte_carlo or self._stream is not None
+        packed: Any = PackedCholesky.of(self.posterior_.cholesky, exact)
+        return super()._get_state() | {"posterior_": replace(self.posterior_, cholesky=packed)}
+
+    def _set_state(self, state: dict[str, Any]) -> None:
+        super()._set_state(state)
+        if isinstance(packed := state["posterior_"].cholesky, PackedCholesky):
+            self.posterior_ = replace(self.posterior_, cholesky=packed.unpack())
 
     def _get_saved_parameters(self) -> dict[str, Any]:
         parameters = {

@@ -65,6 +65,28 @@ def test_names_and_all_that_a_gp_reports_survive(path):
         loaded.predict(frame.iloc[:, ::-1])
 
 
+@pytest.mark.parametrize(("n_rows", "n_classes"), [(1000, 2), (1000, 10), (20_000, 10)])
+def test_a_default_fit_is_small_and_keeps_its_intervals(n_rows, n_classes, path):
+    z, y = simulate(n_rows + 300, n_classes)
+    z = 2 * z + np.sin(z) + np.roll(z, 1, axis=1)
+    calibrator = gpcal.GPCalibration(logits=True).fit(z[300:], y[300:])
+    loaded = assert_survives(calibrator, z[:300], path)
+    assert path.stat().st_size < 40_000
+    np.testing.assert_allclose(
+        *(c.predict_interval(z[:300]) for c in (loaded, calibrator)), atol=3e-4
+    )
+    updated = (c.partial_fit(z[:300], y[:300]).predict_proba(z) for c in (loaded, calibrator))
+    np.testing.assert_allclose(*updated, atol=1e-3)
+
+
+def test_a_file_of_format_1_is_saved_again_whole_and_smaller(path):
+    old = ROOT / "tests" / "saved" / "format-1" / "gp.model.json"
+    calibrator, z = gpcal.load(old), simulate(20, 3)[0]
+    loaded = assert_survives(calibrator, z, path)
+    np.testing.assert_array_equal(loaded.predict_interval(z), calibrator.predict_interval(z))
+    assert path.stat().st_size < old.stat().st_size / 10
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_gpflow_fit_loads_without_tensorflow(path):
     need_extra("gpflow")

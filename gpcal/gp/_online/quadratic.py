@@ -43,8 +43,12 @@ class QuadraticApproximation(Record):
         """Of the rows that gave a posterior: what is left of it without the prior."""
         theta, n_dense = posterior.mean, len(posterior.cholesky)
         precisions = 1 / posterior.prior_variances[posterior.model.layout.term_numbers()]
-        inverse = solve_triangular(posterior.cholesky, np.eye(n_dense), lower=True)
-        dense = inverse.T @ inverse - np.diag(precisions[:n_dense])
+        # In units of the prior, whose precision is then 1. That of a saved posterior is rounded.
+        units = np.sqrt(precisions[:n_dense])
+        inverse = solve_triangular(posterior.cholesky, np.diag(1 / units), lower=True)
+        values, vectors = np.linalg.eigh(inverse.T @ inverse)
+        vectors *= units[:, None]
+        dense = (vectors * np.maximum(values - 1, 0)) @ vectors.T
         diagonal = np.maximum(posterior.deviations**-2 - precisions[n_dense:], 0)
         kl = kl_term(theta, Covariance(posterior.cholesky, posterior.deviations), precisions)
         return cls(theta, -elbo - kl, -precisions * theta, dense, diagonal, 0.0)
