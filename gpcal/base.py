@@ -14,7 +14,7 @@ from gpcal._numerics.blocks import for_each_block
 from gpcal._numerics.scores import Scores, TracedScores
 from gpcal._utils.files import PathLike
 from gpcal._utils.types import Floats, Integers
-from gpcal._utils.warnings import warn
+from gpcal._validation.absent_classes import warn_of_absent_classes
 from gpcal._validation.labels import check_labels, column_names, preview
 from gpcal._validation.parameters import check_flag
 from gpcal._validation.scores import as_float_matrix, check_scores
@@ -123,7 +123,7 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """
         with self._all_or_nothing() as trial:
             scores, labels, weights = trial._check_first_rows(X, y, sample_weight, self.classes)
-            trial._warn_of_absent_classes(scores, labels)
+            warn_of_absent_classes(scores, labels, trial.classes_)
             trial._fit(scores, labels, weights)
         return self
 
@@ -253,20 +253,6 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
                 f"{preview(np.array(self._columns))}. Select those columns in that order."
             )
         return check_scores(values, logits=self._logits).with_floor(self._floor)
-
-    def _warn_of_absent_classes(self, scores: Scores, labels: Integers) -> None:
-        absent = np.bincount(labels, minlength=scores.n_classes) == 0
-        if not absent.any():
-            return
-        predicted = np.bincount(scores.values.argmax(axis=1), minlength=scores.n_classes)
-        often = absent & (predicted >= max(5, 0.2 * len(scores) / scores.n_classes))
-        if often.any():
-            warn(
-                f"The classes {preview(self.classes_[often])} are absent from y, though the "
-                f"classifier predicts them in {predicted[often].sum()} rows, so calibration may "
-                "make them improbable. Add rows of these classes, or pass classes= if the labels "
-                "are matched to the wrong columns (as when they count from 1)."
-            )
 
 
 def _weighted(scores: Scores, labels: Integers, sample_weight: Any) -> Checked:

@@ -16,6 +16,7 @@ from gpcal._numerics.rows import Rows, compact_rows
 from gpcal._numerics.scores import Scores, TracedScores
 from gpcal._utils.types import Floats, Integers
 from gpcal._utils.warnings import warn
+from gpcal._validation.absent_classes import warn_of_absent_classes
 from gpcal._validation.arrays import to_numpy
 from gpcal._validation.labels import preview
 from gpcal._validation.parameters import (
@@ -282,6 +283,10 @@ class GPCalibration(Calibrator):
         rows = recent_rows(stream, scores, labels, weights, forgetting)
         options = self._options()
         fit, self._stream = update(stream, before, rows, weights.sum(), forgetting, options)
+        was_exact = stream is None or stream.approximation is None
+        if was_exact and self._stream.approximation and not forgetting:
+            # The first approximation is only good near the fit at which it is made.
+            warn_of_absent_classes(rows[0], rows[1], self.classes_)
         self._floor = rows[0].floor
         self._adopt(fit, rows[0], rows[2], len(scores))
         self.temperature_ = float(np.exp(-self._stream.placement.log_beta))

@@ -35,7 +35,7 @@ class PackedCholesky(Record):
         for step in () if exact or len(below[0]) < BUDGET / 12 else STEPS:
             codes = _round(cholesky, step)[below]
             unit = max(1, int(np.gcd.reduce(codes)))  # so that saving again changes nothing
-            codes //= unit
+            codes = codes // unit
             data = _to_text(cholesky.diagonal(), (codes << 1) ^ (codes >> 63))
             if len(data) <= budget:
                 return cls(size, float(step * unit), data)

@@ -13,7 +13,6 @@ from gpcal._numerics.scores import Scores
 from gpcal._numerics.temperature import is_separable
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
-from gpcal._utils.warnings import warn
 from gpcal.base import Checked
 from gpcal.gp._inference.engine import (
     Options,
@@ -152,8 +151,6 @@ def update(
         variances,
     )
     fit = to_fit(model, solution, stream.past_weight + weights.sum())
-    if n_over and stream.approximation is None and not forgetting:
-        _warn_if_sorted(scores, labels)
     if n_over:
         oldest = compact_rows(scores.take(slice(n_over)), labels[:n_over], weights[:n_over])
         approximation = QuadraticApproximation.of(
@@ -189,16 +186,6 @@ def _follow(
         replace(stream, approximation=approximation),
         translation(before.model, model) @ before.mean,
     )
-
-
-def _warn_if_sorted(scores: Scores, labels: Integers) -> None:
-    """An approximation is only good near the fit at which it is made."""
-    predicted = np.bincount(scores.values.argmax(axis=1), minlength=scores.n_classes)
-    if (predicted[np.bincount(labels, minlength=scores.n_classes) == 0] >= 20).any():
-        warn(
-            f"The first {len(labels):,} rows lack a class that the classifier often predicts. If "
-            "they are sorted by class, partial_fit will fall far short of fit: shuffle them."
-        )
 
 
 def _outgrown(before: Posterior, weight: float) -> bool:
