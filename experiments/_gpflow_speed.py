@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from experiments._measure import PlainGPCalibration, read_logits, seconds
+from experiments._measure import read_logits, seconds
 from experiments._run import Run
 from gpcal import GPCalibration, metrics
 
@@ -26,7 +26,7 @@ def _figures(data_dir: Path, quick: bool) -> Iterator[str]:
 
     baseline = None
     for name, calibrator, repeats in [
-        ("plain GPflow", PlainGPCalibration.published(logits=True), 1),
+        ("plain GPflow", GPCalibration.published(logits=True, exact=True), 1),
         ("published()", GPCalibration.published(logits=True), 1),
         ("default", GPCalibration(logits=True), 3),
     ]:

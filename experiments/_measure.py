@@ -7,19 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from gpcal import GPCalibration
-from gpcal._numerics.rows import Rows, exact_rows
-from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Floats, Integers
 
 Sample = tuple[Floats, Integers]
-
-
-class PlainGPCalibration(GPCalibration):
-    """Fits without pooling the small scores."""
-
-    def _prepare_rows(self, scores: Scores, labels: Integers, weights: Floats) -> list[Rows]:
-        return exact_rows(scores, labels, weights)
 
 
 def read_logits(data_dir: Path, name: str) -> Sample:

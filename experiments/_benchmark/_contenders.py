@@ -9,7 +9,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 
-from experiments._measure import PlainGPCalibration
 from gpcal import GPCalibration
 from gpcal._utils.extras import require
 from gpcal._utils.types import Floats, Integers
@@ -77,5 +76,5 @@ CONTENDERS: dict[str, Callable[[Floats, Integers, bool], Predictor]] = {
     "probmetrics SVS": partial(_probmetrics, "svs"),
     "probmetrics SMS": partial(_probmetrics, "sms"),
     BINARY_ONLY: partial(_probmetrics, "quadratic-scaling"),
-    PLAIN: partial(_gpcal, PlainGPCalibration.published),
+    PLAIN: partial(_gpcal, partial(GPCalibration.published, exact=True)),
 }

@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gpcal._numerics.blocks import row_blocks
-from gpcal._numerics.rows import Rows, compact_rows
+from gpcal._numerics.rows import Rows, compact_rows, exact_rows
 from gpcal._numerics.scores import Scores, TracedScores
 from gpcal._utils.types import Floats, Integers
 from gpcal._utils.warnings import warn
@@ -95,6 +95,9 @@ class GPCalibration(Calibrator):
         Limit on the optimiser's steps.
     random_state : int, NumPy generator or None
         Seeds the draws for `monte_carlo` and `predict_interval`, once per fit.
+    exact : bool
+        Whether `fit` reads every score. By default it pools each row's smallest scores when there
+        are more than 24 classes, which is many times faster. `partial_fit` always pools.
 
     Attributes
     ----------
@@ -117,6 +120,7 @@ class GPCalibration(Calibrator):
     3
     """
 
+    exact = False  # for a pickle from before this parameter
     posterior_: Posterior
     _stream: Stream | None
     _private_state = ("_n_rows", "_seed", "_histogram", "_gpflow_model", "_stream")
@@ -138,6 +142,7 @@ class GPCalibration(Calibrator):
         forgetting: float = 0.0,
         max_iter: int = 1000,
         random_state: Any = 0,
+        exact: bool = False,
     ) -> None:
         super().__init__(logits=logits, classes=classes)
         self.n_classes = n_classes
@@ -152,6 +157,7 @@ class GPCalibration(Calibrator):
         self.forgetting = forgetting
         self.max_iter = max_iter
         self.random_state = random_state
+        self.exact = exact
 
     @classmethod
     def published(cls, logits: bool = False, **options: Any) -> Self:
@@ -272,7 +278,8 @@ class GPCalibration(Calibrator):
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
         self._begin()
         warn_if_not_counts(weights)
-        fit = self._run_engine(self._prepare_rows(scores, labels, weights), scores)
+        to_rows = exact_rows if check_flag("exact", self.exact) else compact_rows
+        fit = self._run_engine(to_rows(scores, labels, weights), scores)
         self._adopt(fit, scores, weights, len(scores))
         self.temperature_ = 1 / self.posterior_.model.scaling.beta
 
@@ -332,10 +339,6 @@ class GPCalibration(Calibrator):
             n_inducing=check_count("n_inducing_points", self.n_inducing_points, minimum=2),
             max_iter=check_count("max_iter", self.max_iter),
         )
-
-    def _prepare_rows(self, scores: Scores, labels: Integers, weights: Floats) -> list[Rows]:
-        """A hook for the benchmark's baseline, which pools nothing."""
-        return compact_rows(scores, labels, weights)
 
     def _run_engine(self, blocks: list[Rows], scores: Scores) -> Fit:
         options = self._options()

@@ -181,3 +181,14 @@ def test_a_bad_batch_leaves_the_fit_as_it_was():
     with pytest.raises(ValueError, match="pass 1 / N"):
         new(forgetting=0.99).partial_fit(Z[:9], Y[:9])
     assert not hasattr(GPCalibration.published(), "partial_fit")
+
+
+def test_a_stream_goes_on_from_an_exact_fit_of_many_classes():
+    z, y = simulate(4000, 40)
+    z = 2 * z + np.sin(z)
+    stream = GPCalibration(logits=True, exact=True).fit(z[:1000], y[:1000])
+    assert not len(stream.posterior_.deviations)
+    stream.partial_fit(z[1000:2000], y[1000:2000])
+    batch = GPCalibration(logits=True).fit(z[:2000], y[:2000])
+    losses = [mean_loss(c.predict_proba(z[2000:]), y[2000:]) for c in (stream, batch)]
+    assert losses[0] == pytest.approx(losses[1], rel=0.003)

@@ -50,6 +50,10 @@ class QuadraticApproximation(Record):
         vectors *= units[:, None]
         dense = (vectors * np.maximum(values - 1, 0)) @ vectors.T
         diagonal = np.maximum(posterior.deviations**-2 - precisions[n_dense:], 0)
+        if posterior.model.n_classes > MAX_UNPOOLED:  # A stream pools, even after an exact fit.
+            n_shared = posterior.model.layout.n_shared
+            diagonal = np.append(dense.diagonal()[n_shared:], diagonal)
+            dense = dense[:n_shared, :n_shared]
         kl = kl_term(theta, Covariance(posterior.cholesky, posterior.deviations), precisions)
         return cls(theta, -elbo - kl, -precisions * theta, dense, diagonal, 0.0)
 
@@ -85,7 +89,7 @@ class QuadraticApproximation(Record):
             blend[np.ix_(~added, added)] = np.linalg.solve(ridge, rows[:, added])
             to_old = sparse.csr_array(to_old @ blend)
         there = QuadraticApproximation.of(self, to_old @ anchor)
-        pooled = len(self.dense) == old.layout.n_shared and old.n_classes > MAX_UNPOOLED
+        pooled = old.n_classes > MAX_UNPOOLED
         n_old, n_new = len(self.dense), new.layout.n_shared if pooled else len(anchor)
         head, tail = to_old[:n_old, :n_new].toarray(), to_old[n_old:, n_new:]
         dense, diagonal = head.T @ there.dense @ head, tail.power(2).T @ there.diagonal
