@@ -1,18 +1,22 @@
 """Get a file that is not there yet."""
 
-import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from http.client import HTTPException
 from pathlib import Path
 from tarfile import TarError
-from urllib.request import urlopen
 from zipfile import BadZipFile
 
+import pooch
 from scipy.io.matlab import MatReadError
-from tqdm.auto import tqdm
 
-from gpcal._utils.files import write_atomically
+# By the last part of the address. Those of SVHN are the ones that torchvision checks.
+CHECKSUMS = {
+    "kitti/kitti_data.zip": "97899058cac0379e0d965c674cdb55fc412597ccc52a859f93a7c3893288001b",
+    "housenumbers/train_32x32.mat": "md5:e26dedcc434d2e4c54c9b2d4a06d8373",
+    "housenumbers/test_32x32.mat": "md5:eb5a983be6a315427106f1b164d9cef3",
+    "housenumbers/extra_32x32.mat": "md5:a93ce644f1a588dc4d68dda5feec44a7",
+}
 
 
 @contextmanager
@@ -27,15 +31,11 @@ def fetched(path: Path, url: str) -> Iterator[Path]:
 
 
 def _download(path: Path, url: str) -> None:
+    checksum = next((known for end, known in CHECKSUMS.items() if url.endswith(end)), None)
+    downloader = pooch.HTTPDownloader(sys.stderr.isatty(), chunk_size=2**20, timeout=60)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with urlopen(url, timeout=60) as response, write_atomically(path) as file:
-            size = response.length
-            with tqdm.wrapattr(response, "read", size, desc=path.name, disable=None) as source:
-                shutil.copyfileobj(source, file)
-            if size is not None and file.tell() != size:
-                raise OSError("the connection broke off")
-    except (HTTPException, OSError) as error:
+        pooch.retrieve(url, checksum, path.name, path.parent, downloader=downloader)
+    except (OSError, ValueError) as error:
         raise FileNotFoundError(
             f"{path} does not exist, and downloading it failed ({error}). Get it from {url} or "
             "point --data-dir at a copy."

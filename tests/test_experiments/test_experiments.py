@@ -104,6 +104,16 @@ def test_missing_or_damaged_data_say_where_to_get_them(served, tmp_path, capsys)
         assert part in printed
 
 
+def test_a_download_with_the_wrong_checksum_is_not_kept(served, tmp_path, monkeypatch):
+    (served / "kitti").mkdir()
+    (served / "kitti" / "kitti_data.zip").write_text("something else")
+    url = _features.KITTI_URL.replace("kitti.zip", "kitti/kitti_data.zip")
+    monkeypatch.setattr(_features, "KITTI_URL", url)
+    with pytest.raises(FileNotFoundError, match="does not match the known hash"):
+        _features.load_kitti(tmp_path / "data")
+    assert not list((tmp_path / "data").iterdir())
+
+
 def test_real_mnist_and_kitti():
     pixels, digits = _features.load_mnist(data_folder())
     assert (pixels.shape, pixels.max(), digits[0]) == ((70_000, 784), 1, 5)
