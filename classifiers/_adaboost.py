@@ -10,8 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from classifiers._base import Classifier
-from gpcal._utils.types import Floats
-from gpcal._validation.parameters import check_count, draw_seed
+from classifiers._utils import Floats, check_count, draw_seed
 
 TINY = np.finfo(float).eps
 

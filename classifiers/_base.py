@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from gpcal._utils.types import Floats
+from classifiers._utils import Floats
 
 
 class Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):

@@ -1,12 +1,14 @@
 """Scores in the .npz layout that `gpcal compare` reads."""
 
+import os
 from typing import Any
 
 import numpy as np
+from boltons.fileutils import atomic_save
 from numpy.typing import ArrayLike
 
-from gpcal._utils.files import PathLike, write_atomically
-from gpcal._validation.labels import check_labels
+from classifiers._utils import PathLike
+from gpcal import encode_labels
 
 
 def save_scores(path: PathLike, classifier: Any, X: Any, y: ArrayLike, **others: Any) -> None:
@@ -17,7 +19,9 @@ def save_scores(path: PathLike, classifier: Any, X: Any, y: ArrayLike, **others:
     """
     logits = hasattr(classifier, "predict_logits")
     scores = classifier.predict_logits(X) if logits else classifier.predict_proba(X)
-    labels, _ = check_labels(y, scores.shape, classes=classifier.classes_)
+    labels = encode_labels(y, classifier.classes_)
+    if len(labels) != len(scores):
+        raise ValueError(f"X has {len(scores)} rows but y has {len(labels)}. Pass one label each.")
     kind = "logits" if logits else "probabilities"
-    with write_atomically(path) as file:
+    with atomic_save(os.path.realpath(path), overwrite_part=True) as file:
         np.savez_compressed(file, scores=scores, labels=labels, kind=kind, **others)

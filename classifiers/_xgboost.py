@@ -10,11 +10,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from classifiers._base import Classifier
-from gpcal._utils.extras import require
-from gpcal._utils.types import Floats
-from gpcal._validation.parameters import draw_seed
+from classifiers._utils import Floats, draw_seed, from_extra
 
-xgboost = require("xgboost", "xgboost")
+with from_extra("xgboost"):
+    import xgboost
 
 
 class XGBoost(Classifier):

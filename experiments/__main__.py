@@ -19,6 +19,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     run = Run(options.pop("data_dir"), out, quick, options.pop("n_jobs"), options)
     try:
         import_module(f"experiments._{name.replace('-', '_')}").main(run)
+    except ModuleNotFoundError as error:
+        print(f'experiments: {error}. Run: pip install ".[experiments,benchmark]"', file=sys.stderr)
+        return 1
     except (ImportError, OSError, ValueError) as error:
         print(f"experiments: {error}", file=sys.stderr)
         return 1

@@ -11,8 +11,7 @@ from experiments._datasets import Part
 from experiments._datasets._features import load_kitti
 from experiments._run import Rows, Run
 from experiments._tables import Table, column_title, read_published, to_text
-from gpcal import active
-from gpcal.plots._curves import draw_curves
+from gpcal import active, plots
 
 SWITCHING = active.WhenMiscalibrated()
 TEST_EVERY = 4  # batches; scoring the test rows is most of the cost, and steers nothing
@@ -85,7 +84,9 @@ def _draw(history: pd.DataFrame) -> Figure:
             name: _band(rows, metric) for name, rows in history.groupby("strategy", sort=False)
         }
         ax = figure.add_subplot(2, 3, place)
-        draw_curves(curves, ax, "Labels used", column_title(metric), legend=place == 3)
+        plots.compare_curves(
+            curves, ax=ax, xlabel="Labels used", ylabel=column_title(metric), legend=place == 3
+        )
     return figure
 
 

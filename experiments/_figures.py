@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import suppress
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from matplotlib.figure import Figure
 from experiments._run import ScoreFile
 from experiments._tables import by_method
 from gpcal import plots
-from gpcal.plots._style import BLUE, RED, set_name
 
 
 def draw_errors(splits: pd.DataFrame, metric: str, title: str, published: pd.DataFrame) -> Figure:
@@ -21,12 +21,12 @@ def draw_errors(splits: pd.DataFrame, metric: str, title: str, published: pd.Dat
     figure, panels = _grid(len(means), 3.6, 3.2)
     for ax, name in zip(panels, means.index, strict=True):
         places = np.arange(means.shape[1])
-        ax.barh(places, means.loc[name], xerr=deviations.loc[name], color=BLUE, label="measured")
-        ax.plot(published.loc[name], places, "D", color=RED, markersize=4, label="published")
+        ax.barh(places, means.loc[name], xerr=deviations.loc[name], color="C0", label="measured")
+        ax.plot(published.loc[name], places, "D", color="C1", markersize=4, label="published")
         ax.set_yticks(places, means.columns)
         ax.set(xlabel=title, ylim=(len(places) - 0.4, -0.6))
         ax.spines[["top", "right"]].set_visible(False)
-        set_name(ax, name)
+        ax.set_title(fill(name, 30), fontsize="medium", parse_math=False)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
     return figure
 

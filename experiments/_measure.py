@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpcal._utils.types import Floats, Integers
+from experiments._types import Floats, Integers
 
 Sample = tuple[Floats, Integers]
 

@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from river.forest import AMFClassifier
 
 from classifiers import MondrianForest
 from experiments._datasets import Part
 from experiments._datasets._features import load_kitti, load_mnist
 from experiments._measure import seconds
 from experiments._run import Run
-from gpcal._utils.extras import require
 
 
 def main(run: Run) -> None:
@@ -31,7 +31,7 @@ def _figures(run: Run) -> Iterator[str]:
     train, test = (part.sample(size) for part in load_kitti(run.data_dir))
     forest = MondrianForest(n_jobs=1).partial_fit(*train.take(slice(1)), classes=range(8))
     ours = seconds(partial(forest.partial_fit, *train.take(slice(1, None))), 1)
-    peer = require("river.forest", "benchmark").AMFClassifier(n_estimators=10, seed=0)
+    peer = AMFClassifier(n_estimators=10, seed=0)
     theirs = seconds(partial(_teach, peer, train), 1)
     right = np.mean([peer.predict_one(dict(enumerate(x))) == y for x, y in zip(*test, strict=True)])
     yield (

@@ -2,6 +2,7 @@
 
 import json
 import platform
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from zipfile import BadZipFile
 import joblib
 import numpy as np
 import pandas as pd
+from boltons.fileutils import atomic_save
 from matplotlib.figure import Figure
 from tqdm.auto import tqdm
 
@@ -20,10 +22,7 @@ import gpcal
 from classifiers import save_scores
 from experiments._datasets import Part
 from experiments._tables import Table
-from gpcal._io.formats.writers import as_text
-from gpcal._registry import make_calibrator
-from gpcal._utils.files import write_atomically
-from gpcal._utils.types import Floats, Integers
+from experiments._types import Floats, Integers
 
 METHODS = (
     "none",
@@ -124,7 +123,7 @@ class Run:
         return pd.DataFrame([row for path in paths for row in json.loads(path.read_bytes())])
 
     def calibrators(self) -> dict[str, Any]:
-        methods = {name: make_calibrator(name) for name in METHODS}
+        methods = {name: gpcal.make_calibrator(name) for name in METHODS}
         if self.quick and "gp-published" in methods:
             methods["gp-published"].set_params(max_iter=5, n_draws=5)
         return methods
@@ -150,7 +149,7 @@ class Run:
 
     def write(self, name: str, text: str) -> None:
         (self.out / name).parent.mkdir(parents=True, exist_ok=True)
-        with write_atomically(self.out / name) as file:
+        with atomic_save(str(self.out / name), overwrite_part=True) as file:
             file.write(text.encode())
 
     def write_lines(self, name: str, lines: Iterable[str]) -> None:
@@ -162,12 +161,14 @@ class Run:
         self.write(name, text)
 
     def write_figure(self, name: str, figure: Figure) -> None:
-        with write_atomically(self.out / name) as file:
+        with atomic_save(str(self.out / name), overwrite_part=True) as file:
             figure.savefig(file, format="png", dpi=130)
 
     def write_results(self, splits: pd.DataFrame, tables: list[Table], n_shown: int = 1) -> None:
         """Write the rows, the tables and the record, and print the first tables."""
-        self.write("splits.csv", splits.map(as_text).to_csv(index=False))
+        # The apostrophe keeps a spreadsheet from running a file's name as a formula.
+        cells = splits.map(lambda v: re.sub(r"^(?=\s*[-=+@])", "'", v) if isinstance(v, str) else v)
+        self.write("splits.csv", cells.to_csv(index=False))
         missing = "".join(f"\n- Not run: {name}. {why}" for name, why in self.not_run.items())
         self.write("tables.md", "\n".join(table.markdown() for table in tables) + missing + "\n")
         self.write("tables.tex", "\n".join(table.latex() for table in tables))

@@ -10,7 +10,7 @@ from experiments._datasets._images import Division, load_division, load_imagenet
 from experiments._figures import draw_errors, draw_reliability
 from experiments._run import Run, ScoreFile
 from experiments._tables import Table, by_method, read_published, to_text
-from gpcal._utils.types import Floats, Integers
+from experiments._types import Floats, Integers
 
 SMALL_ROW, SMALL_NETWORK = "cifar10_subset_resnet8", {"depth": 8, "epochs": 30}
 # Each metric's title, factor and decimals.

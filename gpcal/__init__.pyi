@@ -7,6 +7,7 @@ from ._registry import make_calibrator as make_calibrator
 from ._selection.calibrated_classifier import CalibratedClassifier as CalibratedClassifier
 from ._selection.comparison import Comparison as Comparison
 from ._selection.cross_validate import cross_validate as cross_validate
+from ._validation.labels import encode_labels as encode_labels
 from .base import Calibrator as Calibrator
 from .baselines._bayesian_binning import BayesianBinning as BayesianBinning
 from .baselines._beta import BetaCalibration as BetaCalibration

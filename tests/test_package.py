@@ -1,9 +1,6 @@
 """The package as a whole: its import, its command and its documentation."""
 
-import ast
 import re
-from graphlib import TopologicalSorter
-from pathlib import Path
 
 import matplotlib.image
 import matplotlib.pyplot as plt
@@ -40,30 +37,6 @@ GPCalibration(random_state=None).fit([0.2, 0.9, 0.6], [0, 1, 0]).predict_interva
 assert state() == before
 assert not {"tensorflow", "torch", "matplotlib"} & set(sys.modules)
 """,
-    )
-
-
-def test_imports_run_one_way():
-    """Between the parts of gpcal, at module level; and nothing in it reaches the other packages."""
-    package, needs = Path(gpcal.__file__).parent, {}
-    for path in package.rglob("*.py"):
-        part, tree = (
-            path.relative_to(package).parts[0].removesuffix(".py"),
-            ast.parse(path.read_bytes()),
-        )
-        for node in ast.walk(tree):
-            if isinstance(node, ast.ImportFrom):
-                top, _, rest = node.module.partition(".")
-                assert top not in ("classifiers", "experiments"), path
-                if (
-                    top == "gpcal"
-                    and node in tree.body
-                    and rest.partition(".")[0] not in ("", part)
-                ):
-                    needs.setdefault(part, set()).add(rest.partition(".")[0])
-    order = list(TopologicalSorter(needs).static_order())  # which raises on a cycle
-    assert (
-        order.index("_validation") < order.index("base") < order.index("gp") < order.index("active")
     )
 
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 from joblib import cpu_count
+from numpy.typing import NDArray
 from PIL import Image
 
 from classifiers._cnn._torch import timm, torch
-from gpcal._utils.files import PathLike
-from gpcal._utils.types import Integers
+from classifiers._utils import PathLike
 
 SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 MAX_WORKERS = 8
 
 
-def imagenet_folder(folder: PathLike) -> tuple[list[Path], Integers]:
+def imagenet_folder(folder: PathLike) -> tuple[list[Path], NDArray[np.int_]]:
     """The photos in subfolders named by WordNet id, and their ImageNet class indices.
 
     Any subset of the 1,000 classes may be present.

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 from scipy.special import softmax
+from tqdm.auto import tqdm
 
 from classifiers._base import Classifier
 from classifiers._cnn._torch import autocast, torch
-from gpcal._utils.progress import progress_bar
-from gpcal._utils.types import Floats
+from classifiers._utils import Floats
 
 
 class Network(Classifier):
@@ -22,12 +22,17 @@ class Network(Classifier):
         return softmax(self.predict_logits(X).astype(float), axis=1)
 
 
+def progress_bar(progress: bool | None, **counts: Any) -> Any:
+    """If `progress` is None, it shows only on a terminal."""
+    return tqdm(disable=None if progress is None else not progress, **counts)
+
+
 def run_network(
     module: Any, batches: Iterable[Any], n_images: int, mixed_precision: bool, progress: bool | None
 ) -> Floats:
     device, parts = next(module.parameters()).device, []
     module.eval()
-    with progress_bar(n_images, "image", progress) as bar, torch.inference_mode():
+    with progress_bar(progress, total=n_images, unit="image") as bar, torch.inference_mode():
         for images, _ in batches:
             with autocast(device, mixed_precision):
                 parts.append(module(images.to(device)).float().cpu().numpy())

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from classifiers._cnn._recipes import Recipe
 from classifiers._cnn._torch import timm, torch, torchvision
-from gpcal._numerics.blocks import row_blocks
 
 transforms = torchvision.transforms
 PADDING = 4
@@ -19,7 +19,7 @@ class Standardise:
         if getattr(images, "dtype", None) != np.uint8 or images.ndim != 4 or images.shape[3] != 3:
             raise ValueError("X must be a uint8 array of shape (n, height, width, 3).")
         moments = np.zeros((2, *images.shape[1:]))
-        for rows in row_blocks(len(images), images[0].size, 2**22):
+        for rows in gen_batches(len(images), max(1, 2**22 // images[0].size)):
             block = images[rows] / 255
             moments += np.stack([block.sum(axis=0), (block**2).sum(axis=0)]) / len(images)
         mean, square = moments if per_pixel else moments.mean(axis=(1, 2), keepdims=True)

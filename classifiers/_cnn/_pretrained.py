@@ -10,9 +10,7 @@ from classifiers._cnn._images import Images
 from classifiers._cnn._network import Network, run_network
 from classifiers._cnn._recipes import IMAGENET_NETWORKS
 from classifiers._cnn._torch import choose_device, timm, torch, torchvision
-from gpcal._utils.files import PathLike
-from gpcal._utils.types import Floats
-from gpcal._validation.parameters import check_count
+from classifiers._utils import Floats, PathLike, check_count
 
 
 class PretrainedCNN(Network):

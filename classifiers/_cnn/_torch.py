@@ -1,22 +1,18 @@
 """Start PyTorch safely, and choose its device."""
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from gpcal._utils.extras import require
+from classifiers._utils import from_extra
 
 if "tensorflow" in sys.modules:
     # Loading triton now would crash the process. Only torch.compile needs it.
     sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
 
-if TYPE_CHECKING:
+with from_extra("vision"):
     import timm
     import torch
     import torchvision
-else:
-    torch, torchvision, timm = (
-        require(name, "vision") for name in ("torch", "torchvision", "timm")
-    )
 
 __all__ = ["autocast", "choose_device", "timm", "torch", "torchvision"]
 

@@ -12,16 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from classifiers._cnn import _architectures, _preprocessing
 from classifiers._cnn._images import Images
-from classifiers._cnn._network import Network, run_network
+from classifiers._cnn._network import Network, progress_bar, run_network
 from classifiers._cnn._pretrained import load_module
 from classifiers._cnn._recipes import RECIPES, Recipe
 from classifiers._cnn._torch import choose_device, torch
 from classifiers._cnn._training import Training
+from classifiers._utils import Floats, PathLike, check_count, draw_seed
 from gpcal import metrics
-from gpcal._utils.files import PathLike
-from gpcal._utils.progress import progress_bar
-from gpcal._utils.types import Floats
-from gpcal._validation.parameters import check_choice, check_count, draw_seed
 
 
 class TrainedCNN(Network):
@@ -80,7 +77,8 @@ class TrainedCNN(Network):
 
     def fit(self, X: Any, y: ArrayLike, validation: tuple[Any, ArrayLike] | None = None) -> Self:
         """Train. With `validation` images and labels, some recipes keep the best epoch or stop."""
-        recipe = RECIPES[check_choice("name", self.name, RECIPES)]
+        if (recipe := RECIPES.get(self.name)) is None:
+            raise ValueError(f"name must be one of {', '.join(RECIPES)}, not {self.name!r}.")
         if self.epochs is not None:
             recipe = recipe.lasting(check_count("epochs", self.epochs))
         classes, labels = np.unique(np.ravel(y), return_inverse=True)
@@ -101,7 +99,8 @@ class TrainedCNN(Network):
                 Images(X, augment),
                 partial(self._validate, module, validation, classes),
             )
-            with progress_bar(recipe.epochs, "epoch", self.progress, len(training.history)) as bar:
+            epochs = {"initial": len(training.history), "total": recipe.epochs}
+            with progress_bar(self.progress, unit="epoch", **epochs) as bar:
                 while not training.finished:
                     epoch = np.random.default_rng([seed, len(training.history)])
                     torch.default_generator.manual_seed(draw_seed(epoch))

@@ -7,10 +7,11 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
+from boltons.fileutils import atomic_save
 
 from classifiers._cnn._recipes import Recipe
 from classifiers._cnn._torch import autocast, torch
-from gpcal._utils.files import PathLike, write_atomically
+from classifiers._utils import PathLike
 
 MOMENTUM = 0.9
 
@@ -75,7 +76,7 @@ class Training:
             name: getattr(self, name).state_dict() for name in ("module", "optimiser", "scaler")
         }
         plain = {name: getattr(self, name) for name in ("key", "history", "n_steps", "best")}
-        with write_atomically(path) as file:
+        with atomic_save(os.path.realpath(path), overwrite_part=True) as file:
             torch.save({"format_version": 1, **state, **plain}, file)
 
     def resume(self, path: PathLike) -> None:

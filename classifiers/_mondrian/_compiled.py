@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from classifiers._mondrian._tree import Tree
-from gpcal._utils.extras import require
+from classifiers._utils import from_extra
 
-compiled = require("numba", "mondrian").njit(
-    nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "nsz"}
-)
+with from_extra("mondrian"):
+    from numba import njit
+
+compiled = njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "nsz"})
 
 NONE = -1
 FEW_ROWS = 4  # blocks this small are measured when needed, which halves the memory

@@ -1,5 +1,6 @@
 """The `MondrianForest` estimator."""
 
+import reprlib
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from classifiers._base import Classifier
 from classifiers._mondrian._compiled import add_rows, tree_probabilities
 from classifiers._mondrian._tree import Tree, resized
-from gpcal._utils.types import Floats
-from gpcal._validation.labels import preview
-from gpcal._validation.parameters import check_count, draw_seed
+from classifiers._utils import Floats, check_count, draw_seed
 
 ARRAY: dict[str, Any] = {"dtype": np.float32, "order": "C", "force_writeable": True}
 
@@ -84,8 +83,8 @@ class MondrianForest(Classifier):
         known = np.unique(y if classes is None else classes) if first else self.classes_
         if not (listed := np.isin(y, known)).all():
             raise ValueError(
-                f"y has the new labels {preview(np.unique(y[~listed]))}. Pass all that can occur "
-                "as classes= in the first call."
+                f"y has the new labels {reprlib.repr(np.unique(y[~listed]).tolist())}. Pass all "
+                "that can occur as classes= in the first call."
             )
         if first:
             self._start(features.shape[1], known)

@@ -9,9 +9,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 
+from experiments._types import Floats, Integers
 from gpcal import GPCalibration
-from gpcal._utils.extras import require
-from gpcal._utils.types import Floats, Integers
 
 Predictor = Callable[[Floats], Floats]
 OURS, BINARY_ONLY, PLAIN = "gpcal", "probmetrics quadratic", "plain GPflow SVGP"
@@ -58,13 +57,20 @@ def _scikit_learn(method: str, scores: Floats, labels: Integers, logits: bool) -
 
 
 def _probmetrics(method: str, scores: Floats, labels: Integers, logits: bool) -> Predictor:
-    peer = require("probmetrics.calibrators", "benchmark").get_calibrator(method)
+    from probmetrics.calibrators import get_calibrator
+    from probmetrics.distributions import CategoricalLogits
+    from torch import as_tensor
+
+    peer = get_calibrator(method)
     if not logits:
         return peer.fit(scores, labels).predict_proba
-    tensor = require("torch", "benchmark").as_tensor
-    wrap = require("probmetrics.distributions", "benchmark").CategoricalLogits
-    peer.fit_torch(wrap(tensor(scores)), tensor(labels).long())
-    return lambda new: peer.predict_proba_torch(wrap(tensor(new))).get_probs().detach().numpy()
+    peer.fit_torch(CategoricalLogits(as_tensor(scores)), as_tensor(labels).long())
+
+    def predict(new: Floats) -> Floats:
+        distribution = peer.predict_proba_torch(CategoricalLogits(as_tensor(new)))
+        return distribution.get_probs().detach().numpy()
+
+    return predict
 
 
 CONTENDERS: dict[str, Callable[[Floats, Integers, bool], Predictor]] = {

@@ -5,13 +5,13 @@ from itertools import cycle
 
 import numpy as np
 import pandas as pd
+from matplotlib.colors import TABLEAU_COLORS
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from experiments._benchmark._contenders import OURS
 from experiments._tables import Table, column_title, to_text
-from gpcal.plots._curves import draw_curves
-from gpcal.plots._style import MARKERS, PALETTE
+from gpcal.plots import compare_curves
 
 QUALITY, COST = ["log_loss", "brier", "ece"], ["fit_time", "predict_time", "memory"]
 CASE = ["series", "file", "rows", "classes", "seed"]
@@ -65,7 +65,9 @@ def draw_quality(results: pd.DataFrame) -> Figure:
     real = paired(results).reset_index().query("series == 'real'")
     sizes = real["rows"].unique()
     figure = Figure((3 + 4 * len(sizes), 4.2), layout="constrained")
-    styles = dict(zip(real["method"].unique(), zip(cycle(PALETTE), cycle(MARKERS)), strict=False))
+    styles = dict(
+        zip(real["method"].unique(), zip(cycle(TABLEAU_COLORS), cycle("os^vDPX*<")), strict=False)
+    )
     for ax, size in zip(figure.subplots(1, len(sizes), squeeze=False)[0], sizes, strict=True):
         for method, row in _means(real[real["rows"] == size]).iterrows():
             colour, marker = styles[method]
@@ -90,11 +92,12 @@ def draw_scaling(results: pd.DataFrame) -> Figure:
         for ax, metric in zip(panels, COST, strict=True):
             values = rows[metric].clip(lower=1 if metric == "memory" else 0)
             curves = {
-                method: pd.DataFrame({"mean": values[rows["method"] == method], "std": 0.0})
+                method: pd.DataFrame({"mean": values[rows["method"] == method]})
                 for method in results["method"].unique()
             }
             label = "Rows of 10 classes" if series == "rows" else "Classes, on 1,000 rows"
-            draw_curves(curves, ax, label, column_title(metric), legend=ax is figure.axes[2])
+            title, legend = column_title(metric), ax is figure.axes[2]
+            compare_curves(curves, ax=ax, xlabel=label, ylabel=title, legend=legend)
             ax.set(xscale="log", yscale="log")
     return figure
 

@@ -12,15 +12,12 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import psutil
 from scipy.special import softmax
 
 from experiments._benchmark._contenders import CONTENDERS
 from experiments._datasets import Part
 from gpcal import metrics
-from gpcal._selection.trial import failure
-from gpcal._utils.extras import require
-
-psutil = require("psutil", "benchmark")
 
 REPEAT_FOR, MOST_REPEATS = 0.1, 7  # seconds; a short time is the best of several
 
@@ -90,7 +87,7 @@ def _measure(method: str, fit: Part, test: Part, logits: bool) -> dict[str, Any]
             "reason": "",
         }
     except Exception as error:
-        return {"reason": failure(error)["reason"][:150]}
+        return {"reason": " ".join(f"{type(error).__name__}: {error}".split())[:150]}
 
 
 def _timed(work: Callable[[], Any]) -> tuple[float, Any]:

@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 from gpcal._selection.trial import TIMES
 from gpcal._validation.parameters import check_choice, check_level
 from gpcal.metrics._registry import STANDARD_METRICS
+from gpcal.plots._curves import compare_curves
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -78,15 +79,12 @@ class Comparison:
 
     def plot_learning_curve(self, measure: str = "log_loss", ax: "Axes | None" = None) -> "Axes":
         """Draw each method's mean `measure` against the calibration size, ± one deviation."""
-        from gpcal.plots._curves import draw_curves
-
         summary = self.summary(measure).set_index("calibration_size")
         curves = {
             name: summary[summary["method"] == name] for name in self.table["method"].unique()
         }
-        ax = draw_curves(
-            curves, ax, "Calibration rows", (TIMES | dict(self._titles)).get(measure, measure)
-        )
+        title = (TIMES | dict(self._titles)).get(measure, measure)
+        ax = compare_curves(curves, ax=ax, xlabel="Calibration rows", ylabel=title)
         ax.set_xscale("log")
         sizes = summary.index.unique()
         ax.set_xticks(sizes, [f"{size:,}" for size in sizes])

@@ -4,7 +4,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import DataConversionWarning
 
 from gpcal._utils.types import Integers
@@ -68,6 +68,29 @@ def check_labels(
             f"classes are {preview(classes)}. Correct the label, or list it in classes=."
         )
     return indices, classes
+
+
+def encode_labels(y: ArrayLike, classes: ArrayLike) -> Integers:
+    """Find the column of each label, such as the one to read from `predict_proba`.
+
+    Parameters
+    ----------
+    y : array-like of shape (n,), or one-hot of shape (n, K)
+        The labels. One that is not among `classes` is an error.
+    classes : array-like of shape (K,)
+        The label of each column, in any order, such as an estimator's `classes_`.
+
+    Returns
+    -------
+    integer array of shape (n,)
+
+    Examples
+    --------
+    >>> encode_labels(["high", "low"], ["low", "mid", "high"]).tolist()
+    [2, 0]
+    """
+    shape = len(np.atleast_1d(to_numpy(y, "y"))), to_numpy(classes, "classes").size
+    return check_labels(y, shape, classes=classes)[0]
 
 
 def preview(labels: NDArray[Any]) -> str:

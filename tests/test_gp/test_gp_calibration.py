@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax, logit, softmax
 
 from gpcal import GPCalibration, TemperatureScaling
-from gpcal._numerics import rows
 
 from support import draw_labels, mean_loss, real_split, simulate
 
@@ -117,11 +116,10 @@ def test_offsets_are_found_among_many_classes():
     assert mean_loss(p, labels[1000:]) - best < (untouched - best) / 3
 
 
-def pooled_and_exact_loss(monkeypatch, fit, test):
+def pooled_and_exact_loss(fit, test):
     losses = []
-    for most_unpooled in (rows.MAX_UNPOOLED, 10**6):
-        monkeypatch.setattr(rows, "MAX_UNPOOLED", most_unpooled)
-        calibrator = GPCalibration(logits=True).fit(*fit)
+    for exact in (False, True):
+        calibrator = GPCalibration(logits=True, exact=exact).fit(*fit)
         assert bool(len(calibrator.posterior_.deviations)) == (not losses)  # the path taken
         losses.append(mean_loss(calibrator.predict_proba(test[0]), test[1]))
     print(f"pooled / exact log-loss: {losses[0] / losses[1]:.4f}")
@@ -129,17 +127,17 @@ def pooled_and_exact_loss(monkeypatch, fit, test):
 
 
 @pytest.mark.parametrize("shift", [0, 1, 4])
-def test_pooling_matches_the_exact_fit(monkeypatch, shift):
+def test_pooling_matches_the_exact_fit(shift):
     truth, labels = simulate(6000, 100, spread=3)
     logits = 1.5 * (truth + np.linspace(-shift, shift, 100))
     fit, test = (logits[:2000], labels[:2000]), (logits[2000:], labels[2000:])
-    pooled, exact = pooled_and_exact_loss(monkeypatch, fit, test)
+    pooled, exact = pooled_and_exact_loss(fit, test)
     assert pooled == pytest.approx(exact, rel=0.01)
 
 
 @pytest.mark.parametrize(
     "name", ["ferrer_cifar100_repvgg_a2", "ferrer_cifar100_resnet20", "imagenet_val1300_resnet50"]
 )
-def test_pooling_matches_the_exact_fit_on_real_scores(monkeypatch, name):
-    pooled, exact = pooled_and_exact_loss(monkeypatch, *real_split(name, 500)[1:])
+def test_pooling_matches_the_exact_fit_on_real_scores(name):
+    pooled, exact = pooled_and_exact_loss(*real_split(name, 500)[1:])
     assert pooled == pytest.approx(exact, rel=0.005)

@@ -3,6 +3,7 @@ from itertools import combinations
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
@@ -10,7 +11,13 @@ from scipy.special import log_expit, softmax
 from sklearn.calibration import calibration_curve
 
 from gpcal import GPCalibration, TemperatureScaling, metrics
-from gpcal.plots import ConfidenceDisplay, LatentDisplay, ReliabilityDisplay, compare_reliability
+from gpcal.plots import (
+    ConfidenceDisplay,
+    LatentDisplay,
+    ReliabilityDisplay,
+    compare_curves,
+    compare_reliability,
+)
 
 from support import simulate
 
@@ -102,3 +109,13 @@ def test_methods_side_by_side():
     assert [ax.get_title().splitlines()[0] for ax in figure.axes] == list(methods)
     with pytest.raises(ValueError, match="2 axes for 5 methods"):
         compare_reliability(LABELS, methods, ax=figure.axes[:2])
+
+
+def test_curves_are_drawn_with_their_names_as_text():
+    curve = pd.DataFrame({"mean": [3.0, 2.0], "std": [0.5, np.nan]}, index=[10, 20])
+    ax = compare_curves({"$a^$": curve, "b": curve[["mean"]]}, ax=Figure().add_subplot())
+    ax.figure.draw_without_rendering()
+    assert ax.lines[0].get_xydata().tolist() == [[10, 3], [20, 2]]
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == 3.5
+    with pytest.raises(ValueError, match="no column 'mean'"):
+        compare_curves({"a": curve[["std"]]})
