@@ -20,6 +20,13 @@ class AdaBoost(Classifier):
 
     Its probabilities are the softmax of the stumps' mean log-probability, so they stay close to
     uniform however accurate it is.
+
+    Parameters
+    ----------
+    n_estimators : int
+        The largest number of stumps.
+    random_state : int, NumPy generator or None
+        Seeds all that is random.
     """
 
     def __init__(self, n_estimators: int = 100, *, random_state: Any = 0) -> None:
@@ -27,6 +34,20 @@ class AdaBoost(Classifier):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Boost the stumps, stopping early if one makes no error.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, n_features)
+            The features.
+        y : array-like of shape (n,)
+            The true labels.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         features, y = validate_data(self, X, y, dtype=np.float32, order="F")
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
@@ -44,6 +65,18 @@ class AdaBoost(Classifier):
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:
+        """Predict the softmax of the stumps' mean log-probability.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n, K)
+            Probabilities, in the order of `classes_`.
+        """
         check_is_fitted(self)
         features = validate_data(self, X, dtype=np.float32, reset=False)
         total = sum(_log_probabilities(stump, features) for stump in self.estimators_)

@@ -14,9 +14,19 @@ NAMES = (*OWN, *SCIKIT_LEARN, *IMAGENET_NETWORKS, *RECIPES)
 
 
 def make_classifier(name: str, **options: Any) -> Any:
-    """A new classifier from `NAMES`, or any timm network as "timm/NAME".
+    """Create a classifier by name. Whatever is random is seeded unless `options` say otherwise.
 
-    `options` go to its constructor. Whatever is random is seeded unless they say otherwise.
+    Parameters
+    ----------
+    name : str
+        One of `NAMES`, or any timm network as "timm/NAME".
+    **options
+        Arguments of its constructor.
+
+    Returns
+    -------
+    estimator
+        A new, unfitted classifier.
     """
     if name in OWN:
         return getattr(classifiers, OWN[name])(**options)

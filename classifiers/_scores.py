@@ -14,8 +14,20 @@ from gpcal import encode_labels
 def save_scores(path: PathLike, classifier: Any, X: Any, y: ArrayLike, **others: Any) -> None:
     """Score held-out rows with a fitted classifier, and save `scores`, `labels` and `kind`.
 
-    Networks give logits and the rest probabilities. Labels become column indices. `others` are
-    further arrays to save.
+    Networks give logits and the rest probabilities. Labels become column indices.
+
+    Parameters
+    ----------
+    path : str or path
+        The .npz file.
+    classifier : fitted estimator
+        Any with `predict_logits` or `predict_proba`.
+    X : array-like
+        The held-out rows.
+    y : array-like of shape (n,)
+        The true labels.
+    **others
+        Further arrays to save.
     """
     logits = hasattr(classifier, "predict_logits")
     scores = classifier.predict_logits(X) if logits else classifier.predict_proba(X)

@@ -19,7 +19,20 @@ with from_extra("xgboost"):
 class XGBoost(Classifier):
     """Boosted trees, by default the shallow ones of Wenger et al.
 
-    `device` is "auto", "cpu" or "cuda"; `device_` says which one the fit really used.
+    Parameters
+    ----------
+    n_estimators : int
+        The number of boosting rounds.
+    max_depth : int
+        The depth of each tree.
+    learning_rate : float
+        The shrinkage of each round.
+    device : {"auto", "cpu", "cuda"}
+        `device_` says which one the fit really used.
+    n_jobs : int, optional
+        The number of threads.
+    random_state : int, NumPy generator or None
+        Seeds all that is random.
     """
 
     def __init__(
@@ -40,6 +53,20 @@ class XGBoost(Classifier):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Boost the trees. Features may be missing, as NaN.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, n_features)
+            The features.
+        y : array-like of shape (n,)
+            The true labels.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         features, y = validate_data(self, X, y, ensure_all_finite="allow-nan")
         check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
@@ -57,6 +84,18 @@ class XGBoost(Classifier):
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:
+        """Predict with the boosted trees.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n, K)
+            Probabilities, in the order of `classes_`.
+        """
         check_is_fitted(self)
         features = validate_data(self, X, ensure_all_finite="allow-nan", reset=False)
         scores = self.model_.get_booster().predict(xgboost.DMatrix(features)).astype(float)

@@ -120,6 +120,11 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             The true labels.
         sample_weight : array-like of shape (n,), optional
             How many rows each row counts as.
+
+        Returns
+        -------
+        self
+            The fitted calibrator.
         """
         with self._all_or_nothing() as trial:
             scores, labels, weights = trial._check_first_rows(X, y, sample_weight, self.classes)
@@ -128,16 +133,44 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """Calibrated float64 probabilities of shape (n, K), in the order of `classes_`."""
+        """Calibrate scores.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, K), (n,) or (n, 1)
+            Scores in the form that `fit` was given.
+
+        Returns
+        -------
+        float64 array of shape (n, K)
+            Probabilities, in the order of `classes_`.
+        """
         return self._predict(self._check_new_scores(X))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The most probable label of each row after calibration."""
+        """The most probable label of each row after calibration.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, K), (n,) or (n, 1)
+            Scores in the form that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Labels from `classes_`.
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
     def save(self, path: PathLike) -> None:
-        """Write the fitted calibrator to one JSON file, which `gpcal.load` reads."""
+        """Write the fitted calibrator to one JSON file, which `gpcal.load` reads.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. An existing one is replaced only once the new one is complete.
+        """
         from gpcal._persistence.saving import save
 
         save(self, path)
@@ -145,7 +178,12 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def export_onnx(self, path: PathLike, *, precision: str = "float32") -> None:
         """Write a GP or temperature calibrator as an ONNX model; it needs the `onnx` extra.
 
-        Its input "scores" and output "probabilities" are "float32" or "float64".
+        Parameters
+        ----------
+        path : str or path
+            The file.
+        precision : {"float32", "float64"}
+            The type of its input "scores" and its output "probabilities".
         """
         from gpcal._export.onnx import export_onnx
 

@@ -18,9 +18,19 @@ MAX_WORKERS = 8
 
 
 def imagenet_folder(folder: PathLike) -> tuple[list[Path], NDArray[np.int_]]:
-    """The photos in subfolders named by WordNet id, and their ImageNet class indices.
+    """List ImageNet photos. Any subset of the 1,000 classes may be present.
 
-    Any subset of the 1,000 classes may be present.
+    Parameters
+    ----------
+    folder : str or path
+        It holds a subfolder for each class, named by its WordNet id.
+
+    Returns
+    -------
+    paths : list of Path
+        The photos, sorted.
+    labels : integer array
+        Their ImageNet class indices.
     """
     index = {name: k for k, name in enumerate(timm.data.ImageNetInfo().label_names())}
     paths = sorted(

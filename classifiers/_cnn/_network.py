@@ -16,9 +16,32 @@ from classifiers._utils import Floats
 class Network(Classifier):
     @abstractmethod
     def predict_logits(self, X: Any) -> Floats:
-        """float32 logits of shape (n, K), for a calibrator with `logits=True`."""
+        """Predict logits, for a calibrator with `logits=True`.
+
+        Parameters
+        ----------
+        X : list or array of length n
+            The images.
+
+        Returns
+        -------
+        float32 array of shape (n, K)
+            Logits, in the order of `classes_`.
+        """
 
     def predict_proba(self, X: Any) -> Floats:
+        """Predict the softmax of the logits.
+
+        Parameters
+        ----------
+        X : list or array of length n
+            The images.
+
+        Returns
+        -------
+        ndarray of shape (n, K)
+            Probabilities, in the order of `classes_`.
+        """
         return softmax(self.predict_logits(X).astype(float), axis=1)
 
 

@@ -55,6 +55,18 @@ class PretrainedCNN(Network):
         self.progress = progress
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Load the weights onto the device.
+
+        Parameters
+        ----------
+        X : ignored
+        y : ignored
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         device = choose_device(self.device)
         module = load_module(self.name, self.weights)
         if self.name == "alexnet":
@@ -68,6 +80,18 @@ class PretrainedCNN(Network):
         return self
 
     def predict_logits(self, X: Any) -> Floats:
+        """Run the network, loading it first if need be.
+
+        Parameters
+        ----------
+        X : list or array of length n
+            The images.
+
+        Returns
+        -------
+        float32 array of shape (n, K)
+            Logits, in the order of `classes_`.
+        """
         if not hasattr(self, "module_"):
             self.fit()
         size = check_count("batch_size", self.batch_size)

@@ -76,7 +76,22 @@ class TrainedCNN(Network):
         self.random_state = random_state
 
     def fit(self, X: Any, y: ArrayLike, validation: tuple[Any, ArrayLike] | None = None) -> Self:
-        """Train. With `validation` images and labels, some recipes keep the best epoch or stop."""
+        """Train by the recipe, resuming from the checkpoint if there is one.
+
+        Parameters
+        ----------
+        X : list or array of length n
+            The images.
+        y : array-like of shape (n,)
+            The true labels.
+        validation : pair of images and labels, optional
+            With these, some recipes keep the best epoch or stop early.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         if (recipe := RECIPES.get(self.name)) is None:
             raise ValueError(f"name must be one of {', '.join(RECIPES)}, not {self.name!r}.")
         if self.epochs is not None:
@@ -117,6 +132,18 @@ class TrainedCNN(Network):
         return self
 
     def predict_logits(self, X: Any) -> Floats:
+        """Run the trained network.
+
+        Parameters
+        ----------
+        X : list or array of length n
+            The images.
+
+        Returns
+        -------
+        float32 array of shape (n, K)
+            Logits, in the order of `classes_`.
+        """
         check_is_fitted(self, "module_")
         return self._logits(self.module_, X, self.progress)
 

@@ -53,14 +53,54 @@ class MondrianForest(Classifier):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Sample new trees from all the rows at once."""
+        """Sample new trees from all the rows at once.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, n_features)
+            The features.
+        y : array-like of shape (n,)
+            The true labels.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._learn(X, y, None, first=True)
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
-        """Extend the trees. The first call needs `classes` unless its rows hold all of them."""
+        """Extend the trees by more rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, n_features)
+            The features.
+        y : array-like of shape (n,)
+            The true labels.
+        classes : array-like, optional
+            All labels that can occur. The first call needs them unless its rows hold them all.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._learn(X, y, classes, first=not hasattr(self, "classes_"))
 
     def predict_proba(self, X: ArrayLike) -> Floats:
+        """Predict the mean of the trees' probabilities.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n, K)
+            Probabilities, in the order of `classes_`.
+        """
         check_is_fitted(self)
         queries = validate_data(self, X, reset=False, **ARRAY)
         each = self._threads(return_as="generator")(

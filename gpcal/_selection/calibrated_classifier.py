@@ -66,7 +66,26 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         groups: ArrayLike | None = None,
         **fit_params: Any,
     ) -> Self:
-        """Weights go to both parts, `groups` to the splitter and the rest to the estimator."""
+        """Train the classifier and its calibrator.
+
+        Parameters
+        ----------
+        X : array-like
+            Whatever the estimator takes.
+        y : array-like of shape (n,)
+            The true labels.
+        sample_weight : array-like of shape (n,), optional
+            Weights, for both parts.
+        groups : array-like of shape (n,), optional
+            Rows with the same value stay in one fold.
+        **fit_params
+            Further arguments of the estimator's `fit`.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         calibrator = to_calibrator("gp" if self.calibrator is None else self.calibrator)
         targets = column_or_1d(y, warn=True)
         assert_all_finite(targets, input_name="y")
@@ -100,26 +119,56 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> Floats:
-        """Calibrated probabilities, in the order of `classes_`."""
+        """Predict calibrated probabilities.
+
+        Parameters
+        ----------
+        X : array-like
+            Whatever the estimator takes.
+
+        Returns
+        -------
+        ndarray of shape (n, K)
+            Probabilities, in the order of `classes_`.
+        """
         check_is_fitted(self)
         scores = _scores(self.estimator_, self._method, X, self.classes_)
         return predict_every_class(self.calibrator_, scores)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The most probable label of each row after calibration."""
+        """The most probable label of each row after calibration.
+
+        Parameters
+        ----------
+        X : array-like
+            Whatever the estimator takes.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Labels from `classes_`.
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
     @property
     def n_features_in_(self) -> int:
+        """The number of features that the estimator was trained on."""
         return self.estimator_.n_features_in_
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
+        """The names of those features, if they had any."""
         return self.estimator_.feature_names_in_
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """For scikit-learn's metadata routing: `fit` passes on what the estimator requests."""
+        """For scikit-learn's metadata routing: `fit` passes on what the estimator requests.
+
+        Returns
+        -------
+        MetadataRouter
+            Where the arguments of `fit` go.
+        """
         mapping = MethodMapping().add(caller="fit", callee="fit")
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
         return router.add(estimator=self.estimator, method_mapping=mapping)

@@ -54,6 +54,20 @@ class Comparison:
         `low` and `high` bound it, allowing for the overlap of the splits. A method that failed on
         any split has no figures, only `n_failed` and a `reason`. Splits on which the metric is
         undefined are left out.
+
+        Parameters
+        ----------
+        measure : str
+            The column of `table` to summarise.
+        level : float
+            The probability that the interval holds, such as 0.9.
+        against : str, optional
+            The method from which differences are taken; by default, the best.
+
+        Returns
+        -------
+        DataFrame
+            The columns above, with `method` and `calibration_size`.
         """
         check_choice("measure", measure, list(self.table.select_dtypes(float).columns))
         if against is not None:
@@ -68,6 +82,11 @@ class Comparison:
 
         It has the lowest log-loss of those that beat no calibration by over 0.5% and, given more
         than one split, by more than the 95% interval.
+
+        Returns
+        -------
+        str or None
+            The method's name in `table`.
         """
         summary = None if self.baseline is None else self.summary(against=self.baseline)
         if summary is None or summary["difference"].isna().all():
@@ -78,7 +97,20 @@ class Comparison:
         return next(iter(summary["method"][helps]), None)
 
     def plot_learning_curve(self, measure: str = "log_loss", ax: "Axes | None" = None) -> "Axes":
-        """Draw each method's mean `measure` against the calibration size, ± one deviation."""
+        """Draw each method's mean `measure` against the calibration size, ± one deviation.
+
+        Parameters
+        ----------
+        measure : str
+            The column of `table` to draw.
+        ax : Axes, optional
+            Where to draw; by default, on a new figure.
+
+        Returns
+        -------
+        Axes
+            The axes that were drawn on.
+        """
         summary = self.summary(measure).set_index("calibration_size")
         curves = {
             name: summary[summary["method"] == name] for name in self.table["method"].unique()

@@ -72,6 +72,11 @@ def cross_validate(
         Whether to show a bar; by default, only on a terminal.
     random_state : int, NumPy generator or None
 
+    Returns
+    -------
+    Comparison
+        The metrics of every fit, with their summaries.
+
     Examples
     --------
     >>> import numpy as np

@@ -37,8 +37,29 @@ def calibrate_actively(
 ) -> ActiveCalibration:
     """Spend `budget` labels on unlabelled `scores` in rounds, and fit a `GPCalibration` to them.
 
-    `ask` takes row positions and returns their labels. The first round has 25 rows, and each
-    later one doubles the total. The other arguments are as in `choose_rows`.
+    The first round has 25 rows, and each later one doubles the total.
+
+    Parameters
+    ----------
+    scores : array-like of shape (n, K), (n,) or (n, 1)
+        The scores of all the rows that could be labelled.
+    ask : callable
+        It takes row positions and returns their labels.
+    budget : int
+        The number of labels to ask for.
+    logits : bool
+        Whether the scores are logits rather than probabilities.
+    classes : array-like of shape (K,), optional
+        The label of each column of scores.
+    strategy : {"auto", "informative", "random"}
+        As in `choose_rows`.
+    random_state : int, NumPy generator or None
+        Seeds all that is random.
+
+    Returns
+    -------
+    ActiveCalibration
+        The fitted `calibrator`, and the `rows` and `labels` in the order asked.
     """
     n_rows, seed = len(check_scores(scores, logits=logits, name="scores")), draw_seed(random_state)
     if check_count("budget", budget) > n_rows:
@@ -87,6 +108,11 @@ def choose_rows(
         "informative" rows most reduce the posterior's uncertainty. Chosen without any label they
         are no better than random ones, so "auto" is random in a first round and informative after.
     random_state : int, NumPy generator or None
+
+    Returns
+    -------
+    integer array of shape (n_rows,)
+        Positions in `scores`, in the order chosen.
     """
     checked = check_scores(scores, logits=check_flag("logits", logits), name="scores")
     known = _check_positions(labelled, labels, len(checked))

@@ -75,6 +75,10 @@ def simulate(
     X, y
         The candidates. `y` is read only where a row is queried, and may be a function from
         row positions to their labels.
+    X_test : array-like
+        The rows on which the metrics are measured.
+    y_test : array-like
+        Their labels.
     classes : array-like
         All the labels that can occur.
     calibrator : estimator or name, optional
@@ -91,6 +95,8 @@ def simulate(
         threshold spreads them evenly.
     n_initial : int
         Rows to train on first.
+    batch_size : int
+        The rows seen, or the labels queried from a pool, between updates.
     calibrate_when : FixedSchedule or WhenMiscalibrated
     calibrate_on : {"random", "informative", "queried"}
         Which rows calibrate: as many of the candidates as would be queried, picked as in
@@ -100,6 +106,11 @@ def simulate(
     test_every : int
         Batches between measurements; the last is always measured.
     random_state : int, NumPy generator or None
+
+    Returns
+    -------
+    Simulation
+        The history, the rows queried, and the final classifier and calibrator.
     """
     n_rows, seed = n_rows_of(X), draw_seed(random_state)
     if not callable(y) and n_rows_of(y) != n_rows:

@@ -14,8 +14,18 @@ UNCERTAINTIES = ("entropy", "least_confidence", "margin")
 def uncertainty(probabilities: ArrayLike, measure: str = "entropy") -> Floats:
     """Each row's uncertainty, from 0 for a certain prediction to 1 for a uniform one.
 
-    "entropy" is divided by log K, "least_confidence" is (1 − p₁) / (1 − 1/K), and "margin" is
-    1 − (p₁ − p₂), where p₁ and p₂ are the two largest probabilities.
+    Parameters
+    ----------
+    probabilities : array-like of shape (n, K), or (n,) for the positive class of two
+        The predicted probabilities.
+    measure : {"entropy", "least_confidence", "margin"}
+        The entropy divided by log K, (1 − p₁) / (1 − 1/K) or 1 − (p₁ − p₂), where p₁ and p₂ are the
+        two largest probabilities.
+
+    Returns
+    -------
+    ndarray of shape (n,)
+        The uncertainties.
 
     Examples
     --------

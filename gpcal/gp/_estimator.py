@@ -161,10 +161,21 @@ class GPCalibration(Calibrator):
 
     @classmethod
     def published(cls, logits: bool = False, **options: Any) -> Self:
-        """The configuration of Wenger et al., on GPflow. `options` override its parameters.
+        """Create the configuration of Wenger et al., on GPflow.
 
-        One curve on the raw scores with ten inducing points, predicting by Monte Carlo; pass
-        `monte_carlo=False` for the paper's mean approximation.
+        It has one curve on the raw scores with ten inducing points, and predicts by Monte Carlo.
+
+        Parameters
+        ----------
+        logits : bool
+            Whether the scores are logits rather than probabilities.
+        **options
+            Parameters to override. `monte_carlo=False` gives the paper's mean approximation.
+
+        Returns
+        -------
+        GPCalibration
+            An unfitted calibrator.
         """
         paper: dict[str, Any] = {"classwise": False, "n_inducing_points": 10, "monte_carlo": True}
         return cls(logits=logits, **{"engine": "gpflow", **paper, **options})
@@ -179,9 +190,25 @@ class GPCalibration(Calibrator):
     ) -> Self:
         """Update the fit with more rows, at a cost that does not grow with those seen before.
 
-        It may start from nothing, from `fit` or from a loaded file, on the NumPy engine.
-        `classes` is the label of each column; give it here or to the constructor if the first
-        rows may lack some. If this raises, the fit stays as it was.
+        It may start from nothing, from `fit` or from a loaded file, on the NumPy engine. If this
+        raises, the fit stays as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, K), (n,) or (n, 1)
+            The new rows' scores.
+        y : array-like of shape (n,)
+            The true labels.
+        classes : array-like of shape (K,), optional
+            The label of each column. Give it here or to the constructor if the first rows may lack
+            some.
+        sample_weight : array-like of shape (n,), optional
+            As in `fit`.
+
+        Returns
+        -------
+        self
+            The updated calibrator.
         """
         forgetting = check_forgetting(self.forgetting)
         if classes is not None and _are_some_columns(classes, X):
@@ -199,19 +226,40 @@ class GPCalibration(Calibrator):
         return self
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Floats, Floats]:
-        """Lower and upper ends, each (n, K), of a credible interval for every probability.
+        """Compute a credible interval for every probability.
 
         It is Gaussian in log-odds, centred on `predict_proba` and as wide as the posterior.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, K), (n,) or (n, 1)
+            Scores in the form that `fit` was given.
+        level : float
+            The probability that the interval holds, such as 0.9.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n, K)
+            The ends of the intervals.
         """
         level, scores = check_level(level), self._check_new_scores(X)
         return credible_intervals(self.posterior_, scores, self._predict(scores), level, self._seed)
 
     def latent(self, z: ArrayLike) -> tuple[Floats, Floats]:
-        """Posterior mean and variance of the shared curve, temperature included, shaped like `z`.
+        """Evaluate the shared curve, temperature included.
 
-        `z` holds one class's probability or, with `logits=True`, its log-odds (on the GPflow
-        engine, its raw logit). The softmax ignores the curve's level, so the variance keeps the
-        prior's uncertainty about that.
+        The softmax ignores the curve's level, so the variance keeps the prior's uncertainty of it.
+
+        Parameters
+        ----------
+        z : array-like
+            One class's probability or, with `logits=True`, its log-odds (on the GPflow engine, its
+            raw logit).
+
+        Returns
+        -------
+        mean, variance : ndarray
+            The posterior's moments, shaped like `z`.
         """
         check_is_fitted(self)
         values = to_numpy(z, "z")
@@ -226,13 +274,32 @@ class GPCalibration(Calibrator):
         return mean.reshape(values.shape), variance.reshape(values.shape)
 
     def plot_latent(self, ax: "Axes | None" = None, *, level: float = 0.9) -> "Axes":
-        """Draw the shared curve with its credible band, its prior mean and where the data lie."""
+        """Draw the shared curve with its credible band, its prior mean and where the data lie.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw; by default, on a new figure.
+        level : float
+            The probability that the interval holds, such as 0.9.
+
+        Returns
+        -------
+        Axes
+            The axes that were drawn on.
+        """
         from gpcal.plots import LatentDisplay
 
         return LatentDisplay.from_estimator(self, level=level).plot(ax)
 
     def summary(self) -> str:
-        """What the fit found: the temperature, and which other terms mattered."""
+        """What the fit found: the temperature, and which other terms mattered.
+
+        Returns
+        -------
+        str
+            A line for each term, with its evidence.
+        """
         check_is_fitted(self)
         title = f"GP calibration of {len(self.classes_)} classes on {self._n_rows:,} rows"
         return "\n  ".join(
@@ -240,7 +307,13 @@ class GPCalibration(Calibrator):
         )
 
     def to_gpflow(self) -> "SharedSVGP":
-        """A new GPflow model of a shared-curve fit, which reads (n, K) scores as they are."""
+        """Convert a fit without class terms to GPflow.
+
+        Returns
+        -------
+        SharedSVGP
+            A new model, which reads (n, K) scores as they are.
+        """
         check_is_fitted(self)
         if self.posterior_.model.optional_terms:
             raise ValueError(

@@ -9,7 +9,10 @@ from gpflow.base import TensorType
 class Log(gpflow.functions.MeanFunction):
     """m(p) = log p, under which the softmax returns probabilities unchanged.
 
-    `zero` stands in for a probability of exactly 0.
+    Parameters
+    ----------
+    zero : float
+        What stands in for a probability of exactly 0.
     """
 
     def __init__(self, zero: float = 1e-30) -> None:

@@ -52,14 +52,42 @@ class SoftmaxCategorical(gpflow.likelihoods.Softmax):
     def full_variational_expectations(
         self, Fmu: TensorType, Fcov: TensorType, Y: TensorType
     ) -> tf.Tensor:
-        """`variational_expectations` for correlated classes."""
+        """`variational_expectations` for correlated classes.
+
+        Parameters
+        ----------
+        Fmu : tensor of shape [N, K]
+            The mean of f.
+        Fcov : tensor of shape [N, K, K]
+            The covariance of f in each row.
+        Y : tensor of shape [N, 1] or [N, 2]
+            Column indices, and optionally weights.
+
+        Returns
+        -------
+        tensor of shape [N]
+            Each row's expected log-likelihood.
+        """
         p = self._conditional_mean(Fmu, Fmu)
         spread = tf.einsum("nk,nk->n", p, tf.linalg.diag_part(Fcov))
         return self._second_order(Fmu, spread - tf.einsum("nk,nkl,nl->n", p, Fcov, p), Y)
 
     @check_shapes("Fmu: [N, K]", "Fcov: [N, K, K]", "return: [S, N, K]")
     def full_samples(self, Fmu: TensorType, Fcov: TensorType) -> tf.Tensor:
-        """Draws of f for correlated classes. Equal scores make C singular, hence no Cholesky."""
+        """Draws of f for correlated classes. Equal scores make C singular, hence no Cholesky.
+
+        Parameters
+        ----------
+        Fmu : tensor of shape [N, K]
+            The mean of f.
+        Fcov : tensor of shape [N, K, K]
+            The covariance of f in each row.
+
+        Returns
+        -------
+        tensor of shape [n_draws, N, K]
+            The draws.
+        """
         values, vectors = tf.linalg.eigh(Fcov)
         scaled = vectors * tf.sqrt(tf.maximum(values, 0))[:, None, :]
         return Fmu + tf.einsum("nkj,nlj,sl->snk", scaled, vectors, self._noise())

@@ -39,7 +39,20 @@ class SharedSVGP(gpflow.models.SVGP):
         self.transform = transform
 
     def predict_curve(self, inputs: InputData, full_cov: bool = False) -> MeanAndVariance:
-        """Mean and variance of g at inputs of shape [batch..., N, 1]."""
+        """Evaluate the latent function g itself.
+
+        Parameters
+        ----------
+        inputs : tensor of shape [batch..., N, 1]
+            Where to evaluate it.
+        full_cov : bool
+            Whether to return the covariance between the inputs.
+
+        Returns
+        -------
+        mean, variance : tensor
+            As from `gpflow.models.SVGP.predict_f`.
+        """
         if not full_cov or len(self.q_sqrt.shape) == 3:
             return super().predict_f(inputs, full_cov=full_cov)
         # GPflow misreads a diagonal q(u) on batched inputs, so hand it over as a matrix.
@@ -58,7 +71,22 @@ class SharedSVGP(gpflow.models.SVGP):
     def predict_f(
         self, Xnew: InputData, full_cov: bool = False, full_output_cov: bool = False
     ) -> MeanAndVariance:
-        """Mean [N, K] and variance [N, K], or with `full_output_cov` covariance [N, K, K]."""
+        """Evaluate g at every score.
+
+        Parameters
+        ----------
+        Xnew : tensor of shape [N, K]
+            The scores.
+        full_cov : bool
+            Must be False: covariances between rows are not computed.
+        full_output_cov : bool
+            Whether to return the covariance between a row's classes.
+
+        Returns
+        -------
+        mean, variance : tensor
+            Of shape [N, K], or [N, K, K] for the covariance.
+        """
         gpflow.utilities.assert_params_false(self.predict_f, full_cov=full_cov)
         inputs = tf.cast(tf.convert_to_tensor(Xnew, dtype_hint=tf.float64), self.q_mu.dtype)
         if self.transform is not None:
@@ -71,7 +99,18 @@ class SharedSVGP(gpflow.models.SVGP):
 
     @check_shapes("return: []")
     def elbo(self, data: RegressionData) -> tf.Tensor:
-        """The expected log-likelihood, scaled up to `num_data` rows, minus KL[q(u) ‖ p(u)]."""
+        """The expected log-likelihood, scaled up to `num_data` rows, minus KL[q(u) ‖ p(u)].
+
+        Parameters
+        ----------
+        data : pair of tensors
+            Scores [N, K] and column indices [N, 1].
+
+        Returns
+        -------
+        scalar tensor
+            The bound.
+        """
         if self.likelihood.covariance == "diagonal":
             return super().elbo(data)
         X, Y = data
@@ -84,7 +123,22 @@ class SharedSVGP(gpflow.models.SVGP):
     def predict_y(
         self, Xnew: InputData, full_cov: bool = False, full_output_cov: bool = False
     ) -> MeanAndVariance:
-        """Monte-Carlo class probabilities [N, K], and the variance of each class's indicator."""
+        """Predict by averaging the softmax over draws of f.
+
+        Parameters
+        ----------
+        Xnew : tensor of shape [N, K]
+            The scores.
+        full_cov : bool
+            Must be False: covariances between rows are not computed.
+        full_output_cov : bool
+            Must be False.
+
+        Returns
+        -------
+        mean, variance : tensor of shape [N, K]
+            The class probabilities, and the variance of each class's indicator.
+        """
         if self.likelihood.covariance == "diagonal" or full_cov or full_output_cov:
             return super().predict_y(Xnew, full_cov, full_output_cov)
         p = self._correlated_probabilities(Xnew)
@@ -94,7 +148,22 @@ class SharedSVGP(gpflow.models.SVGP):
     def predict_log_density(
         self, data: RegressionData, full_cov: bool = False, full_output_cov: bool = False
     ) -> tf.Tensor:
-        """The log of `predict_y`'s probability for each row's label."""
+        """The log of `predict_y`'s probability for each row's label.
+
+        Parameters
+        ----------
+        data : pair of tensors
+            Scores [N, K] and column indices [N, 1].
+        full_cov : bool
+            Must be False: covariances between rows are not computed.
+        full_output_cov : bool
+            Must be False.
+
+        Returns
+        -------
+        tensor of shape [N]
+            The log-probabilities.
+        """
         X, Y = data
         p, _ = self.predict_y(X, full_cov, full_output_cov)
         return tf.math.log(tf.gather(p, tf.cast(Y[:, 0], tf.int32), batch_dims=1))

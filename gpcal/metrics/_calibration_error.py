@@ -36,6 +36,10 @@ def expected_calibration_error(
 
     Parameters
     ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n, K), or (n,) for the positive class of two
+        The predicted probabilities.
     n_bins : int
         Bins are (a, b]; a probability of 0 falls in the first.
     p : float
@@ -48,6 +52,15 @@ def expected_calibration_error(
         "debiased" takes off what sampling noise adds to each bin. "bin_centre" is the estimator
         of Wenger et al., who use `n_bins=100`: top-label bins cover [1/K, 1], and a bin's centre
         stands for its mean probability. Use it only to compare with that paper.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (K,), optional
+        The label of each column of probabilities.
+
+    Returns
+    -------
+    float
+        The error, from 0 to 1.
 
     Examples
     --------
@@ -87,7 +100,30 @@ def maximum_calibration_error(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
 ) -> float:
-    """The largest gap of any occupied bin. Options are as in `expected_calibration_error`."""
+    """The largest gap between frequency and mean probability in any occupied bin.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n, K), or (n,) for the positive class of two
+        The predicted probabilities.
+    n_bins : int
+        The number of bins.
+    binning : {"equal_width", "equal_mass"}
+        How the bins are placed.
+    target : {"top_label", "classwise", "positive_class"}
+        As in `expected_calibration_error`.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (K,), optional
+        The label of each column of probabilities.
+
+    Returns
+    -------
+    float
+        The gap, from 0 to 1.
+    """
     predictions = check_predictions(y_true, y_prob, sample_weight, classes)
     events = binned_events(predictions, target, n_bins, binning)
     return float(max(np.nanmax(np.abs(bins.frequency - bins.forecast)) for bins in events))
@@ -105,6 +141,24 @@ def smooth_calibration_error(
 
     Residuals are smoothed by a Gaussian kernel reflected at 0 and 1, and their absolute value is
     integrated. The kernel's width is the one that equals the result.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n, K), or (n,) for the positive class of two
+        The predicted probabilities.
+    target : {"top_label", "classwise", "positive_class"}
+        As in `expected_calibration_error`.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (K,), optional
+        The label of each column of probabilities.
+
+    Returns
+    -------
+    float
+        The error, from 0 to 1.
     """
     predictions = check_predictions(y_true, y_prob, sample_weight, classes)
     shares = predictions.weights / predictions.weights.sum()

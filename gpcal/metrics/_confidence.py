@@ -16,7 +16,24 @@ def overconfidence(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
 ) -> float:
-    """The mean confidence of the wrong predictions; NaN if there are none."""
+    """The mean confidence of the wrong predictions.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n, K), or (n,) for the positive class of two
+        The predicted probabilities.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (K,), optional
+        The label of each column of probabilities.
+
+    Returns
+    -------
+    float
+        The mean; NaN if no prediction is wrong.
+    """
     return over_and_under(check_predictions(y_true, y_prob, sample_weight, classes))[0]
 
 
@@ -27,7 +44,24 @@ def underconfidence(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
 ) -> float:
-    """The mean of 1 − confidence over the right predictions; NaN if there are none."""
+    """The mean of 1 − confidence over the right predictions.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n, K), or (n,) for the positive class of two
+        The predicted probabilities.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (K,), optional
+        The label of each column of probabilities.
+
+    Returns
+    -------
+    float
+        The mean; NaN if no prediction is right.
+    """
     return over_and_under(check_predictions(y_true, y_prob, sample_weight, classes))[1]
 
 
@@ -40,7 +74,21 @@ def confidence_ratio(
 ) -> float:
     """Overconfidence divided by underconfidence; for a calibrated model it equals `odds_correct`.
 
-    NaN if either is, or if underconfidence is 0.
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n, K), or (n,) for the positive class of two
+        The predicted probabilities.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (K,), optional
+        The label of each column of probabilities.
+
+    Returns
+    -------
+    float
+        The ratio; NaN if either is, or if underconfidence is 0.
     """
     return _divide(*over_and_under(check_predictions(y_true, y_prob, sample_weight, classes)))
 
@@ -52,7 +100,24 @@ def odds_correct(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
 ) -> float:
-    """Right predictions per wrong one; NaN if none is wrong."""
+    """Right predictions per wrong one.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n, K), or (n,) for the positive class of two
+        The predicted probabilities.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (K,), optional
+        The label of each column of probabilities.
+
+    Returns
+    -------
+    float
+        The odds; NaN if no prediction is wrong.
+    """
     predictions = check_predictions(y_true, y_prob, sample_weight, classes)
     _, right = predictions.top_label()
     return _divide(predictions.mean(right), predictions.mean(1 - right))
@@ -65,7 +130,24 @@ def sharpness(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
 ) -> float:
-    """The variance of the confidence: how far the model tells easy rows from hard ones."""
+    """The variance of the confidence: how far the model tells easy rows from hard ones.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n, K), or (n,) for the positive class of two
+        The predicted probabilities.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (K,), optional
+        The label of each column of probabilities.
+
+    Returns
+    -------
+    float
+        The variance. Higher is sharper.
+    """
     predictions = check_predictions(y_true, y_prob, sample_weight, classes)
     confidence, _ = predictions.top_label()
     return predictions.mean((confidence - predictions.mean(confidence)) ** 2)

@@ -44,6 +44,32 @@ def bootstrap_interval(
     A row is one observation, whatever its weight. Resamples on which the metric is NaN are left
     out. Noise only ever adds to a calibration error, so to ask whether it is 0, use
     `calibration_test`.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n, K), or (n,) for the positive class of two
+        The predicted probabilities.
+    metric : callable
+        A metric that takes `sample_weight`.
+    level : float
+        The probability that the interval holds, such as 0.9.
+    n_resamples : int
+        The number of resamples.
+    random_state : int, NumPy generator or None
+        Seeds all that is random.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (K,), optional
+        The label of each column of probabilities.
+    **options
+        Further arguments of `metric`.
+
+    Returns
+    -------
+    Interval
+        The `estimate`, and the ends `low` and `high`.
     """
     tail = (1 - check_level(level)) / 2
     check_count("n_resamples", n_resamples)
@@ -74,6 +100,30 @@ def calibration_test(
 
     Labels are redrawn from the predictions themselves, one per row whatever its weight. The
     p-value is how often `metric`, called with `options`, is then at least as large as observed.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n, K), or (n,) for the positive class of two
+        The predicted probabilities.
+    metric : callable
+        The test statistic: a metric that takes `sample_weight`.
+    n_resamples : int
+        The number of resamples.
+    random_state : int, NumPy generator or None
+        Seeds all that is random.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (K,), optional
+        The label of each column of probabilities.
+    **options
+        Further arguments of `metric`.
+
+    Returns
+    -------
+    CalibrationTest
+        The `statistic`, its `p_value`, and the value `expected` of a calibrated model.
     """
     check_count("n_resamples", n_resamples)
     predictions = check_predictions(y_true, y_prob, sample_weight, classes)

@@ -16,6 +16,20 @@ def scorer(
 
     Unlike `make_scorer`, it matches labels by the estimator's `classes_`, so it stays right when
     a test fold lacks a class.
+
+    Parameters
+    ----------
+    metric : callable or Metric
+        A function with the arguments of those in `gpcal.metrics`.
+    greater_is_better : bool
+        Whether to keep its sign. A `Metric` states this itself.
+    **options
+        Further arguments of `metric`.
+
+    Returns
+    -------
+    callable
+        A function of (estimator, X, y), for which higher is better.
     """
     greater_is_better = greater_is_better or (
         isinstance(metric, Metric) and metric.greater_is_better

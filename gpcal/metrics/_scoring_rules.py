@@ -15,7 +15,24 @@ def log_loss(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
 ) -> float:
-    """The mean of −log(probability of the true class), that probability floored at 1e-15."""
+    """The mean of −log(probability of the true class), that probability floored at 1e-15.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n, K), or (n,) for the positive class of two
+        The predicted probabilities.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (K,), optional
+        The label of each column of probabilities.
+
+    Returns
+    -------
+    float
+        The loss in nats. Lower is better.
+    """
     predictions = check_predictions(y_true, y_prob, sample_weight, classes)
     return predictions.mean(-np.log(np.maximum(predictions.of_true_class(), SMALLEST_PROBABILITY)))
 
@@ -27,7 +44,24 @@ def brier_score(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
 ) -> float:
-    """The mean of Σ_k (p_k − [y = k])², from 0 to 2; for two classes, twice the one-column form."""
+    """The mean of Σ_k (p_k − [y = k])², from 0 to 2; for two classes, twice the one-column form.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n, K), or (n,) for the positive class of two
+        The predicted probabilities.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (K,), optional
+        The label of each column of probabilities.
+
+    Returns
+    -------
+    float
+        The score. Lower is better.
+    """
     predictions = check_predictions(y_true, y_prob, sample_weight, classes)
     squares = predictions.squared_norms()
     return predictions.mean(np.maximum(squares - 2 * predictions.of_true_class() + 1, 0))
@@ -40,6 +74,23 @@ def error_rate(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
 ) -> float:
-    """The share of rows whose most probable class is wrong. The first of tied classes counts."""
+    """The share of rows whose most probable class is wrong. The first of tied classes counts.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n, K), or (n,) for the positive class of two
+        The predicted probabilities.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (K,), optional
+        The label of each column of probabilities.
+
+    Returns
+    -------
+    float
+        The share, from 0 to 1.
+    """
     predictions = check_predictions(y_true, y_prob, sample_weight, classes)
     return predictions.mean(1 - predictions.top_label()[1])

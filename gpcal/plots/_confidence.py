@@ -44,7 +44,26 @@ class ConfidenceDisplay:
         sample_weight: ArrayLike | None = None,
         classes: ArrayLike | None = None,
     ) -> Self:
-        """Compute the two histograms and their means."""
+        """Compute the two histograms and their means.
+
+        Parameters
+        ----------
+        y_true : array-like of shape (n,)
+            The true labels.
+        y_prob : array-like of shape (n, K), or (n,) for the positive class of two
+            The predicted probabilities.
+        n_bins : int
+            The number of bins.
+        sample_weight : array-like of shape (n,), optional
+            The weight of each row.
+        classes : array-like of shape (K,), optional
+            The label of each column of probabilities.
+
+        Returns
+        -------
+        ConfidenceDisplay
+            The numbers, which `plot` draws.
+        """
         check_bins(n_bins)
         predictions = check_predictions(y_true, y_prob, sample_weight, classes)
         confidence, is_right = predictions.top_label()
@@ -58,12 +77,42 @@ class ConfidenceDisplay:
 
     @classmethod
     def from_estimator(cls, estimator: Any, X: Any, y: ArrayLike, **options: Any) -> Self:
-        """The same for a fitted classifier or calibrator on held-out rows."""
+        """Compute the histograms of a fitted classifier or calibrator on held-out rows.
+
+        Parameters
+        ----------
+        estimator : fitted estimator
+            Any with `predict_proba` and `classes_`.
+        X : array-like
+            Held-out rows for it.
+        y : array-like of shape (n,)
+            The true labels.
+        **options
+            As in `from_predictions`.
+
+        Returns
+        -------
+        ConfidenceDisplay
+            The numbers, which `plot` draws.
+        """
         options.setdefault("classes", estimator.classes_)
         return cls.from_predictions(y, estimator.predict_proba(X), **options)
 
     def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":
-        """Draw right predictions upwards and wrong ones downwards, each with its metric."""
+        """Draw right predictions upwards and wrong ones downwards, each with its metric.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw; by default, on a new figure.
+        name : str, optional
+            The title.
+
+        Returns
+        -------
+        Axes
+            The axes that were drawn on.
+        """
         ax = axes_or_new(ax, 4.8, 4.2)
         over, under = self.overconfidence, self.underconfidence
         reach = 1.3 * max(self.right.max(), self.wrong.max())

@@ -39,7 +39,20 @@ class LatentDisplay:
 
     @classmethod
     def from_estimator(cls, estimator: Any, *, level: float = 0.9) -> Self:
-        """Compute the curve of a fitted `GPCalibration`."""
+        """Compute the curve of a fitted `GPCalibration`.
+
+        Parameters
+        ----------
+        estimator : GPCalibration
+            The fitted calibrator.
+        level : float
+            The probability of the credible band.
+
+        Returns
+        -------
+        LatentDisplay
+            The numbers, which `plot` draws.
+        """
         check_is_fitted(estimator)
         if not hasattr(estimator, "posterior_"):
             raise ValueError(f"{type(estimator).__name__} has no curve. Pass a GPCalibration.")
@@ -54,7 +67,20 @@ class LatentDisplay:
         )
 
     def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":
-        """Draw the curve, with the histogram of scores along the bottom."""
+        """Draw the curve, with the histogram of scores along the bottom.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw; by default, on a new figure.
+        name : str, optional
+            The title.
+
+        Returns
+        -------
+        Axes
+            The axes that were drawn on.
+        """
         ax = axes_or_new(ax, 4.8, 4.2)
         ax.plot(self.inputs, self.mean, color=BLUE, label="Posterior mean")
         band = f"{100 * self.level:g}% credible band"

@@ -63,7 +63,32 @@ class ReliabilityDisplay:
         sample_weight: ArrayLike | None = None,
         classes: ArrayLike | None = None,
     ) -> Self:
-        """Compute the diagram, with the options of `metrics.expected_calibration_error`."""
+        """Compute the diagram from labels and probabilities.
+
+        Parameters
+        ----------
+        y_true : array-like of shape (n,)
+            The true labels.
+        y_prob : array-like of shape (n, K), or (n,) for the positive class of two
+            The predicted probabilities.
+        n_bins : int
+            The number of bins.
+        binning : {"equal_width", "equal_mass"}
+            How the bins are placed.
+        target : {"top_label", "positive_class"}
+            Judge each row's largest probability, or the second class of two.
+        level : float
+            The probability of the range that chance alone explains.
+        sample_weight : array-like of shape (n,), optional
+            The weight of each row.
+        classes : array-like of shape (K,), optional
+            The label of each column of probabilities.
+
+        Returns
+        -------
+        ReliabilityDisplay
+            The numbers, which `plot` draws.
+        """
         check_choice("target", target, AXIS_LABELS)
         tail = (1 - check_level(level)) / 2
         predictions = check_predictions(y_true, y_prob, sample_weight, classes)
@@ -76,7 +101,24 @@ class ReliabilityDisplay:
 
     @classmethod
     def from_estimator(cls, estimator: Any, X: Any, y: ArrayLike, **options: Any) -> Self:
-        """Compute the diagram of a fitted classifier or calibrator on held-out rows."""
+        """Compute the diagram of a fitted classifier or calibrator on held-out rows.
+
+        Parameters
+        ----------
+        estimator : fitted estimator
+            Any with `predict_proba` and `classes_`.
+        X : array-like
+            Held-out rows for it.
+        y : array-like of shape (n,)
+            The true labels.
+        **options
+            As in `from_predictions`.
+
+        Returns
+        -------
+        ReliabilityDisplay
+            The numbers, which `plot` draws.
+        """
         options.setdefault("classes", estimator.classes_)
         return cls.from_predictions(y, estimator.predict_proba(X), **options)
 
@@ -86,7 +128,20 @@ class ReliabilityDisplay:
         return float(np.nansum(self.share * np.abs(self.accuracy - self.confidence)))
 
     def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":
-        """Draw the diagram, with the histogram of confidences beneath it."""
+        """Draw the diagram, with the histogram of confidences beneath it.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw; by default, on a new figure.
+        name : str, optional
+            The title.
+
+        Returns
+        -------
+        Axes
+            The axes that were drawn on.
+        """
         ax = axes_or_new(ax, PANEL_WIDTH, PANEL_HEIGHT)
         used = self.share > 0
         left, width = self.edges[:-1][used], np.diff(self.edges)[used]
@@ -139,7 +194,21 @@ def compare_reliability(
 ) -> "Figure":
     """Draw one reliability diagram for each named set of probabilities, side by side.
 
-    `ax` holds one axes per method; `options` go to `ReliabilityDisplay.from_predictions`.
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    predictions : dict
+        The probabilities of each method, by its name.
+    ax : sequence of Axes, optional
+        One for each method; by default, on a new figure.
+    **options
+        As in `ReliabilityDisplay.from_predictions`.
+
+    Returns
+    -------
+    Figure
+        The figure that holds the diagrams.
     """
     displays = {
         name: ReliabilityDisplay.from_predictions(y_true, y_prob, **options)
