@@ -10,7 +10,7 @@ from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
 from gpcal.gp._latent.curve import Curve
 from gpcal.gp._latent.inputs import Inputs, Scaling
-from gpcal.gp._latent.layout import TEMPERATURE, Layout
+from gpcal.gp._latent.layout import CURVE, TEMPERATURE, Layout
 from gpcal.gp._latent.temperature import Temperature
 from gpcal.gp._latent.term import ClassTerm, OwnScoreTerm, SharedTerm, Term
 
@@ -87,9 +87,9 @@ class Function(NamedTuple):
 
     def __call__(self, features: Features, class_indices: Integers | None = None) -> Floats:
         """f of shape (J, m). `class_indices` names the class of the entries of pooled rows."""
-        (first, weights), *rest = self.parts
-        latent = first.evaluate(weights, features[first.name])
-        for term, weights in rest:
+        temperature, beta = self.parts[TEMPERATURE]
+        latent = temperature.evaluate(beta, features[temperature.name])
+        for term, weights in self.parts[CURVE:]:
             if class_indices is not None and isinstance(term, OwnScoreTerm):
                 values = term.evaluate_pooled(weights, features[term.name], class_indices)
                 latent[: len(values)] += values

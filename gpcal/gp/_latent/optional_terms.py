@@ -3,6 +3,7 @@
 A new term is one class here, listed in `OPTIONAL_TERMS`. docs/method.md defines the symbols.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,12 @@ class Offsets(OwnScoreTerm):
 
     def features(self, inputs: Inputs) -> Floats:
         return ONE
+
+    def evaluate(self, weights: Any, features: Any) -> Floats:
+        return weights
+
+    def gradient(self, error: Floats, features: Any) -> Floats:
+        return error.sum(axis=1, keepdims=True)
 
 
 class Slopes(OwnScoreTerm):
@@ -59,10 +66,7 @@ class Confusion(RowTerm):
         return 0.06
 
     def features(self, inputs: Inputs) -> Floats:
-        x = inputs.standardised
-        centred = x - np.add.reduce(x) / len(x)
-        centred *= len(x) ** -0.5
-        return centred
+        return _centring(len(inputs.shifted)) @ inputs.standardised
 
     def translation(self, successor: Any, ratio: float, shift: float) -> dict[str, Any]:
         return {self.name: ratio}
@@ -100,3 +104,9 @@ def choose_terms(n_classes: int, n_rows: float) -> tuple[Term, ...]:
         for term in OPTIONAL_TERMS
         if term.is_used(n_classes, n_rows) and not (pooled and isinstance(term, RowTerm))
     )
+
+
+@cache
+def _centring(n_classes: int) -> Floats:
+    """The matrix that takes x to x̃."""
+    return (np.eye(n_classes) - 1 / n_classes) / np.sqrt(n_classes)

@@ -49,7 +49,7 @@ class Term(Record, ABC):
 
     @abstractmethod
     def evaluate(self, weights: Any, features: Any) -> Floats:
-        """The term's values, as a new array that broadcasts to (J, m)."""
+        """The term's values, as an array that broadcasts to (J, m)."""
 
     @abstractmethod
     def gradient(self, error: Floats, features: Any) -> Floats:
