@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 from scipy.optimize import brentq
+from scipy.special import betaln
 
 from gpcal._numerics.rows import Rows
 from gpcal._numerics.softmax import softmax
@@ -22,6 +23,9 @@ class TemperaturePrior:
 
     def penalty(self, t: float) -> float:
         return float(self.power * np.log1p((t / self.scale) ** 2))
+
+    def log_density(self, t: float) -> float:
+        return -self.penalty(t) - float(np.log(self.scale) + betaln(0.5, self.power - 0.5))
 
     def variance(self, t: float) -> float:
         """Of the centred Gaussian that pulls on t as hard as this prior does."""

@@ -30,7 +30,7 @@ from gpcal._validation.scores import as_float_matrix, check_scores
 from gpcal._validation.weights import warn_if_not_counts
 from gpcal.base import Calibrator, Checked
 from gpcal.gp._inference.engine import Options, fit_numpy
-from gpcal.gp._inference.evidence import describe
+from gpcal.gp._inference.evidence import describe, for_averaging
 from gpcal.gp._inference.intervals import credible_intervals
 from gpcal.gp._inference.monotone import keep_top_class_ahead, restore_order
 from gpcal.gp._inference.posterior import Draws, Fit, Posterior
@@ -437,15 +437,17 @@ class GPCalibration(Calibrator):
     def _calibration_map(self) -> Callable[[Scores], Floats]:
         if not self.monte_carlo:
             return self.posterior_.probabilities
-        draws = self.posterior_.draw(check_count("n_draws", self.n_draws), self._seed)
-        return partial(self._sum_over_draws, draws)
+        return partial(self._sum_over_draws, self._draws())
+
+    def _draws(self) -> Draws:
+        return for_averaging(self.posterior_).draw(check_count("n_draws", self.n_draws), self._seed)
 
     def _trace(self, scores: TracedScores) -> Any:
         if self.monotone and self.monte_carlo:
             raise ValueError(
                 "monotone=True with monte_carlo=True cannot be exported. Set monte_carlo=False."
             )
-        draws = self.posterior_.draw(self.n_draws, self._seed) if self.monte_carlo else None
+        draws = self._draws() if self.monte_carlo else None
         mass = self.posterior_.trace(scores, draws)
         return keep_top_class_ahead(mass, scores.shifted) if self.monotone else mass
 

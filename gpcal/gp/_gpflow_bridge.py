@@ -53,8 +53,8 @@ def to_svgp(posterior: Posterior, logits: bool, floor: float, seed: int) -> Shar
         SoftmaxCategorical(posterior.model.n_classes, covariance="full", seed=seed),
         np.linspace(curve.low, curve.high, len(curve.basis))[:, None],
         transform=LogOdds(logits, floor),
-        mean_function=TemperedLogSigmoid(np.exp(posterior.mean[TEMPERATURE])),
-        q_mu=posterior.mean[weights, None] / np.sqrt(variance),
+        mean_function=TemperedLogSigmoid(np.exp(posterior.centre[TEMPERATURE])),
+        q_mu=posterior.centre[weights, None] / np.sqrt(variance),
         # The factor is triangular and β comes first, so this block is conditional on β.
         q_sqrt=posterior.cholesky[None, weights, weights] / np.sqrt(variance),
     )

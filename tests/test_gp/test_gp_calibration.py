@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import log_softmax, logit, softmax
+from scipy.special import log_expit, log_softmax, logit, softmax, xlogy
 
 from gpcal import GPCalibration, TemperatureScaling
 
@@ -141,3 +141,33 @@ def test_pooling_matches_the_exact_fit(shift):
 def test_pooling_matches_the_exact_fit_on_real_scores(name):
     pooled, exact = pooled_and_exact_loss(*real_split(name, 500)[1:])
     assert pooled == pytest.approx(exact, rel=0.005)
+
+
+@pytest.mark.parametrize("monte_carlo", [False, True])
+@pytest.mark.parametrize(("n_classes", "spread"), [(2, 0.5), (2, 2), (10, 2), (10, 12)])
+def test_a_hundred_rows_do_a_calibrated_model_no_harm(n_classes, spread, monte_carlo):
+    logits, labels = simulate(5000, n_classes, spread=spread)
+    truth, test, losses = softmax(logits[2000:], axis=1), logits[2000:], []
+    for rows in np.arange(2000).reshape(20, 100):
+        calibrator = GPCalibration(logits=True, monte_carlo=monte_carlo, n_draws=30)
+        p = calibrator.fit(logits[rows], labels[rows]).predict_proba(test)
+        losses.append(xlogy(truth, p).sum() / xlogy(truth, truth).sum())
+    assert np.mean(losses) < 1.02
+
+
+def test_the_chance_of_no_change_matches_integration():
+    """On constant scores the evidence is an integral over β and one difference of h."""
+    labels = (np.arange(200) < 132).astype(int)
+    posterior = GPCalibration(classwise=False).fit([1 / (1 + np.exp(-1))] * 200, labels).posterior_
+
+    def likelihood(log_odds):
+        return np.exp(132 * log_expit(log_odds) + 68 * log_expit(-log_odds))
+
+    curve = posterior.model.curve
+    spread = np.linalg.norm(curve.basis[:, -1] - curve.basis[:, 0])
+    spread *= np.sqrt(posterior.prior_variances[1])
+    rng = np.random.default_rng(0)
+    log_beta = (0.55 * rng.standard_cauchy(400_000)).clip(-30, 5)
+    evidence = likelihood(np.exp(log_beta) + spread * rng.normal(size=400_000)).mean()
+    expected = 1.5 * likelihood(1.0) / (1.5 * likelihood(1.0) + evidence)
+    assert posterior.shrinkage == pytest.approx(expected, abs=0.1)

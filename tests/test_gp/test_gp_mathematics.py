@@ -186,9 +186,10 @@ def test_monte_carlo_and_intervals_match_brute_force(fitted):
 
 def test_monte_carlo_matches_quadrature_for_two_classes():
     logits, labels = simulate(60, 2)
-    calibrator = GPCalibration(logits=True, monte_carlo=True, n_draws=20000)
-    posterior = calibrator.fit(logits, labels).posterior_
-    latent = plain_latent(posterior.model, np.array([[0.0, 2.5]]))
+    calibrator = GPCalibration(logits=True, monte_carlo=True, n_draws=20000, classwise=False)
+    posterior = calibrator.fit(8 * logits, labels).posterior_
+    assert posterior.shrinkage < 1e-6
+    latent = plain_latent(posterior.model, np.array([[0.0, 20]]))
     # Given β, the logit gap is Gaussian: integrate over both.
     nodes, weights = np.polynomial.hermite_e.hermegauss(30)
     slope = differences(lambda theta: np.diff(latent(theta)).item(), posterior.mean)
@@ -200,8 +201,8 @@ def test_monte_carlo_matches_quadrature_for_two_classes():
         shifted / 4
     )
     exact = weights @ p @ weights / (2 * np.pi)
-    assert calibrator.predict_proba([[0, 2.5]])[0, 1] == pytest.approx(exact, abs=2e-3)
-    plug_in = calibrator.set_params(monte_carlo=False).predict_proba([[0, 2.5]])[0, 1]
+    assert calibrator.predict_proba([[0, 20]])[0, 1] == pytest.approx(exact, abs=2e-3)
+    plug_in = calibrator.set_params(monte_carlo=False).predict_proba([[0, 20]])[0, 1]
     assert abs(plug_in - exact) > 5e-3  # so the test can tell the two apart
 
 

@@ -9,7 +9,9 @@ from gpcal._numerics.blocks import single_blas_thread
 from gpcal._numerics.rows import Rows
 from gpcal._numerics.softmax import softmax
 from gpcal._numerics.temperature import fit_log_beta, is_separable
-from gpcal.gp._inference.likelihood import Likelihood
+from gpcal._utils.types import Floats
+from gpcal.gp._inference.averaging import probability_of_no_change
+from gpcal.gp._inference.likelihood import Likelihood, Loss
 from gpcal.gp._inference.monotone import rising_step
 from gpcal.gp._inference.newton import Solution, solve
 from gpcal.gp._inference.posterior import Fit, Posterior
@@ -20,7 +22,7 @@ from gpcal.gp._latent.model import Model
 from gpcal.gp._latent.optional_terms import choose_terms
 
 CURVE_REACH = 5.0  # standard deviations of u on either side of its mean
-MIXTURE_ROWS = 0.3  # rows' worth of weight for the hotter softmax
+MIXTURE_ROWS = 2.5  # rows' worth of weight for the hotter softmax, divided by the classes
 
 
 class Options(NamedTuple):
@@ -37,14 +39,24 @@ def fit_numpy(blocks: list[Rows], n_classes: int, options: Options) -> Fit:
     model = first_model(blocks, n_classes, options.n_inducing)
     if options.classwise:
         model = model.with_terms(*choose_terms(n_classes, total_weight(blocks)))
-    solution = solve(
-        Likelihood(model, blocks),
-        Prior.of(model, is_separable(blocks)),
-        np.log([model.scaling.beta]),
-        options.max_iter,
-        partial(rising_step, model.curve) if options.monotone else None,
-    )
-    return to_fit(model, solution, total_weight(blocks))
+    likelihood, prior = Likelihood(model, blocks), Prior.of(model, is_separable(blocks))
+    start = np.log([model.scaling.beta])
+    return fit_model(model, likelihood, prior, start, total_weight(blocks), options)
+
+
+def fit_model(
+    model: Model,
+    likelihood: Loss,
+    prior: Prior,
+    start: Floats,
+    weight: float,
+    options: Options,
+    variances: Floats | None = None,
+) -> Fit:
+    """Solve from `start` and any earlier `variances`, for rows of this total `weight`."""
+    allow = partial(rising_step, model.curve) if options.monotone else None
+    solution = solve(likelihood, prior, start, options.max_iter, allow, variances)
+    return to_fit(model, solution, weight, probability_of_no_change(likelihood, prior, solution))
 
 
 def first_model(blocks: list[Rows], n_classes: int, n_inducing: int) -> Model:
@@ -53,20 +65,24 @@ def first_model(blocks: list[Rows], n_classes: int, n_inducing: int) -> Model:
     return place_model(blocks, n_classes, float(np.exp(log_beta)), n_inducing)
 
 
-def to_fit(model: Model, solution: Solution, weight: float) -> Fit:
+def to_fit(model: Model, solution: Solution, weight: float, shrinkage: float = 0.0) -> Fit:
     posterior = Posterior(
         model,
         solution.mean,
         *solution.covariance,
         solution.variances,
-        mixture_weight=MIXTURE_ROWS / (float(weight) + 1),
+        mixture_weight=MIXTURE_ROWS / min(model.n_classes, 10) / (float(weight) + 2),
+        weight=float(weight),
+        shrinkage=shrinkage,
     )
     return Fit(posterior, solution.elbo, solution.n_iter, solution.converged)
 
 
 def weight_behind(posterior: Posterior) -> float:
     """The total weight of the rows that it was fitted on."""
-    return MIXTURE_ROWS / posterior.mixture_weight - 1
+    if posterior.weight is None:  # Release 0.1.0 kept it only in the mixture weight.
+        return 0.3 / posterior.mixture_weight - 1
+    return posterior.weight
 
 
 def total_weight(blocks: list[Rows]) -> float:

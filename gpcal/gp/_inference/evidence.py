@@ -1,10 +1,11 @@
-"""How strongly the data support each term, for the summary and the intervals."""
+"""How strongly the data support each term, for the summary and for posterior draws."""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
 
+from gpcal._utils.types import Floats
 from gpcal.gp._inference.posterior import Posterior
 from gpcal.gp._latent.layout import CURVE
 
@@ -28,12 +29,24 @@ def allow_for_absent_terms(posterior: Posterior) -> Posterior:
     hundreds of idle parameters it would make intervals too wide. Before seeing the rows, the odds
     that a term of P parameters is needed are 1/√P.
     """
-    numbers = posterior.model.layout.term_numbers()
-    sizes = np.bincount(numbers)
+    sizes = np.bincount(posterior.model.layout.term_numbers())
     needed = np.ones(len(sizes))
     for term in range(CURVE + 1, len(needed)):
         needed[term] = expit(max(term_evidence(posterior, term), -10) - np.log(sizes[term]) / 2)
-    added = ((1 / needed - 1) / posterior.prior_variances)[numbers]
+    return with_scaled_prior(posterior, needed)
+
+
+def for_averaging(posterior: Posterior) -> Posterior:
+    """The spread that `monte_carlo` averages over: idle parameters would only blur predictions."""
+    if posterior.weight is None:  # The published model averages over its posterior as it is.
+        return posterior
+    narrow, share = allow_for_absent_terms(posterior), 1 - posterior.shrinkage
+    return replace(narrow, cholesky=share * narrow.cholesky, deviations=share * narrow.deviations)
+
+
+def with_scaled_prior(posterior: Posterior, factors: Floats) -> Posterior:
+    """The covariance that results if each term's prior variance is multiplied by its factor."""
+    added = ((1 / factors - 1) / posterior.prior_variances)[posterior.model.layout.term_numbers()]
     head, tail = np.split(added, [len(posterior.cholesky)])
     cholesky = posterior.cholesky
     factor = np.linalg.cholesky(np.eye(len(cholesky)) + (cholesky.T * head) @ cholesky)

@@ -35,9 +35,25 @@ class Posterior(Record):
     deviations: Floats  # of the remaining parameters, which are independent
     prior_variances: Floats  # of each term
     mixture_weight: float = 0.0  # ε, the weight of a four times hotter softmax in predictions
+    weight: float | None = None  # of the rows behind it; None for the published model and 0.1.0
+    shrinkage: float = 0.0  # the probability that the scores are best left alone
+
+    @cachedproperty
+    def centre(self) -> Floats:
+        """The θ that predicts: the average of the mean and of leaving the scores alone.
+
+        The latter goes half of the way to a temperature above 1, since probabilities that are too
+        soft cost less than those that are too sharp.
+        """
+        if not self.shrinkage:
+            return self.mean
+        betas = np.exp(self.mean[TEMPERATURE]), np.sqrt(min(self.model.scaling.beta, 1))
+        centre = (1 - self.shrinkage) * self.mean
+        centre[TEMPERATURE] = np.log(np.dot(betas, (1 - self.shrinkage, self.shrinkage)))
+        return centre
 
     def probabilities(self, scores: Scores) -> Floats:
-        """(K, n) probabilities at the posterior mean."""
+        """(K, n) probabilities at the centre."""
         inputs = self.inputs(scores)
         function = self._mean_functions[inputs.shifted.dtype.type]
         return self._link(function(self.model.features(inputs)))
@@ -49,7 +65,7 @@ class Posterior(Record):
         changes = np.hstack([head @ self.cholesky.T, tail * self.deviations])
         # β itself is Gaussian, not log β: it trades off against h along a line.
         changes[:, TEMPERATURE] = np.log1p(np.maximum(changes[:, TEMPERATURE], -0.99))
-        return Draws(self.mean + changes, rng.normal(size=(n_draws, self.model.n_classes)))
+        return Draws(self.centre + changes, rng.normal(size=(n_draws, self.model.n_classes)))
 
     def sampled_probabilities(self, scores: Scores, draws: Draws) -> Iterator[Floats]:
         """(K, n) probabilities under each draw."""
@@ -61,9 +77,9 @@ class Posterior(Record):
             yield self._link(latent)
 
     def trace(self, scores: TracedScores, draws: Draws | None) -> Any:
-        """The traced (K, n) probabilities at the posterior mean, or summed over `draws`."""
+        """The traced (K, n) probabilities at the centre, or summed over `draws`."""
         features = self.model.features(Inputs(*scores, self.model.scaling))
-        latent = self.model.trace(self.mean[None] if draws is None else draws.thetas, features)
+        latent = self.model.trace(self.centre[None] if draws is None else draws.thetas, features)
         if draws is not None:
             position = features[self.model.curve.name]
             residual = trace_tables(np.ones((1, 1)), self._residual()[None], position)
@@ -76,7 +92,7 @@ class Posterior(Record):
         position, weights = curve.locate(u), self.model.layout.shared[curve.name]
         features = np.stack([trend, *(interpolate(row, position) for row in curve.basis)])
         variance = ((self.cholesky[: weights.stop, : weights.stop].T @ features) ** 2).sum(axis=0)
-        mean = trend + interpolate(curve.table(self.mean[weights]), position)
+        mean = trend + interpolate(curve.table(self.centre[weights]), position)
         return mean, variance + interpolate(self._residual(), position)
 
     def prior_curve(self, u: Floats) -> Floats:
@@ -104,7 +120,7 @@ class Posterior(Record):
 
     @cachedproperty
     def _mean_functions(self) -> dict[type, Function]:
-        return {kind: self.model.function(self.mean, kind) for kind in (np.float32, np.float64)}
+        return {kind: self.model.function(self.centre, kind) for kind in (np.float32, np.float64)}
 
     def _residual(self) -> Floats:
         """At each node, the curve's variance that its inducing points do not explain."""
@@ -112,7 +128,7 @@ class Posterior(Record):
 
     def _trend(self, u: Floats) -> Floats:
         base = u if self.model.curve.reads_logits else log_expit(u)
-        return self.model.temperature.unit * np.exp(self.mean[TEMPERATURE]) * base
+        return self.model.temperature.unit * np.exp(self.centre[TEMPERATURE]) * base
 
     def _link(self, latent: Floats) -> Floats:
         """(1 − ε)·softmax(f) + ε·softmax(f / 4), never quite 0. It overwrites `latent`."""

@@ -1,7 +1,6 @@
 """Online fitting: the latest rows are kept exactly, and all before them are approximated."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from numbers import Real
 from typing import Self
 
@@ -17,13 +16,11 @@ from gpcal.base import Checked
 from gpcal.gp._inference.engine import (
     Options,
     first_model,
+    fit_model,
     fit_numpy,
-    to_fit,
     weight_behind,
 )
 from gpcal.gp._inference.likelihood import Likelihood
-from gpcal.gp._inference.monotone import rising_step
-from gpcal.gp._inference.newton import solve
 from gpcal.gp._inference.posterior import Fit, Posterior
 from gpcal.gp._inference.prior import Prior, was_separable
 from gpcal.gp._latent.model import Model
@@ -142,20 +139,14 @@ def update(
             start, variances = np.log([model.scaling.beta]), None
 
     separable = stream.separable and is_separable(blocks)
-    solution = solve(
-        AllRows(stream.approximation, Likelihood(model, blocks)),
-        Prior.of(model, separable),
-        start,
-        options.max_iter,
-        partial(rising_step, model.curve) if options.monotone else None,
-        variances,
-    )
-    fit = to_fit(model, solution, stream.past_weight + weights.sum())
+    likelihood = AllRows(stream.approximation, Likelihood(model, blocks))
+    prior, weight = Prior.of(model, separable), stream.past_weight + weights.sum()
+    fit = fit_model(model, likelihood, prior, start, weight, options, variances)
     if n_over:
         oldest = compact_rows(scores.take(slice(n_over)), labels[:n_over], weights[:n_over])
         approximation = QuadraticApproximation.of(
             AllRows(stream.approximation, Likelihood(model, oldest)),
-            solution.mean,
+            fit.posterior.mean,
         )
         past_weight = stream.past_weight + float(weights[:n_over].sum())
         stream = replace(
