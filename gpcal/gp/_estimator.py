@@ -228,7 +228,7 @@ class GPCalibration(Calibrator):
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Floats, Floats]:
         """Compute a credible interval for every probability.
 
-        It is Gaussian in log-odds, centred on `predict_proba` and as wide as the posterior.
+        It is Gaussian in log-odds, and always contains the value of `predict_proba`.
 
         Parameters
         ----------

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import log_expit, log_softmax, logit, softmax, xlogy
+from scipy.special import expit, log_expit, log_softmax, logit, softmax, xlogy
 
 from gpcal import GPCalibration, TemperatureScaling
 
@@ -35,6 +35,37 @@ def test_ninety_percent_intervals_cover_the_truth(truth, n_classes):
         covered.append((lower <= p) & (p <= upper))
     print(f"coverage, {truth}, {n_classes} classes: {np.mean(covered):.3f}")
     assert 0.80 <= np.mean(covered) <= 0.97
+
+
+WARPS = {
+    "signed square": lambda z: z * np.abs(z),
+    "cube": lambda z: z**3,
+    "sinh": np.sinh,
+    "tanh": lambda z: 4 * np.tanh(z / 3),
+    "signed root": lambda z: np.sign(z) * np.sqrt(np.abs(z)),
+}
+
+
+@pytest.mark.parametrize("warp", WARPS)
+@pytest.mark.parametrize("n_rows", [300, pytest.param(3000, marks=pytest.mark.slow)])
+def test_intervals_cover_the_truth_behind_warped_log_odds(warp, n_rows):
+    covered = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        truth = 2 * rng.normal(size=n_rows + 100)
+        scores, labels = WARPS[warp](truth), rng.random(len(truth)) < expit(truth)
+        calibrator = GPCalibration(logits=True).fit(scores[100:], labels[100:])
+        lower, upper = (end[:, 1] for end in calibrator.predict_interval(scores[:100]))
+        covered.append((lower <= expit(truth[:100])) & (expit(truth[:100]) <= upper))
+    print(f"coverage, {warp}, {n_rows} rows: {np.mean(covered):.3f}")
+    assert 0.80 <= np.mean(covered) <= 0.97
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_central_step_never_falls(seed):
+    logits, labels = simulate(1000, 2, seed=seed)
+    calibrator = GPCalibration(logits=True).fit(2 * np.diff(logits)[:, 0], labels)
+    assert (np.diff(calibrator.predict_proba(np.linspace(-0.2, 0.2, 81))[:, 1]) > 0).all()
 
 
 def test_intervals_widen_with_the_level_and_narrow_with_rows():

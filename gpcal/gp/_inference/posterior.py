@@ -45,11 +45,16 @@ class Posterior(Record):
         The latter goes half of the way to a temperature above 1, since probabilities that are too
         soft cost less than those that are too sharp.
         """
-        if not self.shrinkage:
-            return self.mean
-        betas = np.exp(self.mean[TEMPERATURE]), np.sqrt(min(self.model.scaling.beta, 1))
-        centre = (1 - self.shrinkage) * self.mean
-        centre[TEMPERATURE] = np.log(np.dot(betas, (1 - self.shrinkage, self.shrinkage)))
+        centre = self.mean.copy()
+        for term in self.model.shared_terms:
+            index = self.model.layout.shared[term.name].start
+            if term.non_negative and centre[index] < 0:  # Take the mean given a weight of 0.
+                covariance = self.cholesky @ self.cholesky[index]
+                centre[: len(covariance)] -= covariance * (centre[index] / covariance[index])
+        if self.shrinkage:
+            betas = np.exp(centre[TEMPERATURE]), np.sqrt(min(self.model.scaling.beta, 1))
+            centre *= 1 - self.shrinkage
+            centre[TEMPERATURE] = np.log(np.dot(betas, (1 - self.shrinkage, self.shrinkage)))
         return centre
 
     def probabilities(self, scores: Scores) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 from gpcal._numerics.rows import MAX_UNPOOLED
 from gpcal._utils.types import Floats
 from gpcal.gp._latent.inputs import Inputs
-from gpcal.gp._latent.term import OwnScoreTerm, RowTerm, Term
+from gpcal.gp._latent.term import OwnScoreTerm, RowTerm, SharedTerm, Term
 
 MAX_CONFUSED_CLASSES = 12  # among more, K² parameters are too expensive
 ROWS_PER_CLASS_PAIR = 20  # needed for the second set of confusion terms, which triples the cost
@@ -93,7 +93,26 @@ class TopConfusion(RowTerm):
         return roots
 
 
-OPTIONAL_TERMS: tuple[Term, ...] = (Offsets(), Slopes(), Confusion(), TopConfusion())
+class CentralStep(SharedTerm):
+    """e·t_k / (|t_k| + 0.02) with t = β₀·u: a rise at even odds that is too steep for the curve.
+
+    Scores need it that crowd around 0, as the signed square of the true log-odds does.
+    """
+
+    name = "central step"
+    non_negative = True  # A fall would break the order of the scores.
+
+    def is_used(self, n_classes: int, n_rows: float) -> bool:
+        return n_classes == 2
+
+    def prior_scale(self, n_classes: int) -> float:
+        return 0.07
+
+    def features(self, inputs: Inputs) -> list[Floats]:
+        return [inputs.log_odds / (np.abs(inputs.log_odds) + 0.02 / inputs.scaling.beta)]
+
+
+OPTIONAL_TERMS: tuple[Term, ...] = (Offsets(), Slopes(), Confusion(), TopConfusion(), CentralStep())
 
 
 def choose_terms(n_classes: int, n_rows: float) -> tuple[Term, ...]:

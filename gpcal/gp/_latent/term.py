@@ -26,6 +26,7 @@ class Term(Record, ABC):
     """One summand of the latent function. The evidence chooses one prior variance for it."""
 
     name: ClassVar[str]  # also what `summary` calls it
+    non_negative: ClassVar[bool] = False  # whether a shared term's one weight predicts only if ≥ 0
 
     def is_used(self, n_classes: int, n_rows: float) -> bool:
         """Whether a fit of this size includes the term."""
