@@ -119,7 +119,8 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         y : array-like of shape (n,), or one-hot of shape (n, K)
             The true labels.
         sample_weight : array-like of shape (n,), optional
-            How many rows each row counts as.
+            A weight of 2 is the row twice. Copies and large weights count by the information that
+            they carry, not by their number.
 
         Returns
         -------

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpcal._numerics.repeats import discount
 from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Integers
 from gpcal._utils.warnings import warn
@@ -17,6 +18,8 @@ def warn_of_absent_classes(scores: Scores, labels: Integers, classes: NDArray[An
         return
     predicted = np.bincount(scores.values.argmax(axis=1), minlength=scores.n_classes)
     often = absent & (predicted >= max(5, 0.2 * len(scores) / scores.n_classes))
+    if often.any():  # The copies of one row are no surprise.
+        often &= predicted >= 5 * discount(scores, labels, np.ones(len(labels))) * (1 - 1e-9)
     if often.any():
         warn(
             f"The classes {preview(classes[often])} are absent from y, though the classifier "

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaln, softmax
 
+from gpcal._numerics.repeats import discount
 from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.parameters import check_count
@@ -44,6 +45,7 @@ class BayesianBinning(OneVsRest):
 
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
         warn_if_not_counts(weights)
+        weights = weights / discount(scores, labels, weights)
         root = min(np.cbrt(weights.sum()), MOST_BINS / 10)
         fewest, most = max(1, int(root / 10)), max(1, int(min(10 * root, weights.sum())))
         if self.min_bins is not None:

@@ -3,10 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
 from gpcal._numerics.bins import find_bin
+from gpcal._numerics.repeats import discount
 from gpcal._numerics.scores import MASKED_LOGIT, Scores
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
@@ -53,6 +55,7 @@ class OneVsRest(Calibrator):
 
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
         inputs, maps = self._inputs(scores), []
+        effect = cache(partial(discount, scores, labels, weights))
         for k in [1] if scores.n_classes == 2 else range(scores.n_classes):
             used = np.abs(inputs[k]) < -MASKED_LOGIT / 2  # the log-odds of a mask say nothing
             # Merging equal rows makes even loosely converged solvers ignore order and repetition.
@@ -60,6 +63,10 @@ class OneVsRest(Calibrator):
                 inputs[k, used] + 1j * (labels[used] == k), return_inverse=True
             )
             merged = np.bincount(place, weights[used]).astype(float)
+            if (
+                np.count_nonzero(np.diff(pairs.imag)) < 2
+            ):  # Only the rows' number restrains the map.
+                merged /= effect()
             if 0 < pairs.imag.sum() < len(pairs):
                 maps.append(self._fit_binary(pairs.real.copy(), pairs.imag.copy(), merged))
             else:

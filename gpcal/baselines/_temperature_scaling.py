@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpcal._numerics.repeats import discount
 from gpcal._numerics.rows import exact_rows
 from gpcal._numerics.scores import Scores, TracedScores
 from gpcal._numerics.temperature import FLAT_PRIOR, SEPARABLE_PRIOR, fit_log_beta, is_separable
@@ -35,6 +36,8 @@ class TemperatureScaling(Calibrator):
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
         blocks = exact_rows(scores, labels, weights)
         prior = SEPARABLE_PRIOR if is_separable(blocks) else FLAT_PRIOR
+        if prior is SEPARABLE_PRIOR:  # Only against a prior does the weights' scale matter.
+            blocks = exact_rows(scores, labels, weights / discount(scores, labels, weights))
         self.temperature_ = float(np.exp(-fit_log_beta(blocks, prior, tolerance=1e-9)))
 
     def _calibration_map(self) -> Callable[[Scores], Floats]:

@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gpcal._numerics.blocks import row_blocks
+from gpcal._numerics.repeats import Tally, count_repeats, row_keys
 from gpcal._numerics.rows import Rows, compact_rows, exact_rows
 from gpcal._numerics.scores import Scores, TracedScores
 from gpcal._utils.types import Floats, Integers
@@ -34,7 +35,7 @@ from gpcal.gp._inference.evidence import describe, for_averaging
 from gpcal.gp._inference.intervals import credible_intervals
 from gpcal.gp._inference.monotone import keep_top_class_ahead, restore_order
 from gpcal.gp._inference.posterior import Draws, Fit, Posterior
-from gpcal.gp._online.stream import Stream, check_forgetting, recent_rows, update
+from gpcal.gp._online.stream import KEPT_ROWS, Stream, check_forgetting, recent_rows, update
 from gpcal.gp._packed_cholesky import PackedCholesky
 from gpcal.gp._pickled_object import PickledObject, deserialise, is_gpflow_object, serialise
 
@@ -42,6 +43,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from gpcal.gpflow import SharedSVGP
+
+TALLIED_BY_FIT = 80  # clusters of rows; more would make a saved file large
 
 
 def _is_on_numpy(calibrator: "GPCalibration") -> bool:
@@ -120,10 +123,21 @@ class GPCalibration(Calibrator):
     3
     """
 
-    exact = False  # for a pickle from before this parameter
+    # Fits of release 0.1.0 lack these three.
+    exact = False
+    _tally: Tally | None = None  # a sample of the rows, by which a stream recognises copies
+    _discount = 1.0  # by which the weights were divided
     posterior_: Posterior
     _stream: Stream | None
-    _private_state = ("_n_rows", "_seed", "_histogram", "_gpflow_model", "_stream")
+    _private_state = (
+        "_n_rows",
+        "_seed",
+        "_histogram",
+        "_gpflow_model",
+        "_stream",
+        "_tally",
+        "_discount",
+    )
 
     def __init__(
         self,
@@ -302,6 +316,8 @@ class GPCalibration(Calibrator):
         """
         check_is_fitted(self)
         title = f"GP calibration of {len(self.classes_)} classes on {self._n_rows:,} rows"
+        if self._discount > 1:
+            title += f", discounted by {self._discount:.4g} for copies and weights"
         return "\n  ".join(
             [title, *describe(self.posterior_, self.temperature_), f"{'ELBO':20} {self.elbo_:.1f}"]
         )
@@ -351,6 +367,8 @@ class GPCalibration(Calibrator):
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
         self._begin()
         warn_if_not_counts(weights)
+        self._discount, self._tally = count_repeats(scores, labels, weights, TALLIED_BY_FIT)
+        weights = weights / self._discount
         to_rows = exact_rows if check_flag("exact", self.exact) else compact_rows
         fit = self._run_engine(to_rows(scores, labels, weights), scores)
         self._adopt(fit, scores, weights, len(scores))
@@ -360,6 +378,11 @@ class GPCalibration(Calibrator):
         before, stream = getattr(self, "posterior_", None), self._stream
         if before is not None and stream is None:
             stream = Stream.after(before, self.elbo_, forgetting)
+        tally = Tally.of(scores, labels, weights, row_keys(scores.values))
+        tally = tally if self._tally is None else self._tally.joined(tally)
+        discount = tally.discount()
+        stream = stream and stream.reweighted(self._discount / discount)
+        self._tally, self._discount, weights = tally.sample(KEPT_ROWS), discount, weights / discount
         rows = recent_rows(stream, scores, labels, weights, forgetting)
         options = self._options()
         fit, self._stream = update(stream, before, rows, weights.sum(), forgetting, options)

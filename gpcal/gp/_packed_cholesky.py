@@ -10,7 +10,7 @@ import numpy as np
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
 
-BUDGET = 30_000  # characters, for a factor with up to as many entries; larger ones get one each
+BUDGET = 25_000  # characters, up to ten classes; larger factors get one for each entry
 STEPS = 2.0 ** np.arange(-32, 0)
 LARGEST_SIZE = 4096
 
@@ -31,8 +31,8 @@ class PackedCholesky(Record):
     def of(cls, cholesky: Floats, exact: bool) -> Self:
         """Exactly if that is asked for or short, and otherwise as finely as the budget allows."""
         size, below = len(cholesky), np.tril_indices(len(cholesky), -1)
-        budget = max(BUDGET, len(below[0]))
-        for step in () if exact or len(below[0]) < BUDGET / 12 else STEPS:
+        budget = BUDGET if len(below[0]) < 30_000 else len(below[0])
+        for step in () if exact or len(below[0]) < BUDGET / 11 else STEPS:
             codes = _round(cholesky, step)[below]
             unit = max(1, int(np.gcd.reduce(codes)))  # so that saving again changes nothing
             codes = codes // unit

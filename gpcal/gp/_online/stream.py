@@ -63,6 +63,10 @@ class Stream(Record):
         approximation = self.approximation and self.approximation.weighted(factor)
         return replace(self, approximation=approximation, past_weight=self.past_weight * factor)
 
+    def reweighted(self, factor: float) -> Self:
+        """With the weight of every row multiplied, kept or not."""
+        return self if factor == 1 else replace(self.faded(factor), weights=self.weights * factor)
+
 
 def check_forgetting(value: object) -> float:
     if not isinstance(value, Real) or not 0 <= float(value) <= 0.1:

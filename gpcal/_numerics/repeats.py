@@ -1,0 +1,151 @@
+"""How much information repeated and weighted rows carry.
+
+Rows with identical scores form a cluster. With e a row's residual, Kish's design effect is
+
+    φ = Σ_clusters (Σ w·e)² / Σ_rows w·e²
+
+It is 1 for distinct rows of weight 1, and 5 if each comes five times. It stays near 1 for honest
+ties, such as a tree's few scores, whose labels vary as independent ones do. A residual is whether
+the top class is right, less an isotonic fit of that to its margin. So φ describes the rows, and is
+the same for any calibrator.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from gpcal._numerics.blocks import row_blocks
+from gpcal._numerics.scores import Scores
+from gpcal._utils.records import Record
+from gpcal._utils.types import Floats, Integers
+
+KEY_BITS = 48  # so that a JSON number holds a key exactly
+NEGLIGIBLE = 1.2  # honest ties can give a design effect below this by chance
+MANY_CLUSTERS = 20  # enough to tell a typical size
+MANY_TIES = 50  # clusters; among more, the curve could not follow each one anyway
+
+
+@dataclass(frozen=True)
+class Tally(Record):
+    """One entry for each cluster whose key is at most `limit`, in the order of the keys.
+
+    The keys are hashes, so a limit takes a random sample of whole clusters.
+    """
+
+    keys: Integers
+    predicted: Integers  # the top class, or -1 for a tie
+    margins: Floats  # by which its logit leads
+    right: Floats  # the weight of the rows whose label is a top class
+    wrong: Floats
+    limit: int = 2**KEY_BITS
+
+    @classmethod
+    def of(cls, scores: Scores, labels: Integers, weights: Floats, keys: Integers) -> Self:
+        parts = [
+            _judge(scores.take(rows).shifted_logits(), labels[rows])
+            for rows in row_blocks(*scores.values.shape)
+        ]
+        predicted, margins, is_right = map(np.concatenate, zip(*parts, strict=True))
+        return cls(keys, predicted, margins, weights * is_right, weights * ~is_right)._merged()
+
+    def joined(self, other: "Tally") -> "Tally":
+        both: Any = {name: np.append(own, getattr(other, name)) for name, own in self._columns()}
+        return Tally(**both)._merged()._up_to(min(self.limit, other.limit))
+
+    def sample(self, size: int) -> "Tally":
+        """At most `size` clusters."""
+        return self._up_to(int(self.keys[size - 1])) if len(self.keys) > size else self
+
+    def has_honest_ties(self) -> bool:
+        """Whether equal scores often come with different labels, which copies never do."""
+        return bool(self.wrong[self.right > 0].sum() > 0.1 * self.wrong.sum())
+
+    def accuracies(self) -> Floats:
+        """The isotonic fit. Honest ties are heavy enough to reveal each class's own."""
+        strata = self.predicted * self.has_honest_ties()
+        points, place = np.unique(strata + 1j * self.margins, return_inverse=True)
+        right, wrong = np.bincount(place, self.right), np.bincount(place, self.wrong)
+        apart = 2 * points.real  # This keeps the fit from pooling across strata.
+        fit = isotonic_regression(right / (right + wrong) + apart, weights=right + wrong).x - apart
+        return fit.round(12).clip(0, 1)[place]
+
+    def design_effect(self) -> float:
+        """φ, which is below 1 if the weights are."""
+        totals, p = self.right + self.wrong, self.accuracies()
+        squares = (self.right - totals * p) ** 2
+        variances = self.right * (1 - p) ** 2 + self.wrong * p**2
+        if not variances.any():  # Without a residual, only a size that most clusters share tells.
+            return float(np.quantile(totals, 0.25)) if len(totals) >= MANY_CLUSTERS else 1.0
+        # A cluster with both outcomes may just lie off the fit, so its share is capped.
+        is_mixed = (self.right > 0) & (self.wrong > 0)
+        mixed = min(squares[is_mixed].sum(), self._most_copies() * variances[is_mixed].sum())
+        return float((squares[~is_mixed].sum() + mixed) / variances.sum())
+
+    def discount(self) -> float:
+        """The number by which a fit divides the weights."""
+        effect = self.design_effect() if len(self.keys) else 1.0
+        return effect if effect > NEGLIGIBLE else 1.0
+
+    def _most_copies(self) -> float:
+        """The largest weight that one independent row could have, given the totals."""
+        totals = np.append(self.right[self.right > 0], self.wrong[self.wrong > 0])
+        if len(self.keys) < MANY_TIES and (totals == totals.round()).all() and totals.max() < 2**53:
+            return float(np.gcd.reduce(totals.astype(np.int64)))  # They may be a table of counts.
+        return float(np.quantile(totals, 0.05))
+
+    def _columns(self) -> list[tuple[str, Any]]:
+        return [(name, column) for name, column in vars(self).items() if name != "limit"]
+
+    def _merged(self) -> Self:
+        keys, first, place = np.unique(self.keys, return_index=True, return_inverse=True)
+        right, wrong = (np.bincount(place, part).astype(float) for part in (self.right, self.wrong))
+        return type(self)(keys, self.predicted[first], self.margins[first], right, wrong)
+
+    def _up_to(self, limit: int) -> "Tally":
+        kept = self.keys <= limit
+        return Tally(**{name: column[kept] for name, column in self._columns()}, limit=limit)
+
+
+def count_repeats(
+    scores: Scores, labels: Integers, weights: Floats, size: int
+) -> tuple[float, Tally]:
+    """The discount for these rows, and a sample of at most `size` of their clusters."""
+    keys = row_keys(scores.values)
+    ordered = np.sort(keys)
+    if weights.max() > 1 or (ordered[1:] == ordered[:-1]).any():
+        tally = Tally.of(scores, labels, weights, keys)
+        return tally.discount(), tally.sample(size)
+    rows = np.flatnonzero(keys <= ordered[: size + 1][-1])
+    return 1.0, Tally.of(scores.take(rows), labels[rows], weights[rows], keys[rows]).sample(size)
+
+
+def discount(scores: Scores, labels: Integers, weights: Floats) -> float:
+    """The number by which to divide the weights, so that they count independent rows."""
+    return count_repeats(scores, labels, weights, 1)[0]
+
+
+def row_keys(values: Floats) -> Integers:
+    """A hash of each row, which is the same in any precision, batch or process."""
+    keys = np.empty(len(values), np.uint64)
+    for rows in row_blocks(*values.shape):
+        bits = np.add(values[rows], 0.0, dtype=np.float64).view(np.uint64)  # −0 + 0 is 0.
+        bits ^= bits >> np.uint64(29)
+        keys[rows] = np.einsum("nk,k->n", bits, _multipliers(values.shape[1]))
+    return (keys >> np.uint64(64 - KEY_BITS)).astype(np.int64)
+
+
+@cache
+def _multipliers(width: int) -> Integers:
+    return np.random.PCG64(0).random_raw(width) | np.uint64(1)
+
+
+def _judge(shifted: Floats, labels: Integers) -> tuple[Integers, Floats, np.ndarray]:
+    """Each row's top class and its margin, and whether the label is a top class."""
+    rows, top = np.arange(len(labels)), shifted.argmax(axis=0)
+    is_right = shifted[labels, rows] == 0
+    shifted[top, rows] = -np.inf
+    margins = -shifted.max(axis=0).astype(float)
+    return np.where(margins > 0, top, -1), margins, is_right
