@@ -14,6 +14,12 @@ class Bins(NamedTuple):
     weight: Floats
     forecast: Floats  # mean probability
     frequency: Floats  # mean outcome
+    of_rows: Integers  # the bin of each row
+
+    def effective_rows(self, weights: Floats, sizes: Floats) -> Floats:
+        """Kish's effective number of rows in each bin, from the weights of their observations."""
+        squares = np.bincount(self.of_rows, weights * sizes, len(self.weight))
+        return self.weight**2 / np.where(squares > 0, squares, 1)
 
 
 def bin_edges(
@@ -42,4 +48,4 @@ def fill_bins(
         np.bincount(index, weights * values, n_bins) for values in (1, forecasts, outcomes)
     )
     total = np.where(weight > 0, weight, np.nan)
-    return Bins(edges, weight.astype(float), forecast / total, frequency / total)
+    return Bins(edges, weight.astype(float), forecast / total, frequency / total, index)

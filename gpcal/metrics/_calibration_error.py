@@ -12,7 +12,6 @@ from scipy.special import gamma, hyp1f1
 from gpcal._numerics.bins import Bins, bin_edges, fill_bins
 from gpcal._utils.types import Floats
 from gpcal._validation.parameters import check_bins, check_choice
-from gpcal._validation.weights import warn_if_not_counts
 from gpcal.metrics._predictions import Predictions, check_predictions
 
 FORMS = ("plain", "debiased", "bin_centre")
@@ -75,16 +74,17 @@ def expected_calibration_error(
     from_chance = form == "bin_centre" and target == "top_label"
     start = 1 / predictions.probabilities.shape[1] if from_chance else 0.0
 
+    sizes = predictions.observations().sizes(predictions.weights) if form == "debiased" else None
     columns = []
     for bins in binned_events(predictions, target, n_bins, binning, start):
         promised = (bins.edges[:-1] + bins.edges[1:]) / 2 if form == "bin_centre" else bins.forecast
-        table = np.stack([bins.weight, bins.frequency, np.abs(bins.frequency - promised)])
+        n_rows = bins.weight if sizes is None else bins.effective_rows(predictions.weights, sizes)
+        table = np.stack([bins.weight, n_rows, bins.frequency, np.abs(bins.frequency - promised)])
         columns.append(table[:, bins.weight > 0])
-    weight, frequency, gap = np.hstack(columns)
+    weight, n_rows, frequency, gap = np.hstack(columns)
 
     if form == "debiased":
-        warn_if_not_counts(predictions.weights)
-        powers = _debiased_powers(gap, frequency, weight, float(p))
+        powers = _debiased_powers(gap, frequency, n_rows, float(p))
         return float(max(np.average(powers, weights=weight), 0) ** (1 / p))
     largest = gap.max()  # factored out, so that a large p does not underflow
     return float(largest and largest * np.average((gap / largest) ** p, weights=weight) ** (1 / p))
@@ -177,17 +177,17 @@ def binned_events(
         yield fill_bins(edges, forecasts, outcomes, predictions.weights, precision)
 
 
-def _debiased_powers(gap: Floats, frequency: Floats, weight: Floats, p: float) -> Floats:
+def _debiased_powers(gap: Floats, frequency: Floats, n_rows: Floats, p: float) -> Floats:
     """2·gap^p − E|gap + noise|^p with Gaussian noise; for p = 2, gap² less its variance.
 
     A bin of one row has no estimate of its noise and counts as 0.
     """
-    variance = frequency * (1 - frequency) / np.maximum(weight - 1, 1)
+    variance = frequency * (1 - frequency) / np.maximum(n_rows - 1, 1)
     noisy = variance > 1e-8 * gap**2
     inflated = gap**p
     scale = (2 * variance[noisy]) ** (p / 2) * gamma((p + 1) / 2) / np.sqrt(np.pi)
     inflated[noisy] = scale * hyp1f1(-p / 2, 0.5, -(gap[noisy] ** 2) / (2 * variance[noisy]))
-    return np.where(weight > 1, 2 * gap**p - inflated, 0)
+    return np.where(n_rows > 1 + 1e-9, 2 * gap**p - inflated, 0)
 
 
 def _smooth_error(forecasts: Floats, residuals: Floats) -> float:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from gpcal._numerics.blocks import row_blocks
+from gpcal._numerics.observations import Observations, find_observations
+from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.labels import check_labels, column_names
 from gpcal._validation.parameters import check_choice
@@ -43,6 +45,21 @@ class Predictions:
             self._memo["top"] = top, self._pick(top)
         top, confidence = self._memo["top"]
         return confidence, (top == self.labels).astype(float)
+
+    def observations(self) -> Observations:
+        if "observations" not in self._memo:
+            scores = Scores(self.probabilities, False, self.given.shape[1], has_zeros=True)
+            self._memo["observations"] = find_observations(scores, self.labels, self.weights)
+        return self._memo["observations"]
+
+    def every_outcome(self, rows: Integers) -> "Predictions":
+        """These rows of a table of counts, each once with every label."""
+        n_classes = self.probabilities.shape[1]
+        labels, rows = np.tile(np.arange(n_classes), len(rows)), rows.repeat(n_classes)
+        memo = {"observations": self.observations()._replace(ids=np.arange(len(rows)))}
+        return Predictions(
+            self.probabilities[rows], labels, self.weights[rows], self.given[rows], memo
+        )
 
     def squared_norms(self) -> Floats:
         if "norms" not in self._memo:

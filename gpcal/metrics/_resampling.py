@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import islice, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 from gpcal._utils.types import Floats
 from gpcal._validation.parameters import check_count, check_level, draw_seed
 from gpcal.metrics._calibration_error import expected_calibration_error
+from gpcal.metrics._draws import redrawn_counts, redrawn_labels, resampled_weights
 from gpcal.metrics._predictions import Predictions, check_predictions, fastest_form
 
 MetricFunction = Callable[..., float]
@@ -41,9 +43,9 @@ def bootstrap_interval(
 ) -> Interval:
     """`metric`, called with `options`, and the percentile interval from resampling rows.
 
-    A row is one observation, whatever its weight. Resamples on which the metric is NaN are left
-    out. Noise only ever adds to a calibration error, so to ask whether it is 0, use
-    `calibration_test`.
+    Copies of a row are resampled together, and a table of counts as the rows that it stands for.
+    Resamples on which the metric is NaN are left out. Noise only ever adds to a calibration error,
+    so to ask whether it is 0, use `calibration_test`.
 
     Parameters
     ----------
@@ -75,11 +77,8 @@ def bootstrap_interval(
     check_count("n_resamples", n_resamples)
     predictions = check_predictions(y_true, y_prob, sample_weight, classes)
     evaluate = partial(_bind(metric, predictions, options), predictions.labels)
-    rng, rows = np.random.default_rng(draw_seed(random_state)), np.flatnonzero(predictions.weights)
-    values = np.empty(n_resamples)
-    for i in range(n_resamples):
-        repeats = np.bincount(rng.choice(rows, len(rows)), minlength=len(predictions.labels))
-        values[i] = evaluate(sample_weight=predictions.weights * repeats)
+    resampled = resampled_weights(predictions, np.random.default_rng(draw_seed(random_state)))
+    values = np.array([evaluate(sample_weight=w) for w in islice(resampled, n_resamples)])
     defined = values[~np.isnan(values)]
     low, high = np.quantile(defined, [tail, 1 - tail]) if defined.size else (np.nan, np.nan)
     return Interval(evaluate(), float(low), float(high))
@@ -98,8 +97,8 @@ def calibration_test(
 ) -> CalibrationTest:
     """Test whether the model is calibrated; a small `p_value` says that it is not.
 
-    Labels are redrawn from the predictions themselves, one per row whatever its weight. The
-    p-value is how often `metric`, called with `options`, is then at least as large as observed.
+    Labels are redrawn from the predictions themselves, one per independent observation as in
+    `bootstrap_interval`. The p-value is how often `metric` is then at least as large as observed.
 
     Parameters
     ----------
@@ -127,20 +126,13 @@ def calibration_test(
     """
     check_count("n_resamples", n_resamples)
     predictions = check_predictions(y_true, y_prob, sample_weight, classes)
-    evaluate = _bind(metric, predictions, options)
-    statistic = evaluate(predictions.labels)
-
-    # Row i's cumulative probabilities run from i to i + 1, so one search draws every label.
-    n_rows, n_classes = predictions.probabilities.shape
-    rows = np.arange(n_rows)
-    ladder = np.cumsum(predictions.probabilities.clip(0, 1), axis=1, dtype=float)
-    ladder = (ladder / ladder[:, -1:] + rows[:, None]).ravel()
+    statistic = _bind(metric, predictions, options)(predictions.labels)
     rng = np.random.default_rng(draw_seed(random_state))
-    values = np.empty(n_resamples)
-    for i in range(n_resamples):
-        drawn = np.searchsorted(ladder, rows + rng.random(n_rows), side="right") - rows * n_classes
-        values[i] = evaluate(drawn.clip(0, n_classes - 1))
-
+    if np.isfinite(predictions.observations().unit):
+        predictions, redrawn = redrawn_counts(predictions, n_resamples, rng)
+    else:
+        redrawn = redrawn_labels(predictions, n_resamples, rng)
+    values = np.array(list(starmap(_bind(metric, predictions, options), redrawn)))
     defined = values[~np.isnan(values)]
     if np.isnan(statistic) or not defined.size:
         return CalibrationTest(statistic, np.nan, np.nan)

@@ -10,7 +10,6 @@ from scipy.stats import binom
 
 from gpcal._utils.types import Floats
 from gpcal._validation.parameters import check_choice, check_level
-from gpcal._validation.weights import warn_if_not_counts
 from gpcal.metrics._calibration_error import binned_events
 from gpcal.metrics._predictions import check_predictions
 from gpcal.plots._style import GREY, RED, SKY, axes_or_new, new_figure, set_name
@@ -38,7 +37,7 @@ class ReliabilityDisplay:
     share : each bin's share of the rows
     confidence, accuracy : its mean probability, and how often that came true
     chance_low, chance_high : the range in which a calibrated model's accuracy falls with
-        probability `level`, given the bin's number of rows
+        probability `level`, given the bin's effective number of independent rows
     """
 
     edges: Floats
@@ -92,9 +91,9 @@ class ReliabilityDisplay:
         check_choice("target", target, AXIS_LABELS)
         tail = (1 - check_level(level)) / 2
         predictions = check_predictions(y_true, y_prob, sample_weight, classes)
-        warn_if_not_counts(predictions.weights)
         (bins,) = binned_events(predictions, target, n_bins, binning)
-        n_rows = np.maximum(np.rint(bins.weight), 1)
+        sizes = predictions.observations().sizes(predictions.weights)
+        n_rows = np.maximum(np.rint(bins.effective_rows(predictions.weights, sizes)), 1)
         low, high = (binom.ppf(q, n_rows, bins.forecast) / n_rows for q in (tail, 1 - tail))
         share = bins.weight / bins.weight.sum()
         return cls(bins.edges, share, bins.forecast, bins.frequency, low, high, level, target)

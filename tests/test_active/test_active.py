@@ -1,5 +1,7 @@
 """Active learning and active calibration."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -177,13 +179,13 @@ def test_the_rows_information_adds_up_to_the_hessian():
 
 
 def test_chosen_rows_narrow_the_posterior_more_than_random_ones():
-    z, y = simulate(3000, 3, spread=8)
-    widths = {}
-    for strategy in ("auto", "random"):
+    widths = {"auto": 0, "random": 0}
+    for seed, strategy in product(range(4), widths):
+        z, y = simulate(3000, 3, spread=8, seed=seed)
         result = active.calibrate_actively(z, y.take, 120, logits=True, strategy=strategy)
         assert len(set(result.rows)) == 120
         assert result.labels.tolist() == y[result.rows].tolist()
-        widths[strategy] = np.mean(np.ptp(result.calibrator.predict_interval(z[:500]), axis=0) ** 2)
+        widths[strategy] += np.mean(np.ptp(result.calibrator.predict_interval(z[:500]), 0) ** 2)
     assert widths["auto"] < 0.8 * widths["random"]
 
 

@@ -1,0 +1,63 @@
+"""Which rows are independent observations, for resampling and for splits."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpcal._numerics.repeats import Tally, row_keys
+from gpcal._numerics.scores import Scores
+from gpcal._utils.types import Floats, Integers
+
+
+class Observations(NamedTuple):
+    """Copies of a row share an id. In a table of counts, a row is weight / `unit` observations."""
+
+    ids: Integers  # for each row, the first row of its observation
+    unit: float = np.inf
+
+    def counts(self, weights: Floats) -> Integers:
+        """How many observations each row begins: 0 for a later copy, or for no weight."""
+        totals = np.bincount(self.ids, weights, len(weights))
+        return np.maximum(np.rint(totals / self.unit), totals > 0).astype(np.int64)
+
+    def sizes(self, weights: Floats) -> Floats:
+        """For each row, the weight of one observation that it belongs to."""
+        return np.minimum(np.bincount(self.ids, weights)[self.ids], self.unit)
+
+
+def find_observations(scores: Scores, labels: Integers, weights: Floats) -> Observations:
+    """A row is one observation whatever its weight, unless it is a copy or a count.
+
+    Rows with equal scores, label and weight are copies, as far as honest ties do not explain them.
+    Whole weights are counts if no score and label come twice, yet scores recur with other labels.
+    """
+    ids, used = np.arange(len(labels)), np.flatnonzero(weights)
+    keys = row_keys(scores.values)
+    if len(np.unique(keys[used])) == len(used):
+        return Observations(ids)
+    if len(used) < len(ids):
+        scores, labels, weights, keys = scores.take(used), labels[used], weights[used], keys[used]
+    order = np.lexsort((weights, labels, keys))
+    starts = np.append(True, (np.diff(keys[order]) != 0) | (np.diff(labels[order]) != 0))
+    if starts.all() and weights.max() > 1 and (weights == weights.round()).all():
+        tally = Tally.of(scores, labels, weights, keys)
+        return Observations(ids, tally.discount() if tally.has_honest_ties() else np.inf)
+
+    starts[1:] |= np.diff(weights[order]) != 0
+    first, run = np.flatnonzero(starts), np.cumsum(starts) - 1
+    lengths, rank = np.bincount(run), np.arange(len(run)) - first[run]
+    copies = _copies(Tally.of(scores, labels, np.ones(len(labels)), keys), keys[order[first]])
+    parts = np.maximum(np.rint(lengths / copies), 1).astype(int)
+    begins = (rank == 0) | (np.diff(rank * parts[run] // lengths[run], prepend=0) != 0)
+    ids[used[order]] = used[order[begins]][np.cumsum(begins) - 1]
+    return Observations(ids)
+
+
+def _copies(tally: Tally, keys: Integers) -> Floats:
+    """How many equal rows make one observation, in the clusters with these keys."""
+    copies = np.full(len(tally.keys), tally.discount())
+    most = tally.wrong[tally.right == 0].max(initial=1)
+    if most > 1 and not tally.has_honest_ties():
+        # Equal rows are then copies, but for a crowd such as that at a saturated score.
+        copies[(tally.right == 0) | (tally.wrong == 0)] = 2 * most
+    return copies[np.searchsorted(tally.keys, keys)]
