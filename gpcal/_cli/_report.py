@@ -14,8 +14,10 @@ from gpcal._cli import _tables
 from gpcal._cli._verdict import judge, own_probabilities
 from gpcal._io.labelled import LabelledScores
 from gpcal._registry import make_calibrator
+from gpcal._selection.sample import sample_to_shuffle
 from gpcal._selection.splits import fixed_split, random_splits
 from gpcal._utils.files import PathLike, write_atomically
+from gpcal._validation.scores import check_scores
 from gpcal.plots._style import BLUE, GREY
 
 SHOWN = ["brier", "ece", "mce", "overconfidence", "underconfidence", "error", "fit_time"]
@@ -81,7 +83,9 @@ def _draw(data: LabelledScores, comparison: Comparison, seed: int) -> Iterator[t
     size = summary["calibration_size"].max()
     ranked = summary[(summary["calibration_size"] == size) & (summary["n_failed"] == 0)]
     if data.is_calibration is None:
-        splits = random_splits(comparison.n_rows, size, comparison.n_test, 1, seed)
+        scores, weights = check_scores(data.scores, logits=data.logits), np.ones(len(data.scores))
+        units = sample_to_shuffle(scores, data.indices, weights, None).units
+        splits = random_splits(units, size, comparison.n_test, 1, seed)
     else:
         splits = fixed_split(comparison.n_rows, data.is_calibration)
     fit, test = splits.rows(0, size)

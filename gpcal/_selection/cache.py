@@ -18,7 +18,9 @@ class Cache:
         self.folder, self.splits = Path(folder), study.splits
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
-            common = joblib.hash((__version__, study.scores, study.labels, study.metrics))
+            common = joblib.hash(
+                (__version__, study.scores, study.labels, study.weights, study.metrics)
+            )
             self.keys = {
                 name: joblib.hash((common, calibrator))
                 for name, calibrator in study.calibrators.items()

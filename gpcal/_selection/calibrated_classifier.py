@@ -13,11 +13,11 @@ from sklearn.utils import Tags, _safe_indexing, assert_all_finite, get_tags, ind
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from gpcal._selection.adapter import configure, predict_every_class, to_calibrator
+from gpcal._selection.routing import weight_arguments
 from gpcal._utils.types import Floats, Integers
-from gpcal._utils.warnings import warn
 from gpcal._validation.labels import check_labels
 from gpcal._validation.parameters import check_count
 from gpcal._validation.weights import check_weights
@@ -112,7 +112,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
         labels, _ = check_labels(targets, (len(targets), len(classes)), classes=classes)
         configure(calibrator, logits=method != "predict_proba", classes=None)
-        weighting = {} if sample_weight is None else _weighting(calibrator, weights[rows])
+        weighting = {} if sample_weight is None else weight_arguments(calibrator, weights[rows])
         calibrator.fit(scores, labels[rows], **weighting)
         self.calibrator_ = calibrator
         self.estimator_, self.classes_, self._method = estimator, classes, method
@@ -185,7 +185,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             return dict(process_routing(self, "fit", **given).estimator.fit)
         if weights is None:
             return fit_params
-        return _weighting(self.estimator, weights) | fit_params
+        return weight_arguments(self.estimator, weights) | fit_params
 
     def _splitter(self, targets: NDArray[Any], groups: Any) -> Any:
         if not isinstance(self.cv, int | np.integer):
@@ -193,18 +193,6 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         largest_class = np.unique(targets, return_counts=True)[1].max()
         n_splits = min(check_count("cv", self.cv, minimum=2), max(largest_class, 2))
         return (StratifiedKFold if groups is None else StratifiedGroupKFold)(n_splits)
-
-
-def _weighting(estimator: Any, weights: Floats) -> dict[str, Floats]:
-    """The argument of `fit` that takes the weights to the estimator, or a pipeline's last step."""
-    prefix = ""
-    while isinstance(estimator, Pipeline):
-        step, estimator = estimator.steps[-1]
-        prefix += f"{step}__"
-    if has_fit_parameter(estimator, "sample_weight"):
-        return {f"{prefix}sample_weight": weights}
-    warn(f"{type(estimator).__name__} takes no sample_weight, so it is fitted without weights.")
-    return {}
 
 
 def _score_method(estimator: Any) -> str:

@@ -1,6 +1,7 @@
 """`cross_validate`: every method on the same splits."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from gpcal._registry import DEFAULT_METHODS
 from gpcal._selection.adapter import configure, expects_logits, to_calibrator
 from gpcal._selection.cache import Cache
 from gpcal._selection.comparison import Comparison
+from gpcal._selection.sample import check_sides, sample_to_shuffle
 from gpcal._selection.splits import fixed_split, random_splits
 from gpcal._selection.trial import TIMES, Outcome, Study, Trial, run_trial
 from gpcal._utils.files import PathLike
@@ -19,6 +21,7 @@ from gpcal._utils.progress import progress_bar
 from gpcal._validation.labels import check_labels, column_names
 from gpcal._validation.parameters import check_count, check_flag, draw_seed
 from gpcal._validation.scores import as_float_matrix, check_scores
+from gpcal._validation.weights import check_weights
 from gpcal.baselines._no_calibration import NoCalibration
 from gpcal.metrics._registry import STANDARD_METRICS, Metric, to_metric
 
@@ -42,6 +45,8 @@ def cross_validate(
     cache: PathLike | None = None,
     progress: bool | None = None,
     random_state: Any = 0,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
 ) -> Comparison:
     """Compare calibrators on held-out rows, by Monte-Carlo cross-validation or on a fixed split.
 
@@ -71,6 +76,11 @@ def cross_validate(
     progress : bool, optional
         Whether to show a bar; by default, only on a terminal.
     random_state : int, NumPy generator or None
+    sample_weight : array-like of shape (n,), optional
+        Weights for the fits and for the metrics, which must all take `sample_weight`.
+    groups : array-like of shape (n,), optional
+        Rows with the same value stay on one side of every split, as copies of a row always do.
+        The sizes are then met as nearly as whole groups allow.
 
     Returns
     -------
@@ -87,20 +97,27 @@ def cross_validate(
     'temperature'
     """
     values = as_float_matrix(scores, "scores")
-    shape = check_scores(values, logits=check_flag("logits", logits), name="scores").values.shape
+    checked = check_scores(values, logits=check_flag("logits", logits), name="scores")
     indices, _ = check_labels(
-        labels, shape, classes=classes, columns=column_names(scores), name="labels"
+        labels, checked.values.shape, classes=classes, columns=column_names(scores), name="labels"
     )
+    weights = check_weights(sample_weight, len(values))
     if split is None:
         n_splits, seed = check_count("n_splits", n_splits), draw_seed(random_state)
-        splits = random_splits(len(values), calibration_size, test_size, n_splits, seed)
+        rows, weights, units = sample_to_shuffle(checked, indices, weights, groups)
+        values, indices = values[rows], indices[rows]
+        splits = random_splits(units, calibration_size, test_size, n_splits, seed)
     elif calibration_size is None and test_size is None:
         splits = fixed_split(len(values), split)
+        check_sides(checked, indices, weights, groups, splits.rows(0, 0))
     else:
         raise ValueError("split fixes the sizes. Leave out calibration_size and test_size.")
     metrics = _all_metrics(measures)
     methods = _prepare(calibrators, logits, classes)
-    study = Study(values, indices, methods, splits, metrics)
+    study = Study(
+        values, indices, methods, splits, metrics, None if (weights == 1).all() else weights
+    )
+    _check_weighted(study)
 
     trials = [
         Trial(method, size, i)
@@ -129,6 +146,15 @@ def _all_metrics(further: Any) -> dict[str, Metric]:
             raise ValueError(f"The table already has a column {metric.name!r}. Rename that metric.")
         named[metric.name] = metric
     return {**STANDARD_METRICS, **named}
+
+
+def _check_weighted(study: Study) -> None:
+    if study.weights is None:
+        return
+    for name, metric in study.metrics.items():
+        kinds = {p.name: p.kind for p in signature(metric.function).parameters.values()}
+        if "sample_weight" not in kinds and Parameter.VAR_KEYWORD not in kinds.values():
+            raise ValueError(f"The metric {name!r} takes no sample_weight. Give it that argument.")
 
 
 def _prepare(calibrators: Any, logits: bool, classes: Any) -> dict[str, Any]:

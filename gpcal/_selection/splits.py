@@ -15,17 +15,26 @@ class RandomSplits:
     """Each split is a seeded shuffle: its first rows calibrate and its last rows test.
 
     So all sizes of a split share their test rows, and smaller calibration sets lie in larger ones.
+    Rows of one unit stay together, and each side then ends at the boundary nearest to its size.
     """
 
-    n_rows: int
+    units: Integers  # for each row, the first row of its unit
     sizes: tuple[int, ...]
     n_test: int
     n_splits: int
     seed: int
 
     def rows(self, split: int, size: int) -> tuple[Integers, Integers]:
-        order = np.random.default_rng([self.seed, split]).permutation(self.n_rows)
-        return order[:size], order[-self.n_test :]
+        n_rows = len(self.units)
+        shuffled = np.random.default_rng([self.seed, split]).permutation(n_rows)
+        if (self.units == np.arange(n_rows)).all():
+            return shuffled[:size], shuffled[-self.n_test :]
+        order = np.argsort(np.argsort(shuffled)[self.units], kind="stable")
+        boundaries = 1 + np.flatnonzero(np.diff(self.units[order]))
+        end, start = (
+            boundaries[abs(boundaries - n).argmin()] for n in (size, n_rows - self.n_test)
+        )
+        return order[:end], order[start:]
 
 
 @dataclass(frozen=True)
@@ -49,7 +58,8 @@ class FixedSplit:
 Splits = RandomSplits | FixedSplit
 
 
-def random_splits(n_rows: int, sizes: Any, test_size: Any, n_splits: int, seed: int) -> Splits:
+def random_splits(units: Integers, sizes: Any, test_size: Any, n_splits: int, seed: int) -> Splits:
+    n_rows = len(units)
     n_test = None if test_size is None else _count("test_size", test_size, n_rows)
     if sizes is None:
         counts = [n_rows // 2 if n_test is None else n_rows - n_test]
@@ -64,7 +74,12 @@ def random_splits(n_rows: int, sizes: Any, test_size: Any, n_splits: int, seed: 
             f"{n_rows:,} rows cannot give {max(counts[-1], 1):,} to calibrate and "
             f"{max(n_test, 1):,} others to test. Choose smaller sizes, or pass more rows."
         )
-    return RandomSplits(n_rows, tuple(counts), n_test, n_splits, seed)
+    if not units.any():
+        raise ValueError(
+            "All rows are in one group, or are copies of one row, so none is left to test on. Pass "
+            "more rows, or finer groups."
+        )
+    return RandomSplits(units, tuple(counts), n_test, n_splits, seed)
 
 
 def fixed_split(n_rows: int, split: Any) -> Splits:

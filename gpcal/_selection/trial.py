@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from gpcal._numerics.blocks import single_blas_thread
 from gpcal._selection.adapter import predict_every_class
+from gpcal._selection.routing import weight_arguments
 from gpcal._selection.splits import Splits
 from gpcal._utils.types import Floats, Integers
 from gpcal.metrics import Metric
@@ -34,6 +35,7 @@ class Study:
     calibrators: dict[str, Any]
     splits: Splits
     metrics: dict[str, Metric]
+    weights: Floats | None
 
 
 def run_trial(study: Study, trial: Trial) -> tuple[Trial, Outcome]:
@@ -58,15 +60,19 @@ def _fit_and_score(study: Study, trial: Trial) -> Outcome:
     fit, test = study.splits.rows(trial.split, trial.calibration_size)
     calibrator = clone(study.calibrators[trial.method])
     scores, new_scores = study.scores[fit], study.scores[test]
+    weighting, scoring = {}, {}
+    if study.weights is not None:
+        weighting = weight_arguments(calibrator, study.weights[fit])
+        scoring = {"sample_weight": study.weights[test]}
     start = time.perf_counter()
-    calibrator.fit(scores, study.labels[fit])
+    calibrator.fit(scores, study.labels[fit], **weighting)
     fitted = time.perf_counter()
     probabilities = predict_every_class(calibrator, new_scores)
     times = fitted - start, time.perf_counter() - fitted
 
     checked = check_predictions(study.labels[test], probabilities, None, None)
     values = {
-        name: float(metric(checked.labels, fastest_form(checked, metric)))
+        name: float(metric(checked.labels, fastest_form(checked, metric), **scoring))
         for name, metric in study.metrics.items()
     }
     return values | dict(zip(TIMES, times, strict=True)) | {"failed": False, "reason": ""}

@@ -1,0 +1,61 @@
+"""Take weights and groups to the estimators inside others, without metadata routing."""
+
+from typing import Any
+
+from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.feature_selection import RFE, RFECV
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
+
+from gpcal._utils.types import Floats
+from gpcal._utils.warnings import warn
+
+
+def weight_arguments(estimator: Any, weights: Floats) -> dict[str, Floats]:
+    """The argument of `fit` that takes the weights to the estimator, or to one inside it."""
+    name, final = _weight_parameter(estimator)
+    if name:
+        return {name: weights}
+    warn(
+        f"{type(final).__name__} takes no sample_weight here, so it is fitted without weights. If "
+        "it wraps an estimator that takes them, enable scikit-learn's metadata routing."
+    )
+    return {}
+
+
+def group_arguments(estimator: Any, groups: Any) -> dict[str, Any]:
+    """The argument of `fit` that takes the groups to an inner search that splits by them."""
+    prefix, final = _last_step(estimator)
+    needed = get_routing_for_object(getattr(final, "cv", None)).consumes("split", ["groups"])
+    is_taken = _is_search(final) or isinstance(final, RFECV) or has_fit_parameter(final, "groups")
+    return {f"{prefix}groups": groups} if needed and is_taken else {}
+
+
+def _weight_parameter(estimator: Any) -> tuple[str, Any]:
+    """The name by which it takes weights, or else "" and the part that takes none."""
+    prefix, final = _last_step(estimator)
+    if isinstance(final, VotingClassifier | StackingClassifier):
+        parts = [part for _, part in final.estimators if part != "drop"]
+        for part in filter(
+            lambda p: p is not None, [*parts, getattr(final, "final_estimator", None)]
+        ):
+            if _weight_parameter(part)[0] != "sample_weight":
+                return "", part
+        return f"{prefix}sample_weight", final
+    if _is_search(final) or type(final) is RFE:  # These pass their arguments on.
+        name, inner = _weight_parameter(final.estimator)
+        return name and prefix + name, inner
+    return f"{prefix}sample_weight" if has_fit_parameter(final, "sample_weight") else "", final
+
+
+def _last_step(estimator: Any) -> tuple[str, Any]:
+    prefix = ""
+    while isinstance(estimator, Pipeline):
+        step, estimator = estimator.steps[-1]
+        prefix += f"{step}__"
+    return prefix, estimator
+
+
+def _is_search(estimator: Any) -> bool:
+    return all(hasattr(estimator, name) for name in ("estimator", "cv", "refit", "error_score"))
