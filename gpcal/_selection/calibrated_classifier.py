@@ -1,26 +1,34 @@
 """A scikit-learn classifier that calibrates another."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
-from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, _safe_indexing, assert_all_finite, get_tags, indexable
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils import Tags, assert_all_finite, get_tags, indexable
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from gpcal._selection.adapter import configure, predict_every_class, to_calibrator
-from gpcal._selection.routing import weight_arguments
+from gpcal._selection.classifier_scores import class_scores, score_method
+from gpcal._selection.folds import Fold, fold_scores, unfitted_copy, usable_folds
+from gpcal._selection.routing import group_arguments, takes_weights, weight_arguments
 from gpcal._utils.types import Floats, Integers
-from gpcal._validation.labels import check_labels
+from gpcal._validation.labels import encode_labels
 from gpcal._validation.parameters import check_count
 from gpcal._validation.weights import check_weights
+from gpcal.base import Calibrator
 
 
 class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -44,6 +52,8 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     estimator_, calibrator_ : the fitted parts; the calibrator's classes are column indices
     classes_ : ndarray of shape (K,)
     """
+
+    _in_own_order = True  # Release 0.1.0 fitted the calibrator on the estimator's own columns.
 
     def __init__(
         self,
@@ -77,7 +87,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         sample_weight : array-like of shape (n,), optional
             Weights, for both parts.
         groups : array-like of shape (n,), optional
-            Rows with the same value stay in one fold.
+            Rows with the same value stay in one fold, also in an inner search that splits by group.
         **fit_params
             Further arguments of the estimator's `fit`.
 
@@ -89,31 +99,30 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         calibrator = to_calibrator("gp" if self.calibrator is None else self.calibrator)
         targets = column_or_1d(y, warn=True)
         assert_all_finite(targets, input_name="y")
-        check_classification_targets(targets)
+        if targets.dtype != object or -1 not in targets.tolist():  # Text may stand beside -1.
+            check_classification_targets(targets)
         X, targets, groups = indexable(X, targets, groups)
         weights = check_weights(sample_weight, len(targets))
 
         if isinstance(self.estimator, FrozenEstimator):
-            estimator, classes = self.estimator, self.estimator.classes_
-            method = _score_method(estimator)
-            scores, rows = _scores(estimator, method, X, classes), np.arange(len(targets))
+            estimator, classes = self.estimator, np.asarray(self.estimator.classes_)
+            method, rows = score_method(estimator), np.flatnonzero(_is_labelled(targets, classes))
+            scores = class_scores(estimator, method, X, classes)[rows]
         else:
-            params = self._route(None if sample_weight is None else weights, fit_params)
-            estimator = clone(self.estimator).fit(X, targets, **params)
-            classes, method = np.unique(targets), _score_method(estimator)
-            if len(classes) < 2:
-                raise ValueError("y holds only one class. Pass rows of at least two.")
-            splits = list(self._splitter(targets, groups).split(X, targets, groups))
-            folds = Parallel(self.n_jobs)(
-                delayed(_fold_scores)(self.estimator, method, X, targets, params, *split)
-                for split in splits
+            params = self._route(None if sample_weight is None else weights, groups, fit_params)
+            estimator = unfitted_copy(self.estimator).fit(X, targets, **params)
+            method, classes = score_method(estimator), _sorted_classes(estimator, targets)
+            folds = self._folds(X, targets, groups, classes)
+            parts = Parallel(self.n_jobs)(
+                delayed(fold_scores)(self.estimator, method, X, targets, classes, params, fold)
+                for fold in folds
             )
-            scores, rows = np.vstack(folds), np.concatenate([test for _, test in splits])
+            scores, rows = np.vstack(parts), np.concatenate([test for _, test in folds])
 
-        labels, _ = check_labels(targets, (len(targets), len(classes)), classes=classes)
         configure(calibrator, logits=method != "predict_proba", classes=None)
-        weighting = {} if sample_weight is None else weight_arguments(calibrator, weights[rows])
-        calibrator.fit(scores, labels[rows], **weighting)
+        given = None if sample_weight is None else weights
+        _fit_calibrator(calibrator, scores, encode_labels(targets[rows], classes), rows, given)
+        self._in_own_order = False
         self.calibrator_ = calibrator
         self.estimator_, self.classes_, self._method = estimator, classes, method
         return self
@@ -132,7 +141,8 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             Probabilities, in the order of `classes_`.
         """
         check_is_fitted(self)
-        scores = _scores(self.estimator_, self._method, X, self.classes_)
+        columns = self.estimator_.classes_ if self._in_own_order else self.classes_
+        scores = class_scores(self.estimator_, self._method, X, np.asarray(columns))
         return predict_every_class(self.calibrator_, scores)
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -178,14 +188,29 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         tags.input_tags = get_tags(self.estimator).input_tags
         return tags
 
-    def _route(self, weights: Floats | None, fit_params: dict[str, Any]) -> dict[str, Any]:
+    def _route(self, weights: Any, groups: Any, fit_params: dict[str, Any]) -> dict[str, Any]:
         """The keyword arguments of the estimator's `fit`."""
-        if get_config()["enable_metadata_routing"]:
-            given = fit_params if weights is None else {**fit_params, "sample_weight": weights}
-            return dict(process_routing(self, "fit", **given).estimator.fit)
-        if weights is None:
-            return fit_params
-        return weight_arguments(self.estimator, weights) | fit_params
+        if not get_config()["enable_metadata_routing"]:
+            weighting = {} if weights is None else weight_arguments(self.estimator, weights)
+            grouping = {} if groups is None else group_arguments(self.estimator, groups)
+            return weighting | grouping | fit_params
+        given = fit_params if weights is None else {**fit_params, "sample_weight": weights}
+        if groups is not None and get_routing_for_object(self.estimator).consumes(
+            "fit", ["groups"]
+        ):
+            given = {**given, "groups": groups}
+        return dict(process_routing(self, "fit", **given).estimator.fit)
+
+    def _folds(self, X: Any, targets: NDArray[Any], groups: Any, classes: Any) -> list[Fold]:
+        labelled, labels = _is_labelled(targets, classes), np.full(len(targets), -1)
+        labels[labelled] = encode_labels(targets[labelled], classes)
+        if len(np.unique(labels[labelled])) < 2:
+            raise ValueError("y holds only one class. Pass rows of at least two.")
+        splits = self._splitter(labels, groups).split(
+            X, targets if labelled.all() else labels, groups
+        )
+        rows = np.arange(len(labels))
+        return usable_folds([(rows[train], rows[test]) for train, test in splits], labels, classes)
 
     def _splitter(self, targets: NDArray[Any], groups: Any) -> Any:
         if not isinstance(self.cv, int | np.integer):
@@ -195,54 +220,35 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return (StratifiedKFold if groups is None else StratifiedGroupKFold)(n_splits)
 
 
-def _score_method(estimator: Any) -> str:
-    for method in ("predict_proba", "decision_function"):
-        if hasattr(estimator, method):
-            return method
-    raise ValueError(
-        f"{type(estimator).__name__} has neither predict_proba nor decision_function, so there "
-        "are no scores to calibrate. Use a classifier that has one."
-    )
+def _is_labelled(targets: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.bool_]:
+    """Semi-supervised estimators take -1 for a row without a label."""
+    if -1 in classes.tolist():
+        return np.ones(len(targets), bool)
+    return np.array([label != -1 for label in targets.tolist()])
 
 
-def _fold_scores(
-    estimator: Any,
-    method: str,
-    X: Any,
-    y: NDArray[Any],
-    params: dict[str, Any],
-    train: Integers,
-    test: Integers,
-) -> Floats:
-    def rows_of(value: Any) -> Any:
-        sized = np.shape(value)[:1] if hasattr(value, "shape") else None
-        per_row = sized == (len(y),) or (isinstance(value, list) and len(value) == len(y))
-        return _safe_indexing(value, train) if per_row else value
-
-    parts = [_safe_indexing(X, rows) for rows in (train, test)]
-    if get_tags(estimator).input_tags.pairwise:  # the columns are training rows too
-        parts = [_safe_indexing(part, train, axis=1) for part in parts]
-    fold_params = {name: rows_of(value) for name, value in params.items()}
-    fitted = clone(estimator).fit(parts[0], y[train], **fold_params)
-    return _scores(fitted, method, parts[1], np.unique(y))
+def _sorted_classes(estimator: Any, targets: NDArray[Any]) -> NDArray[Any]:
+    """The estimator's classes, of the labels' own type unless it knows others than they hold."""
+    own = np.unique(estimator.classes_)
+    seen = np.unique(targets[_is_labelled(targets, own)])
+    return seen if len(seen) == len(own) else own
 
 
-def _scores(estimator: Any, method: str, X: Any, classes: NDArray[Any]) -> Floats:
-    """One column per class; a class that the estimator never saw is impossible."""
-    scores, known = np.asarray(getattr(estimator, method)(X)), estimator.classes_
-    if scores.ndim == 1:
-        scores = np.column_stack([-scores / 2, scores / 2])
-    final = estimator  # three classes make three pairs, so the shape alone would not tell
-    while isinstance(final, Pipeline | FrozenEstimator):
-        final = final[-1] if isinstance(final, Pipeline) else final.estimator
-    one_vs_one = method != "predict_proba" and getattr(final, "decision_function_shape", 0) == "ovo"
-    if scores.shape[1] != len(known) or (one_vs_one and len(known) > 2):
-        raise ValueError(
-            f"{method} must return one column for each of the {len(known)} classes. For a "
-            "support vector machine, set decision_function_shape='ovr'."
-        )
-    if len(known) == len(classes):
-        return scores
-    aligned = np.full((len(scores), len(classes)), 0.0 if method == "predict_proba" else -np.inf)
-    aligned[:, np.searchsorted(classes, known)] = scores
-    return aligned
+def _fit_calibrator(
+    calibrator: Any, scores: Floats, labels: Integers, rows: Integers, weights: Floats | None
+) -> None:
+    """`rows` says whose scores these are. A row that several folds scored counts only once."""
+    if not isinstance(calibrator, Calibrator) and np.isneginf(scores).any():
+        scores = np.maximum(scores, scores[np.isfinite(scores)].min())
+    repeats = np.bincount(rows)[rows]
+    if repeats.max() > 1 and not takes_weights(calibrator):
+        once = np.unique(rows, return_index=True)[1]
+        scores, labels, rows, repeats = scores[once], labels[once], rows[once], np.ones_like(once)
+    if repeats.max() == 1:
+        weighting = {} if weights is None else weight_arguments(calibrator, weights[rows])
+        calibrator.fit(scores, labels, **weighting)
+        return
+    shares = (1 if weights is None else weights[rows]) / repeats
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Weights count rows here")  # They are meant to be small.
+        calibrator.fit(scores, labels, **weight_arguments(calibrator, shares))

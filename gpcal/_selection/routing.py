@@ -12,6 +12,10 @@ from gpcal._utils.types import Floats
 from gpcal._utils.warnings import warn
 
 
+def takes_weights(estimator: Any) -> bool:
+    return bool(_weight_parameter(estimator)[0])
+
+
 def weight_arguments(estimator: Any, weights: Floats) -> dict[str, Floats]:
     """The argument of `fit` that takes the weights to the estimator, or to one inside it."""
     name, final = _weight_parameter(estimator)

@@ -51,7 +51,7 @@ def test_it_calibrates_weighted_out_of_fold_scores_of_whole_groups(estimator, me
     assert_array_equal(model.predict(X), model.classes_[expected.argmax(axis=1)])
 
 
-def test_it_mends_naive_bayes_on_digits():
+def test_it_recalibrates_naive_bayes_on_digits():
     images, digits = load_digits(return_X_y=True)
     before, after = (
         metrics.log_loss(
@@ -97,7 +97,10 @@ def test_columns_stay_aligned_when_a_fold_lacks_a_class(estimator):
     labels = np.tile([0, 2], 50)
     labels[:6] = 1  # all in the first fold
     features = np.eye(3)[labels] * 5
-    model = CalibratedClassifier(estimator, TemperatureScaling(), KFold(5)).fit(features, labels)
+    with pytest.warns(UserWarning, match=r"No fold both trains and tests on the classes \[1\]"):
+        model = CalibratedClassifier(estimator, TemperatureScaling(), KFold(5)).fit(
+            features, labels
+        )
     assert_array_equal(model.predict(features), labels)
     assert model.predict_proba(features).max(axis=1).mean() > 0.7
 
