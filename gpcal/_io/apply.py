@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gpcal._io.names import folding_for, is_label_name, select_columns, tidy_label
+from gpcal._io.names import is_label_name, select_columns
 from gpcal._io.numbers import not_a_number, parse_columns
 from gpcal._io.options import FileOptions
 from gpcal._io.schema.columns import REMEDY, Sample, find_score_columns, numeric_columns
-from gpcal._io.schema.families import find_families
 from gpcal._io.schema.kind import as_checked, evident_kind
 from gpcal._io.table import FileError, Table, listing, quote
 from gpcal._utils.types import Floats
+from gpcal._validation.families import find_families
+from gpcal._validation.names import folding_for, tidy_label
 from gpcal.base import Calibrator
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpcal._io.formats.open import open_table
-from gpcal._io.names import find_column, fold, is_label_name, select_columns, tidy_label
+from gpcal._io.names import find_column, is_label_name, select_columns
 from gpcal._io.numbers import not_a_number, parse_columns
 from gpcal._io.options import FileOptions
 from gpcal._io.schema import classes as class_matching
@@ -16,6 +16,7 @@ from gpcal._io.schema.columns import Sample, find_label_column, find_score_colum
 from gpcal._io.schema.kind import as_checked, detect_kind
 from gpcal._io.table import FileError, Table, listing, quote
 from gpcal._utils.types import Floats, Integers
+from gpcal._validation.names import fold, tidy_label
 
 MARKS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 

@@ -1,14 +1,11 @@
-"""Names of columns and classes: which are the same, and what they usually mean."""
+"""What the names of columns usually mean, and how options pick columns by name."""
 
 import re
-import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from typing import Any
 
 from gpcal._io.table import FileError, listing, quote
-
-Fold = Callable[[Any], str]
+from gpcal._validation.names import fold
 
 LABEL_NAME = re.compile(
     r"(true|actual|gold|gt|correct|ground ?truth)[ -]?(label|class|y)s?( ?(id|name|idx|index))?"
@@ -23,32 +20,6 @@ ONE_SCORE_NAME = re.compile(
     r"((y|pred|predicted|model|raw|positive) ?)?"
     r"(p|prob[as]?|probabilit(y|ies)|scores?|logits?|log odds|margin|pred|prediction|hat)"
 )
-WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})([.,]0*)?|(\d\.\d+e\+\d\d)")
-
-
-def tidy(name: Any) -> str:
-    """Without stray spaces, odd forms of letters or a spreadsheet's protective apostrophe."""
-    text = " ".join(unicodedata.normalize("NFC", str(name)).replace("\u200b", "").split())
-    return re.sub(r"^'(?=[=+@-])", "", text)
-
-
-def tidy_label(label: Any) -> str:
-    """As `tidy`, and 1.0 is 1."""
-    text = tidy(label)
-    if (match := WHOLE_NUMBER.fullmatch(text)) and (match[1] or float(text).is_integer()):
-        return str(int(match[1] or float(text)))
-    return text
-
-
-def fold(name: Any) -> str:
-    """What names that count as equal share. It has one character for each of `tidy`'s."""
-    plain = (unicodedata.normalize("NFKC", character).lower()[0] for character in tidy(name))
-    return "".join(plain).replace("_", " ")
-
-
-def folding_for(names: Sequence[Any]) -> Fold:
-    """`fold`, unless that would merge some of `names`, as with the classes "a" and "A"."""
-    return fold if len(set(map(fold, names))) == len(set(map(tidy, names))) else tidy
 
 
 def is_label_name(name: str) -> bool:

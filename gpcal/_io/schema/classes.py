@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-from gpcal._io.names import fold, folding_for, tidy_label
 from gpcal._io.numbers import MISSING
-from gpcal._io.schema.families import find_families
 from gpcal._io.table import FileError, is_blank, listing, quote
 from gpcal._utils.types import Floats, Integers
+from gpcal._validation.families import find_families
+from gpcal._validation.names import class_named_by, fold, folding_for, tidy_label
 
 # Spreadsheets write booleans in their own language.
 NEGATIVES = {"no", "n", "false", "f", "negative", "neg", "nein", "falsch", "non", "faux", "falso"}
@@ -93,11 +93,8 @@ def _two_classes(name: str, seen: list[str], numbers: list[int]) -> list[str]:
     if pair and set(pair) <= {"0", "1"}:
         pair = ["0", "1"]
     pair = pair or _no_and_yes(seen)
-    for label in seen[:2]:
-        if len(seen) > 1 and re.search(rf"(^|[\W_]|^p){re.escape(fold(label))}\W*$", fold(name)):
-            others = [other for other in seen[:2] if other != label]
-            if not any(fold(name).endswith(fold(o)) and len(o) > len(label) for o in others):
-                return [*others, label]
+    if len(seen) > 1 and (named := class_named_by(name, seen[:2])) is not None:
+        return [*(other for other in seen[:2] if other != named), named]
     if pair and len(pair) == 2:
         return pair
     raise FileError(

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gpcal._io.names import fold, is_label_name, is_no_score_name, is_one_score_name
+from gpcal._io.names import is_label_name, is_no_score_name, is_one_score_name
 from gpcal._io.numbers import parse_columns
-from gpcal._io.schema.families import Family, find_families
 from gpcal._io.schema.kind import evident_kind
 from gpcal._io.table import FileError, listing, quote
 from gpcal._utils.types import Floats
+from gpcal._validation.families import Family, find_families
+from gpcal._validation.names import fold
 
 SAMPLE_CELLS = 2**20
 REMEDY = "Name the columns of scores with --scores."

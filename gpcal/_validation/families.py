@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from gpcal._io.names import folding_for, tidy, tidy_label
+from gpcal._validation.names import folding_for, tidy, tidy_label
 
 
 class Family(NamedTuple):
