@@ -15,7 +15,8 @@ from gpcal._numerics.scores import Scores, TracedScores
 from gpcal._utils.files import PathLike
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.absent_classes import warn_of_absent_classes
-from gpcal._validation.labels import check_labels, column_names, preview
+from gpcal._validation.arrays import preview
+from gpcal._validation.labels import check_labels, column_names, match_labels
 from gpcal._validation.parameters import check_flag
 from gpcal._validation.scores import as_float_matrix, check_scores
 from gpcal._validation.weights import check_weights
@@ -257,9 +258,7 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         scores = check_scores(X, logits=check_flag("logits", self.logits))
         validate_data(self, X, y, skip_check_array=True, ensure_2d=False)  # the feature names
         self._columns = column_names(X)
-        labels, self.classes_ = check_labels(
-            y, scores.values.shape, classes=classes, columns=self._columns
-        )
+        labels, self.classes_ = match_labels(y, scores, X, classes)
         scores, labels, weights = _weighted(scores, labels, sample_weight)
         scores = scores.with_fitted_floor(labels)
         self.n_features_in_ = scores.n_columns

@@ -18,7 +18,7 @@ from gpcal._selection.splits import fixed_split, random_splits
 from gpcal._selection.trial import TIMES, Outcome, Study, Trial, run_trial
 from gpcal._utils.files import PathLike
 from gpcal._utils.progress import progress_bar
-from gpcal._validation.labels import check_labels, column_names
+from gpcal._validation.labels import match_labels
 from gpcal._validation.parameters import check_count, check_flag, draw_seed
 from gpcal._validation.scores import as_float_matrix, check_scores
 from gpcal._validation.weights import check_weights
@@ -98,9 +98,7 @@ def cross_validate(
     """
     values = as_float_matrix(scores, "scores")
     checked = check_scores(values, logits=check_flag("logits", logits), name="scores")
-    indices, _ = check_labels(
-        labels, checked.values.shape, classes=classes, columns=column_names(scores), name="labels"
-    )
+    indices, _ = match_labels(labels, checked, scores, classes, "labels")
     weights = check_weights(sample_weight, len(values))
     if split is None:
         n_splits, seed = check_count("n_splits", n_splits), draw_seed(random_state)

@@ -9,7 +9,7 @@ from gpcal._numerics.repeats import discount
 from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Integers
 from gpcal._utils.warnings import warn
-from gpcal._validation.labels import preview
+from gpcal._validation.arrays import preview
 
 
 def warn_of_absent_classes(scores: Scores, labels: Integers, classes: NDArray[Any]) -> None:

@@ -41,3 +41,9 @@ def check_length(values: NDArray[Any], n_rows: int, name: str) -> None:
             f"The scores have {n_rows} rows but {name} has {len(values)}, so row "
             f"{min(n_rows, len(values))} has no partner. Pass the same rows of both."
         )
+
+
+def preview(labels: NDArray[Any]) -> str:
+    """The first few labels, for a message."""
+    shown = ", ".join(repr(label) for label in labels[:8].tolist())
+    return f"[{shown}, ...]" if len(labels) > 8 else f"[{shown}]"

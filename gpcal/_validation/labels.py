@@ -1,17 +1,20 @@
 """Validation of labels: the one rule that matches each to a column of scores."""
 
+import re
+from functools import partial
 from numbers import Real
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import DataConversionWarning
 
+from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Integers
 from gpcal._utils.warnings import warn
-from gpcal._validation.arrays import check_length, first_row, to_numpy
-
-CLASSES_REMEDY = "Pass classes=[...] with the label of each column of scores, in order."
+from gpcal._validation.arrays import check_length, first_row, preview, to_numpy
+from gpcal._validation.classes import Clues, check_classes
 
 
 def column_names(data: Any) -> list[Any] | None:
@@ -19,33 +22,39 @@ def column_names(data: Any) -> list[Any] | None:
     return list(data.columns) if hasattr(data, "columns") else None
 
 
-def check_labels(
-    y: Any,
-    shape: tuple[int, ...],
-    *,
-    classes: Any = None,
-    columns: list[Any] | None = None,
-    name: str = "y",
+def match_labels(
+    y: Any, scores: Scores, X: Any, classes: Any, name: str = "y"
 ) -> tuple[Integers, NDArray[Any]]:
-    """Each label's column in scores of this `shape`, and the class of each column.
+    """Each label's column in `scores`, and the class of each column. `X` is their given form.
 
-    Labels are matched by `classes` if given; else by the frame's `columns` if every label is
-    among them; else as column indices if all are integers in 0..K-1; else in sorted order if
-    there are exactly K. One-hot rows name their column directly.
+    docs/inputs.md has the rules. One-hot rows name their column directly.
     """
+    columns = column_names(X) or ([X.name] if hasattr(X, "name") else [])
+    clues = partial(
+        Clues, scores=scores, columns=columns, dtype=getattr(y, "dtype", None), name=name
+    )
+    return check_labels(y, scores.values.shape, classes, name, clues)
+
+
+def check_labels(
+    y: Any, shape: tuple[int, ...], classes: Any, name: str = "y", clues: Any = None
+) -> tuple[Integers, NDArray[Any]]:
+    """The same for scores of this `shape`. Without `classes`, it needs a maker of `Clues`."""
     n_rows, n_classes = shape
     if classes is not None:
-        classes = _check_classes(classes, n_classes)
+        classes = check_classes(classes, n_classes)
     labels = to_numpy(y, name)
     if labels.ndim not in (1, 2):
         raise ValueError(f"{name} should be a 1d array of labels, but has shape {labels.shape}.")
     check_length(labels, n_rows, name)
     if labels.ndim == 2 and labels.shape[1] != 1:
         indices = _decode_one_hot(labels, n_classes, name)
-        names = column_names(y)
-        if names is None or not _same_names(names, columns if classes is None else list(classes)):
+        others = clues.keywords["columns"] if classes is None else classes.tolist()
+        if (order := _one_hot_order(column_names(y), others)) is None:
             return indices, np.arange(n_classes) if classes is None else classes
-        labels = np.array(names)[indices]
+        if classes is not None or set(others) != set(column_names(y) or ()):
+            return order[indices], np.arange(n_classes) if classes is None else classes
+        labels = np.array(others)[order[indices]]
     elif labels.ndim == 2:
         warn(
             "A column-vector y was passed when a 1d array was expected. It was flattened; "
@@ -58,7 +67,7 @@ def check_labels(
 
     seen, inverse = _distinct(labels, name)
     if classes is None:
-        classes = _infer_classes(seen, inverse, n_classes, columns, name)
+        classes = clues(seen, inverse).classes()
     column_of = {label: column for column, label in enumerate(classes.tolist())}
     indices = np.array([column_of.get(label, -1) for label in seen.tolist()])[inverse]
     if (indices < 0).any():
@@ -93,24 +102,22 @@ def encode_labels(y: ArrayLike, classes: ArrayLike) -> Integers:
     return check_labels(y, shape, classes=classes)[0]
 
 
-def preview(labels: NDArray[Any]) -> str:
-    """The first few labels, for a message."""
-    shown = ", ".join(repr(label) for label in labels[:8].tolist())
-    return f"[{shown}, ...]" if len(labels) > 8 else f"[{shown}]"
+def _one_hot_order(names: list[Any] | None, others: list[Any]) -> Integers | None:
+    """The place among `others` of each one-hot column, if both name the same classes."""
+    if names is None or len(names) != len(others):
+        return None
+    own, theirs = _stems(names), _stems(others)
+    if set(own) != set(theirs) or len(set(own)) < len(own):
+        return None
+    return np.array([theirs.index(stem) for stem in own])
 
 
-def _check_classes(classes: Any, n_classes: int) -> NDArray[Any]:
-    given = to_numpy(classes, "classes").copy()
-    if given.shape != (n_classes,) or len(set(given.tolist())) != n_classes:
-        raise ValueError(
-            f"classes must hold {n_classes} different labels, one for each class of the scores, "
-            f"but is {preview(given.ravel())}. {CLASSES_REMEDY}"
-        )
-    return given
-
-
-def _same_names(names: list[Any], others: list[Any] | None) -> bool:
-    return others is not None and set(names) == set(others)
+def _stems(names: list[Any]) -> list[str]:
+    """The names without the words that all begin or end with, such as "y_" or "_score"."""
+    texts = list(map(str, names))
+    start = re.sub(r"[^\W_]*$", "", commonprefix(texts))  # noqa: RUF071
+    end = re.sub(r"[^\W_]*$", "", commonprefix([text[::-1] for text in texts]))  # noqa: RUF071
+    return [text[len(start) : len(text) - len(end)] for text in texts]
 
 
 def _decode_one_hot(labels: NDArray[Any], n_classes: int, name: str) -> Integers:
@@ -158,65 +165,3 @@ def _missing_label(row: int, labels: NDArray[Any], name: str) -> ValueError:
         f"Row {row} of {name} is {labels[row]}, which is missing (NaN) or not a label. "
         "Drop such rows, and use strings, integers or booleans as labels."
     )
-
-
-def _infer_classes(
-    seen: NDArray[Any], inverse: Integers, n_classes: int, columns: list[Any] | None, name: str
-) -> NDArray[Any]:
-    named = _classes_from_columns(seen, columns) if len(columns or ()) == n_classes else None
-    if named is not None and np.isin(seen, named).all():
-        return _check_classes(named, n_classes)
-    if seen.dtype.kind == "f" and (fractional := seen != np.rint(seen)).any():
-        row = first_row(fractional[inverse])
-        raise ValueError(
-            f"Unknown label type: {name} is continuous; row {row} is {seen[inverse[row]]:g}. "
-            f"If such values really name classes, say so. {CLASSES_REMEDY}"
-        )
-    numeric = seen.dtype.kind in "biuf"
-    if numeric and seen[0] >= 0 and seen[-1] < n_classes:
-        indices = np.arange(n_classes)
-        return indices.astype(bool) if seen.dtype == bool and n_classes == 2 else indices
-    if len(seen) == n_classes:
-        if named is not None and _contradicts(seen, named):
-            row = first_row(~np.isin(seen, named)[inverse])
-            raise ValueError(
-                f"Row {row} of {name} has the unknown label {seen.tolist()[inverse[row]]!r}; the "
-                f"columns are {preview(named)}. Correct the label or the name. {CLASSES_REMEDY}"
-            )
-        return seen
-
-    if named is not None and np.isin(seen, named).any():
-        stray = ~np.isin(seen, named)
-    elif numeric:
-        stray = (seen < 0) | (seen >= n_classes)
-    else:  # the rarest label is the likeliest slip
-        counts = np.bincount(inverse)
-        stray = counts == counts.min()
-    row = first_row(stray[inverse])
-    raise ValueError(
-        f"Cannot tell which of the {n_classes} columns of scores belongs to the unknown label "
-        f"{seen.tolist()[inverse[row]]!r} in row {row}: {name} holds {len(seen)} different "
-        f"labels, {preview(seen)}. Correct the label if it is wrong. {CLASSES_REMEDY}"
-    )
-
-
-def _classes_from_columns(seen: NDArray[Any], columns: Any) -> NDArray[Any] | None:
-    """The column names as labels of the same type as `seen`; "7" can name the label 7."""
-    names = np.array([str(column) for column in columns])
-    if seen.dtype.kind == "U":
-        return names
-    if seen.dtype == bool and set(names) == {"False", "True"}:
-        return names == "True"
-    try:
-        numbers = names.astype(np.float64)
-    except ValueError:
-        return None
-    if seen.dtype == bool and set(numbers) == {0, 1}:
-        return numbers == 1
-    whole = np.isfinite(numbers).all() and (numbers == np.rint(numbers)).all()
-    return numbers.astype(np.int64) if whole else numbers
-
-
-def _contradicts(seen: NDArray[Any], named: NDArray[Any]) -> bool:
-    """Whether sorted order would put a text label in a column other than the one it names."""
-    return seen.dtype.kind == "U" and bool((np.isin(seen, named) & (seen != named)).any())

@@ -9,7 +9,7 @@ from sklearn.utils import _safe_indexing
 
 from gpcal._utils.types import Integers
 from gpcal._validation.arrays import to_numpy
-from gpcal._validation.labels import check_labels, column_names
+from gpcal._validation.labels import column_names, match_labels
 from gpcal._validation.parameters import check_choice, check_count, check_flag, draw_seed
 from gpcal._validation.scores import check_scores
 from gpcal.active._information import most_informative
@@ -127,8 +127,7 @@ def choose_rows(
 
     indices, guesses = known, checked.values.argmax(axis=1)
     if len(known):
-        shape, columns = (len(known), checked.n_classes), column_names(scores)
-        indices, _ = check_labels(labels, shape, classes=classes, columns=columns, name="labels")
+        indices, _ = match_labels(labels, checked.take(known), scores, classes, "labels")
         guesses[known] = indices
     checked = checked.with_fitted_floor(guesses)
     return free[most_informative(checked.take(free), n_rows, checked.take(known), indices, rng)]

@@ -18,8 +18,7 @@ from gpcal._numerics.scores import Scores, TracedScores
 from gpcal._utils.types import Floats, Integers
 from gpcal._utils.warnings import warn
 from gpcal._validation.absent_classes import warn_of_absent_classes
-from gpcal._validation.arrays import to_numpy
-from gpcal._validation.labels import preview
+from gpcal._validation.arrays import preview, to_numpy
 from gpcal._validation.parameters import (
     check_choice,
     check_count,

@@ -10,7 +10,7 @@ from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.observations import Observations, find_observations
 from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Floats, Integers
-from gpcal._validation.labels import check_labels, column_names
+from gpcal._validation.labels import match_labels
 from gpcal._validation.parameters import check_choice
 from gpcal._validation.scores import as_float_matrix, check_scores
 from gpcal._validation.weights import check_weights
@@ -98,9 +98,7 @@ def check_predictions(y_true: Any, y_prob: Any, sample_weight: Any, classes: Any
         return replace(y_prob, labels=y_true, weights=weights)
     values = as_float_matrix(y_prob, "y_prob")
     remedy = "If these are logits, apply a softmax first."
-    probabilities = check_scores(values, logits=False, name="y_prob", remedy=remedy).values
-    labels, _ = check_labels(
-        y_true, probabilities.shape, classes=classes, columns=column_names(y_prob), name="y_true"
-    )
+    scores = check_scores(values, logits=False, name="y_prob", remedy=remedy)
+    labels, _ = match_labels(y_true, scores, y_prob, classes, "y_true")
     weights = check_weights(sample_weight, len(labels))
-    return Predictions(probabilities, labels, weights, values)
+    return Predictions(scores.values, labels, weights, values)
