@@ -6,12 +6,14 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from boltons.cacheutils import cachedproperty
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpcal._numerics.blocks import for_each_block
-from gpcal._numerics.scores import Scores, TracedScores
+from gpcal._numerics.reading import with_fitted_reading
+from gpcal._numerics.scores import Reading, Scores, TracedScores
 from gpcal._utils.files import PathLike
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.absent_classes import warn_of_absent_classes
@@ -66,7 +68,8 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         ----------
         log_probabilities : float64 array of shape (n, K)
             The logarithms of the classifier's probabilities, whatever form the scores came in.
-            They are finite, except that a class masked by a logit of -inf stays at -inf.
+            They are finite, except that a class masked by a logit of -inf stays at -inf. Logits
+            of astronomical or vanishing size are first brought to a usual one.
         labels : integer array of shape (n,)
             The column of each row's true class.
         weights : float64 array of shape (n,)
@@ -194,6 +197,11 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
 
+    @cachedproperty
+    def _reading(self) -> Reading:
+        """Every fit sets this, but a pickle of release 0.1.0 holds only a floor."""
+        return Reading(self._floor)
+
     def _get_saved_parameters(self) -> dict[str, Any]:
         parameters = self.get_params(deep=False)
         if parameters.get("classes") is not None:
@@ -260,9 +268,9 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         self._columns = column_names(X)
         labels, self.classes_ = match_labels(y, scores, X, classes)
         scores, labels, weights = _weighted(scores, labels, sample_weight)
-        scores = scores.with_fitted_floor(labels)
+        scores = with_fitted_reading(scores, labels)
         self.n_features_in_ = scores.n_columns
-        self._logits, self._floor = scores.logits, scores.floor
+        self._logits, self._reading = scores.logits, scores.reading
         return scores, labels, weights
 
     def _check_further_rows(self, X: Any, y: Any, sample_weight: Any) -> Checked:
@@ -290,7 +298,7 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
                 f"order: X has {preview(np.array(columns))} and the fit had "
                 f"{preview(np.array(self._columns))}. Select those columns in that order."
             )
-        return check_scores(values, logits=self._logits).with_floor(self._floor)
+        return check_scores(values, logits=self._logits).read_as(self._reading)
 
 
 def _weighted(scores: Scores, labels: Integers, sample_weight: Any) -> Checked:

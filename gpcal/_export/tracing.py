@@ -16,12 +16,16 @@ HUGE = float(np.finfo(float).max)
 def trace_probabilities(calibrator: Any, scores: Any) -> Any:
     """The (K, n) probabilities, from the (columns, n) scores."""
     logits, is_zero = _to_logits(scores, calibrator._logits, calibrator.n_features_in_ == 1)
-    tops = logits.max(axis=0)
-    shifted = (logits - tops).clip(MASKED_LOGIT, 0)
-    has_masks = calibrator._logits and calibrator._floor == MASKED_LOGIT
-    if not has_masks:
+    (floor, soft_floor, unit), tops = calibrator._reading, logits.max(axis=0)
+    shifted, tops = ((logits - tops) / unit).clip(MASKED_LOGIT, 0), tops / unit
+    has_masks = calibrator._logits and floor == MASKED_LOGIT
+    if soft_floor:
+        knee = floor + np.log(2)
+        raised = floor + np.log(1 + np.exp(np.minimum(shifted, knee) - knee))
+        shifted = np.where(shifted < knee, raised, shifted)
+    elif not has_masks:
         below_the_rest = np.where(is_zero, 0, shifted).min(axis=0) - np.log(2)
-        shifted = np.where(is_zero, np.minimum(below_the_rest, calibrator._floor), shifted)
+        shifted = np.where(is_zero, np.minimum(below_the_rest, floor), shifted)
         shifted = shifted.clip(MASKED_LOGIT, 0)
     traced = TracedScores(shifted, *_to_log_odds(shifted), tops.clip(MASKED_LOGIT, -MASKED_LOGIT))
     mass = calibrator._trace(traced)

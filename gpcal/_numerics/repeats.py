@@ -44,11 +44,7 @@ class Tally(Record):
 
     @classmethod
     def of(cls, scores: Scores, labels: Integers, weights: Floats, keys: Integers) -> Self:
-        parts = [
-            _judge(scores.take(rows).shifted_logits(), labels[rows])
-            for rows in row_blocks(*scores.values.shape)
-        ]
-        predicted, margins, is_right = map(np.concatenate, zip(*parts, strict=True))
+        predicted, margins, is_right = scores.leads(labels)
         return cls(keys, predicted, margins, weights * is_right, weights * ~is_right)._merged()
 
     def joined(self, other: "Tally") -> "Tally":
@@ -140,12 +136,3 @@ def row_keys(values: Floats) -> Integers:
 @cache
 def _multipliers(width: int) -> Integers:
     return np.random.PCG64(0).random_raw(width) | np.uint64(1)
-
-
-def _judge(shifted: Floats, labels: Integers) -> tuple[Integers, Floats, np.ndarray]:
-    """Each row's top class and its margin, and whether the label is a top class."""
-    rows, top = np.arange(len(labels)), shifted.argmax(axis=0)
-    is_right = shifted[labels, rows] == 0
-    shifted[top, rows] = -np.inf
-    margins = -shifted.max(axis=0).astype(float)
-    return np.where(margins > 0, top, -1), margins, is_right

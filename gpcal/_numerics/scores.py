@@ -13,20 +13,26 @@ from gpcal._utils.types import Floats, Integers
 # The shifted logit of a masked class. A softmax sends it to 0, and its square fits in float32.
 MASKED_LOGIT = -1e15
 MASKED_SINGLE = float(np.float32(MASKED_LOGIT))
+BELOW_ALL_FLOATS = -746.0  # less than the logarithm of any positive float
+
+
+class Reading(NamedTuple):
+    """How a fit reads extreme scores. `gpcal._numerics.reading` chooses it."""
+
+    floor: float = MASKED_LOGIT  # the shifted logit for a probability of 0 or a logit of -inf
+    soft_floor: bool = False  # whether positive scores near or below the floor are raised above it
+    unit: float = 1.0  # by which logits are divided
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Checked scores with one column per class. `values` may be the caller's array: read only.
-
-    `floor` is the shifted logit that stands in for a probability of 0 or a logit of -inf.
-    """
+    """Checked scores with one column per class. `values` may be the caller's array: read only."""
 
     values: Floats
     logits: bool
     n_columns: int  # as given: 1 for the positive class of two
     has_zeros: bool
-    floor: float = MASKED_LOGIT
+    reading: Reading = Reading()  # noqa: RUF009  It is immutable.
 
     def __len__(self) -> int:
         return len(self.values)
@@ -38,15 +44,15 @@ class Scores:
     @property
     def has_masks(self) -> bool:
         """Whether some logits of -inf rule their classes out."""
-        return self.logits and self.has_zeros and self.floor == MASKED_LOGIT
+        return self.logits and self.has_zeros and self.reading.floor == MASKED_LOGIT
 
     def take(self, rows: slice | NDArray[Any]) -> Self:
         return type(self)(
-            self.values[rows], self.logits, self.n_columns, self.has_zeros, self.floor
+            self.values[rows], self.logits, self.n_columns, self.has_zeros, self.reading
         )
 
-    def with_floor(self, floor: float) -> Self:
-        return type(self)(self.values, self.logits, self.n_columns, self.has_zeros, floor)
+    def read_as(self, reading: Reading) -> Self:
+        return type(self)(self.values, self.logits, self.n_columns, self.has_zeros, reading)
 
     def shifted_logits(self) -> Floats:
         """Each logit or log-probability less its row's largest: a new, finite (K, n) array.
@@ -54,19 +60,20 @@ class Scores:
         Classes run along the first axis. With few of them that axis is made the slow one in
         memory, where NumPy reduces fastest; with many, float32 scores stay float32.
         """
-        shifted = self._unfloored_logits()
-        if self.has_zeros and not self.has_masks:
+        shifted, floor = self._unfloored_logits(), self.reading.floor
+        if self.reading.soft_floor:  # Below twice the floor, a score is averaged with that value.
+            low = shifted < floor + np.log(2)
+            shifted[low] = floor + np.log1p(np.exp(shifted[low] - floor) / 2)
+        elif self.has_zeros and not self.has_masks:
             zero = np.isneginf(shifted)
             below_the_rest = np.where(zero, 0, shifted).min(axis=0) - np.log(2)
-            np.copyto(shifted, np.minimum(self.floor, below_the_rest), where=zero)
+            np.copyto(shifted, np.minimum(floor, below_the_rest), where=zero)
         return np.maximum(shifted, MASKED_SINGLE, out=shifted)
 
     def probabilities(self) -> Floats:
         """The classifier's own probabilities, zeros included: a new float64 (K, n) array."""
         if self.logits:
-            return softmax(
-                self.with_floor(MASKED_LOGIT).shifted_logits().astype(float, copy=False)
-            )[0]
+            return softmax(self.read_as(Reading()).shifted_logits().astype(float, copy=False))[0]
         return self.values.T.astype(float).clip(0, 1)
 
     def log_probabilities(self) -> Floats:
@@ -79,21 +86,22 @@ class Scores:
 
     def tops(self) -> Floats:
         """Each row's largest logit, within ±1e15: what `shifted_logits` subtracts."""
-        return self.values.max(axis=1).clip(np.float32(MASKED_LOGIT), np.float32(-MASKED_LOGIT))
+        tops = self.values.max(axis=1)
+        with np.errstate(over="ignore"):
+            return self._in_units(tops).clip(np.float32(MASKED_LOGIT), np.float32(-MASKED_LOGIT))
 
-    def with_fitted_floor(self, labels: Integers) -> Self:
-        """Decide from calibration rows what a zero means.
-
-        A logit of -inf is a mask, unless it was ever given to the true class. Otherwise a zero
-        stands for half the smallest positive score, and a row's zeros for under 10% together.
-        """
-        if self.logits and np.isfinite(self.values[np.arange(len(self)), labels]).all():
-            return self.with_floor(MASKED_LOGIT)
-        smallest = 0.0
-        for rows in row_blocks(*self.values.shape):
-            shifted = self.take(rows)._unfloored_logits()
-            smallest = float(shifted.min(where=shifted > MASKED_LOGIT / 2, initial=smallest))
-        return self.with_floor(float(min(smallest - np.log(2), np.log(0.1 / self.n_classes))))
+    def leads(self, labels: Integers) -> tuple[Integers, Floats, NDArray[np.bool_]]:
+        """Each row's top class (-1 in a tie), its margin, and whether the label is a top class."""
+        parts = []
+        for block in row_blocks(*self.values.shape):
+            shifted = self.take(block).shifted_logits()
+            rows, top = np.arange(shifted.shape[1]), shifted.argmax(axis=0)
+            is_right = shifted[labels[block], rows] == 0
+            shifted[top, rows] = -np.inf
+            margins = -shifted.max(axis=0).astype(float)
+            parts.append((np.where(margins > 0, top, -1), margins, is_right))
+        predicted, margins, is_right = map(np.concatenate, zip(*parts, strict=True))
+        return predicted, margins, is_right
 
     def _unfloored_logits(self) -> Floats:
         values = self.values.T
@@ -104,7 +112,11 @@ class Scores:
                 values = np.log(np.maximum(values, np.finfo(values.dtype).smallest_subnormal))
                 if self.has_zeros:
                     values[self.values.T <= 0] = -np.inf
-            return values - np.maximum.reduce(values)
+            return self._in_units(values - np.maximum.reduce(values))
+
+    def _in_units(self, logits: Floats) -> Floats:
+        unit = self.reading.unit
+        return logits if unit == 1 else np.divide(logits, unit, dtype=np.float64)
 
 
 class TracedScores(NamedTuple):

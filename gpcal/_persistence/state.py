@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpcal._numerics.scores import Reading
 from gpcal._persistence.encoding import encode, to_array
 from gpcal._utils.types import Floats
 
@@ -21,7 +22,7 @@ def describe(calibrator: Any) -> dict[str, Any]:
             "columns": encode(calibrator._columns),
             "n_columns": calibrator.n_features_in_,
             "logits": calibrator._logits,
-            "floor": calibrator._floor,
+            **calibrator._reading._asdict(),
         },
         "learned": _each(encode, calibrator._get_state()),
     }
@@ -37,7 +38,8 @@ def rebuild(kind: Any, content: dict[str, Any], decode: Callable[[Any], Any]) ->
     calibrator._columns = columns = decode(inputs["columns"])
     if columns is not None and all(isinstance(name, str) for name in columns):
         calibrator.feature_names_in_ = np.array(columns, dtype=object)
-    calibrator._logits, calibrator._floor = inputs["logits"], inputs["floor"]
+    calibrator._logits = inputs["logits"]
+    calibrator._reading = Reading(**{key: inputs[key] for key in Reading._fields if key in inputs})
     calibrator._set_state(_each(decode, content["learned"]))
     return calibrator
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import _safe_indexing
 
+from gpcal._numerics.reading import with_fitted_reading
 from gpcal._utils.types import Integers
 from gpcal._validation.arrays import to_numpy
 from gpcal._validation.labels import column_names, match_labels
@@ -129,7 +130,7 @@ def choose_rows(
     if len(known):
         indices, _ = match_labels(labels, checked.take(known), scores, classes, "labels")
         guesses[known] = indices
-    checked = checked.with_fitted_floor(guesses)
+    checked = with_fitted_reading(checked, guesses)
     return free[most_informative(checked.take(free), n_rows, checked.take(known), indices, rng)]
 
 

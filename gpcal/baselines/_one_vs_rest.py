@@ -9,12 +9,14 @@ import numpy as np
 
 from gpcal._numerics.bins import find_bin
 from gpcal._numerics.repeats import discount
-from gpcal._numerics.scores import MASKED_LOGIT, Scores
+from gpcal._numerics.scores import MASKED_LOGIT, Reading, Scores
+from gpcal._numerics.softmax import softmax
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
 from gpcal.base import Calibrator
 
 SMALLEST = 1e-15  # so that no class becomes impossible
+SATURATED = 36.0  # the margin beyond which a probability rounds to 1
 
 # From one class's inputs to its calibrated probability, or to NaN where it has no opinion.
 BinaryMap = Callable[[Floats], Floats]
@@ -43,7 +45,8 @@ class OneVsRest(Calibrator):
     A row to which no map gives anything keeps the classifier's own probabilities.
     """
 
-    _private_state = ("_maps",)
+    _private_state = ("_maps", "_typical_margin")
+    _typical_margin: float | None = None  # by which logits are compressed, if they saturate
 
     @abstractmethod
     def _fit_binary(self, inputs: Floats, outcomes: Floats, weights: Floats) -> BinaryMap:
@@ -51,9 +54,14 @@ class OneVsRest(Calibrator):
 
     def _inputs(self, scores: Scores) -> Floats:
         """The (K, n) values that the maps read."""
-        return scores.probabilities()
+        if self._typical_margin is None:
+            return scores.probabilities()
+        with np.errstate(over="ignore"):
+            ratios = np.divide(scores.shifted_logits(), self._typical_margin, dtype=float)
+        return softmax(1.5 * np.arcsinh(ratios))[0]
 
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
+        self._typical_margin = _margin_if_saturated(scores, labels, weights)
         inputs, maps = self._inputs(scores), []
         effect = cache(partial(discount, scores, labels, weights))
         for k in [1] if scores.n_classes == 2 else range(scores.n_classes):
@@ -87,3 +95,19 @@ class OneVsRest(Calibrator):
         if (empty := ~mapped.any(axis=0)).any():
             mapped[:, empty] = scores.take(empty).probabilities()
         return np.maximum(mapped, SMALLEST)
+
+
+def _margin_if_saturated(scores: Scores, labels: Integers, weights: Floats) -> float | None:
+    """The median margin of the top class, if probabilities would lose differences that matter.
+
+    They do if the logits are of extreme size, or if 5% of the errors have a probability of 1.
+    """
+    _, margins, is_right = scores.read_as(Reading(unit=scores.reading.unit)).leads(labels)
+    used = (margins > 0) & (margins < -MASKED_LOGIT / 2)  # Neither ties nor zeros count.
+    margins, errors, weights = margins[used], (weights * ~is_right)[used], weights[used]
+    is_saturated = errors[margins > SATURATED].sum() > 0.05 * errors.sum()
+    if not used.any() or not (is_saturated or scores.reading.unit != 1):
+        return None
+    order = np.argsort(margins)
+    below = np.cumsum(weights[order])
+    return float(margins[order[np.searchsorted(below, below[-1] / 2)]])

@@ -38,14 +38,16 @@ class TemperatureScaling(Calibrator):
         prior = SEPARABLE_PRIOR if is_separable(blocks) else FLAT_PRIOR
         if prior is SEPARABLE_PRIOR:  # Only against a prior does the weights' scale matter.
             blocks = exact_rows(scores, labels, weights / discount(scores, labels, weights))
-        self.temperature_ = float(np.exp(-fit_log_beta(blocks, prior, tolerance=1e-9)))
+        log_beta = fit_log_beta(blocks, prior, tolerance=1e-9)
+        self.temperature_ = scores.reading.unit * float(np.exp(-log_beta))
 
     def _calibration_map(self) -> Callable[[Scores], Floats]:
         return self._scale
 
     def _scale(self, scores: Scores) -> Floats:
-        latent = np.divide(scores.shifted_logits(), self.temperature_, dtype=np.float64)
+        temperature = self.temperature_ / self._reading.unit
+        latent = np.divide(scores.shifted_logits(), temperature, dtype=np.float64)
         return np.exp(np.maximum(latent, -700, out=latent), out=latent)  # never quite 0
 
     def _trace(self, scores: TracedScores) -> Any:
-        return np.exp(scores.shifted / self.temperature_)
+        return np.exp(scores.shifted / (self.temperature_ / self._reading.unit))

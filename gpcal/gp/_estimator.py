@@ -277,11 +277,11 @@ class GPCalibration(Calibrator):
         check_is_fitted(self)
         values = to_numpy(z, "z")
         if self._logits:  # not through check_scores, which would warn of a grid on [0, 1]
-            log_odds = values.astype(np.float64).ravel()
+            log_odds = values.astype(np.float64).ravel() / self._reading.unit
             if not np.isfinite(log_odds).all():
                 raise ValueError("z contains NaN or infinity. Pass finite log-odds.")
         else:
-            scores = check_scores(values.ravel(), logits=False, name="z").with_floor(self._floor)
+            scores = check_scores(values.ravel(), logits=False, name="z").read_as(self._reading)
             log_odds = np.diff(scores.shifted_logits(), axis=0)[0]
         mean, variance = self.posterior_.shared_curve(log_odds)
         return mean.reshape(values.shape), variance.reshape(values.shape)
@@ -339,7 +339,7 @@ class GPCalibration(Calibrator):
             return deserialise(self._gpflow_model)
         from gpcal.gp._gpflow_bridge import to_svgp
 
-        return to_svgp(self.posterior_, self._logits, self._floor, self._seed)
+        return to_svgp(self.posterior_, self._logits, self._reading, self._seed)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: serialise(value) for name, value in super().__getstate__().items()}
@@ -371,7 +371,7 @@ class GPCalibration(Calibrator):
         to_rows = exact_rows if check_flag("exact", self.exact) else compact_rows
         fit = self._run_engine(to_rows(scores, labels, weights), scores)
         self._adopt(fit, scores, weights, len(scores))
-        self.temperature_ = 1 / self.posterior_.model.scaling.beta
+        self.temperature_ = scores.reading.unit / self.posterior_.model.scaling.beta
 
     def _update(self, scores: Scores, labels: Integers, weights: Floats, forgetting: float) -> None:
         before, stream = getattr(self, "posterior_", None), self._stream
@@ -389,9 +389,9 @@ class GPCalibration(Calibrator):
         if was_exact and self._stream.approximation and not forgetting:
             # The first approximation is only good near the fit at which it is made.
             warn_of_absent_classes(rows[0], rows[1], self.classes_)
-        self._floor = rows[0].floor
+        self._reading = rows[0].reading
         self._adopt(fit, rows[0], rows[2], len(scores))
-        self.temperature_ = float(np.exp(-self._stream.placement.log_beta))
+        self.temperature_ = self._reading.unit * float(np.exp(-self._stream.placement.log_beta))
 
     def _check_first_rows(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Checked:
         if hasattr(self.n_classes, "fit"):  # then X holds features, and its errors would mislead

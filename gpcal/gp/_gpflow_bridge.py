@@ -7,7 +7,7 @@ import numpy as np
 
 from gpcal._numerics.blocks import single_blas_thread
 from gpcal._numerics.rows import Rows
-from gpcal._numerics.scores import Scores
+from gpcal._numerics.scores import Reading, Scores
 from gpcal._numerics.temperature import FIXED_PRIOR, is_separable
 from gpcal.gp._inference.engine import Options, first_model, to_fit, total_weight
 from gpcal.gp._inference.likelihood import Likelihood
@@ -44,7 +44,7 @@ def fit_gpflow(
     return fit, trained.model
 
 
-def to_svgp(posterior: Posterior, logits: bool, floor: float, seed: int) -> SharedSVGP:
+def to_svgp(posterior: Posterior, logits: bool, reading: Reading, seed: int) -> SharedSVGP:
     """A NumPy fit without optional terms, given β, which GPflow holds in the mean function."""
     curve, variance = posterior.model.curve, posterior.prior_variances[CURVE]
     weights = posterior.model.layout.shared[curve.name]
@@ -52,7 +52,7 @@ def to_svgp(posterior: Posterior, logits: bool, floor: float, seed: int) -> Shar
         ClippedMatern32(curve.low, curve.high, variance, LENGTH_SCALE * (curve.high - curve.low)),
         SoftmaxCategorical(posterior.model.n_classes, covariance="full", seed=seed),
         np.linspace(curve.low, curve.high, len(curve.basis))[:, None],
-        transform=LogOdds(logits, floor),
+        transform=LogOdds(logits, *reading),
         mean_function=TemperedLogSigmoid(np.exp(posterior.centre[TEMPERATURE])),
         q_mu=posterior.centre[weights, None] / np.sqrt(variance),
         # The factor is triangular and β comes first, so this block is conditional on β.

@@ -13,6 +13,7 @@ from gpcal._numerics.rows import Rows
 from gpcal._numerics.scores import MASKED_LOGIT, Scores
 from gpcal._utils.tensorflow import refuse_forked_process
 from gpcal._utils.types import Floats
+from gpcal.gpflow._from_numpy import InUnits
 from gpcal.gpflow._functions import Log
 from gpcal.gpflow._likelihood import SoftmaxCategorical
 from gpcal.gpflow._model import SharedSVGP
@@ -53,7 +54,7 @@ def train(
     mass = np.outer(Y[:, 1], np.ones(X.shape[1]) if counts is None else counts)
     unmasked = np.hstack([rows.shifted > MASKED_LOGIT / 2 for rows in blocks]).T
 
-    zero = float(np.exp(max(scores.floor, SMALLEST_LOG)))
+    zero = float(np.exp(max(scores.reading.floor, SMALLEST_LOG)))
     model = SharedSVGP(
         _own_copy("kernel", kernel, gpflow.kernels.Kernel) or _published_kernel(scores.logits),
         SoftmaxCategorical(X.shape[1], counts=counts),
@@ -67,6 +68,8 @@ def train(
     table = tabulate(model, X[unmasked], scores.logits)
     elbo = float(model.elbo((X.astype(model.q_mu.dtype.name), Y)))
     model.likelihood = SoftmaxCategorical(scores.n_classes, seed=seed)
+    if scores.reading.unit != 1:
+        model.transform = InUnits(scores.reading.unit)
     return Trained(model, table, elbo, n_iter, converged)
 
 

@@ -16,10 +16,15 @@ class LogOdds:
 
     logits: bool
     floor: float
+    soft_floor: bool = False
+    unit: float = 1.0
 
     def __call__(self, scores: tf.Tensor) -> tf.Tensor:
         logs = scores if self.logits else tf.math.log(tf.maximum(scores, 0))
-        shifted = logs - tf.reduce_max(logs, axis=1, keepdims=True)
+        shifted = (logs - tf.reduce_max(logs, axis=1, keepdims=True)) / self.unit
+        if self.soft_floor:
+            raised = self.floor + tf.math.softplus(shifted - self.floor - np.log(2))
+            shifted = tf.maximum(shifted, raised)
         zero = tf.math.is_inf(shifted)
         smallest = tf.reduce_min(
             tf.where(zero, tf.zeros_like(shifted), shifted), axis=1, keepdims=True
@@ -32,6 +37,16 @@ class LogOdds:
             tf.where(top, shifted - np.inf, shifted), axis=1, keepdims=True
         )
         return tf.where(top, -rivals, shifted - tf.math.log(1 + tf.exp(rivals) - tf.exp(shifted)))
+
+
+@dataclass(frozen=True)
+class InUnits:
+    """Logits of extreme size, as the fit read them."""
+
+    unit: float
+
+    def __call__(self, scores: tf.Tensor) -> tf.Tensor:
+        return scores / self.unit
 
 
 class TemperedLogSigmoid(gpflow.functions.MeanFunction):

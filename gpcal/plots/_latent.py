@@ -62,9 +62,8 @@ class LatentDisplay:
         margin = ndtri((1 + check_level(level)) / 2) * np.sqrt(variance)
         band = mean - margin, mean + margin
         reads_logits = posterior.model.curve.reads_logits
-        return cls(
-            inputs, mean, *band, posterior.prior_curve(inputs), edges, shares, level, reads_logits
-        )
+        prior, unit = posterior.prior_curve(inputs), estimator._reading.unit
+        return cls(unit * inputs, mean, *band, prior, unit * edges, shares, level, reads_logits)
 
     def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":
         """Draw the curve, with the histogram of scores along the bottom.

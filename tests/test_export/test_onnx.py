@@ -54,6 +54,14 @@ def test_one_column(method, tmp_path):
     assert_agrees(calibrator, {"": [0, 1e-40, 0.3, 0.5, 1 - 1e-7, 1]}, tmp_path)
 
 
+@pytest.mark.parametrize("method", EXPORTED)
+def test_a_fit_on_huge_margins_or_on_zeros(method, tmp_path):
+    z, y = simulate()
+    assert_agrees(CALIBRATORS[method](logits=True).fit(1e20 * z, y), {"": 1e20 * z}, tmp_path)
+    calibrator = CALIBRATORS[method]().fit(softmax(z, axis=1).round(2), y)
+    assert_agrees(calibrator, {"below the floor": softmax(2 * z, axis=1)}, tmp_path)
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_published_fit(tmp_path):
     need_extra("gpflow")

@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 
 from gpcal._numerics.blocks import single_blas_thread
+from gpcal._numerics.reading import with_fitted_floor, with_fitted_reading
 from gpcal._numerics.rows import Rows, compact_rows
-from gpcal._numerics.scores import Scores
+from gpcal._numerics.scores import BELOW_ALL_FLOATS, MASKED_LOGIT, Scores
 from gpcal._numerics.temperature import is_separable
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
@@ -93,9 +94,11 @@ def recent_rows(
     has_zeros = np.isinf(values.min()) if scores.logits else values.min() <= 0
     alive = weights > 1e-12 * weights.max()
     scores = replace(scores, values=values[alive], has_zeros=bool(has_zeros))
-    # Once an approximation rests on the floor, that must stay.
-    if stream is None or stream.approximation is None or scores.has_masks:
-        scores = scores.with_fitted_floor(labels[alive])
+    # Once an approximation rests on the reading, that changes only for the first zeros.
+    if stream is None or stream.approximation is None:
+        scores = with_fitted_reading(scores, labels[alive])
+    elif has_zeros and scores.reading.floor in (MASKED_LOGIT, BELOW_ALL_FLOATS):
+        scores = with_fitted_floor(scores, labels[alive])
     return scores, labels[alive], weights[alive]
 
 
