@@ -3,7 +3,8 @@
 from abc import ABCMeta
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self
+from functools import wraps
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from boltons.cacheutils import cachedproperty
@@ -15,6 +16,7 @@ from gpcal._numerics.blocks import for_each_block
 from gpcal._numerics.reading import with_fitted_reading
 from gpcal._numerics.scores import Reading, Scores, TracedScores
 from gpcal._utils.files import PathLike
+from gpcal._utils.locks import lock_of
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.absent_classes import warn_of_absent_classes
 from gpcal._validation.arrays import preview
@@ -25,6 +27,17 @@ from gpcal._validation.weights import check_weights
 
 Checked = tuple[Scores, Integers, Floats]  # with each label's column, and positive weights
 INPUT_STATE = ("classes_", "feature_names_in_", "n_features_in_")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def reads_one_state(method: Method) -> Method:
+    """Run a method on a snapshot, so that a fit in another thread cannot change what it reads."""
+
+    @wraps(method)
+    def on_snapshot(self: "Calibrator", *arguments: Any, **options: Any) -> Any:
+        return method(self._snapshot(), *arguments, **options)
+
+    return cast(Method, on_snapshot)
 
 
 class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
@@ -137,6 +150,7 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             trial._fit(scores, labels, weights)
         return self
 
+    @reads_one_state
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Calibrate scores.
 
@@ -152,6 +166,7 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """
         return self._predict(self._check_new_scores(X))
 
+    @reads_one_state
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The most probable label of each row after calibration.
 
@@ -168,6 +183,7 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
+    @reads_one_state
     def save(self, path: PathLike) -> None:
         """Write the fitted calibrator to one JSON file, which `gpcal.load` reads.
 
@@ -180,6 +196,7 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
         save(self, path)
 
+    @reads_one_state
     def export_onnx(self, path: PathLike, *, precision: str = "float32") -> None:
         """Write a GP or temperature calibrator as an ONNX model; it needs the `onnx` extra.
 
@@ -255,11 +272,21 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[Self]:
-        """A shallow copy, whose attributes become ours unless the block raises."""
-        trial = object.__new__(type(self))
-        trial.__dict__ = self.__dict__.copy()
-        yield trial
-        self.__dict__ = trial.__dict__
+        """A shallow copy, whose attributes become ours at once unless the block raises.
+
+        One thread at a time gets it.
+        """
+        with lock_of(self):
+            trial = self._snapshot()
+            trial.__dict__ = trial.__dict__.copy()
+            yield trial
+            self.__dict__ = trial.__dict__
+
+    def _snapshot(self) -> Self:
+        """This calibrator in one whole state, whatever other threads go on to fit."""
+        snapshot = object.__new__(type(self))
+        snapshot.__dict__ = self.__dict__
+        return snapshot
 
     def _check_first_rows(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Checked:
         """Check calibration rows, and learn from them what later input must look like."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from threading import Lock
+from threading import Lock, local
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
@@ -18,6 +18,7 @@ SMALL_BLOCK_ENTRIES = 2**15  # for few classes, which are computed in double pre
 _controller = cache(ThreadpoolController)  # finding the libraries takes milliseconds
 _cores = cache(cpu_count)
 _lock, _limit, _holders = Lock(), ExitStack(), 0
+_own = local()  # Its `depth` is this thread's share of the holders.
 
 
 def row_blocks(n_rows: int, width: int, entries: int = BLOCK_ENTRIES) -> Iterator[slice]:
@@ -52,11 +53,26 @@ def single_blas_thread() -> Iterator[None]:
     with _lock:
         if _holders == 0:
             _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _holders += 1
+        _holders, _own.depth = _holders + 1, getattr(_own, "depth", 0) + 1
     try:
         yield
     finally:
         with _lock:
-            _holders -= 1
+            _holders, _own.depth = _holders - 1, _own.depth - 1
             if _holders == 0:
                 _limit.close()
+
+
+def _forget_other_threads() -> None:
+    """In a forked process, whose parent's other threads will never leave `single_blas_thread`."""
+    global _holders
+    _holders = getattr(_own, "depth", 0)
+    if _holders == 0:
+        _limit.close()
+    _lock.release()
+
+
+if hasattr(os, "register_at_fork"):  # A fork waits until no thread is changing the limit.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_forget_other_threads
+    )

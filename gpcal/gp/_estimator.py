@@ -28,7 +28,7 @@ from gpcal._validation.parameters import (
 )
 from gpcal._validation.scores import as_float_matrix, check_scores
 from gpcal._validation.weights import warn_if_not_counts
-from gpcal.base import Calibrator, Checked
+from gpcal.base import Calibrator, Checked, reads_one_state
 from gpcal.gp._inference.engine import Options, fit_numpy
 from gpcal.gp._inference.evidence import describe, for_averaging
 from gpcal.gp._inference.intervals import credible_intervals
@@ -204,7 +204,7 @@ class GPCalibration(Calibrator):
         """Update the fit with more rows, at a cost that does not grow with those seen before.
 
         It may start from nothing, from `fit` or from a loaded file, on the NumPy engine. If this
-        raises, the fit stays as it was.
+        raises, the fit stays as it was. Several threads may call it, and predict meanwhile.
 
         Parameters
         ----------
@@ -238,6 +238,7 @@ class GPCalibration(Calibrator):
             trial._update(*rows, forgetting)
         return self
 
+    @reads_one_state
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Floats, Floats]:
         """Compute a credible interval for every probability.
 
@@ -258,6 +259,7 @@ class GPCalibration(Calibrator):
         level, scores = check_level(level), self._check_new_scores(X)
         return credible_intervals(self.posterior_, scores, self._predict(scores), level, self._seed)
 
+    @reads_one_state
     def latent(self, z: ArrayLike) -> tuple[Floats, Floats]:
         """Evaluate the shared curve, temperature included.
 
@@ -286,6 +288,7 @@ class GPCalibration(Calibrator):
         mean, variance = self.posterior_.shared_curve(log_odds)
         return mean.reshape(values.shape), variance.reshape(values.shape)
 
+    @reads_one_state
     def plot_latent(self, ax: "Axes | None" = None, *, level: float = 0.9) -> "Axes":
         """Draw the shared curve with its credible band, its prior mean and where the data lie.
 
@@ -305,6 +308,7 @@ class GPCalibration(Calibrator):
 
         return LatentDisplay.from_estimator(self, level=level).plot(ax)
 
+    @reads_one_state
     def summary(self) -> str:
         """What the fit found: the temperature, and which other terms mattered.
 
@@ -321,6 +325,7 @@ class GPCalibration(Calibrator):
             [title, *describe(self.posterior_, self.temperature_), f"{'ELBO':20} {self.elbo_:.1f}"]
         )
 
+    @reads_one_state
     def to_gpflow(self) -> "SharedSVGP":
         """Convert a fit without class terms to GPflow.
 
@@ -341,6 +346,7 @@ class GPCalibration(Calibrator):
 
         return to_svgp(self.posterior_, self._logits, self._reading, self._seed)
 
+    @reads_one_state
     def __getstate__(self) -> dict[str, Any]:
         return {name: serialise(value) for name, value in super().__getstate__().items()}
 
