@@ -7,6 +7,7 @@ from pathlib import Path
 import joblib
 
 from gpcal import __version__
+from gpcal._selection.fingerprint import fingerprint
 from gpcal._selection.trial import Outcome, Study, Trial
 from gpcal._utils.files import PathLike, write_atomically
 
@@ -18,17 +19,15 @@ class Cache:
         self.folder, self.splits = Path(folder), study.splits
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
-            common = joblib.hash(
-                (__version__, study.scores, study.labels, study.weights, study.metrics)
-            )
+            common = fingerprint((__version__, study.scores, study.labels, study.weights))
             self.keys = {
-                name: joblib.hash((common, calibrator))
+                name: fingerprint((common, study.metrics, calibrator))
                 for name, calibrator in study.calibrators.items()
             }
-        except (pickle.PicklingError, AttributeError) as error:
+        except (pickle.PicklingError, TypeError) as error:
             raise ValueError(
-                "A cache cannot tell lambdas and local classes apart. Define calibrators and "
-                "metrics at the top level of a module, or leave cache out."
+                f"A cache cannot tell when a calibrator or metric has changed ({error}). Give them "
+                "only parameters that can be pickled, or leave cache out."
             ) from error
 
     def read(self, trial: Trial) -> Outcome | None:
