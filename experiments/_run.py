@@ -54,7 +54,7 @@ class ScoreFile(NamedTuple):
             with np.load(path) as data:
                 logits = str(data["kind"]) == "logits"
                 return cls(data["scores"], data["labels"], logits, data.get("is_calibration"))
-        except (BadZipFile, EOFError, KeyError, ValueError) as error:
+        except (BadZipFile, EOFError, KeyError, MemoryError, ValueError) as error:
             raise ValueError(
                 f"{path} must hold scores, labels and kind ({error}). Replace or remove it."
             ) from error

@@ -1,7 +1,6 @@
 """The `GPCalibration` estimator."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -35,8 +34,8 @@ from gpcal.gp._inference.intervals import credible_intervals
 from gpcal.gp._inference.monotone import keep_top_class_ahead, restore_order
 from gpcal.gp._inference.posterior import Draws, Fit, Posterior
 from gpcal.gp._online.stream import KEPT_ROWS, Stream, check_forgetting, recent_rows, update
-from gpcal.gp._packed_cholesky import PackedCholesky
 from gpcal.gp._pickled_object import PickledObject, deserialise, is_gpflow_object, serialise
+from gpcal.gp._saved_posterior import check_draws, packed, unpacked
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -352,13 +351,14 @@ class GPCalibration(Calibrator):
 
     def _get_state(self) -> dict[str, Any]:
         exact = self.monte_carlo or self._stream is not None
-        packed: Any = PackedCholesky.of(self.posterior_.cholesky, exact)
-        return super()._get_state() | {"posterior_": replace(self.posterior_, cholesky=packed)}
+        return super()._get_state() | {"posterior_": packed(self.posterior_, exact)}
 
     def _set_state(self, state: dict[str, Any]) -> None:
-        super()._set_state(state)
-        if isinstance(packed := state["posterior_"].cholesky, PackedCholesky):
-            self.posterior_ = replace(self.posterior_, cholesky=packed.unpack())
+        super()._set_state(
+            state | {"posterior_": unpacked(state["posterior_"], len(self.classes_))}
+        )
+        if self.monte_carlo:
+            check_draws(self.n_draws, self.posterior_)
 
     def _get_saved_parameters(self) -> dict[str, Any]:
         parameters = {

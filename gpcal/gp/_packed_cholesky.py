@@ -44,8 +44,8 @@ class PackedCholesky(Record):
     def unpack(self) -> Floats:
         if not 0 < self.size <= LARGEST_SIZE:
             raise ValueError(f"it declares a covariance of {self.size} parameters")
-        below = np.tril_indices(self.size, -1)
-        diagonal, codes = np.split(_from_text(self.data, self.size + len(below[0])), [self.size])
+        numbers = _from_text(self.data, self.size * (self.size + 1) // 2)
+        (diagonal, codes), below = np.split(numbers, [self.size]), np.tril_indices(self.size, -1)
         cholesky = np.diag(diagonal.view("<f8"))
         if self.step:
             units = self.step * cholesky.diagonal()[below[0]]

@@ -1,5 +1,7 @@
 """.npy and .npz files. Their rows count from 1, like those of every other file."""
 
+import math
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -8,6 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from gpcal._io.names import is_label_name
@@ -18,7 +21,8 @@ KINDS = ("logits", "probabilities")
 
 def read_npy(path: str) -> Table:
     mapped = partial(np.load, path, mmap_mode="r", allow_pickle=False)
-    with _explained():
+    with _explained(), open(path, "rb") as file:
+        _check_declared_size(file, os.path.getsize(path))
         array = mapped()
     return _to_table(array, mapped, {})  # mapped anew for each chunk, which frees its pages
 
@@ -26,6 +30,9 @@ def read_npy(path: str) -> Table:
 def read_npz(file: IO[bytes]) -> Table:
     """`scores`, an optional `kind`, and any other arrays with one value per row."""
     with _explained(), np.load(file, allow_pickle=False) as archive:
+        for member in archive.zip.infolist():
+            with archive.zip.open(member) as content:
+                _check_declared_size(content, member.file_size)
         arrays = {name: np.asarray(archive[name]) for name in archive}
     names = [name for name in ("scores", *KINDS, "probs", "y_prob") if name in arrays]
     if not names:
@@ -47,6 +54,15 @@ def read_npz(file: IO[bytes]) -> Table:
         if table.kind not in KINDS:
             raise FileError(f"its kind is {quote(table.kind)}. Make it {' or '.join(KINDS)}.")
     return table
+
+
+def _check_declared_size(file: IO[bytes], n_bytes: int) -> None:
+    """NumPy would allocate what the header declares before it finds the data missing."""
+    is_first_version = npy.read_magic(file) == (1, 0)
+    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    if not dtype.hasobject and math.prod(shape) * max(dtype.itemsize, 1) > n_bytes:
+        raise ValueError(f"it declares an array of shape {shape} in only {n_bytes:,} bytes")
 
 
 @contextmanager

@@ -150,6 +150,9 @@ class MaternCurve(Curve):
     def residual(self) -> Floats:
         return _matern_tables(self.n_inducing)[1]
 
+    def size(self, n_classes: int) -> int:
+        return self.n_inducing
+
     def prior_scale(self, n_classes: int) -> float:
         return 0.8
 
