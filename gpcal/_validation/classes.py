@@ -13,7 +13,14 @@ from gpcal._utils.warnings import warn
 from gpcal._validation.agreement import CLEAR, Agreement
 from gpcal._validation.arrays import first_row, preview, to_numpy
 from gpcal._validation.families import find_families
-from gpcal._validation.names import class_named_by, folding_for, tidy_label
+from gpcal._validation.names import (
+    NEGATIVES,
+    POSITIVES,
+    class_named_by,
+    fold,
+    folding_for,
+    tidy_label,
+)
 
 CLASSES_REMEDY = "Pass classes=[...] with the label of each column of scores, in order."
 MOST_CHECKED_CLASSES = 256
@@ -42,17 +49,21 @@ class Clues:
     name: str  # of the labels, for messages
 
     def classes(self) -> Classes:
+        """What the clues state, or else the labels in sorted order."""
+        if (classes := self.stated()) is not None:
+            return classes
+        self._refuse_unless_one_label_per_column(self._column_names_as_labels())
+        self._doubt(self.seen, "in sorted order")
+        return self.seen
+
+    def stated(self) -> Classes | None:
+        """The classes by the first rule that applies, for arrays and files alike."""
         named = self._column_names_as_labels()
         if named is not None and np.isin(self.seen, named).all():
             return check_classes(named, self.scores.n_classes)
-        for rule in (self._from_affixes, self._from_one_name, self._from_categories):
-            if (classes := rule()) is not None:
-                return classes
-        if (classes := self._as_indices()) is not None:
-            return classes
-        self._refuse_unless_one_label_per_column(named)
-        self._doubt(self.seen, "in sorted order")
-        return self.seen
+        rules = self._from_affixes, self._from_one_name, self._from_categories, self._no_and_yes
+        found = (rule() for rule in (*rules, self._as_indices, self._counted_from_one))
+        return next((classes for classes in found if classes is not None), None)
 
     @cachedproperty
     def _agreement(self) -> Agreement:
@@ -70,6 +81,22 @@ class Clues:
             return None
         return indices.astype(bool) if seen.dtype == bool and len(indices) == 2 else indices
 
+    def _counted_from_one(self) -> Classes | None:
+        """Whole numbers up to K, with at least half of them present."""
+        numbers = 1 + np.arange(self.scores.n_classes)
+        is_partial = self.seen.dtype.kind in "iuf" and len(numbers) / 2 <= len(self.seen) < len(
+            numbers
+        )
+        return numbers if is_partial and np.isin(self.seen, numbers).all() else None
+
+    def _no_and_yes(self) -> Classes | None:
+        if self.seen.dtype.kind != "U" or not len(self.seen) == self.scores.n_classes == 2:
+            return None
+        first, second = map(fold, self.seen)
+        if first in POSITIVES and second in NEGATIVES:  # A classifier may have sorted them.
+            return self.seen[::-1] if self._lead(self.seen[::-1], self.seen) > -CLEAR else self.seen
+        return self.seen if first in NEGATIVES and second in POSITIVES else None
+
     def _column_names_as_labels(self) -> Classes | None:
         is_complete = len(self.columns) == self.scores.n_classes
         return _typed_like(self.seen, self.columns) if is_complete else None
@@ -79,10 +106,10 @@ class Clues:
         names, texts = list(map(str, self.columns)), list(map(tidy_label, self.seen.tolist()))
         if len(names) != self.scores.n_classes or set(names) & set(texts):
             return None
-        fold = folding_for(names)
-        spelling = dict(zip(map(fold, texts), self.seen.tolist(), strict=True))
+        key = folding_for(names)
+        spelling = dict(zip(map(key, texts), self.seen.tolist(), strict=True))
         for family in find_families(dict(enumerate(names)), texts):
-            parts = [spelling.get(fold(part), part) for part in family.classes.values()]
+            parts = [spelling.get(key(part), part) for part in family.classes.values()]
             classes = _typed_like(self.seen, parts)
             if classes is None or len(set(classes)) < len(names):
                 continue
@@ -90,7 +117,7 @@ class Clues:
                 continue
             indices = self._as_indices()
             if indices is not None and set(indices) != set(classes):  # as in "x1" and "x2"
-                return classes if self._lead(classes, indices) > CLEAR else None
+                return classes if self._lead(classes, indices) >= 0 else None
             if indices is None or (classes != indices).any():
                 self._doubt(classes, "by the columns' names")
             return classes
@@ -101,10 +128,12 @@ class Clues:
         if len(self.columns) != 1 or len(self.seen) != 2 or not isinstance(self.columns[0], str):
             return None
         texts, swapped = list(map(tidy_label, self.seen.tolist())), self.seen[::-1]
-        if class_named_by(self.columns[0], texts) != texts[0]:
-            return None
+        named = class_named_by(self.columns[0], texts)
+        if named != texts[0]:
+            return self.seen if named is not None and self.seen.dtype.kind == "U" else None
         # "fold_0" and "not_churn" only seem to name a class, so the scores have a say.
-        needed = -CLEAR if self.seen.dtype.kind == "U" else CLEAR
+        is_plain = self.seen.dtype.kind == "U" or fold(self.columns[0]).startswith(("p", "class"))
+        needed = -CLEAR if is_plain else CLEAR
         return swapped if self._lead(swapped, self.seen) > needed else None
 
     def _from_categories(self) -> Classes | None:

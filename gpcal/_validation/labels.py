@@ -106,13 +106,13 @@ def _one_hot_order(names: list[Any] | None, others: list[Any]) -> Integers | Non
     """The place among `others` of each one-hot column, if both name the same classes."""
     if names is None or len(names) != len(others):
         return None
-    own, theirs = _stems(names), _stems(others)
+    own, theirs = stems(names), stems(others)
     if set(own) != set(theirs) or len(set(own)) < len(own):
         return None
     return np.array([theirs.index(stem) for stem in own])
 
 
-def _stems(names: list[Any]) -> list[str]:
+def stems(names: list[Any]) -> list[str]:
     """The names without the words that all begin or end with, such as "y_" or "_score"."""
     texts = list(map(str, names))
     start = re.sub(r"[^\W_]*$", "", commonprefix(texts))  # noqa: RUF071

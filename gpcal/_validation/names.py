@@ -7,12 +7,16 @@ from typing import Any
 
 Fold = Callable[[Any], str]
 
-WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})([.,]0*)?|(\d\.\d+e\+\d\d)")
+# Spreadsheets write booleans in their own language.
+NEGATIVES = {"no", "n", "false", "f", "negative", "neg", "nein", "falsch", "non", "faux", "falso"}
+POSITIVES = {"yes", "y", "true", "t", "positive", "pos", "ja", "wahr", "oui", "vrai", "sí"}
+POSITIVES |= {"verdadero", "vero"}
+WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})([.,]0*)?|(\d(?:\.\d+)?[eE]\+\d\d)")
 
 
 def tidy(name: Any) -> str:
     """Without stray spaces, odd forms of letters or a spreadsheet's protective apostrophe."""
-    text = " ".join(unicodedata.normalize("NFC", str(name)).replace("\u200b", "").split())
+    text = " ".join(re.sub("[\0\u200b]", "", unicodedata.normalize("NFC", str(name))).split())
     return re.sub(r"^'(?=[=+@-])", "", text)
 
 
