@@ -6,7 +6,8 @@ from gpcal import load
 from gpcal._cli._console import announce, check_output, file_options
 from gpcal._io.apply import Application
 from gpcal._io.formats.open import open_table
-from gpcal._io.formats.writers import write_table
+from gpcal._io.formats.writers import output_suffix, write_table
+from gpcal._io.schema.view import View
 from gpcal._io.table import listing
 
 
@@ -14,7 +15,9 @@ def run(options: Namespace) -> None:
     check_output(options.out, options)
     calibrator = load(options.model)
     with open_table(options.file, options.encoding, options.sheet) as table:
-        job = Application.of(calibrator, table, file_options(options))
-        write_table(options.out, job.names(), job.chunks())
-    read = listing(table.names[column] for column in job.columns)
+        job = Application(
+            calibrator, View(table), file_options(options), output_suffix(options.out)
+        )
+        write_table(options.out, job.names(), job.batches())
+    read = listing(job.view.names[column] for column in job.columns)
     announce([f"calibrated {job.n_rows:,} rows of {job.kind} in {read}", *table.notes])

@@ -5,12 +5,15 @@ from argparse import Namespace
 
 from gpcal import cross_validate
 from gpcal._cli import _console, _tables
+from gpcal._cli._confidence import confidence_metrics
 from gpcal._registry import DEFAULT_METHODS
 
 
 def run(options: Namespace) -> None:
     _console.check_output(options.report, options)
     data = _console.read_scores(options)
+    if data.predicted_classes is not None:
+        _console.announce(["log-loss and Brier score are those of whether the prediction is right"])
     comparison = cross_validate(
         data.scores,
         data.indices,
@@ -24,6 +27,9 @@ def run(options: Namespace) -> None:
         scheduler=options.scheduler,
         cache=options.cache,
         random_state=options.seed,
+        sample_weight=data.weights,
+        groups=data.groups,
+        measures=None if data.predicted_classes is None else confidence_metrics(),
     )
     if comparison.table["failed"].all():
         raise ValueError(comparison._remarks()[0])

@@ -8,6 +8,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from gpcal._io.labelled import LabelledScores, read_labelled
@@ -31,10 +32,11 @@ def announce(notes: Iterable[str]) -> None:
 
 
 def describe(data: LabelledScores) -> dict[str, Any]:
+    classes = data.classes if data.predicted_classes is None else data.predicted_classes
     return {
         "n_rows": len(data.scores),
         "kind": "logits" if data.logits else "probabilities",
-        "classes": data.classes.tolist(),
+        "classes": classes.tolist(),
     }
 
 
@@ -43,6 +45,8 @@ def check_output(output: str | None, options: Namespace) -> None:
     if output is None or output == "-":
         return
     for source in filter(None, (getattr(options, n, None) for n in ("file", "labels", "model"))):
+        if os.path.isdir(source) and Path(output).resolve().is_relative_to(Path(source).resolve()):
+            raise ValueError(f"{output} would become a part of {source}. Write it elsewhere.")
         with suppress(OSError):
             read = os.fstat(sys.stdin.fileno()) if source == "-" else os.stat(source)
             if os.path.samestat(read, os.stat(output)):

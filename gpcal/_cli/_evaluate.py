@@ -1,18 +1,21 @@
 """`gpcal evaluate`."""
 
 from argparse import Namespace
+from math import nan
 
 from gpcal import metrics
+from gpcal._cli._confidence import NEED_EVERY_CLASS
 from gpcal._cli._console import describe, print_json, print_table, read_scores
 from gpcal._cli._tables import figure
-from gpcal._cli._verdict import count_resamples, judge, own_probabilities
+from gpcal._cli._verdict import count_resamples, judge, own_predictions
 from gpcal.metrics import METRICS
 from gpcal.metrics._registry import STANDARD_METRICS
+from gpcal.metrics._resampling import Interval
 
 
 def run(options: Namespace) -> None:
     data = read_scores(options)
-    probabilities = own_probabilities(data.scores, data.logits)
+    probabilities = own_predictions(data)
     intervals = {
         name: metrics.bootstrap_interval(
             data.indices,
@@ -24,6 +27,8 @@ def run(options: Namespace) -> None:
         )
         for name, metric in STANDARD_METRICS.items()
     }
+    if data.predicted_classes is not None and len(data.predicted_classes) > 2:
+        intervals |= dict.fromkeys(NEED_EVERY_CLASS, Interval(nan, nan, nan))
     verdict = judge(data.indices, probabilities, options.seed)
     if options.json:
         values = {name: interval._asdict() for name, interval in intervals.items()}

@@ -16,7 +16,8 @@ def run(options: Namespace) -> None:
     calibrator.set_params(logits=data.logits, classes=data.classes)
     named = data.columns is not None and len(set(data.columns)) == len(data.columns)
     scores = pd.DataFrame(data.scores, columns=data.columns, copy=False) if named else data.scores
-    calibrator.fit(scores, data.classes[data.indices]).save(options.out)
+    weighting = {} if data.weights is None else {"sample_weight": data.weights}
+    calibrator.fit(scores, data.classes[data.indices], **weighting).save(options.out)
     if options.json:
         temperature = getattr(calibrator, "temperature_", None)
         print_json(describe(data) | {"method": options.method, "temperature": temperature})

@@ -9,8 +9,8 @@ from gpcal import __version__
 from gpcal._registry import DEFAULT_METHODS, METHODS, method_names
 
 FILE_HELP = (
-    "scores with one row per example: CSV, TSV or JSON Lines (also gzipped), Parquet, xlsx, "
-    ".npz or .npy; - for standard input"
+    "scores with one row per example: CSV, TSV, JSON or JSON Lines (also gzipped), Parquet, xlsx, "
+    ".npz, .npy or a folder of part files; - for standard input"
 )
 
 
@@ -72,6 +72,7 @@ def _compare(command: ArgumentParser) -> None:
     )
     add("--test-size", type=_size, metavar="SIZE", help="rows, or a share (default: the rest)")
     add("--split", metavar="COLUMN", help="one fixed split: 1 marks calibration rows, 0 test rows")
+    add("--group", metavar="COLUMN", help="rows with the same value stay on one side of a split")
     add("--n-jobs", type=int, metavar="N", help="processes; -1 for all cores")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     add("--cache", metavar="FOLDER", help="keep finished fits here, so that a run can resume")
@@ -138,7 +139,7 @@ def _add_file(command: ArgumentParser) -> Any:
         help="the columns of scores: names, a wildcard such as 'p_*', or a range first:last",
     )
     kinds = group.add_mutually_exclusive_group()
-    for kind in ("logits", "probabilities", "percentages"):
+    for kind in ("logits", "probabilities", "percentages", "counts"):
         kinds.add_argument(
             f"--{kind}", dest="kind", action="store_const", const=kind, help=f"they are {kind}"
         )
@@ -149,8 +150,14 @@ def _add_file(command: ArgumentParser) -> Any:
 
 def _add_labelled_file(command: ArgumentParser) -> None:
     group = _add_file(command)
-    group.add_argument("--label", metavar="COLUMN", help="the column of true classes")
-    group.add_argument("--labels", metavar="FILE", help="a file of true classes, as .npy needs")
+    group.add_argument(
+        "--label", metavar="COLUMN", help="the true classes; for one-hot columns, a wildcard"
+    )
+    group.add_argument(
+        "--labels", metavar="FILE", help="a file of true classes, joined by id or position"
+    )
+    group.add_argument("--predicted", metavar="COLUMN", help="the labels that a confidence is for")
+    command.add_argument("--weight", metavar="COLUMN", help="a weight for each row")
     group.add_argument(
         "--classes",
         nargs="+",

@@ -11,13 +11,15 @@ from matplotlib.figure import Figure
 
 from gpcal import Comparison, GPCalibration, __version__, plots
 from gpcal._cli import _tables
-from gpcal._cli._verdict import judge, own_probabilities
+from gpcal._cli._verdict import judge, own_predictions, own_probabilities
 from gpcal._io.labelled import LabelledScores
 from gpcal._registry import make_calibrator
+from gpcal._selection.routing import weight_arguments
 from gpcal._selection.sample import sample_to_shuffle
 from gpcal._selection.splits import fixed_split, random_splits
 from gpcal._utils.files import PathLike, write_atomically
 from gpcal._validation.scores import check_scores
+from gpcal._validation.weights import check_weights
 from gpcal.plots._style import BLUE, GREY
 
 SHOWN = ["brier", "ece", "mce", "overconfidence", "underconfidence", "error", "fit_time"]
@@ -62,7 +64,7 @@ above the best includes 0 cannot be told apart from it.</p>
 def write_report(
     path: PathLike, name: str, data: LabelledScores, comparison: Comparison, seed: int
 ) -> None:
-    verdict = judge(data.indices, own_probabilities(data.scores, data.logits), seed)
+    verdict = judge(data.indices, own_predictions(data), seed)
     page = PAGE.format(
         title=escape(f"Calibration of {name}"),
         answer=_paragraphs(verdict.text, _tables.recommendation(comparison)),
@@ -82,24 +84,31 @@ def _draw(data: LabelledScores, comparison: Comparison, seed: int) -> Iterator[t
     summary = comparison.summary()
     size = summary["calibration_size"].max()
     ranked = summary[(summary["calibration_size"] == size) & (summary["n_failed"] == 0)]
+    weights, rows = check_weights(data.weights, len(data.scores)), np.arange(len(data.scores))
     if data.is_calibration is None:
-        scores, weights = check_scores(data.scores, logits=data.logits), np.ones(len(data.scores))
-        units = sample_to_shuffle(scores, data.indices, weights, None).units
-        splits = random_splits(units, size, comparison.n_test, 1, seed)
+        scores = check_scores(data.scores, logits=data.logits)
+        used, weights, units = sample_to_shuffle(scores, data.indices, weights, data.groups)
+        rows, splits = rows[used], random_splits(units, size, comparison.n_test, 1, seed)
     else:
         splits = fixed_split(comparison.n_rows, data.is_calibration)
-    fit, test = splits.rows(0, size)
+    (fit, fit_weights), (test, test_weights) = ((rows[s], weights[s]) for s in splits.rows(0, size))
     others = [method for method in ranked["method"] if method != comparison.baseline]
     predictions = {"Uncalibrated": own_probabilities(data.scores[test], data.logits)}
     calibrator = None
     if method := comparison.recommend() or next(iter(others), None):
         with warnings.catch_warnings(action="ignore"):  # the remarks have them
             calibrator = make_calibrator(method).set_params(logits=data.logits)
-            calibrator.fit(data.scores[fit], data.indices[fit])
+            calibrator.fit(
+                data.scores[fit], data.indices[fit], **weight_arguments(calibrator, fit_weights)
+            )
             predictions[f"After {method}"] = calibrator.predict_proba(data.scores[test])
     figure = Figure((4 * len(predictions), 4.9), layout="constrained")
     plots.compare_reliability(
-        data.indices[test], predictions, ax=figure.subplots(1, len(predictions))
+        data.indices[test],
+        predictions,
+        ax=figure.subplots(1, len(predictions)),
+        sample_weight=test_weights,
+        target="top_label" if data.predicted_classes is None else "positive_class",
     )
     yield figure, "Reliability on the test rows of the first split. The diagonal is calibrated."
 

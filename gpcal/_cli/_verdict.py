@@ -1,11 +1,14 @@
 """Whether a model is miscalibrated, in plain words."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpcal import NoCalibration, metrics
+from gpcal._io.labelled import LabelledScores
 from gpcal._utils.types import Floats, Integers
+from gpcal.metrics._predictions import check_predictions
 
 FALSE_ALARMS = 0.05
 NOTICEABLE = 0.01  # ECE beyond noise, or a gap between confidence and accuracy
@@ -27,22 +30,31 @@ def own_probabilities(scores: Floats, logits: bool) -> Floats:
     return identity.predict_proba(scores)
 
 
+def own_predictions(data: LabelledScores) -> Any:
+    """The same with the labels and weights, in the form that the metrics take as `y_prob`."""
+    probabilities = own_probabilities(data.scores, data.logits)
+    predictions = check_predictions(data.indices, probabilities, data.weights, None)
+    return replace(predictions, is_confidence=data.predicted_classes is not None)
+
+
 def count_resamples(n_rows: int) -> int:
     return int(np.clip(5_000_000 // n_rows, 200, 1000))
 
 
-def judge(labels: Integers, probabilities: Floats, seed: int) -> Verdict:
+def judge(labels: Integers, y_prob: Any, seed: int) -> Verdict:
     """Test the top label, each class, and the log-loss, which notices confident mistakes.
 
     The smallest p-value is multiplied by the number of tests (Bonferroni).
     """
+    predictions: Any = check_predictions(labels, y_prob, None, None)
+    probabilities = predictions.probabilities
     options = {"n_resamples": count_resamples(len(labels)) - 1, "random_state": seed}
     two = probabilities.shape[1] == 2
     variants = [{}, {"metric": metrics.log_loss}]
     if two or probabilities.size <= CLASSWISE_ENTRIES:
         variants.append({"target": "positive_class" if two else "classwise"})  # type: ignore[dict-item]
     top, loss, *by_class = (
-        metrics.calibration_test(labels, probabilities, **options, **variant)  # type: ignore[arg-type]
+        metrics.calibration_test(labels, predictions, **options, **variant)  # type: ignore[arg-type]
         for variant in variants
     )
     p_value = min(1.0, len(variants) * min(test.p_value for test in (top, loss, *by_class)))
@@ -51,8 +63,8 @@ def judge(labels: Integers, probabilities: Floats, seed: int) -> Verdict:
         few = f" With only {len(labels)} rows, it could hide." if len(labels) < FEW_ROWS else ""
         return Verdict(False, p_value, f"No sign of miscalibration.{few} {ece}")
 
-    confidence = float(probabilities.max(axis=1).mean())
-    accuracy = 1 - metrics.error_rate(labels, probabilities)
+    confidence = predictions.mean(predictions.top_label()[0])
+    accuracy = 1 - metrics.error_rate(labels, predictions)
     excess = max(test.statistic - test.expected for test in (top, *by_class))
     if abs(confidence - accuracy) > max(NOTICEABLE, top.expected):
         finding = f"Miscalibrated: {'over' if confidence > accuracy else 'under'}confident."

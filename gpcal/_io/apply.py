@@ -1,93 +1,90 @@
-"""Calibrate a file chunk by chunk."""
+"""Calibrate a file batch by batch."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from gpcal._io.names import is_label_name, select_columns
-from gpcal._io.numbers import not_a_number, parse_columns
+from gpcal._io.names import is_label_name
+from gpcal._io.numbers import plain_numbers
 from gpcal._io.options import FileOptions
-from gpcal._io.schema.columns import REMEDY, Sample, find_score_columns, numeric_columns
+from gpcal._io.schema.columns import REMEDY, Sample, candidate_columns, find_score_columns
 from gpcal._io.schema.kind import as_checked, evident_kind
-from gpcal._io.table import FileError, Table, listing, quote
+from gpcal._io.schema.top_label import OUTCOMES
+from gpcal._io.schema.view import View
+from gpcal._io.table import Batch, FileError, listing, quote
 from gpcal._utils.types import Floats
 from gpcal._validation.families import find_families
 from gpcal._validation.names import folding_for, tidy_label
 from gpcal.base import Calibrator
 
 
-@dataclass
 class Application:
-    """A calibrator matched to the columns of a table."""
+    """A calibrator matched to the columns of a table, for an output with this `suffix`."""
 
-    calibrator: Calibrator
-    table: Table
-    columns: list[int]
-    kind: str
-    n_rows: int = 0  # calibrated so far
-
-    @classmethod
-    def of(cls, calibrator: Calibrator, table: Table, options: FileOptions) -> "Application":
-        first = table.peek()
-        columns = _match_columns(calibrator, table, first, options)
-        values = _numbers(first, columns, table.names)
-        return cls(
-            calibrator, table, columns, _kind(calibrator, values, options.kind or table.kind)
-        )
+    def __init__(
+        self, calibrator: Calibrator, view: View, options: FileOptions, suffix: str
+    ) -> None:
+        self.calibrator, self.view, self.suffix, self.n_rows = calibrator, view, suffix, 0
+        self.columns = _match_columns(calibrator, view, options)
+        values = self._numbers(view.table.peek())
+        self.kind = _kind(calibrator, values, options.kind or view.stated_kind(self.columns))
+        self._is_confidence = calibrator.classes_.tolist() == OUTCOMES
 
     def names(self) -> list[str]:
-        """The table's columns, then one per class and the prediction."""
+        """The table's columns, one per class and the prediction; for .npy, one per class."""
         added = [*(f"calibrated_{name}" for name in self.calibrator.classes_), "predicted_class"]
-        while set(added) & set(self.table.names):
+        added = ["calibrated_confidence"] if self._is_confidence else added
+        while set(added) & set(self.view.table.names):
             added = [f"{name}_new" for name in added]
-        return [*self.table.names, *added]
+        return (added[:-1] or added) if self.suffix == ".npy" else [*self.view.table.names, *added]
 
-    def chunks(self) -> Iterator[tuple[pd.DataFrame, Floats]]:
-        """Each chunk with the new columns, and its probabilities alone."""
-        for chunk in self.table.chunks:
-            values = _numbers(chunk, self.columns, self.table.names)
-            probabilities = self.calibrator.predict_proba(
-                as_checked(values, self.kind, chunk.index)
+    def batches(self) -> Iterator[Batch]:
+        for batch in self.view.table.batches:
+            values, own = self._numbers(batch), list(batch.columns)
+            p = self.calibrator.predict_proba(as_checked(values, self.kind, batch.rows))
+            added = list(map(pa.array, p.T[self._is_confidence :]))
+            # Scores that came as text become numbers, unless they are plain and stay text.
+            for column, numbers in zip(self.columns, values.T, strict=True):
+                if column < len(own) and own[column].type == pa.string():
+                    stays = (
+                        self.suffix in (".csv", ".tsv") and plain_numbers([own[column]]) is not None
+                    )
+                    own[column] = own[column] if stays else pa.array(numbers)
+            best = (
+                []
+                if self._is_confidence
+                else [pa.array(self.calibrator.classes_[p.argmax(axis=1)])]
             )
-            best = self.calibrator.classes_[probabilities.argmax(axis=1)]
-            if object in list(chunk.dtypes[self.columns]):  # text such as "12,5 %" turns numeric
-                parsed = pd.DataFrame(values, chunk.index, self.columns)
-                chunk = pd.concat([chunk.drop(columns=self.columns), parsed], axis=1)[chunk.columns]
-            added = (pd.DataFrame(part, chunk.index) for part in (probabilities, best))
-            self.n_rows += len(chunk)
-            yield pd.concat([chunk, *added], axis=1, ignore_index=True), probabilities
+            self.n_rows += len(p)
+            yield Batch(added if self.suffix == ".npy" else [*own, *added, *best], batch.rows)
+
+    def _numbers(self, batch: Batch) -> Floats:
+        values = self.view.numbers(batch, self.columns)
+        for place, column in np.argwhere(np.isnan(values))[:1]:
+            raise self.view.fault(batch, place, self.columns[column])
+        return values
 
 
-def _numbers(chunk: pd.DataFrame, columns: list[int], names: list[str]) -> Floats:
-    values = parse_columns(chunk[columns])
-    for place, column in np.argwhere(np.isnan(values))[:1]:
-        row = chunk.index[place]
-        raise not_a_number(chunk.at[row, columns[column]], names[columns[column]], row)
-    return values
-
-
-def _match_columns(
-    calibrator: Calibrator, table: Table, first: pd.DataFrame, options: FileOptions
-) -> list[int]:
+def _match_columns(calibrator: Calibrator, view: View, options: FileOptions) -> list[int]:
     """By the names in the fit, else by the classes; by position only if there are no names."""
-    names, width = table.names, calibrator.n_features_in_
-    given = select_columns(names, options.scores) if options.scores else table.score_columns
+    table, names, width = view.table, view.names, calibrator.n_features_in_
+    given = view.given_scores(options.scores)
     fitted = [str(name) for name in calibrator._columns or ()]
     classes = [tidy_label(name) for name in calibrator.classes_]
-    pool = given or range(len(names))
+    pool = given or view.columns
     if not table.anonymous and (found := _by_name({c: names[c] for c in pool}, fitted)):
         return found
 
-    if given is None:
-        numeric = [c for c in numeric_columns(first) if not is_label_name(names[c])]
+    if not given:
+        numeric = [c for c in candidate_columns(view, []) if not is_label_name(names[c])]
         families = find_families({c: names[c] for c in numeric}, classes) if width > 1 else []
         complete = [family for family in families if len(family.labelled) == width]
         if not table.anonymous and len(complete) == 1:
             given = complete[0].labelled
         elif table.anonymous or not fitted:
-            numbers = pd.DataFrame(parse_columns(first[numeric]), columns=numeric)
+            numbers = pd.DataFrame(view.numbers(table.peek(), numeric), columns=numeric)
             given = find_score_columns(Sample.of(names, numbers), classes)
         else:
             present = set(map(folding_for(fitted), names))

@@ -1,164 +1,141 @@
 """Read a whole file of scores with their labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gpcal._io.content import load_content
 from gpcal._io.formats.open import open_table
-from gpcal._io.names import find_column, is_label_name, select_columns
-from gpcal._io.numbers import not_a_number, parse_columns
+from gpcal._io.numbers import parse_cells
 from gpcal._io.options import FileOptions
-from gpcal._io.schema import classes as class_matching
-from gpcal._io.schema.columns import Sample, find_label_column, find_score_columns, numeric_columns
-from gpcal._io.schema.kind import as_checked, detect_kind
-from gpcal._io.table import FileError, Table, listing, quote
+from gpcal._io.schema import doubts, top_label
+from gpcal._io.schema import labels as labelling
+from gpcal._io.schema.classes import find_classes, to_indices, typed
+from gpcal._io.schema.columns import Sample, find_score_columns
+from gpcal._io.schema.kind import as_checked, as_scores, detect_kind
+from gpcal._io.schema.view import View
+from gpcal._io.table import FileError, listing, quote
+from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Floats, Integers
-from gpcal._validation.names import fold, tidy_label
-
-MARKS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+from gpcal._validation.names import tidy_label
 
 
-@dataclass(frozen=True)
+@dataclass
 class LabelledScores:
     scores: Floats
     indices: Integers  # of each row's true class
     classes: NDArray[Any]
     logits: bool
     columns: list[str] | None  # the file's names for the scores
-    notes: list[str]  # how the file was understood
+    notes: list[str] = field(default_factory=list)  # how the file was understood
     is_calibration: NDArray[np.bool_] | None = None
+    weights: Floats | None = None
+    groups: NDArray[Any] | None = None
+    predicted_classes: NDArray[Any] | None = None  # if the scores are the confidence in a label
 
 
 def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     with open_table(path, options.encoding, options.sheet) as table:
-        names, first = table.names, table.peek()
-        given = select_columns(names, options.scores) if options.scores else table.score_columns
-        roles = _find_roles(table, first, options, given or [])
-        candidates = [c for c in given or numeric_columns(first) if c not in roles.values()]
-        numbers, cells, faults = _load(table, candidates, list(roles.values()))
-    if options.labels is None:
-        labels = class_matching.tidy_labels(cells[roles["label"]])
+        view = View(table)
+        given = view.given_scores(options.scores)
+        content = load_content(view, given, options)
+    names, roles, others = view.names, content.roles, content.cells[content.others]
+    if options.labels:
+        label, written = [], _read_labels(options, others, names)
     else:
-        labels = _read_labels(options.labels, options, numbers.index)
+        label = content.label or top_label.find_truth(others, names)
+        written = labelling.to_labels(content.cells[label], names)
+    labels, listed = labelling.tidied(written, "label"), _split_list(options.classes)
 
-    seen = _split_list(options.classes) or class_matching.by_frequency(labels)
-    columns = candidates if given else find_score_columns(Sample.of(names, numbers), seen)
-    if not columns:
-        raise FileError("--scores leaves no column but the label. Name the columns of scores.")
-    if broken := [faults[column] for column in columns if column in faults]:
-        raise min(broken, key=lambda fault: fault[0])[1]
-    values, chosen = np.ascontiguousarray(numbers[columns]), [names[c] for c in columns]
-    kind = options.kind or table.kind or detect_kind(values, chosen)
-    values = as_checked(values, kind, numbers.index)
+    seen = list(map(tidy_label, listed)) or list(labels.value_counts().index)
+    sample = Sample.of(names, content.numbers)
+    columns = list(content.numbers) if given else find_score_columns(sample, seen)
+    values, chosen = content.scores(columns), [names[column] for column in columns]
+    others = others.drop(columns=[*label, *columns], errors="ignore")
+    if len(columns) > 1 and "predicted" in roles:
+        raise FileError("--predicted needs one column of confidence. Name it with --scores.")
+    if len(columns) == 1 and "predicted" not in roles and not listed:
+        roles |= top_label.find_predicted(values[:, 0], chosen[0], labels, others, names)
+    kind = options.kind or view.stated_kind(columns)
+    kind = kind or detect_kind(values, chosen, is_confidence="predicted" in roles)
+    values = as_checked(values, kind, labels.index)
 
-    classes = _split_list(options.classes) or class_matching.find_classes(
-        chosen, values, labels, table.anonymous
-    )
-    if len(classes) != max(2, len(columns)):
-        raise FileError(
-            f"--classes lists {len(classes)}, but the scores {listing(chosen)} are for "
-            f"{max(2, len(columns))} classes. List one for each, or choose others with --scores."
+    spellings, own_names = [*listed, *written.unique()], [] if table.anonymous else chosen
+    if "predicted" in roles:
+        indices, every = top_label.outcomes(labels, content.cells[roles["predicted"]])
+        classes, predicted_classes = np.array(top_label.OUTCOMES), typed(every, spellings)
+        meaning = f"the scores are the confidence in {quote(names[roles['predicted']])}"
+    else:
+        scores = as_scores(values, kind)
+        found = _checked(seen, scores) if listed else find_classes(own_names, scores, labels)
+        indices, classes, predicted_classes = (
+            to_indices(labels, found),
+            typed(found, spellings),
+            None,
         )
-    indices = class_matching.to_indices(labels, classes)
-    used = {*columns, *roles.values()}
+        if not (given or options.kind):
+            doubts.refuse_features(scores, indices, own_names, found)
+        if not (options.label or options.labels):
+            doubts.ask_about_the_label(scores, indices, labels, others, names, names[label[0]])
+        meaning = f"classes {listing(classes)}"
+        meaning += f"; the scores are for {quote(classes[1])}" if len(columns) == 1 else ""
+
+    unused = [names[column] for column in view.unused([*columns, *label, *roles.values()])]
     notes = [
         f"{len(values):,} rows of {kind} in {listing(chosen)}",
-        f"labels in {quote(options.labels or names[roles['label']])}, classes {listing(classes)}"
-        + (f"; the scores are for {quote(classes[1])}" if len(columns) == 1 else ""),
+        f"labels in {listing([names[c] for c in label] or [options.labels])}, {meaning}",
         *table.notes,
+        *doubts.remarks(values, indices, unused, "weight" in roles),
     ]
-    if ignored := [name for column, name in enumerate(names) if column not in used]:
-        notes.append(f"did not use {listing(ignored)}")
-    notes += _doubt_the_matching(values, indices)
-    return LabelledScores(
-        values,
-        indices,
-        class_matching.typed(classes),
-        kind == "logits",
-        None if table.anonymous else chosen,
-        notes,
-        _to_mask(cells[roles["split"]]) if "split" in roles else None,
-    )
+    data = LabelledScores(values, indices, classes, kind == "logits", own_names or None, notes)
+    data.predicted_classes = predicted_classes
+    _read_roles(data, {role: content.cells[column] for role, column in roles.items()})
+    return data
 
 
-def _find_roles(
-    table: Table, first: pd.DataFrame, options: FileOptions, scores: list[int]
-) -> dict[str, int]:
-    roles = {}
-    if options.split is not None:
-        roles["split"] = find_column(table.names, options.split, "--split")
-    if options.labels is None and options.label is not None:
-        roles["label"] = find_column(table.names, options.label, "--label")
-    elif options.labels is None:
-        skip = scores if len(scores) < len(table.names) else []
-        roles["label"] = find_label_column(table.names, first, skip)
-    return roles
-
-
-def _load(
-    table: Table, numeric: list[int], others: list[int]
-) -> tuple[pd.DataFrame, pd.DataFrame, dict[int, tuple[int, FileError]]]:
-    """The numbers, the other cells, and the row and fault of each column's first bad number."""
-    blocks, cells, faults = [], [], {}
-    for chunk in table.chunks:
-        blocks.append(parse_columns(chunk[numeric]))
-        cells.append(chunk[others])
-        bad = np.isnan(blocks[-1])
-        for place in np.flatnonzero(bad.any(axis=0)):
-            column, row = numeric[place], chunk.index[bad[:, place].argmax()]
-            if column not in faults:
-                faults[column] = row, not_a_number(chunk.at[row, column], table.names[column], row)
-    kept = pd.concat(cells)
-    return pd.DataFrame(np.concatenate(blocks), kept.index, numeric, copy=False), kept, faults
-
-
-def _read_labels(path: str, options: FileOptions, rows: pd.Index) -> pd.Series:
-    """Labels from a file of their own, numbered as the `rows` of scores."""
-    try:
-        with open_table(path, options.encoding) as table:
-            names, first = table.names, table.peek()
-            if options.label is not None:
-                column = find_column(names, options.label, "--label")
-            else:
-                column = 0 if len(names) == 1 else find_label_column(names, first, [])
-            labels = list(
-                class_matching.tidy_labels(pd.concat(chunk[column] for chunk in table.chunks))
-            )
-    except FileError as error:
-        raise FileError(f"its labels in {path}: {error}") from None
-    if len(names) == 1 and not is_label_name(names[0]) and tidy_label(names[0]) in labels:
-        labels.insert(0, tidy_label(names[0]))  # it was no header
-    if len(labels) != len(rows):
+def _checked(classes: list[str], scores: Scores) -> list[str]:
+    if len(classes) != scores.n_classes:
         raise FileError(
-            f"it has {len(rows):,} rows, but {path} has {len(labels):,} labels. Pass one per row."
+            f"--classes lists {len(classes)}, but the scores are for {scores.n_classes} classes. "
+            "List one for each, or choose others with --scores."
         )
-    return pd.Series(labels, rows)
+    return classes
+
+
+def _read_labels(options: Any, cells: pd.DataFrame, names: list[str]) -> pd.Series:
+    try:
+        with open_table(options.labels, options.encoding) as table:
+            return labelling.joined_labels(View(table), options.label, cells, names)
+    except FileError as error:
+        raise FileError(f"its labels in {options.labels}: {error}") from None
+
+
+def _read_roles(data: LabelledScores, cells: dict[str, pd.Series]) -> None:
+    if "split" in cells:
+        marks = labelling.to_marks(cells["split"])
+        _require(
+            marks.notna(), cells["split"], "--split", "Mark calibration rows 1 and test rows 0."
+        )
+        data.is_calibration = marks.to_numpy(bool)
+    if "weight" in cells:
+        data.weights = weights = parse_cells(list(cells["weight"]))
+        _require(
+            np.isfinite(weights) & (weights >= 0),
+            cells["weight"],
+            "--weight",
+            "Give a number of at least 0.",
+        )
+    if "group" in cells:
+        data.groups = labelling.tidied(cells["group"], "group").to_numpy()
+
+
+def _require(is_valid: Any, cells: pd.Series, flag: str, remedy: str) -> None:
+    for row, cell in cells[~is_valid].items():
+        raise FileError(f"{flag} found {quote(cell)}. {remedy}", row)
 
 
 def _split_list(given: Any) -> list[str]:
-    items = given[0].split(",") if given and len(given) == 1 else given or []
-    return [tidy_label(item) for item in items]
-
-
-def _to_mask(cells: pd.Series) -> NDArray[np.bool_]:
-    marks = cells.map(lambda cell: MARKS.get(fold(tidy_label(cell))))
-    if (bad := marks.isna()).any():
-        raise FileError(
-            f"--split found {quote(cells[bad].iloc[0])}. Mark calibration rows 1 and test rows 0.",
-            bad.idxmax(),
-        )
-    return marks.to_numpy(bool)
-
-
-def _doubt_the_matching(values: Floats, indices: Integers) -> list[str]:
-    """A note unless a class's score is higher in its own rows than in the others."""
-    columns = np.column_stack([-values, values]) if values.shape[1] == 1 else values
-    step = 1 + columns.size // 2**21
-    ranks, indices = pd.DataFrame(columns[::step]).rank(pct=True).to_numpy(), indices[::step]
-    lift = ranks[np.arange(len(indices)), indices].mean() - ranks.mean()
-    if len(indices) < 50 or lift > 0 or len(set(indices)) < 2:
-        return []
-    return ["WARNING: the scores do no better than chance. Check the classes and their order"]
+    return given[0].split(",") if given and len(given) == 1 else list(given or [])

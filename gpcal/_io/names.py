@@ -1,61 +1,81 @@
 """What the names of columns usually mean, and how options pick columns by name."""
 
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from gpcal._io.table import FileError, listing, quote
 from gpcal._validation.names import fold
 
-LABEL_NAME = re.compile(
-    r"(true|actual|gold|gt|correct|ground ?truth)[ -]?(label|class|y)s?( ?(id|name|idx|index))?"
-    r"|(label|class|target)s?( ?(id|name|idx|index|true))?|y[ -]?(true|test|val)?"
-    r"|truth|ground[ -]?truth|gt|gold|actual|outcome|observed|category"
+
+def _named(pattern: str) -> Callable[[str], bool]:
+    """A test of a whole name, in which sampleID, Sample_ID and sample.id are all "sample id"."""
+    matches = re.compile(pattern).fullmatch
+    words = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=\w)[.-](?=\w)")
+    return lambda name: any(matches(fold(n).strip()) for n in (name, words.sub(" ", name)))
+
+
+TRUE = "true|actual|gold|gt|correct|ground ?truth"
+is_label_name = _named(
+    rf"({TRUE}) ?(label|class|y)s?( ?(id|name|idx|index))?"
+    r"|(label|class|target)s?( ?(id|name|idx|index|true))?|y ?(true|test|val)?"
+    r"|truth|ground ?truth|gt|gold|actual|outcome|observed|category"
 )
-NO_SCORE_NAME = re.compile(
-    r"|unnamed.*|(.*\W)?(id|idx|index|weights?)|index level.*|level \d|#|n[or]\.?|row.*|key"
-    r"|fold|split|seed|epoch|time(stamp)?|date|year|calibrated .*|predicted ?(label|class)"
+says_true = _named(rf"(.* )?({TRUE}|truth|observed|expected|reference)( .*)?")
+says_label = _named(r"(.* )?(labels?|targets?|outcome|class|y|answer)( .*)?|is .*")
+says_predicted = _named(r"(.* )?(y ?)?(pred(s|icted|ictions?)?(label|class)?|hat|guess)( .*)?")
+says_score = _named(
+    r"(.*\W)?(y ?)?(p|z|pr|prob\w*|scores?|logits?|logprobs?|log odds|margins?|pred\w*|conf|"
+    r"confidence|risk|decision|outputs?|llr)\d*(\W.*)?"
 )
-ONE_SCORE_NAME = re.compile(
+says_confidence = _named(r"(.* )?(conf|confidence|certainty|(max|top|top ?1) \w+)( .*)?")
+is_one_score_name = _named(
     r"((y|pred|predicted|model|raw|positive) ?)?"
     r"(p|prob[as]?|probabilit(y|ies)|scores?|logits?|log odds|margin|pred|prediction|hat)"
 )
+is_id_name = _named(r"(.* )?(id|uid|uuid|key|idx|index|file ?name|path)|file|image")
+is_weight_name = _named(r"(.* )?(weights?|wt|wgt)( .*)?|w|freq|frequency|count")
+is_no_score_name = _named(
+    r"|unnamed.*|(.*\W)?(id|idx|index|weights?)|index level.*|level \d|#|n[or]\.?|row.*|key"
+    r"|fold|split|seed|epoch|time(stamp)?|date|year|calibrated .*|predicted ?(label|class)"
+    r"|(features?|emb\w*|input ids|attention mask) \d+"
+)
 
 
-def is_label_name(name: str) -> bool:
-    return bool(LABEL_NAME.fullmatch(fold(name)))
+def option(flag: str, *names: str) -> str:
+    """An option as the user would type it."""
+    return " ".join(
+        [flag, *map(shlex.quote, names if len(names) < 5 else [f"{names[0]}:{names[-1]}"])]
+    )
 
 
-def is_no_score_name(name: str) -> bool:
-    return bool(NO_SCORE_NAME.fullmatch(fold(re.sub("(?<=[a-z])(?=I[dD]$)", " ", name)).strip()))
-
-
-def is_one_score_name(name: str) -> bool:
-    return bool(ONE_SCORE_NAME.fullmatch(fold(name)))
-
-
-def find_column(names: list[str], wanted: str, option: str) -> int:
+def find_column(names: list[str], wanted: str, flag: str) -> int:
     found = _equal(names, wanted)
     if len(found) != 1:
         raise FileError(
             f"it has {len(found) or 'no'} columns named {quote(wanted)} among {listing(names)}. "
-            f"Give {option} the name of exactly one."
+            f"Give {flag} the name of exactly one."
         )
     return found[0]
 
 
-def select_columns(names: list[str], patterns: Sequence[str]) -> list[int]:
-    """The columns that --scores means: names, wildcards such as p_*, and ranges first:last."""
+def select_columns(
+    names: list[str], groups: Mapping[str, list[int]], patterns: Sequence[str], flag: str
+) -> list[int]:
+    """The columns that an option means: names, wildcards such as p_*, and ranges first:last."""
     chosen: list[int] = []
     for pattern in patterns:
-        if _equal(names, pattern):
-            chosen.append(find_column(names, pattern, "--scores"))
+        if found := _equal(list(groups), pattern):
+            chosen += list(groups.values())[found[0]]
+        elif _equal(names, pattern):
+            chosen.append(find_column(names, pattern, flag))
         elif "," in pattern:
-            chosen += select_columns(names, pattern.split(","))
+            chosen += select_columns(names, groups, pattern.split(","), flag)
         elif matches := [i for i, n in enumerate(names) if fnmatchcase(fold(n), fold(pattern))]:
             chosen += matches
         else:
-            ends = [find_column(names, end, "--scores") for end in pattern.split(":", 1)]
+            ends = [find_column(names, end, flag) for end in pattern.split(":", 1)]
             chosen += range(min(ends), max(ends) + 1)
     return list(dict.fromkeys(chosen))
 

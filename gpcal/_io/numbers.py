@@ -6,14 +6,14 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 
-from gpcal._io.table import FileError, is_blank, quote
 from gpcal._utils.types import Floats
 
 MISSING = {"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null"}
 PLAIN = str.maketrans({"\u2212": "-", "\u2013": "-", "\u200b": None})
 SPACED_THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:[ '\u2019]\d{3})+(?!\d)")
+NESTED = re.compile(r"\s*(\w*\()?[\[{(].*\d", re.DOTALL)  # also as in "array([0.1, 0.9])"
 GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
@@ -51,26 +51,25 @@ def is_number(cell: Any) -> bool:
     return not (np.isnan(parse_number(cell)) and np.isnan(parse_number(cell, ",")))
 
 
-def parse_columns(cells: pd.DataFrame) -> Floats:
-    """Every cell as a number, or as NaN. Single precision stays single."""
-    single = all(str(kind).startswith(("float32", "float[")) for kind in set(cells.dtypes))
-    with suppress(OverflowError, TypeError, ValueError):
-        return cells.to_numpy(np.float32 if single else np.float64)
-    values = np.empty(cells.shape)
-    for i, column in enumerate(cells.to_numpy(object).T):
-        try:
-            values[:, i] = column
-        except (OverflowError, TypeError, ValueError):
-            text = "".join(map(str, column))
-            decimal = "," if text.count(",") > text.count(".") else "."
-            values[:, i] = [parse_number(cell, decimal) for cell in column]
-    return values
+def holds_numbers(cell: Any) -> bool:
+    """Whether it is a number, or a list or dictionary of some."""
+    return is_number(cell) or bool(NESTED.match(str(cell)))
 
 
-def not_a_number(cell: Any, column: str, row: int) -> FileError:
-    if is_blank(cell):
-        return FileError(f"{quote(column)} has no score. Fill it in or remove the row.", row)
-    cause = "could have a decimal or a thousands mark" if is_number(cell) else "is not a number"
-    return FileError(
-        f"{quote(cell)} in column {quote(column)} {cause}. Correct it or remove the row.", row
-    )
+def plain_numbers(columns: list[Any]) -> Floats | None:
+    """Arrow columns as one (n, m) array, if Arrow can read them. Single precision stays single."""
+    kinds = {column.type for column in columns}
+    kind = pa.float32() if kinds == {pa.float32()} else pa.float64()
+    with suppress(pa.ArrowException):
+        if len(kinds) > 1:
+            columns = [column.cast(kind) for column in columns]
+        values = pa.chunked_array(columns).cast(kind).to_numpy()
+        return values.reshape(len(columns), -1).T
+    return None
+
+
+def parse_cells(cells: list[Any]) -> Floats:
+    """Every cell of a column as a number, or as NaN."""
+    text = "".join(cell for cell in cells if isinstance(cell, str))
+    decimal = "," if text.count(",") > text.count(".") else "."
+    return np.array([parse_number(cell, decimal) for cell in cells])

@@ -13,6 +13,9 @@ class FileOptions:
     label: str | None = None
     labels: str | None = None
     classes: Sequence[str] | None = None
+    predicted: str | None = None
+    weight: str | None = None
+    group: str | None = None
     split: str | None = None
     encoding: str | None = None
     sheet: str | None = None

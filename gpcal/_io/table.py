@@ -1,12 +1,13 @@
-"""What every reader returns, and the limits that all of them keep."""
+"""What every format returns, and the limits that all of them keep."""
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, islice
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 MAX_COLUMNS = 100_000
 MAX_LINE = 2**24  # characters
@@ -20,31 +21,41 @@ Row = tuple[int, list[Any]]  # its number as an editor shows it, and its cells
 class FileError(ValueError):
     """What is wrong with a file. The message leaves out its name, which the command adds."""
 
-    def __init__(self, cause: str, row: int | None = None) -> None:
+    def __init__(self, cause: str, row: int | str | None = None) -> None:
         super().__init__(cause if row is None else f"row {row}: {cause}")
+        self.row = row
 
 
 def damaged(error: Exception) -> FileError:
     return FileError(f"it is truncated or damaged ({error}). Save it again.")
 
 
+class Batch(NamedTuple):
+    columns: list[Any]  # Arrow arrays; one that no other type would hold exactly is JSON text
+    rows: pd.Index  # their numbers, for messages
+
+    def cells(self, column: int) -> list[Any]:
+        array = self.columns[column]
+        if array.type == pa.json_():
+            return [None if text is None else json.loads(text) for text in array.to_pylist()]
+        return array.to_pylist()
+
+
 @dataclass
 class Table:
-    """A file's rows in chunks, whose columns count from 0 and whose index holds row numbers."""
-
     names: list[str]
-    chunks: Iterator[pd.DataFrame]
-    anonymous: bool = False  # the names are made up, so they say nothing about classes
+    batches: Iterator[Batch]
+    anonymous: bool = False  # The names are made up, so they say nothing about classes.
     kind: str | None = None  # of the scores, where the file says so
-    score_columns: list[int] | None = None  # likewise
+    scores: dict[str, list[int]] = field(default_factory=dict)  # likewise their name and columns
     notes: list[str] = field(default_factory=list)
 
-    def peek(self) -> pd.DataFrame:
-        """The first chunk, which stays in `chunks`."""
-        first = next(self.chunks, None)
-        if first is None:
-            raise FileError("it has no rows of data. Check that this is the right file.")
-        self.chunks = chain([first], self.chunks)
+    def peek(self) -> Batch:
+        """The first batch, which stays in `batches`."""
+        if (first := next(self.batches, None)) is None:
+            cause = "it has no rows of data" if self.names else "it is empty"
+            raise FileError(f"{cause}. Check that this is the right file.")
+        self.batches = chain([first], self.batches)
         return first
 
 
@@ -55,15 +66,6 @@ def rows_per_chunk(width: int) -> int:
             "is one example and each column one class."
         )
     return max(16, CHUNK_CELLS // max(width, 1))
-
-
-def to_chunks(rows: Iterable[Row], width: int, size: int = 0) -> Iterator[pd.DataFrame]:
-    """Frames that hold the cells as they are: "NA" and "007" stay text."""
-    rows, size = iter(rows), size or rows_per_chunk(width)
-    while batch := list(islice(rows, size)):
-        flat = chain.from_iterable(cells for _, cells in batch)
-        cells = np.fromiter(flat, object, len(batch) * width).reshape(-1, width)
-        yield pd.DataFrame(cells, [number for number, _ in batch], dtype=object)
 
 
 def check_unpacked_size(unpacked: int, packed: int) -> None:
@@ -78,7 +80,7 @@ def check_unpacked_size(unpacked: int, packed: int) -> None:
 def is_blank(cell: Any) -> bool:
     if isinstance(cell, str):
         return not cell.strip()
-    return cell is None or cell is pd.NA or (isinstance(cell, float) and cell != cell)
+    return cell is None or (isinstance(cell, float) and cell != cell)
 
 
 def quote(cell: Any) -> str:

@@ -24,6 +24,7 @@ class Predictions:
     labels: Integers
     weights: Floats
     given: Floats  # the probabilities in the shape and precision that they came in
+    is_confidence: bool = False  # whether class 1 means that a prediction made elsewhere is right
     _memo: dict[str, Any] = field(default_factory=dict)  # shared by copies with other labels
 
     @property
@@ -39,6 +40,8 @@ class Predictions:
 
     def top_label(self) -> tuple[Floats, Floats]:
         """Each row's largest probability, and 1 where that class is the true one, else 0."""
+        if self.is_confidence:
+            return self._pick(np.ones_like(self.labels)), self.labels.astype(float)
         if "top" not in self._memo:
             blocks = row_blocks(*self.probabilities.shape)
             top = np.concatenate([self.probabilities[rows].argmax(axis=1) for rows in blocks])
@@ -58,7 +61,12 @@ class Predictions:
         labels, rows = np.tile(np.arange(n_classes), len(rows)), rows.repeat(n_classes)
         memo = {"observations": self.observations()._replace(ids=np.arange(len(rows)))}
         return Predictions(
-            self.probabilities[rows], labels, self.weights[rows], self.given[rows], memo
+            self.probabilities[rows],
+            labels,
+            self.weights[rows],
+            self.given[rows],
+            self.is_confidence,
+            memo,
         )
 
     def squared_norms(self) -> Floats:

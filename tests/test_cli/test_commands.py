@@ -20,6 +20,7 @@ import gpcal
 from gpcal._cli import main
 from gpcal._cli._verdict import judge
 from gpcal._io import table
+from gpcal._io.formats import text
 
 from support import run_python, simulate
 
@@ -189,6 +190,7 @@ def test_pipes(expected):
 @pytest.mark.parametrize("source", ["big.csv", "big.parquet", "big.npy"])
 def test_apply_holds_one_chunk_at_a_time(gp, expected, source, monkeypatch):
     monkeypatch.setattr(table, "CHUNK_CELLS", 3000)
+    monkeypatch.setattr(text, "SAMPLE_BYTES", 10_000)
     peaks = []
     for repeats in (1, 5, 50):
         big = pd.concat([FRAME[COLUMNS]] * repeats, ignore_index=True)

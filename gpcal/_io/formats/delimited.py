@@ -1,92 +1,122 @@
-"""CSV, TSV and their relatives."""
+"""CSV, TSV and their relatives. Arrow parses the records, once they are numbered and tidied."""
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from io import BytesIO
+from itertools import chain, islice
 
-from gpcal._io.formats.header import table_from_rows
+import pandas as pd
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from gpcal._io.formats.header import SAMPLE_ROWS, find_header, wrong_width
 from gpcal._io.numbers import is_number
-from gpcal._io.table import MAX_LINE, FileError, Row, Table, rows_per_chunk
+from gpcal._io.table import MAX_LINE, Batch, FileError, Table, rows_per_chunk
+
+Lines = Iterator[tuple[int, str]]
 
 ONE_COLUMN = "\x1f"  # a delimiter that no file uses
-DELIMITERS = (",", ";", "\t", "|", " ")
 DECLARATION = re.compile(r'"?sep=(.)"?\s*$', re.IGNORECASE)  # Excel's
-SAMPLE_LINES, SAMPLE_CHARACTERS = 40, 2**17
+OPENED = r'"[^"]*+(?:""[^"]*+)*+'  # a quoted cell, up to its closing mark
+SAMPLE_CHARACTERS = 2**17
 
 
-def read_delimited(lines: Callable[[], Iterator[str]]) -> Table:
+def read_delimited(lines: Lines) -> Table:
+    sample, lines = _look_ahead(lines, 40)
+    declared = DECLARATION.match(next((text for _, text in sample if text.strip()), ""))
+    delimiter = declared[1] if declared else _choose_delimiter("".join(text for _, text in sample))
+    sample, records = _look_ahead(islice(_records(lines, delimiter), bool(declared), None))
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-    sample: list[str] = []
-    for line in islice(filter(str.strip, lines()), SAMPLE_LINES):
-        sample.append(line)
-        if len(sample) > 4 and sum(map(len, sample)) > SAMPLE_CHARACTERS:
-            break
-    declared = DECLARATION.match(sample[0]) if sample else None
-    delimiter = declared[1] if declared else _choose_delimiter(sample)
-    return table_from_rows(islice(_rows(lines(), delimiter), bool(declared), None), ragged=False)
+    rows = [(number, next(csv.reader([text], delimiter=delimiter))) for number, text in sample]
+    table, start = find_header(rows, ragged=False)
+    table.batches = _batches(islice(records, start, None), delimiter, len(table.names))
+    return table
 
 
-def _choose_delimiter(sample: list[str]) -> str:
-    """The one that leaves the most text inside numbers: 0,5;0,5 is two numbers, not three."""
-    body = sample[len(sample) // 2 :]
-    if all(map(is_number, body)) and not any(
-        "," in line and not is_number(line) for line in sample
+def _look_ahead(lines: Lines, most: int = SAMPLE_ROWS) -> tuple[list[tuple[int, str]], Lines]:
+    sample, size, filled = [], 0, 0
+    while (
+        filled < most and (filled < 7 or size < SAMPLE_CHARACTERS) and (line := next(lines, None))
     ):
+        sample.append(line)
+        size, filled = size + len(line[1]), filled + bool(line[1].strip())
+    return sample, chain(sample, lines)
+
+
+def _choose_delimiter(text: str) -> str:
+    """The one that leaves the most text inside numbers: 0,5;0,5 is two numbers, not three."""
+    text = re.sub(
+        r"\[[^\[\]]*\]|\([\d., e-]+\)", "0", text
+    )  # Nothing in a list or in quotes separates cells.
+    text = re.sub(f'{OPENED}"', lambda m: "0" * len(m[0]) if is_number(m[0][1:-1]) else "x", text)
+    sample = list(filter(str.strip, text.splitlines()))
+    body = sample[len(sample) // 2 :]
+    if all(map(is_number, body)) and all("," not in line or is_number(line) for line in sample):
         return ONE_COLUMN  # perhaps with decimal commas
 
-    def numeric_text(delimiter: str) -> int:
-        total = 0
-        with suppress(csv.Error):
-            for cells in _reader(sample, delimiter, strict=False):
-                rows_per_chunk(len(cells))
-                if len(cells) > 1:
-                    total += sum(len(cell.strip()) for cell in cells if is_number(cell))
-        return total
+    def numeric_text(mark: str) -> int:
+        rows = [line.strip().split(mark) for line in sample if mark in line]
+        rows_per_chunk(max((sum(map(bool, row)) for row in rows), default=0))
+        return sum(len(cell.strip(", ")) for row in rows for cell in row if is_number(cell))
 
-    in_use = [mark for mark in DELIMITERS if 2 * sum(mark in line for line in body) >= len(body)]
+    in_use = [mark for mark in ",;\t| " if 2 * sum(mark in line for line in body) >= len(body)]
     if in_use[-1:] == [" "] and {";", "\t", "|"} & set(in_use):
         in_use.pop()
     best = max(in_use, key=numeric_text, default=",")
     return "," if best == " " and not numeric_text(best) else best
 
 
-def _reader(lines: Iterable[str], delimiter: str, strict: bool) -> "csv._reader":  # type: ignore[name-defined]
-    if delimiter == " ":
-        lines = (line.strip() + "\n" for line in lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+def _records(lines: Lines, delimiter: str) -> Lines:
+    """Each record with content and the number of its first line, without spaces around quotes."""
+    mark = re.escape(delimiter)
+    cell = rf'(?: *+{OPENED}" *?|(?! *")[^{mark}]*+)'
+    is_whole = re.compile(rf"(?:{cell}{mark})*+{cell}\s*").fullmatch
+    is_open = re.compile(rf"(?:{cell}{mark})*+ *{OPENED}").fullmatch
+    quoted = re.compile(rf'(?:^|(?<={mark})) *({OPENED}") *' if delimiter != " " else "(?!)()")
+    is_empty = re.compile(rf'[\s{mark}]*+(?:"\s*"[\s{mark}]*+)*').fullmatch
+    for number, text in lines:
+        while '"' in text and not is_whole(text):
+            parts, size = [text], len(text) if is_open(text) else MAX_LINE
+            while size < MAX_LINE and (line := next(lines, None)):
+                parts.append(line[1])
+                size = MAX_LINE if '"' in line[1].replace('""', "") else size + len(line[1])
+            if len(parts) == 1 or len(text := "".join(parts)) > MAX_LINE:
+                remedy = 'Close the quote, or write "" for one inside a cell.'
+                raise FileError(f"its quotation marks do not pair up. {remedy}", number)
+        if delimiter == " ":
+            text = " ".join(re.findall(rf'{OPENED}"|\S+', text))
+        if not is_empty(text):
+            yield number, (quoted.sub(r"\1", text) if '"' in text else text).rstrip("\r\n")
 
 
-def _rows(lines: Iterator[str], delimiter: str) -> Iterator[Row]:
-    """Rows with the number of their first line."""
-    spaces_after_quote = re.compile(rf'(?<!")" +(?=[{re.escape(delimiter)}\r\n]|$)')
-    record: list[str] = []
+def _batches(records: Lines, delimiter: str, width: int) -> Iterator[Batch]:
+    names = list(map(str, range(width)))
+    parsing = arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=True)
+    as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
 
-    def recorded() -> Iterator[str]:
-        for line in lines:
-            record.append(line)
-            yield line
+    def parse(texts: Iterable[str]) -> list[pa.Array]:
+        content = ("\n".join(texts) + "\n").encode()
+        reading = arrow_csv.ReadOptions(
+            use_threads=False, block_size=len(content), column_names=names
+        )
+        table = arrow_csv.read_csv(BytesIO(content), reading, parsing, as_text)
+        return [column.combine_chunks() for column in table.columns]
 
-    reader, number = _reader(recorded(), delimiter, strict=True), 1
-    while True:
+    while part := list(islice(records, rows_per_chunk(width))):
+        numbers, texts = zip(*part, strict=True)
         try:
-            cells = next(reader, None)
-        except csv.Error:
-            cells = _parse_again(spaces_after_quote.sub('"', "".join(record)), delimiter, number)
-        if cells is None:
-            return
-        yield number, cells
-        number += len(record)
-        record.clear()
+            columns = parse(texts)
+        except pa.ArrowInvalid:
+            columns = parse(_trimmed(*record, delimiter, width) for record in part)
+        yield Batch(columns, pd.Index(numbers))
 
 
-def _parse_again(record: str, delimiter: str, number: int) -> list[str]:
-    try:
-        return next(_reader([record], delimiter, strict=True))
-    except csv.Error as error:
-        raise FileError(
-            f'its quotation marks do not pair up ({error}). Close the quote, or write "" for one '
-            "inside a cell.",
-            number,
-        ) from None
+def _trimmed(number: int, text: str, delimiter: str, width: int) -> str:
+    """A record without the empty cells that follow its last column."""
+    cells = next(csv.reader([text], delimiter=delimiter))
+    if text.startswith("```"):
+        raise FileError("it is a code fence, not data. Remove it.", number)
+    if len(cells) < width or any(map(str.strip, cells[width:])):
+        raise wrong_width(len(cells), width, number)
+    return text.rsplit(delimiter, len(cells) - width)[0]

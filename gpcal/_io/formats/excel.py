@@ -6,9 +6,10 @@ from contextlib import ExitStack
 from itertools import islice
 from typing import IO, Any
 
-from gpcal._io.formats.header import table_from_rows
-from gpcal._io.numbers import is_number
-from gpcal._io.table import FileError, Row, Table, listing, quote
+from gpcal._io.formats.header import SAMPLE_ROWS, find_header, wrong_width
+from gpcal._io.formats.rows import to_batches
+from gpcal._io.numbers import holds_numbers
+from gpcal._io.table import FileError, Row, Table, damaged, is_blank, listing, quote, rows_per_chunk
 
 DAMAGE = (KeyError, IndexError, OSError, SyntaxError, TypeError, ValueError)  # XML's is SyntaxError
 
@@ -22,7 +23,7 @@ def read_excel(file: IO[bytes], name: str | None, stack: ExitStack) -> Table:
     try:
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
     except DAMAGE as error:
-        raise _damaged(error) from None
+        raise damaged(error) from None
     stack.callback(book.close)
     if name is not None:
         sheets = [sheet for sheet in book.worksheets if sheet.title.lower() == name.lower()]
@@ -30,14 +31,21 @@ def read_excel(file: IO[bytes], name: str | None, stack: ExitStack) -> Table:
         sheets = list(filter(_has_numbers, book.worksheets)) or book.worksheets
     if len(sheets) != 1:
         raise FileError(f"it has the sheets {listing(book.sheetnames)}. Name one with --sheet.")
-    table = table_from_rows(_rows(sheets[0]), ragged=True)
+    rows = [row for row in _rows(sheets[0]) if not all(map(is_blank, row[1]))]
+    table, start = find_header(rows[:SAMPLE_ROWS], ragged=True)
+    width, body = len(table.names), rows[start:]
+    for number, cells in body:
+        if not all(map(is_blank, cells[width:])):
+            raise wrong_width(len(cells), width, number)
+        cells[:] = (cells + [None] * width)[:width]
+    table.batches = to_batches(body.copy, width, rows_per_chunk(width))
     if len(book.worksheets) > 1:
         table.notes.append(f"read the sheet {quote(sheets[0].title)}")
     return table
 
 
 def _has_numbers(sheet: Any) -> bool:
-    return sum(any(map(is_number, cells)) for _, cells in islice(_rows(sheet), 50)) > 1
+    return sum(any(map(holds_numbers, cells)) for _, cells in islice(_rows(sheet), 50)) > 1
 
 
 def _rows(sheet: Any) -> Iterator[Row]:
@@ -45,8 +53,4 @@ def _rows(sheet: Any) -> Iterator[Row]:
     try:
         yield from enumerate(map(list, sheet.iter_rows(values_only=True)), 1)
     except DAMAGE as error:
-        raise _damaged(error) from None
-
-
-def _damaged(error: Exception) -> FileError:
-    return FileError(f"the workbook is damaged ({error}). Save it again, or as CSV.")
+        raise damaged(error) from None

@@ -1,28 +1,20 @@
 """Find the header among rows of cells, below any title."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from typing import Any
-
 from gpcal._io.names import is_label_name
-from gpcal._io.numbers import MISSING, is_number
-from gpcal._io.table import FileError, Row, Table, is_blank, rows_per_chunk, to_chunks
+from gpcal._io.numbers import MISSING, holds_numbers
+from gpcal._io.table import FileError, Row, Table, is_blank, rows_per_chunk
 
-SAMPLE_ROWS, SAMPLE_CELLS = 60, 200_000
+SAMPLE_ROWS = 60
 
 
-def table_from_rows(rows: Iterable[Row], *, ragged: bool) -> Table:
-    """`ragged` rows may leave out their last empty cells, as those of a workbook do."""
-    filled = (row for row in rows if not all(map(is_blank, row[1])))
-    sample: list[Row] = []
-    for row in islice(filled, SAMPLE_ROWS):
-        rows_per_chunk(len(row[1]))
-        sample.append(row)
-        if len(sample) > 6 and len(sample) * len(row[1]) > SAMPLE_CELLS:
-            break
+def find_header(sample: list[Row], *, ragged: bool) -> tuple[Table, int]:
+    """A table still without batches, and the place of its first row of data among the `sample`.
+
+    `ragged` rows may leave out their last empty cells, as those of a workbook do.
+    """
     if not sample:
-        raise FileError("it is empty. Check that this is the right file.")
-
+        return Table([], iter(())), 0
+    rows_per_chunk(max(len(cells) for _, cells in sample))
     texts = [["" if is_blank(cell) else str(cell).strip() for cell in cells] for _, cells in sample]
     place, is_header = _find_top(texts)
     data = texts[place + is_header :]
@@ -34,11 +26,13 @@ def table_from_rows(rows: Iterable[Row], *, ragged: bool) -> Table:
             names.pop()
     else:
         names = [f"column_{i + 1}" for i in range(max(i for i, t in enumerate(data[0]) if t) + 1)]
-    body = _fit_to(len(names), chain(sample[place + is_header :], filled), ragged)
-    table = Table(names, to_chunks(body, len(names)), anonymous=not is_header)
-    if place:
-        table.notes.append(f"took the text above row {sample[place][0]} for a title")
-    return table
+    notes = [f"took the text above row {sample[place][0]} for a title"] if place else []
+    return Table(names, iter(()), not is_header, notes=notes), place + is_header
+
+
+def wrong_width(n_cells: int, width: int, row: int) -> FileError:
+    remedy = "Fix the row, or remove it if it is not data."
+    return FileError(f"it has {n_cells} cells where the table has {width} columns. {remedy}", row)
 
 
 def _has_row_names(names: list[str], rows: list[list[str]]) -> bool:
@@ -53,14 +47,14 @@ def _find_top(rows: list[list[str]]) -> tuple[int, bool]:
     numeric = [
         column
         for column in range(max(map(len, body)))
-        if 2 * sum(map(is_number, _cells(body, column))) > len(body)
+        if 2 * sum(map(holds_numbers, _cells(body, column))) > len(body)
     ]
     if not numeric:
         return 0, True
     width = min(sum(map(bool, row)) for row in body)
 
     def is_data(row: list[str]) -> bool:
-        numbers = sum(is_number(row[column]) for column in numeric if column < len(row))
+        numbers = sum(holds_numbers(row[column]) for column in numeric if column < len(row))
         return 2 * numbers >= len(numeric) and 2 * sum(map(bool, row)) > width
 
     def is_names(row: list[str]) -> bool:
@@ -72,7 +66,7 @@ def _find_top(rows: list[list[str]]) -> tuple[int, bool]:
     candidates = [i for i in range(first + 1) if is_names(rows[i])]
     labelled = [i for i in candidates if any(map(is_label_name, rows[i]))]
     if above := [i for i in candidates if i < first]:
-        if labelled[-1:] == [first] and not is_number(rows[first][numeric[-1]]):
+        if labelled[-1:] == [first] and not holds_numbers(rows[first][numeric[-1]]):
             return first, True
         return next((i for i in labelled if i < first), above[-1]), True
     return first, _is_numbered_header(rows[first], rows[first + 1 :], numeric)
@@ -81,7 +75,7 @@ def _find_top(rows: list[list[str]]) -> tuple[int, bool]:
 def _is_numbered_header(row: list[str], below: list[list[str]], numeric: list[int]) -> bool:
     """Whether a row with numbers, such as "0,1,2,label", names the columns."""
     cells = {column: row[column] for column in numeric if column < len(row) and row[column]}
-    words = [text for text in cells.values() if not is_number(text)]
+    words = [text for text in cells.values() if not holds_numbers(text)]
     fractional = [c for c in cells if not all(t.isdigit() for t in _cells(below, c))]
     if not all(cells[c].lstrip("-").isdigit() or cells[c] in words for c in fractional):
         return False
@@ -92,20 +86,3 @@ def _is_numbered_header(row: list[str], below: list[list[str]], numeric: list[in
 
 def _cells(rows: list[list[str]], column: int) -> list[str]:
     return [row[column] for row in rows if column < len(row)]
-
-
-def _fit_to(width: int, rows: Iterable[Row], ragged: bool) -> Iterator[Row]:
-    for number, cells in rows:
-        if len(cells) != width:
-            cells = _trim_or_pad(cells, width, ragged, number)
-        yield number, cells
-
-
-def _trim_or_pad(cells: list[Any], width: int, ragged: bool, number: int) -> list[Any]:
-    if all(map(is_blank, cells[width:])) and (ragged or len(cells) > width):
-        return (cells + [None] * width)[:width]
-    raise FileError(
-        f"it has {len(cells)} cells where the table has {width} columns. Fix the row, or remove "
-        "it if it is not data.",
-        number,
-    )

@@ -10,49 +10,41 @@ from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from gpcal._io.names import is_label_name
-from gpcal._io.table import FileError, Table, damaged, listing, quote, rows_per_chunk
+from gpcal._io.table import Batch, FileError, Table, damaged, quote, rows_per_chunk
 
 KINDS = ("logits", "probabilities")
 
 
 def read_npy(path: str) -> Table:
-    mapped = partial(np.load, path, mmap_mode="r", allow_pickle=False)
     with _explained(), open(path, "rb") as file:
         _check_declared_size(file, os.path.getsize(path))
-        array = mapped()
-    return _to_table(array, mapped, {})  # mapped anew for each chunk, which frees its pages
+        # It is mapped anew for each batch, which frees its pages.
+        return _to_table("scores", partial(np.load, path, "r", allow_pickle=False), {})
 
 
 def read_npz(file: IO[bytes]) -> Table:
-    """`scores`, an optional `kind`, and any other arrays with one value per row."""
+    """The arrays that have one entry per row, and an optional `kind`."""
     with _explained(), np.load(file, allow_pickle=False) as archive:
         for member in archive.zip.infolist():
             with archive.zip.open(member) as content:
                 _check_declared_size(content, member.file_size)
         arrays = {name: np.asarray(archive[name]) for name in archive}
-    names = [name for name in ("scores", *KINDS, "probs", "y_prob") if name in arrays]
-    if not names:
-        raise FileError(f"it has no array 'scores', only {listing(arrays)}. Save it by that name.")
-    scores, kind = arrays.pop(names[0]), arrays.pop("kind", None)
-    others = {name: array for name, array in arrays.items() if array.shape == scores.shape[:1]}
-    for name, array in arrays.items():
-        if array.shape == (*scores.shape[:1], 1):
-            others[name] = array[:, 0]
-        elif is_label_name(name) and name not in others:
-            raise FileError(
-                f"{quote(name)} has shape {array.shape} and the scores {scores.shape}. Save one "
-                "label per row."
-            )
-    table = _to_table(scores, lambda: scores, others)
-    table.kind = names[0] if names[0] in KINDS else None
-    if kind is not None:
-        table.kind = "".join(kind.astype(str).ravel())
-        if table.kind not in KINDS:
-            raise FileError(f"its kind is {quote(table.kind)}. Make it {' or '.join(KINDS)}.")
+    kind = "".join(arrays.pop("kind").astype(str).ravel()) if "kind" in arrays else None
+    if kind not in (None, *KINDS):
+        raise FileError(f"its kind is {quote(kind)}. Make it {' or '.join(KINDS)}.")
+    name = next((name for name in ("scores", *KINDS, "probs", "y_prob") if name in arrays), "")
+    largest = arrays.get(name, max(arrays.values(), key=np.size, default=np.empty(0)))
+    others = {k: v for k, v in arrays.items() if k != name and v.shape[:1] == largest.shape[:1]}
+    if labels := [k for k in arrays.keys() - others.keys() - {name} if is_label_name(k)]:
+        shapes = f"{quote(labels[0])} has shape {arrays[labels[0]].shape} and the scores"
+        raise FileError(f"{shapes} {largest.shape}. Save one label per row.")
+    table = _to_table(name, lambda: largest, others)
+    table.kind = kind or (name if name in KINDS else None)
     return table
 
 
@@ -69,6 +61,8 @@ def _check_declared_size(file: IO[bytes], n_bytes: int) -> None:
 def _explained() -> Iterator[None]:
     try:
         yield
+    except FileError:
+        raise
     except (MemoryError, OverflowError, TokenError, ValueError) as error:
         if "object" in str(error).lower():
             raise FileError(
@@ -78,28 +72,36 @@ def _explained() -> Iterator[None]:
         raise damaged(error) from None
 
 
-def _to_table(array: NDArray[Any], fetch: Callable[[], Any], others: dict[str, Any]) -> Table:
+def _to_table(name: str, fetch: Callable[[], NDArray[Any]], others: dict[str, Any]) -> Table:
+    """The array of scores is spread over columns if it has a `name`, and else is among `others`."""
+    array = fetch()
     if array.ndim not in (1, 2) or array.dtype.kind not in "biufSU" or not array.size:
         raise FileError(
             f"its array has shape {array.shape} and type {array.dtype}. Save real numbers, with "
             "one row per example and one column per class."
         )
-    n_rows, width = len(array), array.size // len(array)
-    size = rows_per_chunk(width)
+    n_rows, width = len(array), array.size // len(array) if name else 0
+    size = rows_per_chunk(array.size // n_rows)
 
-    def chunks() -> Iterator[pd.DataFrame]:
+    def batches() -> Iterator[Batch]:
         for start in range(0, n_rows, size):
-            parts = (part[start : start + size] for part in (fetch(), *others.values()))
-            frame = pd.concat([pd.DataFrame(_native(p)) for p in parts], axis=1, ignore_index=True)
-            yield frame.set_axis(frame.index + start + 1)
+            rows = slice(start, start + size)
+            parts = [*fetch()[rows].reshape(-1, width).T] if name else []
+            parts += [other[rows] for other in others.values()]
+            yield Batch(list(map(_to_arrow, parts)), start + 1 + pd.RangeIndex(len(parts[0])))
 
     names = [*(f"score_{k}" for k in range(width)), *others]
-    return Table(names, chunks(), anonymous=True, score_columns=list(range(width)))
+    return Table(names, batches(), bool(name), scores={name: list(range(width))} if name else {})
 
 
-def _native(array: NDArray[Any]) -> NDArray[Any]:
-    """A copy of a type that pandas and Arrow handle."""
-    if array.dtype.kind == "S":
-        return np.char.decode(array, errors="replace")
-    half = array.dtype.kind == "f" and array.dtype.itemsize == 2
-    return np.array(array, np.float32 if half else array.dtype.newbyteorder("="))
+def _to_arrow(array: NDArray[Any]) -> Any:
+    if array.ndim > 1 and array.size != len(array):
+        inner = _to_arrow(array.reshape(-1, *array.shape[2:])) if array.size else pa.nulls(0)
+        return pa.ListArray.from_arrays(np.arange(len(array) + 1) * len(inner) // len(array), inner)
+    if array.dtype.kind not in "biufM" or array.itemsize > 8:
+        is_bytes = array.dtype.kind == "S"
+        return pa.array(
+            (np.char.decode(array, errors="replace") if is_bytes else array.astype(str)).ravel()
+        )
+    half = array.dtype.kind == "f" and array.itemsize == 2
+    return pa.array(np.array(array.ravel(), np.float32 if half else array.dtype.newbyteorder("=")))

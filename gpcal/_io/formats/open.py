@@ -11,15 +11,16 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import islice
 from typing import IO, Any
 
 from gpcal._io.formats.delimited import read_delimited
 from gpcal._io.formats.excel import read_excel
+from gpcal._io.formats.folder import read_folder
 from gpcal._io.formats.numpy import read_npy, read_npz
-from gpcal._io.formats.records import read_json_lines, read_parquet
-from gpcal._io.formats.text import read_lines
-from gpcal._io.table import FileError, Table, check_unpacked_size, rows_per_chunk
+from gpcal._io.formats.parquet import read_parquet
+from gpcal._io.formats.records import read_json
+from gpcal._io.formats.text import find_encoding, read_lines
+from gpcal._io.table import FileError, Table, check_unpacked_size, damaged, rows_per_chunk
 
 PICKLE = "it is a pickle, which can run code and so is never loaded. Save it as CSV or .npz."
 REFUSED = {
@@ -32,13 +33,16 @@ REFUSED = {
 @contextmanager
 def open_table(path: str, encoding: str | None = None, sheet: str | None = None) -> Iterator[Table]:
     """The table in `path`, or on standard input for "-"."""
+    if os.path.isdir(path):
+        yield read_folder(path, partial(open_table, encoding=encoding, sheet=sheet))
+        return
     with ExitStack() as stack:
         if path == "-" or not os.path.isfile(path):
             path = _spool(path, stack)
         try:
             table = _read(path, encoding, sheet, stack)
         except (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error) as error:
-            raise FileError(f"it is truncated or damaged ({error}). Copy it again.") from None
+            raise damaged(error) from None
         rows_per_chunk(len(table.names))
         yield table
 
@@ -68,14 +72,11 @@ def _read(path: str, encoding: str | None, sheet: str | None, stack: ExitStack) 
         if re.match(signature, start):
             raise FileError(cause)
 
-    notes: list[str] = []
-    lines = partial(read_lines, file, encoding, notes)
-    opening = "".join(islice(filter(str.strip, lines()), 2)).lstrip()
-    if re.match(r"\[\s*[\[{]", opening):
-        raise FileError("it is one JSON array. Save it as JSON Lines, with one object per line.")
-    table = read_json_lines(lines) if opening.startswith("{") else read_delimited(lines)
-    notes += table.notes
-    table.notes = notes
+    chosen = encoding or find_encoding(file)
+    lines = partial(read_lines, file, chosen)
+    table = read_json(lines) or read_delimited(lines())
+    if chosen == "cp1252" and not encoding:
+        table.notes.insert(0, "read as Windows-1252; pass --encoding if names look wrong")
     return table
 
 

@@ -1,160 +1,150 @@
-"""Write calibrated chunks in the format that a file's name asks for."""
+"""Write batches in the format that a file's name asks for. What it cannot hold becomes text."""
 
 import csv
 import gzip
 import json
+import math
 import sys
+from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from datetime import date
+from functools import partial
 from io import StringIO
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+from pyarrow.parquet import ParquetWriter
 
 from gpcal._io.numbers import is_number
-from gpcal._io.table import FileError, quote
+from gpcal._io.table import Batch, FileError, quote
 from gpcal._utils.files import write_atomically
-from gpcal._utils.types import Floats
 
-Chunks = Iterable[tuple[pd.DataFrame, Floats]]  # all columns, and the probabilities alone
-Writer = Callable[[IO[bytes], list[str], Chunks], None]
-
+Batches = Iterable[Batch]
 SHEET_ROWS, SHEET_COLUMNS, SHEET_TEXT = 2**20, 2**14, 2**15 - 1
 
 
-def write_table(path: str, names: list[str], chunks: Chunks) -> None:
-    """Write all of it or nothing; "-" is CSV on standard output."""
-    if path == "-":
-        _write_csv(sys.stdout.buffer, names, chunks)
-        sys.stdout.buffer.flush()
-        return
+def output_suffix(path: str) -> str:
     name = path.lower()
     suffix = Path(name.removesuffix(".gz")).suffix or ".csv"
     if suffix not in WRITERS or (name.endswith(".gz") and suffix in (".npy", ".parquet", ".xlsx")):
         raise ValueError(f"Cannot write {path}. End its name in {', '.join(WRITERS)} or .csv.gz.")
+    return suffix
+
+
+def write_table(path: str, names: list[str], batches: Batches) -> None:
+    """Write all of it or nothing; "-" is CSV on standard output."""
     with ExitStack() as stack:
-        file: Any = stack.enter_context(write_atomically(path))
-        if name.endswith(".gz"):
+        file: Any = (
+            sys.stdout.buffer if path == "-" else stack.enter_context(write_atomically(path))
+        )
+        if path.lower().endswith(".gz"):
             file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
-        WRITERS[suffix](file, names, chunks)
+        WRITERS[output_suffix(path)](file, names, batches)
+        file.flush()
 
 
-def as_text(cell: Any) -> Any:
+def _rows(batch: Batch) -> Iterator[tuple[Any, ...]]:
+    return zip(*map(batch.cells, range(len(batch.columns))), strict=True)
+
+
+def _plain(cell: Any) -> Any:
+    """A value as data that JSON can hold."""
+    if isinstance(cell, dict):
+        return {key: _plain(item) for key, item in cell.items()}
+    if isinstance(cell, list | tuple):
+        return [_plain(item) for item in cell]
+    if cell is None or isinstance(cell, str | int) or (type(cell) is float and math.isfinite(cell)):
+        return cell
+    return b64encode(cell).decode() if isinstance(cell, bytes) else str(cell)
+
+
+def _flat(cell: Any) -> Any:
+    cell = _plain(cell)
+    return json.dumps(cell, ensure_ascii=False) if isinstance(cell, list | dict) else cell
+
+
+def _inert(cell: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if risky and len(cell) > 1 and not is_number(cell) else cell
 
 
-def _rows(frame: pd.DataFrame) -> list[list[Any]]:
-    """Plain Python values, with None for the missing ones."""
-    return np.where(frame.isna(), np.array(None), frame.astype(object)).tolist()
-
-
-def _flat(cell: Any) -> Any:
-    return json.dumps(cell, default=str) if isinstance(cell, list | dict) else cell
-
-
-def _write_csv(file: IO[bytes], names: list[str], chunks: Chunks, delimiter: str = ",") -> None:
-    def write(rows: Iterable[Iterable[Any]]) -> None:
-        text = StringIO()
-        csv.writer(text, delimiter=delimiter).writerows(rows)
+def _write_csv(file: IO[bytes], names: list[str], batches: Batches, delimiter: str = ",") -> None:
+    for rows in chain([[names]], map(_rows, batches)):
+        cells = ([c if type(c) is float else _inert(_flat(c)) for c in row] for row in rows)
+        csv.writer(text := StringIO(), delimiter=delimiter).writerows(cells)
         file.write(text.getvalue().encode(errors="backslashreplace"))
 
-    write([map(as_text, names)])
-    for frame, _ in chunks:
-        write([c if type(c) is float else as_text(_flat(c)) for c in row] for row in _rows(frame))
 
-
-def _write_tsv(file: IO[bytes], names: list[str], chunks: Chunks) -> None:
-    _write_csv(file, names, chunks, "\t")
-
-
-def _write_json_lines(file: IO[bytes], names: list[str], chunks: Chunks) -> None:
+def _write_json_lines(file: IO[bytes], names: list[str], batches: Batches) -> None:
     keys = _distinct(names)
-    for frame, _ in chunks:
-        for row in _rows(frame):
-            cells = (str(cell) if cell in (np.inf, -np.inf) else cell for cell in row)
-            file.write(
-                json.dumps(dict(zip(keys, cells, strict=True)), default=str).encode() + b"\n"
-            )
+    for row in chain.from_iterable(map(_rows, batches)):
+        file.write(json.dumps(dict(zip(keys, _plain(row), strict=True))).encode() + b"\n")
 
 
-def _write_npy(file: IO[bytes], names: list[str], chunks: Chunks) -> None:
-    """Only the probabilities. NumPy pads the header so that the row count can grow in place."""
+def _write_npy(file: IO[bytes], names: list[str], batches: Batches) -> None:
+    """NumPy pads the header so that the row count can grow in place."""
     n_rows, header = 0, {"descr": "<f8", "fortran_order": False}
-    for _, probabilities in chunks:
-        width = probabilities.shape[1]
-        if not n_rows:
-            np.lib.format.write_array_header_1_0(file, header | {"shape": (0, width)})
-        file.write(probabilities.astype("<f8", copy=False).tobytes())
-        n_rows += len(probabilities)
+    np.lib.format.write_array_header_1_0(file, header | {"shape": (0, len(names))})
+    for batch in batches:
+        file.write(np.column_stack(batch.columns).astype("<f8", copy=False).tobytes())
+        n_rows += len(batch.rows)
     file.seek(0)
-    np.lib.format.write_array_header_1_0(file, header | {"shape": (n_rows, width)})
+    np.lib.format.write_array_header_1_0(file, header | {"shape": (n_rows, len(names))})
 
 
-def _write_parquet(file: IO[bytes], names: list[str], chunks: Chunks) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    def to_arrow(cells: pd.Series, kind: Any) -> Any:
-        """The first chunk fixes each type; a column that starts mixed or empty is text."""
-        try:
-            array = pa.array(cells)
-            if kind is not None or not pa.types.is_null(array.type):
-                return array if kind is None else array.cast(kind)
-        except (OverflowError, pa.ArrowException):
-            if kind not in (None, pa.string()):
-                raise FileError(
-                    f"{quote(names[cells.name])} changes its type here or soon after, which "
-                    "Parquet cannot hold. Write CSV or JSON Lines.",
-                    cells.index[0],
-                ) from None
-        return pa.array([None if c is None else str(_flat(c)) for c in cells], pa.string())
-
+def _write_parquet(file: IO[bytes], names: list[str], batches: Batches) -> None:
     with ExitStack() as stack:
-        writer, kinds = None, [None] * len(names)
-        for frame, _ in chunks:
-            arrays = [to_arrow(frame[i], kind) for i, kind in enumerate(kinds)]
-            table = pa.table(arrays, _distinct(names))
-            writer = writer or stack.enter_context(pq.ParquetWriter(file, table.schema))
-            writer.write_table(table)
-            kinds = table.schema.types
+        writer = None
+        for batch in batches:
+            table = pa.table(batch.columns, _distinct(names))
+            writer = writer or stack.enter_context(ParquetWriter(file, table.schema))
+            try:
+                writer.write_table(table.cast(writer.schema))
+            except pa.ArrowException as error:  # The parts of a folder may differ.
+                cause = f"a column changes its type ({error}). Write CSV or JSON Lines."
+                raise FileError(cause, batch.rows[0]) from None
 
 
-def _write_xlsx(file: IO[bytes], names: list[str], chunks: Chunks) -> None:
+def _write_xlsx(file: IO[bytes], names: list[str], batches: Batches) -> None:
     from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, KNOWN_TYPES, WriteOnlyCell
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
-    def to_cells(row: list[Any], number: int) -> Iterator[Any]:
-        for value in row:
-            awkward = value in (np.inf, -np.inf) or getattr(value, "tzinfo", None)
-            long = isinstance(value, int) and abs(value) >= 10**15  # Excel keeps 15 digits
-            if isinstance(value, KNOWN_TYPES) and not (isinstance(value, str) or awkward or long):
-                yield value
-                continue
-            text = str(_flat(value))
-            if len(text) > SHEET_TEXT or ILLEGAL_CHARACTERS_RE.search(text):
-                raise FileError(f"a workbook cannot hold {quote(text)}. Write CSV.", number)
-            cell = WriteOnlyCell(sheet, text)
-            cell.data_type = "s"  # never a formula
-            yield cell
+    def to_cell(value: Any, row: Any) -> Any:
+        if _suits_a_workbook(value):
+            return value
+        text = str(_flat(value))
+        text = json.dumps(text) if ILLEGAL_CHARACTERS_RE.search(text) else text
+        if len(text) > SHEET_TEXT:
+            raise FileError(f"{quote(text)} is too long for a workbook. Write CSV.", row)
+        cell = WriteOnlyCell(sheet, text)
+        cell.data_type = "s"  # never a formula
+        return cell
 
     book = Workbook(write_only=True)
-    sheet, n_rows = book.create_sheet("calibrated"), 1
+    sheet = book.create_sheet("calibrated")
+    numbered = chain.from_iterable(zip(b.rows, _rows(b), strict=True) for b in batches)
     try:
-        sheet.append(list(to_cells(names, 1)))
-        for frame, _ in chunks:
-            n_rows += len(frame)
-            if n_rows > SHEET_ROWS or len(names) > SHEET_COLUMNS:
+        for count, (number, row) in enumerate(chain([(1, names)], numbered)):
+            if count >= SHEET_ROWS or len(names) > SHEET_COLUMNS:
                 raise FileError("it has more rows or columns than a workbook can. Write CSV.")
-            for number, row in zip(frame.index, _rows(frame), strict=True):
-                sheet.append(list(to_cells(row, number)))
+            sheet.append([to_cell(value, number) for value in row])
     except BaseException:
         sheet.close()
         raise
     book.save(file)
+
+
+def _suits_a_workbook(value: Any) -> bool:
+    """Excel keeps 15 digits, and whole seconds since 1900 without a time zone."""
+    if isinstance(value, date):
+        return value.year > 1900 and len(str(value)) <= len("2000-01-01 00:00:00")
+    is_short = isinstance(value, int) and abs(value) < 10**15
+    return value is None or is_short or (isinstance(value, float) and math.isfinite(value))
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -167,9 +157,9 @@ def _distinct(names: list[str]) -> list[str]:
     return list(taken)
 
 
-WRITERS: dict[str, Writer] = {
+WRITERS: dict[str, Callable[[IO[bytes], list[str], Batches], None]] = {
     ".csv": _write_csv,
-    ".tsv": _write_tsv,
+    ".tsv": partial(_write_csv, delimiter="\t"),
     ".jsonl": _write_json_lines,
     ".parquet": _write_parquet,
     ".xlsx": _write_xlsx,

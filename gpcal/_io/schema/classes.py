@@ -1,7 +1,8 @@
-"""Match the labels in a file to its columns of scores."""
+"""Match the labels in a file to its columns of scores, by the rule of the Python API."""
 
 import re
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,55 +10,48 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from gpcal._io.numbers import MISSING
-from gpcal._io.table import FileError, is_blank, listing, quote
-from gpcal._utils.types import Floats, Integers
+from gpcal._io.table import FileError, listing, quote
+from gpcal._numerics.scores import Scores
+from gpcal._utils.types import Integers
+from gpcal._validation.classes import Clues
 from gpcal._validation.families import find_families
-from gpcal._validation.names import class_named_by, fold, folding_for, tidy_label
+from gpcal._validation.names import folding_for, tidy, tidy_label
 
-# Spreadsheets write booleans in their own language.
-NEGATIVES = {"no", "n", "false", "f", "negative", "neg", "nein", "falsch", "non", "faux", "falso"}
-POSITIVES = {"yes", "y", "true", "t", "positive", "pos", "ja", "wahr", "oui", "vrai", "sí"}
-POSITIVES |= {"verdadero", "vero"}
+WHOLE = re.compile(r"-?\d{1,18}")
 REMEDY = "List the class of each column, in order, with --classes."
 
 
-def tidy_labels(cells: pd.Series) -> pd.Series:
-    """Labels as text, indexed by row number."""
-    texts = pd.Series(["" if is_blank(cell) else str(cell) for cell in cells.tolist()], cells.index)
-    if (blank := texts == "").any():
-        raise FileError("it has no label. Fill it in or remove the row.", blank.idxmax())
-    return texts.map({text: tidy_label(text) for text in texts.unique()})
+def find_classes(names: list[str], scores: Scores, labels: pd.Series) -> list[str]:
+    """The class of each column; for one column, the negative class and then the positive.
 
-
-def by_frequency(labels: pd.Series) -> list[str]:
-    return list(labels.value_counts().index)
-
-
-def find_classes(names: list[str], values: Floats, labels: pd.Series, anonymous: bool) -> list[str]:
-    """The class of each column; for one column, the negative class and then the positive."""
-    spellings = {fold(label): label for label in reversed(by_frequency(labels))}
-    seen, n_classes = list(spellings.values())[::-1], max(2, len(names))
-    numbers = [int(label) for label in seen if re.fullmatch(r"-?\d{1,18}", label)]
-    if len(names) == 1:
-        return _two_classes("" if anonymous else names[0], seen, numbers)
-
-    families = [] if anonymous else find_families(dict(enumerate(names)), by_frequency(labels))
-    named = next((list(f.classes.values()) for f in families if len(f.classes) == n_classes), None)
-    if named and (len(numbers) < len(seen) or set(seen) <= set(named)):
-        return named
-    if len(numbers) == len(seen) == n_classes:
-        return [str(number) for number in sorted(numbers)]
-    if numbers and not set(spellings) - MISSING - set(map(str, numbers)):
-        if named is None and min(numbers) > 0 and max(numbers) == n_classes:
-            return [str(number + 1) for number in range(n_classes)]
-        return named or [str(number) for number in range(n_classes)]
-    guess = (n_classes == 2 and _no_and_yes(seen)) or sorted(seen)
-    if len(seen) == n_classes and _is_best_matching(values, to_indices(labels, guess)):
-        return guess
-    raise FileError(
-        f"the labels {listing(seen)} do not say which of the columns {listing(names)} is theirs. "
-        f"{REMEDY}"
-    )
+    Labels that cannot be classes are set aside here, so that `to_indices` can name their rows.
+    """
+    common, key = list(labels.value_counts().index), folding_for(names)
+    spellings = {key(label): label for label in reversed(common)}
+    kept = [label for label in common if label in spellings.values()]
+    numbers = [label for label in kept if WHOLE.fullmatch(label)]
+    are_numbers = numbers and all(label.lower() in MISSING for label in set(kept) - set(numbers))
+    for family in find_families(dict(enumerate(names)), common):
+        if len(family.classes) == scores.n_classes and not are_numbers:
+            return list(family.classes.values())  # A file's classes are spelled as its columns.
+    kept = (numbers if are_numbers else kept)[: scores.n_classes]
+    seen = np.sort(typed(kept))
+    places = labels.map({label: place for place, label in enumerate(map(str, seen))})
+    known = scores.take(places.notna().to_numpy()), places.dropna().to_numpy(int)
+    with warnings.catch_warnings(action="ignore"):  # The command says so in its own words.
+        stated = Clues(seen, known[1], known[0], names, None, "the labels").stated()
+    if stated is not None:
+        return list(map(tidy_label, stated))
+    if len(seen) == scores.n_classes and (are_numbers or _is_best_matching(*known)):
+        return list(map(str, seen))
+    if are_numbers:
+        return list(map(str, range(scores.n_classes)))
+    if scores.n_columns == 1:
+        raise FileError(
+            f"it has one column of scores, but the labels {listing(common)} do not say which class "
+            "that is for. Pass --classes NEGATIVE POSITIVE, or choose more columns with --scores."
+        )
+    raise FileError(f"the labels {listing(common)} do not say which column is theirs. {REMEDY}")
 
 
 def to_indices(labels: pd.Series, classes: Sequence[str]) -> Integers:
@@ -75,38 +69,15 @@ def to_indices(labels: pd.Series, classes: Sequence[str]) -> Integers:
     return indices.to_numpy(int)
 
 
-def typed(classes: Sequence[str]) -> Any:
-    """Integers if that is what they all spell, so that a saved calibrator predicts integers."""
-    whole = all(re.fullmatch(r"-?\d{1,18}", name) for name in classes)
-    return np.array([int(name) for name in classes] if whole else classes)
+def typed(classes: Sequence[str], spellings: Iterable[Any] = ()) -> Any:
+    """Integers if that is what they all are, unless the file writes some with leading zeros."""
+    codes = {tidy_label(code): code for code in map(tidy, spellings) if re.fullmatch(r"0\d+", code)}
+    whole = all(map(WHOLE.fullmatch, classes)) and not codes.keys() & set(classes)
+    return np.array([int(name) if whole else codes.get(name, name) for name in classes])
 
 
-def _is_best_matching(values: Floats, indices: Integers) -> bool:
-    """Whether no other order of the classes would make the model right more often."""
-    hits = np.zeros((values.shape[1],) * 2)
-    np.add.at(hits, (indices, values.argmax(axis=1)), 1)
-    return bool(hits[linear_sum_assignment(hits, maximize=True)].sum() == hits.trace())
-
-
-def _two_classes(name: str, seen: list[str], numbers: list[int]) -> list[str]:
-    pair = sorted(map(str, numbers[:2]), key=int) if len(numbers) >= min(2, len(seen)) else None
-    if pair and set(pair) <= {"0", "1"}:
-        pair = ["0", "1"]
-    pair = pair or _no_and_yes(seen)
-    if len(seen) > 1 and (named := class_named_by(name, seen[:2])) is not None:
-        return [*(other for other in seen[:2] if other != named), named]
-    if pair and len(pair) == 2:
-        return pair
-    raise FileError(
-        f"it has one column of scores, but the labels {listing(seen)} do not say which class that "
-        "is for. Pass --classes NEGATIVE POSITIVE, or choose more columns with --scores."
-    )
-
-
-def _no_and_yes(seen: list[str]) -> list[str] | None:
-    pair = [label for words in (NEGATIVES, POSITIVES) for label in seen[:2] if fold(label) in words]
-    return (
-        pair
-        if len(pair) == 2 and fold(pair[0]) in NEGATIVES and fold(pair[1]) in POSITIVES
-        else None
-    )
+def _is_best_matching(scores: Scores, indices: Integers) -> bool:
+    hits = np.zeros((scores.n_classes,) * 2)
+    np.add.at(hits, (indices, scores.values.argmax(axis=1)), 1)
+    is_best = hits[linear_sum_assignment(hits, maximize=True)].sum() == hits.trace()
+    return bool(is_best) and scores.n_columns > 1

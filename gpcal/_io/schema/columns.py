@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gpcal._io.names import is_label_name, is_no_score_name, is_one_score_name
-from gpcal._io.numbers import parse_columns
+from gpcal._io.names import is_no_score_name, is_one_score_name, option, says_confidence, says_score
 from gpcal._io.schema.kind import evident_kind
+from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, listing, quote
 from gpcal._utils.types import Floats
 from gpcal._validation.families import Family, find_families
@@ -46,27 +46,25 @@ class Sample:
     def listing(self, columns: Sequence[int]) -> str:
         return listing(self.names[column] for column in columns)
 
+    def ambiguity(self, choices: list[list[int]]) -> FileError:
+        options = (option("--scores", *(self.names[c] for c in own)) for own in choices[:3])
+        return FileError(f"several columns could be the scores. Add {' or '.join(options)}.")
 
-def numeric_columns(chunk: pd.DataFrame) -> list[int]:
-    values = parse_columns(chunk.iloc[:200])
-    return [int(c) for c in chunk.columns[np.isnan(values).mean(axis=0) < 0.7]]
 
-
-def find_label_column(names: list[str], chunk: pd.DataFrame, skip: Sequence[int]) -> int:
-    found = [i for i, name in enumerate(names) if is_label_name(name) and i not in skip]
-    if len(found) > 1:  # a class may be called "gold" or "y"
-        values = np.nan_to_num(parse_columns(chunk[found].iloc[:200]))
-        found = [i for i, column in zip(found, values.T, strict=True) if not (column % 1).any()]
-    if len(found) > 1:
-        raise FileError(
-            f"any of {listing(names[i] for i in found)} could be the label. Name it with --label."
-        )
-    if not found:
-        raise FileError(
-            f"none of its columns ({listing(names)}) has a usual name for the true class. Name it "
-            "with --label, or pass a file of them with --labels."
-        )
-    return found[0]
+def candidate_columns(view: View, skip: Sequence[int]) -> list[int]:
+    """The numeric columns, without lists such as embeddings where anything else suggests scores."""
+    columns = view.numeric([column for column in view.columns if column not in skip])
+    idle = {
+        column
+        for name, group in view.groups.items()
+        if not (says_score(name) or evident_kind(view.numbers(view.sample, group)))
+        for column in group
+    }
+    if len(view.groups.keys() & {"rawPrediction", "probability"}) == 2:  # Spark writes both.
+        idle.update(view.groups["rawPrediction"])
+    others = [column for column in columns if column not in idle]
+    is_suggested = any(says_score(view.names[c]) or c >= len(view.table.names) for c in others)
+    return others if is_suggested else columns
 
 
 def find_score_columns(sample: Sample, labels: Sequence[str]) -> list[int]:
@@ -80,13 +78,13 @@ def find_score_columns(sample: Sample, labels: Sequence[str]) -> list[int]:
     }
     families = find_families(names, labels)
     if len(families) > 1:
-        options = " or ".join(f"({sample.listing(family.labelled)})" for family in families[:3])
-        raise FileError(f"the scores could be {options}. {REMEDY}")
+        raise sample.ambiguity([list(family.classes) for family in families])
     if families:
         return _members(families[0], sample)
     if sample.sums_to_one(list(names)):
         return list(names)
-    return _unnamed(sample, [column for column in names if column in fractional], keys)
+    stated = [column for column, name in names.items() if says_confidence(name)]  # in whole percent
+    return _unnamed(sample, [column for column in names if column in fractional] or stated, keys)
 
 
 def _ends_in(name: str, keys: set[str]) -> bool:
@@ -99,7 +97,8 @@ def _members(family: Family, sample: Sample) -> list[int]:
     inner = [column for column in everything if labelled[0] <= column <= labelled[-1]]
     likely = sorted({*labelled, *sample.fractional(everything)})
     for columns in (likely, everything, inner, labelled):
-        if sample.sums_to_one(columns) and sample.values(columns).sum(axis=1).std() < 0.011:
+        totals = sample.values(columns).clip(-1e9, 1e9).sum(axis=1)
+        if sample.sums_to_one(columns) and totals.std() < 0.011:
             return columns
     if all(name.isdigit() for name in family.classes.values()) or family.marked:
         return everything
@@ -124,13 +123,17 @@ def _unnamed(sample: Sample, columns: list[int], labels: set[str]) -> list[int]:
     for column in columns:
         by_stem[re.sub(r"(?<= )\S+$|\d+$", "", fold(sample.names[column]))].append(column)
     groups = [group for group in by_stem.values() if len(group) >= max(2, len(labels))]
-    groups = [group for group in groups if sample.sums_to_one(group)] or groups
-    if len(labels) <= 2:
-        groups += [[c] for c in columns if is_one_score_name(sample.names[c])]
+    groups = [group for group in groups if sample.sums_to_one(group)] or [
+        group for group in groups if len(labels) > 2 or not evident_kind(sample.values(group[:1]))
+    ]
+    named = [column for column in columns if says_score(sample.names[column])]
+    if len(labels) <= 2 or not groups:
+        likely = [c for c in named if not groups and evident_kind(sample.values([c]))]
+        groups += [[c] for c in columns if c in likely or is_one_score_name(sample.names[c])]
     if len(groups) == 1:
         return groups[0]
     values = sample.values(columns)
     alike = (np.nanmin(values, axis=0) < 0).all() or np.nanmax(values) <= 1
     if not groups and len(columns) == len(labels) and alike:
         return columns
-    raise FileError(f"it is unclear which of {sample.listing(columns)} are classes. {REMEDY}")
+    raise sample.ambiguity(groups or [[columns[0]], columns])

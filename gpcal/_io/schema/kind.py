@@ -3,10 +3,12 @@
 import re
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from gpcal._io.table import FileError
+from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Floats
 from gpcal._validation.scores import ROUNDING_SLACK, SUM_TOLERANCE, check_scores
 
@@ -28,32 +30,49 @@ def evident_kind(values: Floats) -> str | None:
         return "logits" if (np.abs(np.exp(sample).sum(axis=1) - 1) < 1e-3).mean() > 0.6 else None
 
 
-def detect_kind(values: Floats, names: Sequence[str]) -> str:
+def detect_kind(values: Floats, names: Sequence[str], is_confidence: bool) -> str:
     if all("logit" in name.lower() for name in names) and values.shape[1] == 1:
         return "logits"
     if kind := evident_kind(values):
         return kind
+    totals = values[:: 1 + len(values) // SAMPLE_ROWS].sum(axis=1)
+    if (
+        values.shape[1] > 1
+        and values.min() >= 0
+        and np.ptp(totals) < 0.02 * totals[0] * (len(totals) > 1)
+    ):
+        cause = f"every row sums to {np.median(totals):.4g}, so these may be counts."
+        raise FileError(f"{cause} Pass --counts to divide each row by its sum, or --logits.")
     if values.shape[1] > 1 and _within(values, 1).mean() > 0.9:
         raise FileError(
             "the scores lie between 0 and 1, but their rows do not sum to 1. Choose the columns of "
-            "one model with --scores, divide each row by its sum, or pass --logits."
+            "one model with --scores, divide each row by its sum with --counts, or pass --logits."
         )
     if values.shape[1] == 1 and _within(values, 100).all():
+        if is_confidence:
+            return "percentages"
         raise FileError("the scores lie between 0 and 100. Pass --percentages or --logits.")
     return "logits"
 
 
-def as_checked(values: Floats, kind: str, rows: Sequence[int]) -> Floats:
+def as_checked(values: Floats, kind: str, rows: Any) -> Floats:
     """Logits or probabilities that a calibrator accepts; an error counts rows as the file does."""
+    if kind == "counts" and (empty := values.sum(axis=1) <= 0).any():
+        raise FileError("it has no counts. Fill them in or remove the row.", rows[empty.argmax()])
+    values = values / values.sum(axis=1, keepdims=True) if kind == "counts" else values
     values = values / 100 if kind == "percentages" else values
-    remedy = "Correct the row, or pass --logits if these are logits."
     try:
-        with warnings.catch_warnings(action="ignore"):
-            check_scores(values, logits=kind == "logits", name="the scores", remedy=remedy)
+        as_scores(values, kind)
     except ValueError as error:
         cause = re.sub(r"(?<=ow )\d+", lambda match: str(rows[int(match[0])]), str(error), count=1)
         raise FileError(cause[0].lower() + cause[1:]) from None
     return values
+
+
+def as_scores(values: Floats, kind: str) -> Scores:
+    with warnings.catch_warnings(action="ignore"):
+        remedy = "Correct the row, or pass --logits if these are logits."
+        return check_scores(values, logits=kind == "logits", name="the scores", remedy=remedy)
 
 
 def _within(values: Floats, top: float) -> Floats:

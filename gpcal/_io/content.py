@@ -1,0 +1,67 @@
+"""Load those columns of a file that may matter, before it is known which of them do."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpcal._io.names import find_column, is_id_name, says_predicted
+from gpcal._io.options import FileOptions
+from gpcal._io.schema.columns import candidate_columns
+from gpcal._io.schema.labels import find_label_columns, read_cells
+from gpcal._io.schema.view import View
+from gpcal._io.table import FileError
+from gpcal._utils.types import Floats
+
+ROLES = ("predicted", "weight", "group", "split")
+MOST_OTHERS, LONGEST_LABEL = 100, 60  # columns, and characters on average
+
+
+class Content(NamedTuple):
+    numbers: pd.DataFrame  # the columns that may be scores
+    cells: pd.DataFrame  # as text: the labels, the roles and the `others`
+    faults: dict[int, tuple[int, Callable[[], FileError]]]  # of each column's first bad number
+    label: list[int]
+    roles: dict[str, int]  # the columns that options name
+    others: list[int]  # ids, and columns that may hold classes
+
+    def scores(self, columns: list[int]) -> Floats:
+        if not columns:
+            raise FileError("--scores leaves no column but the label. Name the columns of scores.")
+        if broken := [self.faults[column] for column in columns if column in self.faults]:
+            raise min(broken, key=lambda fault: fault[0])[1]()
+        return np.ascontiguousarray(self.numbers[columns])
+
+
+def load_content(view: View, given: list[int], options: FileOptions) -> Content:
+    """`given` are the columns of scores, if they are known."""
+    named = {role: name for role in ROLES if (name := getattr(options, role)) is not None}
+    roles = {role: find_column(view.names, name, f"--{role}") for role, name in named.items()}
+    skip = [*roles.values(), *(given if len(given) < len(view.names) else ())]
+    label = [] if options.labels else find_label_columns(view, skip, options.label)
+    taken = [*roles.values(), *label]
+    numeric = [c for c in given if c not in taken] if given else candidate_columns(view, taken)
+    others = _other_columns(view, {*taken, *given})
+
+    blocks, cells, faults, done = [], [], {}, 0
+    for batch in view.table.batches:
+        blocks.append(view.numbers(batch, numeric))
+        cells.append(read_cells(view, batch, list({*taken, *others})))
+        bad = np.isnan(blocks[-1])
+        for place in np.flatnonzero(bad.any(axis=0)):
+            if (column := numeric[place]) not in faults:
+                row = int(bad[:, place].argmax())
+                faults[column] = done + row, partial(view.fault, batch, row, column)
+        done += len(batch.rows)
+    kept = pd.concat(cells)
+    numbers = pd.DataFrame(np.concatenate(blocks), kept.index, numeric, copy=False)
+    return Content(numbers, kept, dict(faults), label, roles, others)
+
+
+def _other_columns(view: View, skip: set[int]) -> list[int]:
+    columns = view.whole([c for c in view.columns if c not in skip and not view.is_listed(c)])
+    named = [c for c in columns if says_predicted(view.names[c]) or is_id_name(view.names[c])]
+    cells = read_cells(view, view.sample, columns[:MOST_OTHERS])
+    return sorted({*named, *(c for c in cells if cells[c].str.len().mean() < LONGEST_LABEL)})

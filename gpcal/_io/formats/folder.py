@@ -1,0 +1,49 @@
+"""A folder of part files, as Spark and Dask write them."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from gpcal._io.table import Batch, FileError, Table
+
+
+def read_folder(folder: str, open_table: Callable[[str], AbstractContextManager[Table]]) -> Table:
+    """The parts in natural order, without marker files. Subfolders such as day=3 add columns."""
+    found = (path.relative_to(folder) for path in Path(folder).rglob("*") if path.is_file())
+    parts = [p for p in found if not any(name.startswith(("_", ".")) for name in p.parts)]
+    parts = [p for p in parts if p.suffix != ".crc"]
+    parts.sort(key=lambda part: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(part)))
+
+    @contextmanager
+    def opened(part: Path) -> Iterator[tuple[Table, dict[str, str]]]:
+        pairs = (name.partition("=") for name in part.parent.parts)
+        keys = {unquote(key): unquote(value) for key, sign, value in pairs if sign}
+        try:
+            with open_table(str(Path(folder, part))) as table:
+                yield table, keys
+        except FileError as error:
+            raise FileError(f"its part {part}: {error}") from None
+
+    def batches() -> Iterator[Batch]:
+        for part in parts:
+            with opened(part) as (table, keys):
+                for columns, rows in table.batches:
+                    own = {key: pa.repeat(value, len(rows)) for key, value in keys.items()}
+                    own |= dict(zip(table.names, columns, strict=True))
+                    columns = [own.get(name, pa.nulls(len(rows))) for name in names]
+                    yield Batch(columns, rows.astype(str) + f" of {part}")
+
+    names: dict[str, None] = {}
+    if not parts:
+        raise FileError("it is a folder without part files. Check that this is the right one.")
+    for part in parts:
+        with opened(part) as (table, keys):
+            if len(set(table.names)) < len(table.names):
+                raise FileError("two of its columns have the same name. Rename one.")
+            names |= dict.fromkeys([*table.names, *keys])
+    notes = [f"read {len(parts):,} part files"]
+    return Table(list(names), batches(), table.anonymous, table.kind, table.scores, notes)

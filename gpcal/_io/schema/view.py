@@ -1,0 +1,127 @@
+"""A table's columns, followed by one for each entry of its lists and dictionaries."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gpcal._io.names import select_columns
+from gpcal._io.numbers import is_number, parse_cells, plain_numbers
+from gpcal._io.schema.cells import entries
+from gpcal._io.table import MAX_COLUMNS, Batch, FileError, Table, is_blank, quote
+from gpcal._utils.types import Floats
+
+
+class View:
+    """The field `p` adds the columns p_0, p_1 or p_cat, p_dog. They are decoded only if read."""
+
+    def __init__(self, table: Table) -> None:
+        first = table.peek()
+        self.table, self.names, self.groups = table, list(table.names), dict(table.scores)
+        self.sample = Batch([column[:200] for column in first.columns], first.rows[:200])
+        self._keys: dict[int, Any] = {}  # of each nested column
+        self._origins: dict[int, tuple[int, Any]] = {}  # the column and key of each added one
+        for source, name in enumerate(table.names):
+            if keys := _find_keys(Batch([first.columns[source][:16]], first.rows).cells(0)):
+                added = range(len(self.names), len(self.names) + len(keys))
+                self._keys[source], self.groups[name] = keys, list(added)
+                self._origins |= {c: (source, key) for c, key in zip(added, keys, strict=True)}
+                self.names += [f"{name}_{key}" for key in keys]
+        self.columns = [c for c in range(len(self.names)) if c not in self._keys]
+
+    def given_scores(self, patterns: Sequence[str] | None) -> list[int]:
+        """The columns that --scores or the file itself names, if any."""
+        stated = next(iter(self.table.scores.values()), [])
+        return select_columns(self.names, self.groups, patterns, "--scores") if patterns else stated
+
+    def stated_kind(self, columns: list[int]) -> str | None:
+        return self.table.kind if set(columns) <= set(self.given_scores(None) or columns) else None
+
+    def unused(self, columns: Sequence[int]) -> list[int]:
+        used = {self._origins.get(column, [column])[0] for column in columns}
+        return [column for column in range(len(self.table.names)) if column not in used]
+
+    def cells(self, batch: Batch, column: int) -> list[Any]:
+        if column not in self._origins:
+            return batch.cells(column)
+        source, key = self._origins[column]
+        return [row and row[key] for row in self._entries(batch, source)]
+
+    def numbers(self, batch: Batch, columns: Sequence[int]) -> Floats:
+        """An (n, m) array, with NaN where a cell holds no number."""
+        parts: list[Any] = [np.empty((len(batch.rows), 0), np.float32)]
+        for source, run in groupby(columns, lambda c: self._origins.get(c, [None])[0]):
+            own = list(run)
+            if source is not None:
+                parts.append(
+                    self._nested_numbers(batch, source, [self._origins[c][1] for c in own])
+                )
+            elif (plain := plain_numbers([batch.columns[c] for c in own])) is not None:
+                parts.append(plain)
+            elif len(own) == 1:
+                parts.append(parse_cells(batch.cells(own[0])))
+            else:
+                parts += [self.numbers(batch, [column]) for column in own]
+        return np.column_stack(parts)
+
+    def numeric(self, columns: Sequence[int]) -> list[int]:
+        """Those of `columns` that are part of a list, or hold numbers in many of the first rows."""
+        missing = np.isnan(self.numbers(self.sample, columns)).mean(axis=0)
+        return [
+            c for c, share in zip(columns, missing, strict=True) if share < 0.7 or self.is_listed(c)
+        ]
+
+    def whole(self, columns: Sequence[int]) -> list[int]:
+        """Those of `columns` without a fraction in the first rows, as labels and ids are."""
+        fractions = (np.nan_to_num(self.numbers(self.sample, columns)) % 1).any(axis=0)
+        return [c for c, has_one in zip(columns, fractions, strict=True) if not has_one]
+
+    def is_listed(self, column: int) -> bool:
+        return column in self._origins and isinstance(self._origins[column][1], int)
+
+    def fault(self, batch: Batch, place: int, column: int) -> FileError:
+        """Why a cell gave NaN."""
+        cell, name = self.cells(batch, column)[place], quote(self.names[column])
+        if column in self._origins:
+            source, key = self._origins[column]
+            field, size = quote(self.names[source]), len(self._keys[source])
+            name = f"{key!r} in {field}"
+            if self._entries(batch, source)[place] is None:
+                cause = f"{field} does not hold the same {size} entries as in the first rows."
+                return FileError(
+                    f"{cause} Give every row a score for every class.", batch.rows[place]
+                )
+        cause = "could have a decimal or a thousands mark" if is_number(cell) else "is not a number"
+        cause = (
+            f"{name} has no score" if is_blank(cell) else f"{quote(cell)} in column {name} {cause}"
+        )
+        hint = " NumPy cut the array short: save it with tolist()." if cell == "..." else ""
+        return FileError(f"{cause}. Correct it or remove the row.{hint}", batch.rows[place])
+
+    def _entries(self, batch: Batch, source: int) -> list[Any]:
+        """Each row's entries, or None where they differ from those of the first rows."""
+        keys = self._keys[source]
+        return [row if _keys_of(row) == keys else None for row in map(entries, batch.cells(source))]
+
+    def _nested_numbers(self, batch: Batch, source: int, keys: list[Any]) -> Floats:
+        array, width = batch.columns[source], len(self._keys[source])
+        is_list = hasattr(array, "value_lengths") and pa.types.is_floating(array.type.value_type)
+        if is_list and (np.asarray(array.value_lengths()) == width).all():
+            return np.asarray(array.flatten()).reshape(-1, width)[:, keys]
+        cells = [row and row[key] for row in self._entries(batch, source) for key in keys]
+        return parse_cells(cells).reshape(-1, len(keys))
+
+
+def _keys_of(row: Any) -> Any:
+    return row.keys() if isinstance(row, dict) else row and range(len(row))
+
+
+def _find_keys(cells: list[Any]) -> Any:
+    """Those that most of these cells have, if some entry is a number."""
+    rows = [row for row in map(entries, cells) if row and len(row) <= MAX_COLUMNS]
+    keys = list(map(_keys_of, rows))
+    common = max(keys, key=keys.count, default=None)
+    values = (row[key] for row in rows for key in _keys_of(row))
+    return common if 2 * keys.count(common) >= len(cells) and any(map(is_number, values)) else None
