@@ -28,11 +28,13 @@ from gpcal._validation.parameters import (
 from gpcal._validation.scores import as_float_matrix, check_scores
 from gpcal._validation.weights import warn_if_not_counts
 from gpcal.base import Calibrator, Checked, reads_one_state
+from gpcal.gp._increasing import CLEAR_EVIDENCE, IncreasingMap, find_increasing_map
 from gpcal.gp._inference.engine import Options, fit_numpy
 from gpcal.gp._inference.evidence import describe, for_averaging
 from gpcal.gp._inference.intervals import credible_intervals
 from gpcal.gp._inference.monotone import keep_top_class_ahead, restore_order
 from gpcal.gp._inference.posterior import Draws, Fit, Posterior
+from gpcal.gp._latent.curve import MaternCurve
 from gpcal.gp._online.stream import KEPT_ROWS, Stream, check_forgetting, recent_rows, update
 from gpcal.gp._pickled_object import PickledObject, deserialise, is_gpflow_object, serialise
 from gpcal.gp._saved_posterior import check_draws, packed, unpacked
@@ -99,6 +101,9 @@ class GPCalibration(Calibrator):
     exact : bool
         Whether `fit` reads every score. By default it pools each row's smallest scores when there
         are more than 24 classes, which is many times faster. `partial_fit` always pools.
+    increasing : {"auto", True, False}
+        For two classes, whether a higher score never gets a lower probability. "auto" keeps the
+        order on the NumPy engine unless the rows are clearly against it, and then warns.
 
     Attributes
     ----------
@@ -121,8 +126,11 @@ class GPCalibration(Calibrator):
     3
     """
 
-    # Fits of release 0.1.0 lack these three.
+    # Fits of release 0.1.0 lack these.
     exact = False
+    increasing: bool | str = "auto"
+    _increasing_map: IncreasingMap | None = None  # which replaces the posterior's, if that dips
+    _falls = False  # whether the rows are clearly against the order
     _tally: Tally | None = None  # a sample of the rows, by which a stream recognises copies
     _discount = 1.0  # by which the weights were divided
     posterior_: Posterior
@@ -135,6 +143,8 @@ class GPCalibration(Calibrator):
         "_stream",
         "_tally",
         "_discount",
+        "_increasing_map",
+        "_falls",
     )
 
     def __init__(
@@ -155,6 +165,7 @@ class GPCalibration(Calibrator):
         max_iter: int = 1000,
         random_state: Any = 0,
         exact: bool = False,
+        increasing: bool | str = "auto",
     ) -> None:
         super().__init__(logits=logits, classes=classes)
         self.n_classes = n_classes
@@ -170,6 +181,7 @@ class GPCalibration(Calibrator):
         self.max_iter = max_iter
         self.random_state = random_state
         self.exact = exact
+        self.increasing = increasing
 
     @classmethod
     def published(cls, logits: bool = False, **options: Any) -> Self:
@@ -320,9 +332,10 @@ class GPCalibration(Calibrator):
         title = f"GP calibration of {len(self.classes_)} classes on {self._n_rows:,} rows"
         if self._discount > 1:
             title += f", discounted by {self._discount:.4g} for copies and weights"
-        return "\n  ".join(
-            [title, *describe(self.posterior_, self.temperature_), f"{'ELBO':20} {self.elbo_:.1f}"]
-        )
+        lines = [title, *describe(self.posterior_, self.temperature_)]
+        if self._falls:
+            lines.append(f"{'order':20} not increasing: the rows are clearly against it")
+        return "\n  ".join([*lines, f"{'ELBO':20} {self.elbo_:.1f}"])
 
     @reads_one_state
     def to_gpflow(self) -> "SharedSVGP":
@@ -376,7 +389,7 @@ class GPCalibration(Calibrator):
         weights = weights / self._discount
         to_rows = exact_rows if check_flag("exact", self.exact) else compact_rows
         fit = self._run_engine(to_rows(scores, labels, weights), scores)
-        self._adopt(fit, scores, weights, len(scores))
+        self._adopt(fit, (scores, labels, weights), len(scores))
         self.temperature_ = scores.reading.unit / self.posterior_.model.scaling.beta
 
     def _update(self, scores: Scores, labels: Integers, weights: Floats, forgetting: float) -> None:
@@ -396,7 +409,7 @@ class GPCalibration(Calibrator):
             # The first approximation is only good near the fit at which it is made.
             warn_of_absent_classes(rows[0], rows[1], self.classes_)
         self._reading = rows[0].reading
-        self._adopt(fit, rows[0], rows[2], len(scores))
+        self._adopt(fit, rows, len(scores))
         self.temperature_ = self._reading.unit * float(np.exp(-self._stream.placement.log_beta))
 
     def _check_first_rows(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Checked:
@@ -418,11 +431,12 @@ class GPCalibration(Calibrator):
         check_forgetting(self.forgetting)
         self._seed, self._n_rows = draw_seed(self.random_state), 0
         self._gpflow_model: Any = None
-        self._stream = None
+        self._stream, self._falls = None, False
 
-    def _adopt(self, fit: Fit, scores: Scores, weights: Floats, n_new: int) -> None:
+    def _adopt(self, fit: Fit, rows: Checked, n_new: int) -> None:
         self.posterior_, self.elbo_, self.n_iter_, converged = fit
-        self._histogram = self.posterior_.input_histogram(scores, weights)
+        self._histogram = self.posterior_.input_histogram(rows[0], rows[2])
+        self._keep_order(rows)
         self._n_rows += n_new
         if not converged:
             warn(
@@ -430,6 +444,28 @@ class GPCalibration(Calibrator):
                 "but may not be the best; raise max_iter if it was reached, and otherwise look for "
                 "scores or weights of extreme size.",
                 ConvergenceWarning,
+            )
+
+    def _keep_order(self, rows: Checked) -> None:
+        model, self._increasing_map = self.posterior_.model, None
+        required = self.increasing != "auto" and check_flag(
+            'increasing, if not "auto",', self.increasing
+        )
+        if required and model.n_classes > 2:
+            raise ValueError("increasing=True needs two classes. Among more, see monotone=True.")
+        is_default_curve = isinstance(model.curve, MaternCurve) and not self.monotone
+        if not (
+            required or (self.increasing == "auto" and model.n_classes == 2 and is_default_curve)
+        ):
+            return
+        found, cost = find_increasing_map(self._calibration_map(), model, rows, always=required)
+        fell, self._falls = self._falls, bool(cost > CLEAR_EVIDENCE and not required)
+        self._increasing_map = None if self._falls else found
+        if self._falls and not fell:
+            warn(
+                f"Higher scores do not always mean a higher probability of the class "
+                f"{self.classes_.tolist()[1]!r} here, and the fit follows that ({cost:.0f} nats of "
+                "evidence). Check the classes' order, or set increasing to True or False."
             )
 
     def _options(self) -> Options:
@@ -463,6 +499,8 @@ class GPCalibration(Calibrator):
         return fit
 
     def _calibration_map(self) -> Callable[[Scores], Floats]:
+        if self._increasing_map is not None:
+            return self._increasing_map
         if not self.monte_carlo:
             return self.posterior_.probabilities
         return partial(self._sum_over_draws, self._draws())
@@ -476,7 +514,10 @@ class GPCalibration(Calibrator):
                 "monotone=True with monte_carlo=True cannot be exported. Set monte_carlo=False."
             )
         draws = self._draws() if self.monte_carlo else None
-        mass = self.posterior_.trace(scores, draws)
+        if self._increasing_map is not None:
+            mass = self._increasing_map.trace(scores.shifted)
+        else:
+            mass = self.posterior_.trace(scores, draws)
         return keep_top_class_ahead(mass, scores.shifted) if self.monotone else mass
 
     def _sum_over_draws(self, draws: Draws, scores: Scores) -> Floats:

@@ -8,6 +8,8 @@ from gpcal import GPCalibration, TemperatureScaling
 
 from support import HARD_LOGITS, HARD_PROBABILITIES, assert_valid, masked, mean_loss, simulate
 
+pytestmark = pytest.mark.filterwarnings("ignore:Higher scores do not always")  # Some are reversed.
+
 
 @pytest.fixture(params=[2, 5, 40])
 def data(request):

@@ -1,0 +1,70 @@
+"""For two classes: the nearest map under which a higher score never gets a lower probability."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+from scipy.special import expit, log_expit
+
+from gpcal._numerics.polyline import simplify
+from gpcal._numerics.scores import MASKED_LOGIT, Scores
+from gpcal._numerics.tables import trace_interpolation
+from gpcal._utils.records import Record
+from gpcal._utils.types import Floats
+from gpcal.base import Checked
+from gpcal.gp._latent.model import Model
+
+CLEAR_EVIDENCE = 6.0  # nats that keeping the order may cost on the calibration rows
+LEAST_SLOPE = 1e-3  # against arcsinh(β₀·u), so that distinct scores stay distinct
+SATURATED = 36.0  # twice the log-odds beyond which the hotter softmax may be flat
+
+
+@dataclass(frozen=True)
+class IncreasingMap(Record):
+    """The calibrated log-odds, as a rising polyline in those of the scores."""
+
+    knots: Floats
+    values: Floats
+
+    def __call__(self, scores: Scores) -> Floats:
+        calibrated = np.interp(_log_odds(scores), self.knots, self.values)
+        return expit(np.stack([-calibrated, calibrated]))
+
+    def trace(self, shifted: Any) -> Any:
+        signs = np.array([[-1.0], [1.0]])
+        calibrated = trace_interpolation([self.knots], [self.values], signs.T @ shifted)
+        return 1 / (1 + np.exp(-signs * calibrated))
+
+
+def find_increasing_map(
+    calibrate: Callable[[Scores], Floats], model: Model, rows: Checked, always: bool
+) -> tuple[IncreasingMap | None, float]:
+    """The map, and how many nats of likelihood it costs. None if `calibrate` rises already."""
+    beta, reach = model.scaling.beta, max(abs(model.curve.low), abs(model.curve.high))
+    tails = np.sinh(np.linspace(0, np.arcsinh(-MASKED_LOGIT * beta * 50), 400)) / (beta * 50)
+    nodes = np.abs(np.linspace(model.curve.low, model.curve.high, 1025))
+    u = np.unique(
+        np.concatenate([nodes, tails, np.linspace(1, 3, 50) * reach]).astype("f4")
+    ).astype(float)
+    u = np.concatenate([-u[:0:-1], u])
+    mass = calibrate(Scores(np.column_stack([-u, u]) / 2, True, 1, False))
+    own, least = np.log(mass[1] / mass[0]), LEAST_SLOPE * np.arcsinh(beta * u)
+    needed = np.where(np.abs(own[1:]) + np.abs(own[:-1]) < SATURATED, np.diff(least), 0)
+    if not always and (np.diff(own) >= needed - 1e-12).all():
+        return None, 0.0
+
+    # Each node weighs as much as the information in the rows nearest to it, and at least a little.
+    (scores, labels, weights), variances = rows, expit(own) * expit(-own)
+    seen = _log_odds(scores)
+    nearby = np.bincount(np.searchsorted((u[1:] + u[:-1]) / 2, seen), weights, len(u))
+    information = (nearby + 1e-9 * weights.sum() / (1 + (beta * u) ** 2)) * variances + 1e-300
+    rising = isotonic_regression(own - least, weights=information).x + least
+    kept, signs = simplify(u, rising, 1e-4), 2 * labels - 1
+    free, ordered = (log_expit(signs * np.interp(seen, u, values)) for values in (own, rising))
+    return IncreasingMap(u[kept], np.maximum.accumulate(rising[kept])), weights @ (free - ordered)
+
+
+def _log_odds(scores: Scores) -> Floats:
+    return np.diff(scores.shifted_logits(), axis=0)[0]
