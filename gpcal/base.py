@@ -7,25 +7,17 @@ from functools import wraps
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
-from boltons.cacheutils import cachedproperty
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpcal._numerics.blocks import for_each_block
-from gpcal._numerics.reading import with_fitted_reading
-from gpcal._numerics.scores import Reading, Scores, TracedScores
+from gpcal._numerics.scores import Scores, TracedScores
 from gpcal._utils.files import PathLike
 from gpcal._utils.locks import lock_of
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.absent_classes import warn_of_absent_classes
-from gpcal._validation.arrays import preview
-from gpcal._validation.labels import check_labels, column_names, match_labels
-from gpcal._validation.parameters import check_flag
-from gpcal._validation.scores import as_float_matrix, check_scores
-from gpcal._validation.weights import check_weights
+from gpcal._validation.inputs import InputMixin
 
-Checked = tuple[Scores, Integers, Floats]  # with each label's column, and positive weights
 INPUT_STATE = ("classes_", "feature_names_in_", "n_features_in_")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -40,7 +32,7 @@ def reads_one_state(method: Method) -> Method:
     return cast(Method, on_snapshot)
 
 
-class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
+class Calibrator(InputMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     """The base of all calibrators, and of your own.
 
     A subclass defines two hooks on plain arrays, `_fit_map` and `_apply_map`. It then accepts
@@ -214,11 +206,6 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
 
-    @cachedproperty
-    def _reading(self) -> Reading:
-        """Every fit sets this, but a pickle of release 0.1.0 holds only a floor."""
-        return Reading(self._floor)
-
     def _get_saved_parameters(self) -> dict[str, Any]:
         parameters = self.get_params(deep=False)
         if parameters.get("classes") is not None:
@@ -287,49 +274,3 @@ class Calibrator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         snapshot = object.__new__(type(self))
         snapshot.__dict__ = self.__dict__
         return snapshot
-
-    def _check_first_rows(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Checked:
-        """Check calibration rows, and learn from them what later input must look like."""
-        scores = check_scores(X, logits=check_flag("logits", self.logits))
-        validate_data(self, X, y, skip_check_array=True, ensure_2d=False)  # the feature names
-        self._columns = column_names(X)
-        labels, self.classes_ = match_labels(y, scores, X, classes)
-        scores, labels, weights = _weighted(scores, labels, sample_weight)
-        scores = with_fitted_reading(scores, labels)
-        self.n_features_in_ = scores.n_columns
-        self._logits, self._reading = scores.logits, scores.reading
-        return scores, labels, weights
-
-    def _check_further_rows(self, X: Any, y: Any, sample_weight: Any) -> Checked:
-        scores = self._check_new_scores(X)
-        labels, _ = check_labels(y, scores.values.shape, classes=self.classes_)
-        return _weighted(scores, labels, sample_weight)
-
-    def _check_new_scores(self, X: Any) -> Scores:
-        if not hasattr(self, "classes_"):
-            check_is_fitted(self)
-        values = as_float_matrix(X, "X")
-        if (width := values.shape[1]) != self.n_features_in_:
-            hint = " Reshape your data with X[None] if it is a single row." if width == 1 else ""
-            if {width, self.n_features_in_} == {1, 2}:
-                hint += " Of two classes, the fit had " + ("both." if width == 1 else "X[:, 1].")
-            raise ValueError(
-                f"X has {width} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input, from row 0 on. Pass the same columns "
-                f"of scores as in fit.{hint}"
-            )
-        columns = column_names(X)
-        if None not in (columns, self._columns) and columns != self._columns:
-            raise ValueError(
-                f"The feature names should match those that were passed during fit, in the same "
-                f"order: X has {preview(np.array(columns))} and the fit had "
-                f"{preview(np.array(self._columns))}. Select those columns in that order."
-            )
-        return check_scores(values, logits=self._logits).read_as(self._reading)
-
-
-def _weighted(scores: Scores, labels: Integers, sample_weight: Any) -> Checked:
-    """The rows that count, with their weights."""
-    weights = check_weights(sample_weight, len(scores))
-    used = slice(None) if weights.all() else weights > 0
-    return scores.take(used), labels[used], weights[used]

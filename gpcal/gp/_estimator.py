@@ -18,6 +18,7 @@ from gpcal._utils.types import Floats, Integers
 from gpcal._utils.warnings import warn
 from gpcal._validation.absent_classes import warn_of_absent_classes
 from gpcal._validation.arrays import preview, to_numpy
+from gpcal._validation.inputs import Checked
 from gpcal._validation.parameters import (
     check_choice,
     check_count,
@@ -27,7 +28,7 @@ from gpcal._validation.parameters import (
 )
 from gpcal._validation.scores import as_float_matrix, check_scores
 from gpcal._validation.weights import warn_if_not_counts
-from gpcal.base import Calibrator, Checked, reads_one_state
+from gpcal.base import Calibrator, reads_one_state
 from gpcal.gp._increasing import CLEAR_EVIDENCE, IncreasingMap, find_increasing_map
 from gpcal.gp._inference.engine import Options, fit_numpy
 from gpcal.gp._inference.evidence import describe, for_averaging

@@ -13,7 +13,7 @@ from gpcal._numerics.scores import MASKED_LOGIT, Scores
 from gpcal._numerics.tables import trace_interpolation
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats
-from gpcal.base import Checked
+from gpcal._validation.inputs import Checked
 from gpcal.gp._latent.model import Model
 
 CLEAR_EVIDENCE = 6.0  # nats that keeping the order may cost on the calibration rows

@@ -13,7 +13,7 @@ from gpcal._numerics.scores import BELOW_ALL_FLOATS, MASKED_LOGIT, Scores
 from gpcal._numerics.temperature import is_separable
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
-from gpcal.base import Checked
+from gpcal._validation.inputs import Checked
 from gpcal.gp._inference.engine import (
     Options,
     first_model,
