@@ -3,22 +3,28 @@
 from abc import ABCMeta
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import wraps
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 
 from gpcal._numerics.blocks import for_each_block
 from gpcal._numerics.scores import Scores, TracedScores
+from gpcal._shift.chi_squared import shift_p_values
+from gpcal._shift.prior import MORE_THAN_SHARES, NO_SHIFT, ShiftCheck, check_prior, estimate_prior
+from gpcal._shift.summary import ScoreSummary, sample_rows
 from gpcal._utils.files import PathLike
 from gpcal._utils.locks import lock_of
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.absent_classes import warn_of_absent_classes
-from gpcal._validation.inputs import InputMixin
+from gpcal._validation.inputs import Checked, InputMixin
+from gpcal._validation.parameters import check_flag
 
-INPUT_STATE = ("classes_", "feature_names_in_", "n_features_in_")
+INPUT_STATE = ("class_prior_", "classes_", "feature_names_in_", "n_features_in_")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -53,10 +59,14 @@ class Calibrator(InputMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     ----------
     classes_ : ndarray of shape (K,)
         The label of each column of probabilities.
+    class_prior_ : ndarray of shape (K,)
+        The class shares that the probabilities assume.
     """
 
     _subclasses: ClassVar[dict[tuple[str, str], type["Calibrator"]]] = {}  # by module and name
     _private_state: ClassVar[tuple[str, ...]] = ()  # what `save` keeps besides the public state
+    _summary: ScoreSummary | None = None  # of the calibration rows; fits of release 0.1.0 lack it
+    _prior_ratio: Floats | None = None  # of new class shares to those of the calibration rows
 
     def __init__(self, *, logits: bool = False, classes: ArrayLike | None = None) -> None:
         self.logits = logits
@@ -137,9 +147,7 @@ class Calibrator(InputMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             The fitted calibrator.
         """
         with self._all_or_nothing() as trial:
-            scores, labels, weights = trial._check_first_rows(X, y, sample_weight, self.classes)
-            warn_of_absent_classes(scores, labels, trial.classes_)
-            trial._fit(scores, labels, weights)
+            trial._fit_anew(X, y, sample_weight)
         return self
 
     @reads_one_state
@@ -176,6 +184,79 @@ class Calibrator(InputMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return self.classes_[best]
 
     @reads_one_state
+    def with_class_prior(self, class_prior: Any) -> Self:
+        """Correct for known class shares, as after undersampling or in another population.
+
+        It assumes that each class's scores are distributed as they were in `fit`.
+
+        Parameters
+        ----------
+        class_prior : array-like of shape (K,), dict or float
+            The new shares: in the order of `classes_`, by label, or of the second class of two.
+
+        Returns
+        -------
+        Calibrator
+            A new fitted calibrator. This one stays as it is.
+        """
+        self._required_summary()
+        return self._with_prior(check_prior(class_prior, self.classes_))
+
+    @reads_one_state
+    def check_shift(self, X: ArrayLike) -> ShiftCheck:
+        """Test whether unlabelled scores differ from those of the calibration rows, and how.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, K), (n,) or (n, 1)
+            New scores, in the form that `fit` was given.
+
+        Returns
+        -------
+        ShiftCheck
+            The estimated `class_prior`; a `p_value` that is small if anything has changed; and a
+            `label_shift_p_value` that is small if more than the class shares has.
+        """
+        summary, scores = self._required_summary(), self._check_new_scores(X)
+        scores = scores.take(sample_rows(scores))
+        prior = estimate_prior(self._calibrate(scores), summary.class_prior())
+        return ShiftCheck(prior, *shift_p_values(summary, scores))
+
+    @reads_one_state
+    def adapt(self, X: ArrayLike, force: bool = False) -> Self:
+        """Correct for class shares that are estimated from unlabelled scores.
+
+        Without evidence of a change, the result has the shares of the calibration rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, K), (n,) or (n, 1)
+            New scores, in the form that `fit` was given.
+        force : bool
+            Use the estimate whatever the tests of `check_shift` say.
+
+        Returns
+        -------
+        Calibrator
+            A new fitted calibrator. This one stays as it is.
+
+        Raises
+        ------
+        ValueError
+            If more than the class shares has changed, so that the correction may do harm.
+        """
+        check = self.check_shift(X)
+        if check_flag("force", force):
+            return self._with_prior(check.class_prior)
+        if check.label_shift_p_value < MORE_THAN_SHARES:
+            raise ValueError(
+                "More than the class shares has changed: no shares explain these scores (p = "
+                f"{check.label_shift_p_value:.1g}), and correcting for them may do harm. Fit again "
+                "with new labels, or pass force=True."
+            )
+        return self._with_prior(check.class_prior if check.p_value < NO_SHIFT else None)
+
+    @reads_one_state
     def save(self, path: PathLike) -> None:
         """Write the fitted calibrator to one JSON file, which `gpcal.load` reads.
 
@@ -205,6 +286,30 @@ class Calibrator(InputMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
+
+    def _fit_anew(self, X: Any, y: Any, sample_weight: Any) -> Checked:
+        scores, labels, weights = rows = self._check_first_rows(X, y, sample_weight, self.classes)
+        warn_of_absent_classes(scores, labels, self.classes_)
+        self._assume(ScoreSummary.of(*rows), None)
+        self._fit(scores, labels, weights)
+        return rows
+
+    def _assume(self, summary: ScoreSummary, prior: Floats | None) -> None:
+        """Take `prior` for the class shares, or if it is None those of the summarised rows."""
+        self._summary, fitted = summary, summary.class_prior()
+        self.class_prior_ = fitted if prior is None else prior
+        self._prior_ratio = None if prior is None else np.maximum(prior / fitted, 1e-15)
+
+    def _required_summary(self) -> ScoreSummary:
+        check_is_fitted(self)
+        if self._summary is None:
+            raise ValueError("Release 0.1.0 made this fit, and kept no class shares. Fit it again.")
+        return self._summary
+
+    def _with_prior(self, prior: Floats | None) -> Self:
+        copy = deepcopy(self)
+        copy._assume(self._required_summary(), prior)
+        return copy
 
     def _get_saved_parameters(self) -> dict[str, Any]:
         parameters = self.get_params(deep=False)
@@ -244,6 +349,16 @@ class Calibrator(InputMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return possible.T
 
     def _predict(self, scores: Scores) -> Floats:
+        return self._at_class_prior(self._calibrate(scores))
+
+    def _at_class_prior(self, probabilities: Floats) -> Floats:
+        if self._prior_ratio is not None:
+            probabilities *= self._prior_ratio
+            probabilities /= probabilities.sum(axis=1, keepdims=True)
+        return probabilities
+
+    def _calibrate(self, scores: Scores) -> Floats:
+        """New (n, K) probabilities, at the class shares of the calibration rows."""
         calibrate = self._calibration_map()
         probabilities = np.empty(scores.values.shape)
 

@@ -9,7 +9,17 @@ import pytest
 
 # A part imports only from itself and from those before it.
 LAYERS = [
-    *("_utils", "_numerics", "_validation", "base", "baselines", "gpflow", "gp", "metrics"),
+    *(
+        "_utils",
+        "_numerics",
+        "_validation",
+        "_shift",
+        "base",
+        "baselines",
+        "gpflow",
+        "gp",
+        "metrics",
+    ),
     *("plots", "_registry", "_selection", "active", "_persistence", "_export", "_io", "_cli"),
     *("__main__", "__init__"),
 ]

@@ -10,7 +10,7 @@ the top class is right, less an isotonic fit of that to its margin. So φ descri
 the same for any calibrator.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
 
@@ -53,7 +53,10 @@ class Tally(Record):
 
     def sample(self, size: int) -> "Tally":
         """At most `size` clusters."""
-        return self._up_to(int(self.keys[size - 1])) if len(self.keys) > size else self
+        if len(self.keys) <= size:
+            return self
+        few = self._up_to(int(self.keys[size - 1]))
+        return replace(few, margins=few.margins.round(4))  # which keeps a saved file short
 
     def has_honest_ties(self) -> bool:
         """Whether equal scores often come with different labels, which copies never do."""

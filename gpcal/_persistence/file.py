@@ -18,7 +18,8 @@ def write_file(path: PathLike, description: dict[str, Any]) -> None:
     content = {"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": __version__}
     content |= description
     content["checksum"] = _checksum(content)
-    lines = (f'"{key}": {json.dumps(value, allow_nan=False)}' for key, value in content.items())
+    compact = json.JSONEncoder(allow_nan=False, separators=(",", ": ")).encode
+    lines = (f'"{key}": {compact(value)}' for key, value in content.items())
     with write_atomically(path) as file:
         file.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
 

@@ -12,6 +12,7 @@ from gpcal._utils.types import Floats
 
 def describe(calibrator: Any) -> dict[str, Any]:
     kind = type(calibrator)
+    stated_prior = None if calibrator._prior_ratio is None else calibrator.class_prior_
     return {
         "method": kind.__qualname__,
         "module": "gpcal" if kind.__module__.startswith("gpcal.") else kind.__module__,
@@ -24,6 +25,7 @@ def describe(calibrator: Any) -> dict[str, Any]:
             "logits": calibrator._logits,
             **calibrator._reading._asdict(),
         },
+        "class_shares": _each(encode, {"summary": calibrator._summary, "prior": stated_prior}),
         "learned": _each(encode, calibrator._get_state()),
     }
 
@@ -40,6 +42,8 @@ def rebuild(kind: Any, content: dict[str, Any], decode: Callable[[Any], Any]) ->
         calibrator.feature_names_in_ = np.array(columns, dtype=object)
     calibrator._logits = inputs["logits"]
     calibrator._reading = Reading(**{key: inputs[key] for key in Reading._fields if key in inputs})
+    if (shares := _each(decode, content.get("class_shares", {}))).get("summary"):
+        calibrator._assume(**shares)
     calibrator._set_state(_each(decode, content["learned"]))
     return calibrator
 

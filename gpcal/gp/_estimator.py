@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -14,6 +14,7 @@ from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.repeats import Tally, count_repeats, row_keys
 from gpcal._numerics.rows import Rows, compact_rows, exact_rows
 from gpcal._numerics.scores import Scores, TracedScores
+from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.types import Floats, Integers
 from gpcal._utils.warnings import warn
 from gpcal._validation.absent_classes import warn_of_absent_classes
@@ -27,18 +28,20 @@ from gpcal._validation.parameters import (
     draw_seed,
 )
 from gpcal._validation.scores import as_float_matrix, check_scores
-from gpcal._validation.weights import warn_if_not_counts
+from gpcal._validation.subgroups import check_subgroups
+from gpcal._validation.weights import check_weights, warn_if_not_counts
 from gpcal.base import Calibrator, reads_one_state
 from gpcal.gp._increasing import CLEAR_EVIDENCE, IncreasingMap, find_increasing_map
 from gpcal.gp._inference.engine import Options, fit_numpy
 from gpcal.gp._inference.evidence import describe, for_averaging
-from gpcal.gp._inference.intervals import credible_intervals
+from gpcal.gp._inference.intervals import credible_intervals, moved_intervals
 from gpcal.gp._inference.monotone import keep_top_class_ahead, restore_order
 from gpcal.gp._inference.posterior import Draws, Fit, Posterior
 from gpcal.gp._latent.curve import MaternCurve
 from gpcal.gp._online.stream import KEPT_ROWS, Stream, check_forgetting, recent_rows, update
 from gpcal.gp._pickled_object import PickledObject, deserialise, is_gpflow_object, serialise
 from gpcal.gp._saved_posterior import check_draws, packed, unpacked
+from gpcal.gp._subgroups import SubgroupEffects
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -134,6 +137,7 @@ class GPCalibration(Calibrator):
     _falls = False  # whether the rows are clearly against the order
     _tally: Tally | None = None  # a sample of the rows, by which a stream recognises copies
     _discount = 1.0  # by which the weights were divided
+    _subgroups: SubgroupEffects | None = None
     posterior_: Posterior
     _stream: Stream | None
     _private_state = (
@@ -146,6 +150,7 @@ class GPCalibration(Calibrator):
         "_discount",
         "_increasing_map",
         "_falls",
+        "_subgroups",
     )
 
     def __init__(
@@ -204,6 +209,74 @@ class GPCalibration(Calibrator):
         """
         paper: dict[str, Any] = {"classwise": False, "n_inducing_points": 10, "monte_carlo": True}
         return cls(logits=logits, **{"engine": "gpflow", **paper, **options})
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        subgroups: Any = None,
+    ) -> Self:
+        """Learn the calibration map. If this raises, an earlier fit stays intact.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `Calibrator.fit`.
+        subgroups : data frame, series or array-like of shape (n,) or (n, columns), optional
+            Categories such as the hospital or the topic. Each level gets an offset and a slope of
+            its own, as far as its rows support them.
+
+        Returns
+        -------
+        self
+            The fitted calibrator.
+        """
+        with self._all_or_nothing() as trial:
+            n_rows = 0 if subgroups is None else len(as_float_matrix(X, "X"))
+            levels = None if subgroups is None else check_subgroups(subgroups, n_rows)
+            scores, labels, weights = trial._fit_anew(X, y, sample_weight)
+            if levels is not None:
+                levels = levels.take(check_weights(sample_weight, n_rows) > 0)
+                rows = trial._calibrate(scores), labels, weights / trial._discount
+                trial._subgroups = SubgroupEffects.fit(levels, *rows)
+        return self
+
+    @reads_one_state
+    def predict_proba(self, X: ArrayLike, subgroups: Any = None) -> Floats:
+        """Calibrate scores.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, K), (n,) or (n, 1)
+            Scores in the form that `fit` was given.
+        subgroups : optional
+            The columns that `fit` was given. A new or missing level gets the common map, and so
+            does every row if this is left out.
+
+        Returns
+        -------
+        float64 array of shape (n, K)
+            Probabilities, in the order of `classes_`.
+        """
+        return self._adjusted(self._calibrate(self._check_new_scores(X)), subgroups)
+
+    @reads_one_state
+    def predict(self, X: ArrayLike, subgroups: Any = None) -> NDArray[Any]:
+        """The most probable label of each row after calibration.
+
+        Parameters
+        ----------
+        X, subgroups
+            As in `predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Labels from `classes_`.
+        """
+        p = self.predict_proba(X) if subgroups is None else self.predict_proba(X, subgroups)
+        return self.classes_[p.argmax(axis=1)]
 
     @available_if(_is_on_numpy)
     def partial_fit(
@@ -269,7 +342,11 @@ class GPCalibration(Calibrator):
             The ends of the intervals.
         """
         level, scores = check_level(level), self._check_new_scores(X)
-        return credible_intervals(self.posterior_, scores, self._predict(scores), level, self._seed)
+        common = self._calibrate(scores)
+        lower, upper = credible_intervals(self.posterior_, scores, common, level, self._seed)
+        if self._prior_ratio is None:
+            return lower, upper
+        return moved_intervals(lower, upper, common, self._at_class_prior(common.copy()))
 
     @reads_one_state
     def latent(self, z: ArrayLike) -> tuple[Floats, Floats]:
@@ -334,6 +411,7 @@ class GPCalibration(Calibrator):
         if self._discount > 1:
             title += f", discounted by {self._discount:.4g} for copies and weights"
         lines = [title, *describe(self.posterior_, self.temperature_)]
+        lines += self._subgroups.describe() if self._subgroups else []
         if self._falls:
             lines.append(f"{'order':20} not increasing: the rows are clearly against it")
         return "\n  ".join([*lines, f"{'ELBO':20} {self.elbo_:.1f}"])
@@ -348,6 +426,11 @@ class GPCalibration(Calibrator):
             A new model, which reads (n, K) scores as they are.
         """
         check_is_fitted(self)
+        if self._subgroups is not None or self._prior_ratio is not None:
+            raise ValueError(
+                "The GPflow model has no subgroups and no changed class shares. Convert a fit "
+                "without them."
+            )
         if self.posterior_.model.optional_terms:
             raise ValueError(
                 "This fit has class terms, which the GPflow model lacks. Refit with "
@@ -410,6 +493,11 @@ class GPCalibration(Calibrator):
             # The first approximation is only good near the fit at which it is made.
             warn_of_absent_classes(rows[0], rows[1], self.classes_)
         self._reading = rows[0].reading
+        if before is None or self._summary is not None:
+            summary = ScoreSummary.of(scores.read_as(self._reading), labels, weights)
+            if self._summary is not None:
+                summary = self._summary.joined(summary, (1 - forgetting) ** weights.sum())
+            self._assume(summary, None if self._prior_ratio is None else self.class_prior_)
         self._adopt(fit, rows, len(scores))
         self.temperature_ = self._reading.unit * float(np.exp(-self._stream.placement.log_beta))
 
@@ -432,7 +520,7 @@ class GPCalibration(Calibrator):
         check_forgetting(self.forgetting)
         self._seed, self._n_rows = draw_seed(self.random_state), 0
         self._gpflow_model: Any = None
-        self._stream, self._falls = None, False
+        self._stream, self._subgroups, self._falls = None, None, False
 
     def _adopt(self, fit: Fit, rows: Checked, n_new: int) -> None:
         self.posterior_, self.elbo_, self.n_iter_, converged = fit
@@ -446,6 +534,14 @@ class GPCalibration(Calibrator):
                 "scores or weights of extreme size.",
                 ConvergenceWarning,
             )
+
+    def _adjusted(self, common: Floats, subgroups: Any) -> Floats:
+        if subgroups is not None:
+            if self._subgroups is None:
+                raise ValueError("This fit had no subgroups. Pass them to fit, or leave them out.")
+            codes = self._subgroups.codes(check_subgroups(subgroups, len(common)))
+            common = np.ascontiguousarray(self._subgroups.apply(common.T, codes).T)
+        return self._at_class_prior(common)
 
     def _keep_order(self, rows: Checked) -> None:
         model, self._increasing_map = self.posterior_.model, None
@@ -524,8 +620,8 @@ class GPCalibration(Calibrator):
     def _sum_over_draws(self, draws: Draws, scores: Scores) -> Floats:
         return sum(self.posterior_.sampled_probabilities(scores, draws), np.zeros((1, 1)))
 
-    def _predict(self, scores: Scores) -> Floats:
-        probabilities = super()._predict(scores)
+    def _calibrate(self, scores: Scores) -> Floats:
+        probabilities = super()._calibrate(scores)
         if self.monotone:
             for rows in row_blocks(*probabilities.shape):
                 restore_order(probabilities[rows], scores.values[rows])

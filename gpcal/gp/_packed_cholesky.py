@@ -10,7 +10,7 @@ import numpy as np
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
 
-BUDGET = 25_000  # characters, up to ten classes; larger factors get one for each entry
+BUDGET = 24_500  # characters, up to ten classes; larger factors get one for each entry
 STEPS = 2.0 ** np.arange(-32, 0)
 LARGEST_SIZE = 4096
 

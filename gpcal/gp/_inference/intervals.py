@@ -39,6 +39,15 @@ def credible_intervals(
     return lower, upper
 
 
+def moved_intervals(
+    lower: Floats, upper: Floats, old: Floats, new: Floats
+) -> tuple[Floats, Floats]:
+    """The ends, moved in log-odds as far as the probabilities have moved from `old` to `new`."""
+    low, high, before, after = (logit(p.clip(1e-300, 1 - 1e-16)) for p in (lower, upper, old, new))
+    moved = (expit(end + after - before) * (new > 0) for end in (low, high))
+    return np.minimum(next(moved), new), np.maximum(next(moved), new)
+
+
 def _undersmoothed(posterior: Posterior) -> Posterior:
     """The spread under a wider prior for the curve, plus the shift of the mean that it brings.
 

@@ -116,7 +116,7 @@ class Posterior(Record):
         margin = 1e-3 * (curve.high - curve.low)
         span = values.min() - margin, values.max() + margin
         mass, edges = np.histogram(values, 40, span, weights=(seen * weights[rows])[seen])
-        return mass / mass.sum(), edges
+        return (mass / mass.sum()).round(6), edges
 
     def inputs(self, scores: Scores) -> Inputs:
         shifted = scores.shifted_logits()

@@ -1,0 +1,1 @@
+"""Changed class shares: what a fit keeps to notice them, the tests, and their estimation."""

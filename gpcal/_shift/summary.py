@@ -1,0 +1,80 @@
+"""What a fit keeps of its rows, to compare later scores with them."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import coo_array
+
+from gpcal._numerics.repeats import discount
+from gpcal._numerics.scores import Scores
+from gpcal._utils.records import Record
+from gpcal._utils.types import Floats, Integers
+
+MOST_ROWS, MOST_SCORES = 50_000, 2**21  # in a sample
+OCTAVES = 12  # of the margin, on either side of 1
+FEW_ROWS = 20  # per class
+
+
+@dataclass(frozen=True)
+class ScoreSummary(Record):
+    """Two histograms for each label: of the top class, and of its margin over the next."""
+
+    totals: Floats  # (K,) each label's weight, in independent rows
+    cells: Integers  # bin·K + label, where the first K + 1 bins are those of the top class
+    counts: Floats  # the weight in each cell, from a sample of the rows
+
+    @classmethod
+    def of(cls, scores: Scores, labels: Integers, weights: Floats) -> Self:
+        rows, n_classes = sample_rows(scores), scores.n_classes
+        sample, weights = scores.take(rows), weights / min(weights.mean(), 1)
+        weights = weights / discount(sample, labels[rows], weights[rows])
+        cells = np.concatenate([bins * n_classes + labels[rows] for bins in find_bins(sample)])
+        totals = np.bincount(labels, weights, n_classes).astype(float)
+        return cls(totals, cells, np.tile(weights[rows], 2))._merged()
+
+    def joined(self, later: "ScoreSummary", fading: float) -> "ScoreSummary":
+        cells = np.append(self.cells, later.cells)
+        counts = np.append(fading * self.counts, later.counts)
+        return ScoreSummary(fading * self.totals + later.totals, cells, counts)._merged()
+
+    def class_prior(self) -> Floats:
+        """The labels' shares, which lean towards equal ones as far as few rows leave that open."""
+        n_rows, n_classes = self.totals.sum(), len(self.totals)
+        if self.totals.all() and (n_rows >= FEW_ROWS * n_classes or n_classes <= 3):
+            return self.totals / n_rows
+        chi_squared = n_classes * self.totals.var() / self.totals.mean()
+        lean = np.clip((n_classes - 3) / max(chi_squared, 1e-9), 1 / (n_rows + 1), 1)  # James-Stein
+        return (1 - lean) * self.totals / n_rows + lean / n_classes
+
+    def table(self) -> Any:
+        """The sparse (bins, K) counts."""
+        n_classes = len(self.totals)
+        shape = n_bins(n_classes), n_classes
+        return coo_array((self.counts, np.divmod(self.cells, n_classes)), shape).tocsr()
+
+    def _merged(self) -> Self:
+        cells, place = np.unique(self.cells, return_inverse=True)
+        return type(self)(
+            self.totals, cells, np.bincount(place, self.counts).round(3).astype(float)
+        )
+
+
+def sample_rows(scores: Scores) -> Any:
+    size = min(MOST_ROWS, max(1000, MOST_SCORES // scores.n_classes))
+    if len(scores) <= size:
+        return slice(None)
+    return np.sort(np.random.default_rng(0).choice(len(scores), size, replace=False))
+
+
+def n_bins(n_classes: int) -> int:
+    return n_classes + 2 + 2 * OCTAVES * (16 if n_classes == 2 else 1)
+
+
+def find_bins(scores: Scores) -> tuple[Integers, Integers]:
+    """Each row's bin by its top class, and by its margin. With two classes that has a sign."""
+    top, margins, _ = scores.leads(np.zeros(len(scores), int))
+    octaves = OCTAVES + np.log2(margins.clip(2.0**-OCTAVES, 2.0**OCTAVES))
+    if scores.n_classes == 2:
+        octaves = 16 * OCTAVES + np.where(top == 1, 8, -8) * octaves
+    return top + 1, scores.n_classes + 1 + octaves.astype(int)

@@ -1,0 +1,70 @@
+"""Validation of subgroups: one or more categorical columns, whose levels are compared as text."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpcal._utils.types import Integers
+from gpcal._validation.arrays import check_length
+from gpcal._validation.labels import column_names
+
+
+class Subgroups(NamedTuple):
+    names: list[str] | None
+    columns: list[NDArray[Any]]  # of text, which is empty for a missing level
+
+    def take(self, rows: Any) -> "Subgroups":
+        return Subgroups(self.names, [column[rows] for column in self.columns])
+
+    def levels(self) -> list[list[str]]:
+        return [sorted(set(column) - {""}) for column in self.columns]
+
+    def codes(self, levels: list[list[str]]) -> list[Integers]:
+        """Each row's place among the `levels`, or their number for any other."""
+        places = ({level: place for place, level in enumerate(own)} for own in levels)
+        pairs = zip(places, self.columns, strict=True)
+        return [
+            np.array([own.get(text, len(own)) for text in column], int) for own, column in pairs
+        ]
+
+    def matched(self, names: list[str] | None, n_columns: int) -> "Subgroups":
+        """The columns of a fit: by name if both have names, and else by position."""
+        if names is not None and self.names is not None:
+            if missing := [name for name in names if name not in self.names]:
+                raise ValueError(f"subgroups lacks {missing[0]!r}. Pass the columns {names}.")
+            return Subgroups(names, [self.columns[self.names.index(name)] for name in names])
+        if len(self.columns) != n_columns:
+            raise ValueError(
+                f"subgroups has {len(self.columns)} columns, but the fit had {n_columns}. Pass "
+                "the same ones."
+            )
+        return self
+
+
+def check_subgroups(given: Any, n_rows: int) -> Subgroups:
+    """From a data frame, a series, a dict of columns, or an array of one or two dimensions."""
+    import pandas as pd
+
+    if isinstance(given, Subgroups):
+        return given
+    if names := list(given) if isinstance(given, dict) else column_names(given):
+        columns = [np.asarray(list(given[name]), object) for name in names]
+    else:
+        names = [given.name] if getattr(given, "name", None) else None
+        values = np.asarray(given, object)
+        columns = list(values.T) if values.ndim == 2 else [values]
+    if not columns or any(column.ndim != 1 for column in columns):
+        raise ValueError("subgroups must hold one or more columns, with a level for each row.")
+    texts = []
+    for column in columns:
+        check_length(column, n_rows, "subgroups")
+        codes, distinct = pd.factorize(column)  # A missing value gets -1.
+        texts.append(np.array([*map(level_text, distinct), ""], object)[codes])
+    return Subgroups(names and list(map(str, names)), texts)
+
+
+def level_text(level: Any) -> str:
+    """1 and 1.0 are one level, since a missing value turns a column of integers into floats."""
+    return re.sub(r"^(-?\d+)\.0$", r"\1", str(level))

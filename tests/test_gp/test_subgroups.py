@@ -1,0 +1,112 @@
+"""An offset and a slope for each level."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+
+import gpcal
+from gpcal import GPCalibration
+
+from support import data_folder, draw_labels, mean_loss, simulate
+
+QWEN = "llm_mmlupro_qwen3_32b_verbal_by_category"
+
+
+def sites(n_rows, n_levels, spread=0.7):
+    """Log-odds, labels, levels and true probabilities."""
+    rng = np.random.default_rng(0)
+    u, level = 1.5 * rng.normal(size=n_rows), rng.integers(n_levels, size=n_rows)
+    offsets, slopes = spread * rng.normal(size=(2, n_levels))
+    truth = expit(u * np.exp(slopes[level] / 3) + offsets[level])
+    return u, (rng.random(n_rows) < truth).astype(int), level, truth
+
+
+def test_large_levels_match_a_logistic_regression_each():
+    u, y, level, _ = sites(30_000, 3)
+    p = GPCalibration(logits=True).fit(u, y, subgroups=level).predict_proba(u, subgroups=level)
+    for rows in (level == k for k in range(3)):
+        expected = sm.Logit(y[rows], sm.add_constant(u[rows])).fit(disp=0).predict()
+        assert np.abs(p[rows, 1] - expected).mean() < 0.01
+
+
+@pytest.mark.parametrize(("spread", "most"), [(0, 1.001), (0.7, 0.97)])
+def test_a_thousand_small_levels_borrow_from_each_other(spread, most):
+    u, y, level, _ = sites(40_000, 1000, spread)
+    fitted = GPCalibration(logits=True).fit(u[20_000:], y[20_000:], subgroups=level[20_000:])
+    own, common = (fitted.predict_proba(u[:20_000], s) for s in (level[:20_000], None))
+    assert mean_loss(own, y[:20_000]) <= most * mean_loss(common, y[:20_000])
+
+
+def test_many_classes_and_several_columns():
+    (z, _), rng = simulate(8000, 4), np.random.default_rng(1)
+    frame = pd.DataFrame({"topic": rng.choice([*"abc"], 8000), "idle": rng.integers(9, size=8000)})
+    truth = z + np.where(frame[["topic"]] == "a", [1.5, 0, 0, -1.5], 0)
+    y, best = draw_labels(truth, rng), np.exp(truth) / np.exp(truth).sum(axis=1, keepdims=True)
+    fitted = GPCalibration(logits=True).fit(z[:4000], y[:4000], subgroups=frame[:4000])
+    p = fitted.predict_proba(z[4000:], subgroups=frame.iloc[4000:, ::-1])
+    assert mean_loss(p, y[4000:]) < 1.01 * mean_loss(best[4000:], y[4000:])
+    assert "by topic" in fitted.summary()
+
+
+def test_levels_in_any_form_new_ones_and_a_saved_file(tmp_path):
+    u, y, level, _ = sites(2000, 3)
+    GPCalibration(logits=True).fit(u, y, subgroups={"site": level}).save(tmp_path / "model.json")
+    fitted = gpcal.load(tmp_path / "model.json")
+    expected = GPCalibration(logits=True).fit(u, y, subgroups=level).predict_proba(u, level)
+    forms = [
+        level + 0.0,
+        list(map(str, level)),
+        pd.Categorical(level),
+        pl.DataFrame({"site": level}),
+    ]
+    for form in forms:
+        assert_array_equal(fitted.predict_proba(u, form), expected)
+    assert_array_equal(fitted.predict(u, level), expected.argmax(axis=1))
+    common = GPCalibration(logits=True).fit(u, y).predict_proba(u[:4])
+    assert_allclose(fitted.predict_proba(u[:4], ["new", None, np.nan, pd.NA]), common)
+    for subgroups, message in [({"x": level}, "lacks 'site'"), ([1], "subgroups has 1")]:
+        with pytest.raises(ValueError, match=message):
+            fitted.predict_proba(u, subgroups)
+    with pytest.raises(ValueError, match="had no subgroups"):
+        fitted.fit(u, y).predict_proba(u, level)
+
+
+def test_weights_repeat_rows():
+    u, y, level, _ = sites(600, 4)
+    weights = np.arange(600) % 3
+    rows = np.arange(600).repeat(weights)
+    weighted = GPCalibration(logits=True).fit(u, y, weights, level)
+    repeated = GPCalibration(logits=True).fit(u[rows], y[rows], subgroups=level[rows])
+    assert_allclose(weighted.predict_proba(u, level), repeated.predict_proba(u, level), atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:Higher scores do not always")
+@pytest.mark.parametrize(
+    ("name", "size", "most"),
+    [
+        (QWEN, 100, 1.01),
+        (QWEN, 5000, 0.98),
+        ("census_employment_2016_on", 100, 1.01),
+        ("census_employment_2016_on", 5000, 1.002),
+        ("clinical_support_physician_6month", 100, 1.01),
+        ("clinical_support_physician_6month", 5000, 1.002),
+        ("llm_mmlu_llama13b_by_subject", 100, 1.01),
+    ],
+)
+def test_real_groups(name, size, most):
+    with np.load(data_folder() / "groups" / f"{name}.npz") as data:
+        scores, labels, groups = data["scores"], data["labels"], data["groups"]
+    losses = np.zeros(2)
+    for seed in range(3):
+        fit, test = np.split(np.random.default_rng(seed).permutation(len(labels)), [size])
+        fitted = GPCalibration().fit(scores[fit], labels[fit], subgroups=groups[fit])
+        losses += [
+            mean_loss(fitted.predict_proba(scores[test], g), labels[test])
+            for g in (groups[test], None)
+        ]
+    print(f"{name}, {size} rows: with subgroups / without {losses[0] / losses[1]:.4f}")
+    assert losses[0] <= most * losses[1]
