@@ -66,6 +66,7 @@ class Calibrator(InputMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     _subclasses: ClassVar[dict[tuple[str, str], type["Calibrator"]]] = {}  # by module and name
     _private_state: ClassVar[tuple[str, ...]] = ()  # what `save` keeps besides the public state
     _summary: ScoreSummary | None = None  # of the calibration rows; fits of release 0.1.0 lack it
+    _subgroups: Any = None  # the effects of their levels, for a calibrator that fits any
     _prior_ratio: Floats | None = None  # of new class shares to those of the calibration rows
 
     def __init__(self, *, logits: bool = False, classes: ArrayLike | None = None) -> None:
@@ -270,8 +271,29 @@ class Calibrator(InputMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         save(self, path)
 
     @reads_one_state
+    def export(
+        self, path: PathLike, *, precision: str = "float32", score_column: str | None = None
+    ) -> None:
+        """Write the calibrator in a form that runs without gpcal.
+
+        Parameters
+        ----------
+        path : str or path
+            Its suffix chooses the form: .onnx (which needs the `onnx` extra) or .py, and for two
+            classes also .sql or .csv.
+        precision : {"float32", "float64"}
+            The type of an ONNX model's scores and probabilities.
+        score_column : str, optional
+            The column that SQL reads: the second class's probability or log-odds. By default it
+            is named as in `fit`, or else "score".
+        """
+        from gpcal._export.targets import export
+
+        export(self, path, precision, score_column)
+
+    @reads_one_state
     def export_onnx(self, path: PathLike, *, precision: str = "float32") -> None:
-        """Write a GP or temperature calibrator as an ONNX model; it needs the `onnx` extra.
+        """Write an ONNX model as `export` does, whatever the file's name.
 
         Parameters
         ----------
@@ -280,9 +302,9 @@ class Calibrator(InputMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         precision : {"float32", "float64"}
             The type of its input "scores" and its output "probabilities".
         """
-        from gpcal._export.onnx import export_onnx
+        from gpcal._export.targets import export
 
-        export_onnx(self, path, precision)
+        export(self, path, precision, None, ".onnx")
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
@@ -331,9 +353,13 @@ class Calibrator(InputMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _trace(self, scores: TracedScores) -> Any:
         """What `_calibration_map` computes, on the traced scores of an export."""
         raise ValueError(
-            f"{type(self).__name__} cannot be exported to ONNX. Fit the GP or temperature "
-            "method, or serve the JSON file with gpcal.load."
+            f"{type(self).__name__} cannot be exported to ONNX or Python, since it is not built "
+            "in. Serve the JSON file with gpcal.load or, for two classes, export to .sql or .csv."
         )
+
+    def _reads_one_score(self) -> bool:
+        """Whether, of two logits, only the difference matters."""
+        return True
 
     def _apply_and_check(self, scores: Scores) -> Floats:
         mass = np.asarray(self._apply_map(scores.log_probabilities()), dtype=float)

@@ -26,7 +26,7 @@ LAYERS = [
 # These methods hand a calibrator to a higher layer, which knows no particular one.
 HAND_OVERS = {
     ("gpcal.base", "gpcal._persistence.saving"),
-    ("gpcal.base", "gpcal._export.onnx"),
+    ("gpcal.base", "gpcal._export.targets"),
     ("gpcal.gp._estimator", "gpcal.plots"),
 }
 

@@ -1,1 +1,1 @@
-"""Export to ONNX."""
+"""Exports. A calibrator describes itself once, and each target renders that description."""

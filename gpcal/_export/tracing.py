@@ -8,14 +8,39 @@ from typing import Any
 
 import numpy as np
 
+from gpcal._export.graph import Graph, Tensor
 from gpcal._numerics.scores import MASKED_LOGIT, TracedScores
 
 HUGE = float(np.finfo(float).max)
 
 
-def trace_probabilities(calibrator: Any, scores: Any) -> Any:
-    """The (K, n) probabilities, from the (columns, n) scores."""
-    logits, is_zero = _to_logits(scores, calibrator._logits, calibrator.n_features_in_ == 1)
+def trace(calibrator: Any) -> Graph:
+    """From the "columns" of scores and any "subgroups" to (K, n) probabilities, its last step."""
+    graph, effects = Graph(len(calibrator.classes_)), calibrator._subgroups
+    p = _common_probabilities(calibrator, Tensor(graph, "columns"))
+    if effects is not None:
+        given, columns = Tensor(graph, "subgroups"), enumerate(effects.levels)
+        p = effects.apply(
+            p, [graph.add("levels", given, column=i, levels=own) for i, own in columns]
+        )
+    if calibrator._prior_ratio is not None:
+        p *= calibrator._prior_ratio[:, None]
+        p /= p.sum(axis=0)
+    return graph
+
+
+def facts(calibrator: Any) -> dict[str, Any]:
+    """What a user of the export must know of its input and output."""
+    known = {
+        "classes": calibrator.classes_.tolist(),
+        "columns": calibrator._columns,
+        "logits": calibrator._logits,
+    }
+    return known | ({"subgroups": calibrator._subgroups.names} if calibrator._subgroups else {})
+
+
+def _common_probabilities(calibrator: Any, scores: Any) -> Any:
+    logits, is_zero, own = _to_logits(scores, calibrator._logits, calibrator.n_features_in_ == 1)
     (floor, soft_floor, unit), tops = calibrator._reading, logits.max(axis=0)
     shifted, tops = ((logits - tops) / unit).clip(MASKED_LOGIT, 0), tops / unit
     has_masks = calibrator._logits and floor == MASKED_LOGIT
@@ -27,26 +52,34 @@ def trace_probabilities(calibrator: Any, scores: Any) -> Any:
         below_the_rest = np.where(is_zero, 0, shifted).min(axis=0) - np.log(2)
         shifted = np.where(is_zero, np.minimum(below_the_rest, floor), shifted)
         shifted = shifted.clip(MASKED_LOGIT, 0)
-    traced = TracedScores(shifted, *_to_log_odds(shifted), tops.clip(MASKED_LOGIT, -MASKED_LOGIT))
+    traced = TracedScores(
+        shifted, *_to_log_odds(shifted), tops.clip(MASKED_LOGIT, -MASKED_LOGIT), own
+    )
     mass = calibrator._trace(traced)
     if has_masks:
         mass = np.where(is_zero, 0, mass)
     return mass / mass.sum(axis=0)
 
 
-def _to_logits(scores: Any, are_logits: bool, is_one_column: bool) -> tuple[Any, Any]:
-    """A logit for each class, and whether its probability is 0."""
+def _to_logits(scores: Any, are_logits: bool, is_one_column: bool) -> tuple[Any, Any, Any]:
+    """For each class a logit, whether its probability is 0, and that probability."""
     signs = np.array([[-1.0], [1.0]])
     if are_logits:
         if is_one_column:
             scores = scores * signs / 2
             scores = np.where(scores > HUGE, 0, scores)  # Its partner is -inf, which says it all.
-        return scores, scores < -HUGE
+        mass = np.where(scores < -HUGE, 0, np.exp(scores - scores.max(axis=0)))
+        return scores, scores < -HUGE, mass / mass.sum(axis=0)
     if is_one_column:
         scores = scores.clip(0, 1) * signs + (signs < 0)
-    scores = np.where(scores.max(axis=0) > 0, scores, 1)  # A row that rounding erased is uniform.
+    # A row that rounding has erased is uniform.
+    scores = np.where(scores.max(axis=0) > 0, scores, 1 / len(scores))
     is_zero = ~(scores > 0)
-    return np.where(is_zero, -HUGE, np.log(np.where(is_zero, 1, scores))), is_zero
+    return (
+        np.where(is_zero, -HUGE, np.log(np.where(is_zero, 1, scores))),
+        is_zero,
+        scores.clip(0, 1),
+    )
 
 
 def _to_log_odds(shifted: Any) -> tuple[Any, Any]:

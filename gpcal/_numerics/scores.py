@@ -126,3 +126,4 @@ class TracedScores(NamedTuple):
     log_odds: Any  # (K, n) and `log_total` (n,), as from `to_log_odds`
     log_total: Any
     tops: Any  # (n,), as from `Scores.tops`
+    probabilities: Any  # (K, n), as from `Scores.probabilities`

@@ -3,6 +3,8 @@
 `counts`, where given, is a column that says how many classes each entry stands for.
 """
 
+from typing import Any
+
 import numpy as np
 
 from gpcal._utils.types import Floats
@@ -44,3 +46,8 @@ def to_log_odds(shifted: Floats, counts: Floats | None = None) -> tuple[Floats, 
         rest[top, np.arange(len(far))] = -np.inf
         log_odds[top, far] = -softmax(rest, counts)[1]
     return log_odds, np.log1p(rivals)
+
+
+def trace_expit(log_odds: Any) -> Any:
+    """`scipy.special.expit`, in the operations that an export can trace."""
+    return 1 / (1 + np.exp(np.minimum(-log_odds, 700)))

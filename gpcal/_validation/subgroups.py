@@ -68,3 +68,9 @@ def check_subgroups(given: Any, n_rows: int) -> Subgroups:
 def level_text(level: Any) -> str:
     """1 and 1.0 are one level, since a missing value turns a column of integers into floats."""
     return re.sub(r"^(-?\d+)\.0$", r"\1", str(level))
+
+
+def places_of(levels: list[str]) -> dict[str, int]:
+    """Each text that stands for a level, with its place, for exports that lack `level_text`."""
+    floats = {f"{own}.0": i for i, own in enumerate(levels) if re.fullmatch(r"-?\d+", own)}
+    return floats | {level: i for i, level in enumerate(levels)}

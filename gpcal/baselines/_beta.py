@@ -1,12 +1,14 @@
 """Beta calibration."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from typing import Any
 
 import betacal
 import numpy as np
 from scipy.special import expit
 
+from gpcal._numerics.softmax import trace_expit
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats
 from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest, constant
@@ -23,6 +25,12 @@ class BetaMap(Record):
     def __call__(self, probabilities: Floats) -> Floats:
         p = probabilities.clip(EPSILON, 1 - EPSILON)
         return expit(self.a * np.log(p) - self.b * np.log1p(-p) + self.c)
+
+    @staticmethod
+    def trace(maps: list["BetaMap"], probabilities: Any) -> Any:
+        a, b, c = np.array([astuple(own) for own in maps]).T[..., None]
+        p = probabilities.clip(EPSILON, 1 - EPSILON)
+        return trace_expit(a * np.log(p) - b * np.log(1 - p) + c)
 
 
 class BetaCalibration(OneVsRest):

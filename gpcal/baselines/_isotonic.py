@@ -1,10 +1,12 @@
 """Isotonic calibration."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from sklearn.isotonic import IsotonicRegression
 
+from gpcal._numerics.tables import trace_interpolation
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats
 from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest
@@ -17,6 +19,10 @@ class Polyline(Record):
 
     def __call__(self, probabilities: Floats) -> Floats:
         return np.interp(probabilities, self.knots, self.values)
+
+    @staticmethod
+    def trace(maps: list["Polyline"], inputs: Any) -> Any:
+        return trace_interpolation([m.knots for m in maps], [m.values for m in maps], inputs)
 
 
 class IsotonicCalibration(OneVsRest):

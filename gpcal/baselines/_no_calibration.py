@@ -1,10 +1,11 @@
 """The baseline that changes nothing."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from gpcal._numerics.scores import Scores
+from gpcal._numerics.scores import Scores, TracedScores
 from gpcal._utils.types import Floats, Integers
 from gpcal.base import Calibrator
 
@@ -25,3 +26,6 @@ class NoCalibration(Calibrator):
 
     def _calibration_map(self) -> Callable[[Scores], Floats]:
         return lambda scores: np.maximum(scores.probabilities(), 1e-300)
+
+    def _trace(self, scores: TracedScores) -> Any:
+        return np.maximum(scores.probabilities, 1e-300)

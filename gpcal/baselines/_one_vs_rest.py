@@ -4,13 +4,15 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import Any, cast
 
 import numpy as np
 
 from gpcal._numerics.bins import find_bin
 from gpcal._numerics.repeats import discount
-from gpcal._numerics.scores import MASKED_LOGIT, Reading, Scores
+from gpcal._numerics.scores import MASKED_LOGIT, Reading, Scores, TracedScores
 from gpcal._numerics.softmax import softmax
+from gpcal._numerics.tables import trace_steps
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
 from gpcal.base import Calibrator
@@ -32,6 +34,13 @@ class Steps(Record):
 
     def __call__(self, inputs: Floats) -> Floats:
         return self.values[find_bin(self.edges, inputs, self.precision)]
+
+    @staticmethod
+    def trace(maps: list["Steps"], inputs: Any) -> Any:
+        """Each map on its row of traced inputs, with -1 for NaN."""
+        # An input on an edge must stay there, though a runtime may round a softmax differently.
+        edges = [(own.edges[1:-1] + own.precision) * (1 + 2e-15) for own in maps]
+        return trace_steps(edges, inputs, [np.nan_to_num(own.values, nan=-1) for own in maps])[0]
 
 
 def constant(value: float) -> Steps:
@@ -83,6 +92,27 @@ class OneVsRest(Calibrator):
 
     def _calibration_map(self) -> Callable[[Scores], Floats]:
         return self._map_each_class
+
+    def _traced_inputs(self, scores: TracedScores) -> Any:
+        if self._typical_margin is None:
+            return scores.probabilities
+        ratios = np.minimum(scores.shifted / -self._typical_margin, 1e100)
+        mass = (ratios + np.sqrt(ratios * ratios + 1)) ** -1.5
+        return mass / mass.sum(axis=0)
+
+    def _trace(self, scores: TracedScores) -> Any:
+        inputs, maps = self._traced_inputs(scores), self._maps
+        mapped: Any = 0
+        if len(maps) == 1:
+            inputs = inputs.take(inputs.constant([1]).astype(np.intp), axis=0)
+        for kind in dict.fromkeys(map(type, maps)):  # Some classes may have a constant.
+            is_own = np.array([[type(own) is kind] for own in maps], float)
+            alike = [own if type(own) is kind else maps[is_own.argmax()] for own in maps]
+            mapped = mapped + is_own * cast(Any, kind).trace(alike, inputs)
+        if len(maps) == 1:
+            mapped = np.where(mapped < 0, 0, mapped * np.array([[-1], [1]]) + np.array([[1], [0]]))
+        mapped = np.maximum(mapped, 0)
+        return np.maximum(np.where(mapped.max(axis=0) > 0, mapped, scores.probabilities), SMALLEST)
 
     def _map_each_class(self, scores: Scores) -> Floats:
         inputs = self._inputs(scores)

@@ -1,13 +1,14 @@
 """Platt scaling."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from gpcal._numerics.scores import Scores
-from gpcal._numerics.softmax import to_log_odds
+from gpcal._numerics.scores import Scores, TracedScores
+from gpcal._numerics.softmax import to_log_odds, trace_expit
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats
 from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest, constant
@@ -20,6 +21,11 @@ class Sigmoid(Record):
 
     def __call__(self, log_odds: Floats) -> Floats:
         return expit(self.slope * log_odds + self.intercept)
+
+    @staticmethod
+    def trace(maps: list["Sigmoid"], log_odds: Any) -> Any:
+        slopes, intercepts = np.array([astuple(own) for own in maps]).T[..., None]
+        return trace_expit(slopes * log_odds + intercepts)
 
 
 class PlattScaling(OneVsRest):
@@ -37,6 +43,9 @@ class PlattScaling(OneVsRest):
 
     def _inputs(self, scores: Scores) -> Floats:
         return to_log_odds(scores.shifted_logits().astype(float, copy=False))[0]
+
+    def _traced_inputs(self, scores: TracedScores) -> Any:
+        return scores.log_odds
 
     def _fit_binary(self, inputs: Floats, outcomes: Floats, weights: Floats) -> BinaryMap:
         positives, negatives = weights @ outcomes, weights @ (1 - outcomes)

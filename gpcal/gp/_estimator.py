@@ -617,6 +617,9 @@ class GPCalibration(Calibrator):
             mass = self.posterior_.trace(scores, draws)
         return keep_top_class_ahead(mass, scores.shifted) if self.monotone else mass
 
+    def _reads_one_score(self) -> bool:
+        return self.n_features_in_ == 1 or not self.posterior_.model.curve.reads_logits
+
     def _sum_over_draws(self, draws: Draws, scores: Scores) -> Floats:
         return sum(self.posterior_.sampled_probabilities(scores, draws), np.zeros((1, 1)))
 

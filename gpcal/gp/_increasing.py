@@ -10,6 +10,7 @@ from scipy.special import expit, log_expit
 
 from gpcal._numerics.polyline import simplify
 from gpcal._numerics.scores import MASKED_LOGIT, Scores
+from gpcal._numerics.softmax import trace_expit
 from gpcal._numerics.tables import trace_interpolation
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats
@@ -35,7 +36,7 @@ class IncreasingMap(Record):
     def trace(self, shifted: Any) -> Any:
         signs = np.array([[-1.0], [1.0]])
         calibrated = trace_interpolation([self.knots], [self.values], signs.T @ shifted)
-        return 1 / (1 + np.exp(-signs * calibrated))
+        return trace_expit(signs * calibrated)
 
 
 def find_increasing_map(

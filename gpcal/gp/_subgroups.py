@@ -9,7 +9,7 @@ estimates are averaged over that variance, so a small level borrows from the res
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -20,7 +20,6 @@ from gpcal._validation.subgroups import Subgroups
 
 OFFSET_SCALE, SLOPE_SCALE = 0.1, 0.05  # of the half-Cauchy priors on the deviations
 DEVIATIONS = np.append(0, np.geomspace(0.01, 3, 24))  # A deviation of 0 has half of the prior.
-LEAST_SLOPE = 0.1  # in all, which keeps the order of the scores
 LOWEST_LOG = -30.0  # as a feature of the slopes
 MOST_SWEEPS, MOST_OFFSETS = 30, 2**22
 
@@ -29,6 +28,7 @@ MOST_SWEEPS, MOST_OFFSETS = 30, 2**22
 class SubgroupEffects(Record):
     """For each column, one entry per level and then zeros for a new or missing level."""
 
+    least_slope: ClassVar[float] = 0.1  # in all, which keeps the order of the scores
     names: list[str] | None
     levels: list[list[str]]
     offsets: list[Floats]  # each (levels + 1, K), with the slopes' centre taken in
@@ -66,7 +66,7 @@ class SubgroupEffects(Record):
         """The (n,) factor on lp and the (K, n) offsets. An export's `table` makes constants."""
         slope = 1 + sum(table(a).take(c, axis=0) for a, c in zip(self.slopes, codes, strict=True))
         offsets = sum(table(b.T).take(c, axis=1) for b, c in zip(self.offsets, codes, strict=True))
-        return np.maximum(slope, LEAST_SLOPE), offsets
+        return np.maximum(slope, self.least_slope), offsets
 
     def apply(self, p: Any, codes: list[Any]) -> Any:
         """The (K, n) probabilities at these levels, from the common ones. Either may be traced."""
@@ -75,8 +75,11 @@ class SubgroupEffects(Record):
         mass = np.where(p > 0, np.exp(np.maximum(latent - latent.max(axis=0), -700)), 0)
         return mass / mass.sum(axis=0)
 
+    def column_names(self) -> list[str]:
+        return self.names or [f"subgroup_{i}" for i in range(len(self.levels))]
+
     def describe(self) -> list[str]:
-        names = self.names or [f"column {i}" for i in range(len(self.levels))]
+        names = self.column_names()
         return [
             f"{'by ' + name:20} {len(levels):,} levels, with slopes from {1 + a.min():.2f} to "
             f"{1 + a.max():.2f} and offsets up to {np.ptp(b, axis=1).max():.2f}"

@@ -68,9 +68,3 @@ def test_a_published_fit(tmp_path):
     z, y = simulate(60)
     calibrator = gpcal.GPCalibration.published(logits=True, n_draws=10, max_iter=20).fit(2 * z, y)
     assert_agrees(calibrator, {"plain": z, "huge": 1e4 * z}, tmp_path)
-
-
-def test_other_methods_are_refused_by_name(tmp_path):
-    with pytest.raises(ValueError, match="PlattScaling cannot be exported"):
-        gpcal.PlattScaling(logits=True).fit(*simulate()).export_onnx(tmp_path / "model.onnx")
-    assert not list(tmp_path.iterdir())

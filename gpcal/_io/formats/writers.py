@@ -19,9 +19,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow.parquet import ParquetWriter
 
-from gpcal._io.numbers import is_number
 from gpcal._io.table import Batch, FileError, quote
 from gpcal._utils.files import write_atomically
+from gpcal._utils.spreadsheets import inert
 
 Batches = Iterable[Batch]
 SHEET_ROWS, SHEET_COLUMNS, SHEET_TEXT = 2**20, 2**14, 2**15 - 1
@@ -67,15 +67,9 @@ def _flat(cell: Any) -> Any:
     return json.dumps(cell, ensure_ascii=False) if isinstance(cell, list | dict) else cell
 
 
-def _inert(cell: Any) -> Any:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if risky and len(cell) > 1 and not is_number(cell) else cell
-
-
 def _write_csv(file: IO[bytes], names: list[str], batches: Batches, delimiter: str = ",") -> None:
     for rows in chain([[names]], map(_rows, batches)):
-        cells = ([c if type(c) is float else _inert(_flat(c)) for c in row] for row in rows)
+        cells = ([c if type(c) is float else inert(_flat(c)) for c in row] for row in rows)
         csv.writer(text := StringIO(), delimiter=delimiter).writerows(cells)
         file.write(text.getvalue().encode(errors="backslashreplace"))
 

@@ -83,7 +83,7 @@ class Posterior(Record):
 
     def trace(self, scores: TracedScores, draws: Draws | None) -> Any:
         """The traced (K, n) probabilities at the centre, or summed over `draws`."""
-        features = self.model.features(Inputs(*scores, self.model.scaling))
+        features = self.model.features(Inputs(*scores[:4], self.model.scaling))
         latent = self.model.trace(self.centre[None] if draws is None else draws.thetas, features)
         if draws is not None:
             position = features[self.model.curve.name]

@@ -1,0 +1,85 @@
+"""Tensors that record the NumPy operations applied to them, as the steps of a graph."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+REDUCTIONS = {"add": "sum", "maximum": "max", "minimum": "min"}
+
+
+class Step(NamedTuple):
+    name: str  # of its result
+    operation: str  # NumPy's name for it, or "constant", "integers" or "levels"
+    inputs: list[str]
+    options: dict[str, Any]
+
+
+class Graph:
+    def __init__(self, n_classes: int) -> None:
+        self.n_classes = n_classes
+        self.steps: list[Step] = []
+
+    def add(self, operation: str, *inputs: Any, **options: Any) -> "Tensor":
+        names = [(x if isinstance(x, Tensor) else self.constant(x)).name for x in inputs]
+        self.steps.append(Step(f"v{len(self.steps)}", operation, names, options))
+        return Tensor(self, self.steps[-1].name)
+
+    def constant(self, value: Any) -> "Tensor":
+        return self.add("constant", value=np.array(value, np.float64))
+
+
+class Tensor(NDArrayOperatorsMixin):
+    """A value in a `Graph`. It never changes, so an operation with `out=` returns a new one."""
+
+    def __init__(self, graph: Graph, name: str) -> None:
+        self.graph, self.name, self.constant = graph, name, graph.constant
+
+    def __len__(self) -> int:
+        """The number of classes, which run along the first axis of scores and features."""
+        return self.graph.n_classes
+
+    def __bool__(self) -> bool:
+        raise unsupported("A branch on the scores")
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> "Tensor":
+        name = ufunc.__name__
+        if method == "reduce":
+            operation = REDUCTIONS.get(name, f"{name}.reduce")
+            return self._reduce(operation, options.get("axis", 0), options.get("keepdims", False))
+        if name == "exp":  # The bound keeps the result a normal number in every runtime.
+            return self.graph.add(name, self.graph.add("maximum", self, -700))
+        return self.graph.add(name if method == "__call__" else f"{name}.{method}", *inputs)
+
+    def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> "Tensor":
+        if function is not np.where:
+            raise unsupported(f"numpy.{function.__name__}")
+        return self.graph.add("where", *inputs)
+
+    def astype(self, dtype: Any) -> "Tensor":
+        return self.graph.add("integers", self) if np.issubdtype(dtype, np.integer) else self
+
+    def clip(self, low: float, high: float) -> "Tensor":
+        return self.graph.add("minimum", self.graph.add("maximum", self, low), high)
+
+    def take(self, indices: "Tensor", axis: int) -> "Tensor":
+        return self.graph.add("take", self, indices, axis=axis)
+
+    def max(self, axis: int) -> Any:
+        return self._reduce("max", axis)
+
+    def min(self, axis: int) -> Any:
+        return self._reduce("min", axis)
+
+    def sum(self, axis: int) -> Any:
+        return self._reduce("sum", axis)
+
+    def mean(self, axis: int) -> Any:
+        return self._reduce("mean", axis)
+
+    def _reduce(self, operation: str, axis: int, keepdims: bool = False) -> "Tensor":
+        return self.graph.add(operation, self, axis=axis, keepdims=keepdims)
+
+
+def unsupported(operation: str) -> ValueError:
+    return ValueError(f"{operation} cannot be exported. Serve the JSON file with gpcal.load.")

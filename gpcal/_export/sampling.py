@@ -1,0 +1,104 @@
+"""A calibrator of two classes as a function of one score, sampled wherever it changes."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from gpcal._numerics.polyline import simplify
+from gpcal._utils.types import Floats
+from gpcal._validation.scores import check_scores
+
+STEP, TOLERANCE = 2e-5, 5e-5  # in probability: between samples, and off the segments that remain
+LARGEST = 1e300  # A logit beyond this counts as infinite.
+MOST_LOG_ODDS = 100.0
+
+
+class Samples(NamedTuple):
+    scores: Floats  # the second class's probability or log-odds, ascending
+    log_odds: Floats  # after the common calibration
+    sensitivity: Floats  # the most that a probability changes per unit of those, at any level
+
+    def take(self, kept: Any) -> "Samples":
+        return Samples(*(column[kept] for column in self))
+
+    def simplified(self, share: float = 1.0) -> "Samples":
+        """Those between which to interpolate the log-odds, within a `share` of the tolerance."""
+        return self.take(simplify(self.scores, self.log_odds, share * TOLERANCE / self.sensitivity))
+
+    def thinned(self) -> "Samples":
+        """Fewer, which still suit every level: those of a finer polyline, and every 50th."""
+        is_kept = np.isin(self.scores, self.simplified(0.2).scores)
+        is_kept[::50] = True
+        return self.take(is_kept)
+
+    def polyline(self, slope: float, offset: float) -> tuple[Floats, Floats]:
+        """Scores and probabilities between which to interpolate."""
+        p = expit(slope * self.log_odds + offset).round(9)
+        kept = simplify(self.scores, p, TOLERANCE)
+        return self.scores[kept], p[kept]
+
+
+def sample(calibrator: Any) -> Samples:
+    """Halve each gap until the probability hardly changes over it, or no float lies in it."""
+    if len(calibrator.classes_) != 2:
+        raise ValueError("SQL and CSV need a calibrator of two classes. Export to .onnx or .py.")
+    if not calibrator._reads_one_score():
+        raise ValueError(
+            "This fit reads both raw logits, so it is no function of one score. Export to .onnx "
+            "or .py, or fit on the difference of the logits."
+        )
+    scores, reach = _first_scores(calibrator), _reach(calibrator)
+    log_odds = _log_odds(calibrator, scores)
+    while True:
+        changes = np.abs(np.diff(log_odds)) * _sensitivity(log_odds[:-1], log_odds[1:], *reach)
+        gaps = np.flatnonzero(changes > STEP)
+        middles = scores[gaps] / 2 + scores[gaps + 1] / 2
+        is_new = (scores[gaps] < middles) & (middles < scores[gaps + 1])
+        if not is_new.any():
+            return Samples(scores, log_odds, _sensitivity(log_odds, log_odds, *reach))
+        places, middles = gaps[is_new] + 1, middles[is_new]
+        log_odds = np.insert(log_odds, places, _log_odds(calibrator, middles))
+        scores = np.insert(scores, places, middles)
+
+
+def coefficients(calibrator: Any, codes: Sequence[int] = ()) -> tuple[float, float]:
+    """The slope and offset on the common log-odds, at the class prior and at these levels."""
+    ratio = np.ones(2) if calibrator._prior_ratio is None else calibrator._prior_ratio
+    slope, offsets = calibrator._subgroups.coefficients(codes) if codes else (1.0, np.zeros(2))
+    return float(slope), float(np.diff(offsets + np.log(ratio)).item())
+
+
+def _first_scores(calibrator: Any) -> Floats:
+    near, far = np.sinh(np.linspace(-5, 5, 2**14 + 1)), np.geomspace(1e-300, LARGEST, 2**13)
+    if calibrator._logits:
+        usual = near * min(calibrator._reading.unit, LARGEST / 100)
+        return np.unique([*usual, *far, *-far, -2 * LARGEST, 2 * LARGEST])
+    return np.unique([*expit(near), *far[far < 1], *np.linspace(0, 1, 2**13 + 1), 5e-324])
+
+
+def _log_odds(calibrator: Any, scores: Floats) -> Floats:
+    scores = np.where(np.abs(scores) > LARGEST, np.copysign(np.inf, scores), scores)
+    with warnings.catch_warnings(action="ignore"):  # A few logits may look like probabilities.
+        checked = check_scores(scores, logits=calibrator._logits)
+    p = calibrator._calibrate(checked.read_as(calibrator._reading))
+    with np.errstate(divide="ignore"):
+        return np.diff(np.log(p))[:, 0].clip(-MOST_LOG_ODDS, MOST_LOG_ODDS).round(9)
+
+
+def _reach(calibrator: Any) -> tuple[Floats, Floats]:
+    """The least and the greatest slope, and likewise offset, of any levels."""
+    effects, (_, offset) = calibrator._subgroups, coefficients(calibrator)
+    if effects is None:
+        return np.ones(2), np.full(2, offset)
+    slopes = 1 + np.sum([(a.min(), a.max()) for a in effects.slopes], axis=0)
+    offsets = np.sum([(np.diff(b).min(), np.diff(b).max()) for b in effects.offsets], axis=0)
+    return np.maximum(slopes, effects.least_slope), offset + offsets
+
+
+def _sensitivity(first: Floats, second: Floats, slopes: Floats, offsets: Floats) -> Floats:
+    ends = np.multiply.outer(slopes, [first, second]).reshape(4, -1)
+    nearest = np.clip(0, ends.min(axis=0) + offsets[0], ends.max(axis=0) + offsets[1])
+    return slopes[1] * expit(nearest) * expit(-nearest) + 1e-12
