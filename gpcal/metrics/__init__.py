@@ -5,6 +5,7 @@ Each takes `(y_true, y_prob, *, ..., sample_weight=None, classes=None)`. `y_prob
 `METRICS` maps the name of each metric in a table to its `Metric`.
 """
 
+from gpcal.metrics._by_subgroup import calibration_by_subgroup
 from gpcal.metrics._calibration_error import (
     expected_calibration_error,
     maximum_calibration_error,
@@ -17,8 +18,15 @@ from gpcal.metrics._confidence import (
     sharpness,
     underconfidence,
 )
+from gpcal.metrics._decomposition import discrimination, miscalibration, uncertainty
 from gpcal.metrics._registry import METRICS, Metric
 from gpcal.metrics._resampling import bootstrap_interval, calibration_test
+from gpcal.metrics._risk_models import (
+    calibration_intercept,
+    calibration_slope,
+    observed_over_expected,
+    roc_auc,
+)
 from gpcal.metrics._scorer import scorer
 from gpcal.metrics._scoring_rules import brier_score, error_rate, log_loss
 
@@ -27,16 +35,24 @@ __all__ = [
     "Metric",
     "bootstrap_interval",
     "brier_score",
+    "calibration_by_subgroup",
+    "calibration_intercept",
+    "calibration_slope",
     "calibration_test",
     "confidence_ratio",
+    "discrimination",
     "error_rate",
     "expected_calibration_error",
     "log_loss",
     "maximum_calibration_error",
+    "miscalibration",
+    "observed_over_expected",
     "odds_correct",
     "overconfidence",
+    "roc_auc",
     "scorer",
     "sharpness",
     "smooth_calibration_error",
+    "uncertainty",
     "underconfidence",
 ]

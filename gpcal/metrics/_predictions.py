@@ -74,6 +74,13 @@ class Predictions:
             self._memo["norms"] = np.einsum("nk,nk->n", *[self.probabilities] * 2, dtype=float)
         return self._memo["norms"]
 
+    def distinct_risks(self) -> tuple[Floats, Integers]:
+        """The second class's distinct probabilities, and each row's place among them."""
+        if "risks" not in self._memo:
+            risks = self._pick(np.ones_like(self.labels))
+            self._memo["risks"] = np.unique(risks, return_inverse=True)
+        return self._memo["risks"]
+
     def events(self, target: str) -> Iterator[tuple[Floats, Floats]]:
         """The forecast and the 0/1 outcome of each event that `target` names."""
         n_rows, n_classes = self.probabilities.shape

@@ -8,7 +8,13 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from gpcal._validation.parameters import check_choice, check_flag
-from gpcal.metrics import _calibration_error, _confidence, _scoring_rules
+from gpcal.metrics import (
+    _calibration_error,
+    _confidence,
+    _decomposition,
+    _risk_models,
+    _scoring_rules,
+)
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,14 @@ _FURTHER = (
     Metric("smooth_ece", _calibration_error.smooth_calibration_error, title="Smooth ECE"),
     Metric("confidence_ratio", _confidence.confidence_ratio, title="Over- / underconfidence"),
     Metric("odds_correct", _confidence.odds_correct, title="Odds correct", greater_is_better=True),
+    Metric("roc_auc", _risk_models.roc_auc, title="AUC", greater_is_better=True),
+    Metric("miscalibration", _decomposition.miscalibration, title="Miscalibration"),
+    Metric(
+        "discrimination",
+        _decomposition.discrimination,
+        title="Discrimination",
+        greater_is_better=True,
+    ),
 )
 STANDARD_METRICS: Mapping[str, Metric] = {metric.name: metric for metric in _STANDARD}
 METRICS: Mapping[str, Metric] = MappingProxyType({m.name: m for m in (*_STANDARD, *_FURTHER)})

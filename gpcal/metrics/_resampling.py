@@ -1,6 +1,6 @@
 """How much of a metric is noise: a bootstrap interval, and a test of calibration."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice, starmap
 from typing import Any, NamedTuple
@@ -73,15 +73,32 @@ def bootstrap_interval(
     Interval
         The `estimate`, and the ends `low` and `high`.
     """
+    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+    return bootstrap_intervals(predictions, [metric], level, n_resamples, random_state, options)[0]
+
+
+def bootstrap_intervals(
+    predictions: Predictions,
+    metrics: Sequence[MetricFunction],
+    level: float,
+    n_resamples: int,
+    random_state: Any,
+    options: dict[str, Any],
+) -> list[Interval]:
+    """The interval of each metric, from the same resamples."""
     tail = (1 - check_level(level)) / 2
     check_count("n_resamples", n_resamples)
-    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
-    evaluate = partial(_bind(metric, predictions, options), predictions.labels)
+    bound = [partial(_bind(metric, predictions, options), predictions.labels) for metric in metrics]
     resampled = resampled_weights(predictions, np.random.default_rng(draw_seed(random_state)))
-    values = np.array([evaluate(sample_weight=w) for w in islice(resampled, n_resamples)])
-    defined = values[~np.isnan(values)]
-    low, high = np.quantile(defined, [tail, 1 - tail]) if defined.size else (np.nan, np.nan)
-    return Interval(evaluate(), float(low), float(high))
+    table = [
+        [evaluate(weights) for evaluate in bound] for weights in islice(resampled, n_resamples)
+    ]
+    intervals = []
+    for evaluate, values in zip(bound, np.transpose(table), strict=True):
+        defined = values[~np.isnan(values)]
+        low, high = np.quantile(defined, [tail, 1 - tail]) if defined.size else (np.nan, np.nan)
+        intervals.append(Interval(evaluate(), float(low), float(high)))
+    return intervals
 
 
 def calibration_test(

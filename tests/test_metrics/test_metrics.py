@@ -20,8 +20,26 @@ from gpcal.metrics import expected_calibration_error as ece
 
 from support import simulate
 
-TOOLS = {"METRICS", "Metric", "bootstrap_interval", "calibration_test", "scorer"}
-MEASURES = {name: getattr(metrics, name) for name in sorted(set(metrics.__all__) - TOOLS)} | {
+TOOLS = {
+    "METRICS",
+    "Metric",
+    "bootstrap_interval",
+    "calibration_test",
+    "scorer",
+    "calibration_by_subgroup",
+}
+OF_TWO_CLASSES = {
+    "observed_over_expected",
+    "calibration_slope",
+    "calibration_intercept",
+    "roc_auc",
+    "miscalibration",
+    "discrimination",
+    "uncertainty",
+}
+MEASURES = {
+    name: getattr(metrics, name) for name in sorted(set(metrics.__all__) - TOOLS - OF_TWO_CLASSES)
+} | {
     "equal mass": partial(ece, binning="equal_mass"),
     "classwise": partial(ece, target="classwise", p=2),
     "debiased": partial(ece, form="debiased"),

@@ -22,9 +22,21 @@ def compare(measures):
     return cross_validate(-Z, Y, ["none", "platt"], logits=True, n_splits=2, measures=measures)
 
 
-def test_every_metric_is_registered():
+def test_every_metric_that_ranks_methods_is_registered():
     functions = {getattr(metrics, name) for name in metrics.__all__ if name.islower()}
-    others = {metrics.bootstrap_interval, metrics.calibration_test, metrics.scorer}
+    others = {
+        metrics.bootstrap_interval,
+        metrics.calibration_test,
+        metrics.scorer,
+        metrics.calibration_by_subgroup,
+    }
+    # Neither more nor less of these is better.
+    others |= {
+        metrics.observed_over_expected,
+        metrics.calibration_slope,
+        metrics.calibration_intercept,
+        metrics.uncertainty,
+    }
     assert {metric.function for metric in metrics.METRICS.values()} == functions - others
 
 

@@ -1,0 +1,81 @@
+"""Calibration within each level of some categorical columns."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpcal._utils.types import Floats
+from gpcal._validation.subgroups import check_subgroups
+from gpcal.metrics._predictions import check_predictions
+from gpcal.metrics._rate_tests import Events
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FALSE_ALARMS = 0.05
+
+
+def calibration_by_subgroup(
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
+    subgroups: Any,
+    *,
+    sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
+) -> "pd.DataFrame":
+    """Compare the predicted and the observed rate in each level, worst first.
+
+    The rate is that of the positive class of two, or else that of a right top label. It is tested
+    in the whole level, and below and above the level's mean probability.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n, K), or (n,) for the positive class of two
+        The predicted probabilities.
+    subgroups : data frame, series or array-like of shape (n,) or (n, columns)
+        Each row's level in one or more categorical columns.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (K,), optional
+        The label of each column of probabilities.
+
+    Returns
+    -------
+    DataFrame
+        One row per `column` and `level`, which is empty for missing values: `n_rows`, `predicted`,
+        `observed`, their `ratio` observed / predicted, the mean `gap` between them in the level's
+        two halves, and a `p_value` that allows for the number of levels (Holm). Levels that are
+        `miscalibrated` at 5% come first, by their gap; the others follow by their evidence.
+    """
+    import pandas as pd
+
+    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+    subgroups = check_subgroups(subgroups, len(predictions.labels))
+    events, levels, parts = Events.of(predictions), subgroups.levels(), []
+    names = subgroups.names or range(len(levels))
+    for name, own, codes in zip(names, levels, subgroups.codes(levels), strict=True):
+        whole = events.test_rates(codes, len(own) + 1)
+        of_halves, gap = events.test_halves(codes, whole)
+        part = {
+            "column": name,
+            "level": [*own, ""],
+            "n_rows": np.bincount(codes, minlength=len(own) + 1),
+            "predicted": whole.predicted,
+            "observed": whole.observed,
+            "ratio": whole.observed / np.where(whole.predicted > 0, whole.predicted, np.nan),
+            "gap": gap,
+            "p_value": 2 * np.minimum(whole.p_value, of_halves),
+        }
+        parts.append(pd.DataFrame(part).dropna(subset="predicted"))
+    table = pd.concat(parts).sort_values("p_value", kind="stable", ignore_index=True)
+    table["p_value"] = _holm(table["p_value"].to_numpy())
+    table["miscalibrated"] = table["p_value"] <= FALSE_ALARMS
+    order = np.argsort(-table["gap"].where(table["miscalibrated"], -1).to_numpy(), kind="stable")
+    return table.iloc[order].reset_index(drop=True)
+
+
+def _holm(ascending: Floats) -> Floats:
+    return np.minimum(np.maximum.accumulate(ascending * np.arange(len(ascending), 0, -1)), 1)

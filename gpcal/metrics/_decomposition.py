@@ -1,0 +1,128 @@
+"""A loss = miscalibration − discrimination + uncertainty (Dimitriadis, Gneiting and Jordan, 2021).
+
+The best probabilities with the same ranking come from isotonic regression, so no bins are needed.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.isotonic import isotonic_regression
+
+from gpcal._utils.types import Floats
+from gpcal._validation.parameters import check_choice
+from gpcal.metrics._risks import Risks, tally_risks
+from gpcal.metrics._scoring_rules import SMALLEST_PROBABILITY
+
+LOSSES = ("log_loss", "brier")
+
+
+def miscalibration(
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
+    *,
+    loss: str = "log_loss",
+    sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
+) -> float:
+    """How much of the loss the best increasing recalibration of these rows would remove.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n,) for the positive class, or (n, 2)
+        The predicted probabilities.
+    loss : {"log_loss", "brier"}
+        The loss that is split.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (2,), optional
+        The negative and the positive label.
+
+    Returns
+    -------
+    float
+        At least 0. Lower is better, and noise alone makes it positive.
+    """
+    risks = tally_risks(y_true, y_prob, sample_weight, classes)
+    best = _mean_loss(_recalibrated(risks), risks, loss)
+    return max(_mean_loss(risks.probabilities, risks, loss) - best, 0)
+
+
+def discrimination(
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
+    *,
+    loss: str = "log_loss",
+    sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
+) -> float:
+    """How far the recalibrated probabilities' loss lies below that of the observed rate.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n,) for the positive class, or (n, 2)
+        The predicted probabilities.
+    loss : {"log_loss", "brier"}
+        The loss that is split.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (2,), optional
+        The negative and the positive label.
+
+    Returns
+    -------
+    float
+        From 0 to the `uncertainty`. Higher is better.
+    """
+    risks = tally_risks(y_true, y_prob, sample_weight, classes)
+    best = _mean_loss(_recalibrated(risks), risks, loss)
+    return max(_mean_loss(risks.observed, risks, loss) - best, 0)
+
+
+def uncertainty(
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
+    *,
+    loss: str = "log_loss",
+    sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
+) -> float:
+    """The loss of always predicting the observed rate. It depends on the labels alone.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n,) for the positive class, or (n, 2)
+        The predicted probabilities.
+    loss : {"log_loss", "brier"}
+        The loss that is split.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (2,), optional
+        The negative and the positive label.
+
+    Returns
+    -------
+    float
+        The loss.
+    """
+    risks = tally_risks(y_true, y_prob, sample_weight, classes)
+    return _mean_loss(risks.observed, risks, loss)
+
+
+def _recalibrated(risks: Risks) -> Floats:
+    return isotonic_regression(risks.rates, sample_weight=risks.shares)
+
+
+def _mean_loss(p: Any, risks: Risks, loss: str) -> float:
+    """As `log_loss` or `brier_score` gives it."""
+    if check_choice("loss", loss, LOSSES) == "brier":
+        if_positive, if_negative = 2 * (1 - p) ** 2, 2 * p**2
+    else:
+        if_positive, if_negative = -np.log(np.maximum([p, 1 - p], SMALLEST_PROBABILITY))
+    return float(risks.shares @ (risks.rates * if_positive + (1 - risks.rates) * if_negative))

@@ -1,0 +1,165 @@
+"""How risk models are judged: by their rate, their slope and their ranking. For two classes."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import brentq
+from scipy.special import expit, log_expit, logit
+
+from gpcal._utils.types import Floats
+from gpcal.metrics._risks import Risks, tally_risks
+from gpcal.metrics._scoring_rules import SMALLEST_PROBABILITY
+
+
+def observed_over_expected(
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
+) -> float:
+    """The observed rate of the positive class over its mean predicted probability.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n,) for the positive class, or (n, 2)
+        The predicted probabilities.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (2,), optional
+        The negative and the positive label.
+
+    Returns
+    -------
+    float
+        1 if calibrated, and more if the probabilities are too low. NaN if all of them are 0.
+    """
+    risks = tally_risks(y_true, y_prob, sample_weight, classes)
+    return risks.observed / risks.predicted if risks.predicted else np.nan
+
+
+def calibration_intercept(
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
+) -> float:
+    """What must be added to the log-odds so that the predicted rate is the observed one.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n,) for the positive class, or (n, 2)
+        The predicted probabilities.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (2,), optional
+        The negative and the positive label.
+
+    Returns
+    -------
+    float
+        0 if calibrated, and more if the probabilities are too low. NaN if a class never occurs.
+    """
+    risks = tally_risks(y_true, y_prob, sample_weight, classes)
+    if not risks.has_both_classes():
+        return np.nan
+    log_odds, observed = _log_odds(risks), risks.observed
+    return brentq(lambda shift: risks.shares @ expit(log_odds + shift) - observed, -800, 800)
+
+
+def calibration_slope(
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
+) -> float:
+    """The slope of a logistic regression of the labels on the log-odds (Cox, 1958).
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n,) for the positive class, or (n, 2)
+        The predicted probabilities.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (2,), optional
+        The negative and the positive label.
+
+    Returns
+    -------
+    float
+        1 if calibrated, and less if the probabilities are too extreme. NaN if they are all equal,
+        or separate the classes.
+    """
+    risks = tally_risks(y_true, y_prob, sample_weight, classes)
+    log_odds = _log_odds(risks)
+    positive, negative = log_odds[risks.rates > 0], log_odds[risks.rates < 1]
+    if not (risks.has_both_classes() and positive[0] < negative[-1] and negative[0] < positive[-1]):
+        return np.nan
+    return _logistic_slope(log_odds - risks.shares @ log_odds, risks)
+
+
+def roc_auc(
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
+) -> float:
+    """The chance that a positive row has a higher probability than a negative one; ties count half.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n,) for the positive class, or (n, 2)
+        The predicted probabilities.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (2,), optional
+        The negative and the positive label.
+
+    Returns
+    -------
+    float
+        The area under the ROC curve. NaN if a class never occurs.
+    """
+    risks = tally_risks(y_true, y_prob, sample_weight, classes)
+    if not risks.has_both_classes():
+        return np.nan
+    positive, negative = risks.shares * risks.rates, risks.shares * (1 - risks.rates)
+    return float(positive @ (np.cumsum(negative) - negative / 2) / positive.sum() / negative.sum())
+
+
+def _log_odds(risks: Risks) -> Floats:
+    return logit(risks.probabilities).clip(
+        logit(SMALLEST_PROBABILITY), -logit(SMALLEST_PROBABILITY)
+    )
+
+
+def _logistic_slope(x: Floats, risks: Risks) -> float:
+    """Newton's method, whose steps are halved until they lower the loss."""
+    design = np.stack([np.ones_like(x), x])
+
+    def loss(coefficients: Floats) -> float:
+        latent = coefficients @ design
+        return float(risks.shares @ ((1 - risks.rates) * latent - log_expit(latent)))
+
+    coefficients = np.array([logit(risks.observed), 0])
+    current = loss(coefficients)
+    for _ in range(200):
+        p = expit(coefficients @ design)
+        gradient = design @ (risks.shares * (p - risks.rates))
+        step = np.linalg.pinv(design * (risks.shares * p * (1 - p)) @ design.T) @ gradient
+        if step @ gradient < 1e-12 * current:
+            return float(coefficients[1] - step[1])
+        while (lower := loss(coefficients - step)) > current:
+            step /= 2
+        coefficients, current = coefficients - step, lower
+    return float(coefficients[1])

@@ -1,0 +1,39 @@
+"""Predictions for two classes, totalled by their distinct probabilities."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpcal._utils.types import Floats
+from gpcal.metrics._predictions import check_predictions
+
+
+class Risks(NamedTuple):
+    probabilities: Floats  # of the positive class, in ascending order
+    shares: Floats  # of the rows; they are positive and sum to 1
+    rates: Floats  # how often the positive class occurs at each probability
+
+    @property
+    def observed(self) -> float:
+        return float(np.average(self.rates, weights=self.shares))
+
+    @property
+    def predicted(self) -> float:
+        return float(self.shares @ self.probabilities)
+
+    def has_both_classes(self) -> bool:
+        return bool(self.rates.max() > 0 and self.rates.min() < 1)
+
+
+def tally_risks(y_true: Any, y_prob: Any, sample_weight: Any, classes: Any) -> Risks:
+    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+    if (n_classes := predictions.probabilities.shape[1]) != 2:
+        raise ValueError(
+            f"This metric needs two classes, but y_prob has {n_classes}. For class k against the "
+            "rest, pass y_true == k and y_prob[:, k]."
+        )
+    probabilities, place = predictions.distinct_risks()
+    cells = np.bincount(2 * place + predictions.labels, predictions.weights, 2 * len(probabilities))
+    totals = cells[::2] + cells[1::2]
+    used = np.flatnonzero(totals)
+    return Risks(probabilities[used], totals[used] / totals.sum(), cells[1::2][used] / totals[used])
