@@ -44,6 +44,7 @@ class Comparison:
     # The metrics' functions are not kept, since a lambda among them could not be pickled.
     greater_is_better: tuple[str, ...] = field(default=MAXIMISED, repr=False)
     _titles: tuple[tuple[str, str], ...] = field(default=TITLES, repr=False)
+    _halves: pd.DataFrame | None = field(default=None, repr=False)  # `table` on half the test rows
 
     def summary(
         self, measure: str = "log_loss", *, level: float = 0.95, against: str | None = None
@@ -147,11 +148,22 @@ class Comparison:
         values = rows.pivot(index="split", columns="method", values=metric)[n_failed.index]
         values.loc[:, n_failed > 0] = np.nan
         rank = values.mean().rank(method="min", ascending=metric not in self.greater_is_better)
-        differences = values.sub(values[against or rank.fillna(np.inf).idxmin()], axis=0)
+        reference = against or rank.fillna(np.inf).idxmin()
+        differences = values.sub(values[reference], axis=0)
 
         # Nadeau and Bengio (2003): splits share rows, so more of them cannot remove all the noise.
         n_splits = differences.count().replace(0, np.nan)
         variance = differences.var() * (1 / n_splits + self.n_test / (self.n_rows - self.n_test))
+        if self._halves is not None and metric in self._halves:
+            # That takes all the spread for the test rows'. Halving them shows their real part.
+            halves = rows.assign(half=self._halves[metric])
+            halves = halves.pivot(index="split", columns="method", values="half")[values.columns]
+            of_test = ((halves.sub(halves[reference], axis=0) - differences) ** 2).mean(
+                skipna=False
+            )
+            size = rows["calibration_size"].iloc[0]
+            of_fits = differences.var() * (1 / n_splits + size / self.n_rows)
+            variance = np.fmin(variance, of_fits + of_test * self.n_test / self.n_rows)
         margin = stdtrit(n_splits - 1, (1 + level) / 2) * np.sqrt(variance)
         summary = {
             "calibration_size": rows["calibration_size"].iloc[0],

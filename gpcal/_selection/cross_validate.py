@@ -15,7 +15,7 @@ from gpcal._selection.cache import Cache
 from gpcal._selection.comparison import Comparison
 from gpcal._selection.sample import check_sides, sample_to_shuffle
 from gpcal._selection.splits import fixed_split, random_splits
-from gpcal._selection.trial import TIMES, Outcome, Study, Trial, run_trial
+from gpcal._selection.trial import ON_HALF, TIMES, Outcome, Study, Trial, run_trial
 from gpcal._utils.files import PathLike
 from gpcal._utils.progress import progress_bar
 from gpcal._validation.labels import match_labels
@@ -128,10 +128,11 @@ def cross_validate(
         [trial._asdict() | outcomes[trial] for trial in trials],
         columns=[*Trial._fields, *metrics, *TIMES, *STATUS],
     )
+    halves = pd.DataFrame([outcomes[trial].get(ON_HALF, {}) for trial in trials], table.index)
     baseline = next((name for name, c in methods.items() if isinstance(c, NoCalibration)), None)
     maximised = tuple(name for name, metric in metrics.items() if metric.greater_is_better)
     titles = tuple((name, metric.title) for name, metric in metrics.items())
-    return Comparison(table, len(values), splits.n_test, baseline, maximised, titles)
+    return Comparison(table, len(values), splits.n_test, baseline, maximised, titles, halves)
 
 
 def _all_metrics(further: Any) -> dict[str, Metric]:
@@ -140,7 +141,7 @@ def _all_metrics(further: Any) -> dict[str, Metric]:
     pairs = further.items() if isinstance(further, Mapping) else ((None, m) for m in further or ())
     named: dict[str, Metric] = {}
     for metric in (to_metric(given, name) for name, given in pairs):
-        if metric.name in (*Trial._fields, *TIMES, *STATUS, *named):
+        if metric.name in (*Trial._fields, *TIMES, *STATUS, ON_HALF, *named):
             raise ValueError(f"The table already has a column {metric.name!r}. Rename that metric.")
         named[metric.name] = metric
     return {**STANDARD_METRICS, **named}

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ from gpcal.metrics._predictions import check_predictions, fastest_form
 Outcome = dict[str, Any]
 
 TIMES = {"fit_time": "Fit time (s)", "predict_time": "Predict time (s)"}  # with their titles
+ON_HALF = "on half"  # an outcome's key for the metrics on half of the test rows
+MOSTLY_TEST = 1.5  # test rows per calibration row, beyond which those are computed
 
 
 class Trial(NamedTuple):
@@ -75,4 +78,19 @@ def _fit_and_score(study: Study, trial: Trial) -> Outcome:
         name: float(metric(checked.labels, fastest_form(checked, metric), **scoring))
         for name, metric in study.metrics.items()
     }
-    return values | dict(zip(TIMES, times, strict=True)) | {"failed": False, "reason": ""}
+    outcome = values | dict(zip(TIMES, times, strict=True)) | {"failed": False, "reason": ""}
+    if study.splits.n_splits > 1 and len(test) > MOSTLY_TEST * len(fit):
+        outcome[ON_HALF] = _score_half(study, test, probabilities)
+    return outcome
+
+
+def _score_half(study: Study, test: Integers, probabilities: Floats) -> dict[str, float]:
+    """The metrics on a random half of the test rows, which shows how much those rows matter."""
+    rows, values = test[: len(test) // 2], {}
+    scoring = {} if study.weights is None else {"sample_weight": study.weights[rows]}
+    checked = check_predictions(study.labels[rows], probabilities[: len(rows)], None, None)
+    for name, metric in study.metrics.items():
+        # A user's metric may be undefined on the half. Its interval is then the wider one.
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            values[name] = float(metric(checked.labels, fastest_form(checked, metric), **scoring))
+    return values

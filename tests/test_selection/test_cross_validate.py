@@ -89,6 +89,19 @@ def test_the_interval_covers_the_true_difference_where_a_naive_one_does_not():
     assert np.mean(covered) > 0.85 > 0.65 > np.mean(naive)
 
 
+def test_with_few_calibration_rows_the_interval_covers_and_is_not_far_too_wide():
+    options = {"calibrators": ["none", "temperature"], "logits": True, "calibration_size": 50}
+    rows = []
+    for seed in range(40):
+        z, y = simulate(2000, seed=seed)
+        summary = cross_validate(2 * z, y, **options, random_state=seed).summary(against="none")
+        rows.append(summary.set_index("method").loc["temperature", ["difference", "low", "high"]])
+    estimate, low, high = np.array(rows, float).T
+    truth = estimate.mean()  # Each estimate is unbiased, and they are independent.
+    assert np.mean((low < truth) & (truth < high)) >= 0.9
+    assert np.median(high - low) < 1.6 * (2 * 1.96 * estimate.std())
+
+
 def test_the_recommendation():
     assert run().recommend() == "temperature"
     assert run(["none", "temperature", "gp", "isotonic"], scores=Z).recommend() is None
