@@ -1,14 +1,24 @@
 """Plots of calibration. A display computes its numbers first, and draws them on `.plot(ax)`."""
 
+from gpcal.plots._calibration_curve import (
+    CalibrationCurveDisplay,
+    compare_calibration_curves,
+    compare_classes,
+)
 from gpcal.plots._confidence import ConfidenceDisplay
 from gpcal.plots._curves import compare_curves
 from gpcal.plots._latent import LatentDisplay
+from gpcal.plots._map import MapDisplay
 from gpcal.plots._reliability import ReliabilityDisplay, compare_reliability
 
 __all__ = [
+    "CalibrationCurveDisplay",
     "ConfidenceDisplay",
     "LatentDisplay",
+    "MapDisplay",
     "ReliabilityDisplay",
+    "compare_calibration_curves",
+    "compare_classes",
     "compare_curves",
     "compare_reliability",
 ]

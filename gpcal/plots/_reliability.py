@@ -12,7 +12,7 @@ from gpcal._utils.types import Floats
 from gpcal._validation.parameters import check_choice, check_level
 from gpcal.metrics._calibration_error import binned_events
 from gpcal.metrics._predictions import check_predictions
-from gpcal.plots._style import GREY, RED, SKY, axes_or_new, new_figure, set_name
+from gpcal.plots._style import GREY, RED, SKY, axes_or_new, panels_or_new, set_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,6 +25,7 @@ AXIS_LABELS = {
 PANEL_WIDTH, PANEL_HEIGHT = 3.7, 4.9
 STRIP_BOTTOM, STRIP_HEIGHT = -0.3, 0.22  # the histogram's place, below the diagram
 LEGEND_TOP = 1.2  # the legend's place, above it
+HALF_SEEN = 40  # the rows at which a bin is drawn at half strength
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class ReliabilityDisplay:
     share : each bin's share of the rows
     confidence, accuracy : its mean probability, and how often that came true
     chance_low, chance_high : the range in which a calibrated model's accuracy falls with
-        probability `level`, given the bin's effective number of independent rows
+        probability `level`, given `n_rows`
+    n_rows : each bin's effective number of independent rows
     """
 
     edges: Floats
@@ -48,6 +50,7 @@ class ReliabilityDisplay:
     chance_high: Floats
     level: float
     target: str
+    n_rows: Floats | None = None
 
     @classmethod
     def from_predictions(
@@ -96,7 +99,9 @@ class ReliabilityDisplay:
         n_rows = np.maximum(np.rint(bins.effective_rows(predictions.weights, sizes)), 1)
         low, high = (binom.ppf(q, n_rows, bins.forecast) / n_rows for q in (tail, 1 - tail))
         share = bins.weight / bins.weight.sum()
-        return cls(bins.edges, share, bins.forecast, bins.frequency, low, high, level, target)
+        return cls(
+            bins.edges, share, bins.forecast, bins.frequency, low, high, level, target, n_rows
+        )
 
     @classmethod
     def from_estimator(cls, estimator: Any, X: Any, y: ArrayLike, **options: Any) -> Self:
@@ -126,7 +131,9 @@ class ReliabilityDisplay:
         """The expected calibration error of these bins."""
         return float(np.nansum(self.share * np.abs(self.accuracy - self.confidence)))
 
-    def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":
+    def plot(
+        self, ax: "Axes | None" = None, *, name: str | None = None, emphasis: bool = True
+    ) -> "Axes":
         """Draw the diagram, with the histogram of confidences beneath it.
 
         Parameters
@@ -135,6 +142,8 @@ class ReliabilityDisplay:
             Where to draw; by default, on a new figure.
         name : str, optional
             The title.
+        emphasis : bool
+            Whether bins of few rows fade. Without it, this is the diagram of the papers.
 
         Returns
         -------
@@ -152,7 +161,7 @@ class ReliabilityDisplay:
 
         chance = f"Chance alone ({100 * self.level:g}%)"
         low, high = self.chance_low[used], self.chance_high[used]
-        handles = [
+        handles: list[Any] = [
             bars(0, accuracy, color=SKY, edgecolor="white", label=y_label),
             bars(accuracy, confidence, fill=False, edgecolor=RED, hatch="////", label="Gap"),
             *ax.plot([0, 1], [0, 1], "--", color="black", linewidth=1, label="Calibrated"),
@@ -180,6 +189,11 @@ class ReliabilityDisplay:
             handles=handles, loc="upper center", ncols=2, frameon=False, fontsize="small",
             borderaxespad=0, columnspacing=1, handlelength=1.5,
         )  # fmt: skip
+        if emphasis and self.n_rows is not None:  # after the legend, which keeps full colours
+            strengths = np.maximum(self.n_rows / (self.n_rows + HALF_SEEN), 0.12)[used]
+            for patches in (handles[0], handles[1], handles[3]):
+                for patch, strength in zip(patches, strengths, strict=True):
+                    patch.set_alpha(strength * (patch.get_alpha() or 1))
         set_name(ax, name, f"ECE {self.ece:.3f}")
         return ax
 
@@ -189,6 +203,7 @@ def compare_reliability(
     predictions: Mapping[str, ArrayLike],
     *,
     ax: "Sequence[Axes] | None" = None,
+    emphasis: bool = True,
     **options: Any,
 ) -> "Figure":
     """Draw one reliability diagram for each named set of probabilities, side by side.
@@ -201,6 +216,8 @@ def compare_reliability(
         The probabilities of each method, by its name.
     ax : sequence of Axes, optional
         One for each method; by default, on a new figure.
+    emphasis : bool
+        As in `ReliabilityDisplay.plot`.
     **options
         As in `ReliabilityDisplay.from_predictions`.
 
@@ -213,16 +230,7 @@ def compare_reliability(
         name: ReliabilityDisplay.from_predictions(y_true, y_prob, **options)
         for name, y_prob in predictions.items()
     }
-    if not displays:
-        raise ValueError("predictions is empty. Pass {name: probabilities} for each method.")
-    if ax is None:
-        n_rows = -(-len(displays) // 4)
-        n_columns = -(-len(displays) // n_rows)
-        figure = new_figure(PANEL_WIDTH * n_columns, PANEL_HEIGHT * n_rows)
-        ax = [figure.add_subplot(n_rows, n_columns, i + 1) for i in range(len(displays))]
-    panels = np.ravel(np.asarray(ax, dtype=object))
-    if len(panels) != len(displays):
-        raise ValueError(f"ax holds {len(panels)} axes for {len(displays)} methods. Pass one each.")
+    panels = panels_or_new(ax, len(displays), PANEL_WIDTH, PANEL_HEIGHT)
     for panel, (name, display) in zip(panels, displays.items(), strict=True):
-        display.plot(panel, name=name)
+        display.plot(panel, name=name, emphasis=emphasis)
     return panels[0].figure

@@ -1,7 +1,9 @@
 """What the plots share. Nothing here changes a global setting of matplotlib."""
 
 from textwrap import wrap
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -11,6 +13,7 @@ if TYPE_CHECKING:
 BLUE, SKY, RED, GREY = "#0072B2", "#56B4E9", "#D55E00", "#666666"
 PALETTE = (GREY, RED, "#009E73", "#E69F00", "#CC79A7", SKY, "#000000", BLUE, "#882255")
 MARKERS = "os^vDPX*<"
+RARE = 0.05  # the rate below which axes are logarithmic
 
 
 def new_figure(width: float, height: float) -> "Figure":
@@ -23,12 +26,38 @@ def axes_or_new(ax: "Axes | None", width: float, height: float) -> "Axes":
     return new_figure(width, height).add_subplot() if ax is None else ax
 
 
+def panels_or_new(ax: Any, n_panels: int, width: float, height: float) -> Any:
+    """The user's axes, or rows of up to four new ones."""
+    if not n_panels:
+        raise ValueError("predictions is empty. Pass {name: probabilities} for each method.")
+    if ax is None:
+        n_rows = -(-n_panels // 4)
+        n_columns = -(-n_panels // n_rows)
+        figure = new_figure(width * n_columns, height * n_rows)
+        ax = [figure.add_subplot(n_rows, n_columns, i + 1) for i in range(n_panels)]
+    panels = np.ravel(np.asarray(ax, dtype=object))
+    if len(panels) != n_panels:
+        raise ValueError(f"ax holds {len(panels)} axes for {n_panels} panels. Pass one each.")
+    return panels
+
+
+def set_probability_axis(ax: "Axes", which: str, lowest: float) -> None:
+    """Percentages up to 100, on a logarithmic scale if `lowest` is positive."""
+    ax.set(**{f"{which}scale": "log" if lowest else "linear", f"{which}lim": (lowest, 1)})
+    powers = np.arange(0, np.log10(lowest or 1) - 0.5, -1)
+    ticks = 10 ** powers[:: 1 + len(powers) // 6] if lowest else np.linspace(0, 1, 5)
+    texts = [f"{np.format_float_positional(100 * tick, 10, trim='-')}%" for tick in ticks]
+    axis = getattr(ax, f"{which}axis")
+    axis.set_ticks(ticks, texts)
+    axis.set_ticks([], minor=True)
+
+
 def legend_below(ax: "Axes") -> None:
     """A legend under the x label, where it cannot cover data."""
     from matplotlib.transforms import offset_copy
 
     below = offset_copy(ax.transAxes, ax.get_figure(root=True), y=-34, units="points")
-    ax.legend(
+    legend = ax.legend(
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
         bbox_transform=below,
@@ -36,6 +65,8 @@ def legend_below(ax: "Axes") -> None:
         frameon=False,
         fontsize="small",
     )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
     ax.spines[["top", "right"]].set_visible(False)
 
 
