@@ -25,7 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
-    command = import_module(f"gpcal._cli._{options.command}")  # only now is NumPy needed
+    # Only now is NumPy needed.
+    command = import_module(f"gpcal._cli._{options.command.replace('-', '_')}")
     from gpcal._io.table import FileError
 
     try:

@@ -6,6 +6,7 @@ from argparse import Namespace
 from gpcal import cross_validate
 from gpcal._cli import _console, _tables
 from gpcal._cli._confidence import confidence_metrics
+from gpcal._cli._subgroups import print_subgroups, subgroup_figures
 from gpcal._registry import DEFAULT_METHODS
 
 
@@ -37,13 +38,14 @@ def run(options: Namespace) -> None:
     if options.json:
         table = _tables.overview(comparison).to_dict("records")
         figures = {"n_test": comparison.n_test, "methods": table, "recommendation": method}
-        _console.print_json(_console.describe(data) | figures)
+        _console.print_json(_console.describe(data) | figures | subgroup_figures(data))
     else:
         print(_tables.protocol(comparison), end="\n\n")
         _console.print_table(_tables.to_cells(comparison, ["brier", "ece", "error"]))
         print("", *comparison._remarks(), _tables.recommendation(comparison), sep="\n")
         if method is not None:
             print(f"Fit it on all rows with: gpcal fit FILE -o model.json --method {method}")
+        print_subgroups(data)
     if options.report:
         from gpcal._cli._report import write_report  # loads matplotlib
 

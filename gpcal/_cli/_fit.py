@@ -3,8 +3,10 @@
 from argparse import Namespace
 
 import pandas as pd
+from sklearn.utils.validation import has_fit_parameter
 
 from gpcal._cli._console import announce, check_output, describe, print_json, read_scores
+from gpcal._cli._shares import with_stated_shares
 from gpcal._registry import make_calibrator
 from gpcal._selection.adapter import configure
 
@@ -16,8 +18,17 @@ def run(options: Namespace) -> None:
     calibrator.set_params(logits=data.logits, classes=data.classes)
     named = data.columns is not None and len(set(data.columns)) == len(data.columns)
     scores = pd.DataFrame(data.scores, columns=data.columns, copy=False) if named else data.scores
-    weighting = {} if data.weights is None else {"sample_weight": data.weights}
-    calibrator.fit(scores, data.classes[data.indices], **weighting).save(options.out)
+    if options.increasing is not None:
+        _require("increasing" in calibrator.get_params(), "--increasing", options.method)
+        calibrator.set_params(increasing=options.increasing)
+    if data.subgroups is not None:
+        _require(has_fit_parameter(calibrator, "subgroups"), "--by", options.method)
+    given = {"sample_weight": data.weights, "subgroups": data.subgroups}
+    arguments = {name: value for name, value in given.items() if value is not None}
+    calibrator.fit(scores, data.classes[data.indices], **arguments)
+    if options.class_prior:
+        calibrator = with_stated_shares(calibrator, options.class_prior)
+    calibrator.save(options.out)
     if options.json:
         temperature = getattr(calibrator, "temperature_", None)
         print_json(describe(data) | {"method": options.method, "temperature": temperature})
@@ -26,3 +37,8 @@ def run(options: Namespace) -> None:
     elif hasattr(calibrator, "temperature_"):
         print(f"Temperature {calibrator.temperature_:.3g}")
     announce([f"wrote {options.out}"])
+
+
+def _require(is_possible: bool, flag: str, method: str) -> None:
+    if not is_possible:
+        raise ValueError(f"The method {method} does not take {flag}. Use --method gp.")

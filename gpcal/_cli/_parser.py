@@ -1,6 +1,6 @@
 """The commands and their options."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,9 @@ def build_parser() -> ArgumentParser:
         ("compare", "find the method that recalibrates it best, by cross-validation", _compare),
         ("fit", "fit a calibrator and save it", _fit),
         ("apply", "add calibrated probabilities to a file of any size", _apply),
-        ("export", "write a saved GP or temperature calibrator as ONNX", _export),
+        ("check-shift", "test whether new scores differ from the calibration rows", _check_shift),
+        ("adapt", "correct a saved calibrator for changed class shares", _adapt),
+        ("export", "write a saved calibrator as ONNX, Python, SQL or a table", _export),
         ("demo", "calibrate a random forest on bundled digits, and show the result", _demo),
     ]:
         title = f"{purpose[0].upper()}{purpose[1:]}."
@@ -90,12 +92,19 @@ def _fit(command: ArgumentParser) -> None:
         metavar="NAME",
         help=f"one of {', '.join(METHODS)}, or an imported class (default: %(default)s)",
     )
+    command.add_argument(
+        "--increasing",
+        action=BooleanOptionalAction,
+        help="for two classes, whether a higher score never gets a lower risk (default: unless "
+        "the rows clearly say otherwise)",
+    )
+    _add_class_prior(command)
 
 
 def _apply(command: ArgumentParser) -> None:
-    command.add_argument("model", metavar="MODEL.json", help="a calibrator that fit saved")
-    _add_import(command)
+    _add_model(command)
     _add_file(command)
+    _add_by(command, "the columns of subgroups (default: those named in fit)")
     command.add_argument(
         "-o",
         "--out",
@@ -105,15 +114,32 @@ def _apply(command: ArgumentParser) -> None:
     )
 
 
+def _check_shift(command: ArgumentParser) -> None:
+    _add_model(command)
+    _add_file(command)
+    _add_json(command)
+
+
+def _adapt(command: ArgumentParser) -> None:
+    _add_model(command)
+    _add_file(command, nargs="?")
+    _add_class_prior(command)
+    command.add_argument("-o", "--out", required=True, metavar="ADAPTED.json")
+    command.add_argument("--force", action="store_true", help="adapt whatever the tests say")
+    _add_json(command)
+
+
 def _export(command: ArgumentParser) -> None:
-    command.add_argument("model", metavar="MODEL.json", help="a calibrator that fit saved")
-    _add_import(command)
-    command.add_argument("-o", "--out", required=True, metavar="MODEL.onnx")
+    _add_model(command)
+    command.add_argument(
+        "-o", "--out", required=True, help="an .onnx or .py file; for two classes also .sql or .csv"
+    )
+    command.add_argument("--column", help="the score that SQL reads (default: as named in fit)")
     command.add_argument(
         "--precision",
         choices=("float32", "float64"),
         default="float32",
-        help="of the input and output (default: %(default)s)",
+        help="of ONNX's input and output (default: %(default)s)",
     )
 
 
@@ -129,8 +155,27 @@ def _demo(command: ArgumentParser) -> None:
     _add_json(command)
 
 
-def _add_file(command: ArgumentParser) -> Any:
-    command.add_argument("file", metavar="FILE", help=FILE_HELP)
+def _add_model(command: ArgumentParser) -> None:
+    command.add_argument("model", metavar="MODEL.json", help="a calibrator that fit saved")
+    _add_import(command)
+
+
+def _add_class_prior(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--class-prior",
+        nargs="+",
+        metavar="SHARE",
+        help="the class shares where it will be used: in the classes' order, as CLASS=SHARE, or of "
+        "the positive class alone",
+    )
+
+
+def _add_by(command: ArgumentParser, purpose: str) -> None:
+    command.add_argument("--by", nargs="+", action="extend", metavar="COLUMN", help=purpose)
+
+
+def _add_file(command: ArgumentParser, **options: Any) -> Any:
+    command.add_argument("file", metavar="FILE", help=FILE_HELP, **options)
     group = command.add_argument_group("reading the file", "Each of these is detected if left out.")
     group.add_argument(
         "--scores",
@@ -158,6 +203,7 @@ def _add_labelled_file(command: ArgumentParser) -> None:
     )
     group.add_argument("--predicted", metavar="COLUMN", help="the labels that a confidence is for")
     command.add_argument("--weight", metavar="COLUMN", help="a weight for each row")
+    _add_by(command, "categorical columns, such as a site, whose levels are treated apart")
     group.add_argument(
         "--classes",
         nargs="+",

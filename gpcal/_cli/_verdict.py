@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpcal import NoCalibration, metrics
+from gpcal._cli._verdict_on_rates import judge_rates
 from gpcal._io.labelled import LabelledScores
 from gpcal._utils.types import Floats, Integers
+from gpcal.metrics._by_subgroup import FALSE_ALARMS
 from gpcal.metrics._predictions import check_predictions
 
-FALSE_ALARMS = 0.05
 NOTICEABLE = 0.01  # ECE beyond noise, or a gap between confidence and accuracy
 FEW_ROWS = 500
 CLASSWISE_ENTRIES = 2_000_000  # beyond this, a test of every class takes too long
@@ -44,12 +45,16 @@ def count_resamples(n_rows: int) -> int:
 def judge(labels: Integers, y_prob: Any, seed: int) -> Verdict:
     """Test the top label, each class, and the log-loss, which notices confident mistakes.
 
-    The smallest p-value is multiplied by the number of tests (Bonferroni).
+    The smallest p-value is multiplied by the number of tests (Bonferroni). A risk model, of
+    two classes, is judged by its rates instead.
     """
     predictions: Any = check_predictions(labels, y_prob, None, None)
     probabilities = predictions.probabilities
     options = {"n_resamples": count_resamples(len(labels)) - 1, "random_state": seed}
     two = probabilities.shape[1] == 2
+    if two and not predictions.is_confidence:
+        p_value, text = judge_rates(predictions, options)
+        return Verdict(p_value <= FALSE_ALARMS, p_value, text)
     variants = [{}, {"metric": metrics.log_loss}]
     if two or probabilities.size <= CLASSWISE_ENTRIES:
         variants.append({"target": "positive_class" if two else "classwise"})  # type: ignore[dict-item]

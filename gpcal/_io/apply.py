@@ -1,16 +1,17 @@
 """Calibrate a file batch by batch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gpcal._io.names import is_label_name
+from gpcal._io.names import find_column, is_label_name
 from gpcal._io.numbers import plain_numbers
 from gpcal._io.options import FileOptions
 from gpcal._io.schema.columns import REMEDY, Sample, candidate_columns, find_score_columns
 from gpcal._io.schema.kind import as_checked, evident_kind
+from gpcal._io.schema.labels import read_cells
 from gpcal._io.schema.top_label import OUTCOMES
 from gpcal._io.schema.view import View
 from gpcal._io.table import Batch, FileError, listing, quote
@@ -31,6 +32,10 @@ class Application:
         values = self._numbers(view.table.peek())
         self.kind = _kind(calibrator, values, options.kind or view.stated_kind(self.columns))
         self._is_confidence = calibrator.classes_.tolist() == OUTCOMES
+        self._by = options.by
+
+    def scores(self, batch: Batch) -> Floats:
+        return as_checked(self._numbers(batch), self.kind, batch.rows)
 
     def names(self) -> list[str]:
         """The table's columns, one per class and the prediction; for .npy, one per class."""
@@ -41,9 +46,12 @@ class Application:
         return (added[:-1] or added) if self.suffix == ".npy" else [*self.view.table.names, *added]
 
     def batches(self) -> Iterator[Batch]:
+        by = _subgroup_columns(self.calibrator, self.view.names, self._by)
         for batch in self.view.table.batches:
             values, own = self._numbers(batch), list(batch.columns)
-            p = self.calibrator.predict_proba(as_checked(values, self.kind, batch.rows))
+            levels = read_cells(self.view, batch, by).map(str.strip).to_numpy()
+            scores = as_checked(values, self.kind, batch.rows)
+            p = self.calibrator.predict_proba(scores, **({"subgroups": levels} if by else {}))
             added = list(map(pa.array, p.T[self._is_confidence :]))
             # Scores that came as text become numbers, unless they are plain and stay text.
             for column, numbers in zip(self.columns, values.T, strict=True):
@@ -65,6 +73,22 @@ class Application:
         for place, column in np.argwhere(np.isnan(values))[:1]:
             raise self.view.fault(batch, place, self.columns[column])
         return values
+
+
+def _subgroup_columns(
+    calibrator: Calibrator, names: list[str], given: Sequence[str] | None
+) -> list[int]:
+    """In the order of the fit: by its names, or as `--by` lists other ones."""
+    if (fitted := calibrator._subgroups) is None:
+        if given:
+            raise FileError("the calibrator has no subgroups. Leave out --by, or fit it with --by.")
+        return []
+    wanted = given if given and set(given) != set(fitted.names or ()) else fitted.names or []
+    if len(wanted) != len(fitted.levels):
+        raise FileError(
+            f"the calibrator needs {len(fitted.levels)} columns of subgroups. Name them with --by."
+        )
+    return [find_column(names, name, "--by") for name in wanted]
 
 
 def _match_columns(calibrator: Calibrator, view: View, options: FileOptions) -> list[int]:

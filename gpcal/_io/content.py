@@ -26,6 +26,7 @@ class Content(NamedTuple):
     label: list[int]
     roles: dict[str, int]  # the columns that options name
     others: list[int]  # ids, and columns that may hold classes
+    by: list[int]  # the columns of subgroups
 
     def scores(self, columns: list[int]) -> Floats:
         if not columns:
@@ -39,9 +40,10 @@ def load_content(view: View, given: list[int], options: FileOptions) -> Content:
     """`given` are the columns of scores, if they are known."""
     named = {role: name for role in ROLES if (name := getattr(options, role)) is not None}
     roles = {role: find_column(view.names, name, f"--{role}") for role, name in named.items()}
-    skip = [*roles.values(), *(given if len(given) < len(view.names) else ())]
+    by = [find_column(view.names, name, "--by") for name in options.by or ()]
+    skip = [*roles.values(), *by, *(given if len(given) < len(view.names) else ())]
     label = [] if options.labels else find_label_columns(view, skip, options.label)
-    taken = [*roles.values(), *label]
+    taken = [*roles.values(), *by, *label]
     numeric = [c for c in given if c not in taken] if given else candidate_columns(view, taken)
     others = _other_columns(view, {*taken, *given})
 
@@ -57,7 +59,7 @@ def load_content(view: View, given: list[int], options: FileOptions) -> Content:
         done += len(batch.rows)
     kept = pd.concat(cells)
     numbers = pd.DataFrame(np.concatenate(blocks), kept.index, numeric, copy=False)
-    return Content(numbers, kept, dict(faults), label, roles, others)
+    return Content(numbers, kept, dict(faults), label, roles, others, by)
 
 
 def _other_columns(view: View, skip: set[int]) -> list[int]:

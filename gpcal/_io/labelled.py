@@ -35,6 +35,12 @@ class LabelledScores:
     weights: Floats | None = None
     groups: NDArray[Any] | None = None
     predicted_classes: NDArray[Any] | None = None  # if the scores are the confidence in a label
+    subgroups: dict[str, pd.Series] | None = None
+
+    @property
+    def is_risk(self) -> bool:
+        """Whether the scores are for the positive class of two."""
+        return len(self.classes) == 2 and self.predicted_classes is None
 
 
 def read_labelled(path: str, options: FileOptions) -> LabelledScores:
@@ -83,7 +89,9 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
         meaning = f"classes {listing(classes)}"
         meaning += f"; the scores are for {quote(classes[1])}" if len(columns) == 1 else ""
 
-    unused = [names[column] for column in view.unused([*columns, *label, *roles.values()])]
+    unused = [
+        names[column] for column in view.unused([*columns, *label, *roles.values(), *content.by])
+    ]
     notes = [
         f"{len(values):,} rows of {kind} in {listing(chosen)}",
         f"labels in {listing([names[c] for c in label] or [options.labels])}, {meaning}",
@@ -92,6 +100,7 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     ]
     data = LabelledScores(values, indices, classes, kind == "logits", own_names or None, notes)
     data.predicted_classes = predicted_classes
+    data.subgroups = {names[c]: content.cells[c].str.strip() for c in content.by} or None
     _read_roles(data, {role: content.cells[column] for role, column in roles.items()})
     return data
 

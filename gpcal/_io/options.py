@@ -16,6 +16,7 @@ class FileOptions:
     predicted: str | None = None
     weight: str | None = None
     group: str | None = None
+    by: Sequence[str] | None = None
     split: str | None = None
     encoding: str | None = None
     sheet: str | None = None

@@ -43,7 +43,7 @@ class CalibrationCurveDisplay:
     predicted, observed : each bin's mean probability, and how often the class occurred
     low, high : the Clopper-Pearson interval for that rate, at `level`
     n_rows : each bin's effective number of independent rows
-    lowest : where logarithmic axes begin, and smaller values are drawn; 0 for linear axes
+    lowest : the end of logarithmic axes, where smaller values are drawn; 0 for linear ones
     edges, negatives, positives : a histogram of the probabilities for each outcome, with a peak of 1
     """
 

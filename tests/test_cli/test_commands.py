@@ -39,24 +39,15 @@ def _in_a_folder_with_scores(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def gp(capsys):
-    """Runs a command, checks its status, and returns what it printed."""
-
-    def run(line, *more, status=0):
-        assert main([*line.split(), *more]) == status
-        return capsys.readouterr()
-
-    return run
-
-
-@pytest.fixture
 def expected(gp):
     """Fits model.json, and returns what Python gives for the same scores."""
     gp("fit scores.csv -o model.json")
     return gpcal.GPCalibration(logits=True).fit(3 * Z, Y).predict_proba(3 * Z)
 
 
-@pytest.mark.parametrize("command", ["evaluate", "compare", "fit", "apply", "export", "demo"])
+@pytest.mark.parametrize(
+    "command", ["evaluate", "compare", "fit", "apply", "check-shift", "adapt", "export", "demo"]
+)
 def test_help(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"])
@@ -114,8 +105,12 @@ def test_the_report_in_a_browser(gp, tmp_path):
         assert "<b>$x_$" in page.inner_text("body")
         assert "Recommendation: gp" in page.inner_text(".answer")
         assert page.locator("tbody th").all_inner_texts() == ["gp", "none"] * 2
-        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 4
-        assert page.evaluate("document.documentElement.scrollWidth") <= 400
+        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 5
+        for width in (360, 800, 1000, 1100, 1400):
+            page.set_viewport_size({"width": width, "height": 800})
+            edges = "[...document.querySelectorAll('td')].map(e => e.getBoundingClientRect().right)"
+            assert max(page.evaluate(edges)) <= width
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert [event for event in events if not event.startswith("data:")] == [url]
         browser.close()
 

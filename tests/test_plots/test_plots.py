@@ -107,7 +107,7 @@ def test_methods_side_by_side():
     methods = {f"T = {t}": softmax(TRUTH / t, axis=1) for t in range(1, 6)}
     figure = compare_reliability(LABELS, methods, n_bins=10)
     assert [ax.get_title().splitlines()[0] for ax in figure.axes] == list(methods)
-    with pytest.raises(ValueError, match="2 axes for 5 methods"):
+    with pytest.raises(ValueError, match="2 axes for 5 panels"):
         compare_reliability(LABELS, methods, ax=figure.axes[:2])
 
 

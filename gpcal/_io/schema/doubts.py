@@ -61,5 +61,5 @@ def remarks(values: Floats, indices: Integers, unused: list[str], weighted: bool
     step = 1 + columns.size // 2**21
     ranks, indices = pd.DataFrame(columns[::step]).rank(pct=True).to_numpy(), indices[::step]
     lift = ranks[np.arange(len(indices)), indices].mean() - ranks.mean()
-    if len(indices) >= 50 and lift <= 0 and len(set(indices)) > 1:
+    if len(indices) >= 50 and lift <= 0 and len(set(indices)) > 1 and np.ptp(ranks) > 0:
         yield "WARNING: the scores do no better than chance. Check the classes and their order"

@@ -1,0 +1,80 @@
+"""The plots of a report."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from gpcal import Comparison, GPCalibration, plots
+from gpcal._cli._verdict import own_probabilities
+from gpcal._io.labelled import LabelledScores
+from gpcal._registry import make_calibrator
+from gpcal._selection.routing import weight_arguments
+from gpcal._selection.sample import sample_to_shuffle
+from gpcal._selection.splits import fixed_split, random_splits
+from gpcal._validation.scores import check_scores
+from gpcal._validation.weights import check_weights
+from gpcal.plots._style import BLUE, GREY
+
+
+def draw(data: LabelledScores, comparison: Comparison, seed: int) -> Iterator[tuple[Figure, str]]:
+    """Each figure with its caption."""
+    summary = comparison.summary()
+    size = summary["calibration_size"].max()
+    ranked = summary[(summary["calibration_size"] == size) & (summary["n_failed"] == 0)]
+    weights, rows = check_weights(data.weights, len(data.scores)), np.arange(len(data.scores))
+    if data.is_calibration is None:
+        scores = check_scores(data.scores, logits=data.logits)
+        used, weights, units = sample_to_shuffle(scores, data.indices, weights, data.groups)
+        rows, splits = rows[used], random_splits(units, size, comparison.n_test, 1, seed)
+    else:
+        splits = fixed_split(comparison.n_rows, data.is_calibration)
+    (fit, fit_weights), (test, test_weights) = ((rows[s], weights[s]) for s in splits.rows(0, size))
+    others = [method for method in ranked["method"] if method != comparison.baseline]
+    predictions = {"Uncalibrated": own_probabilities(data.scores[test], data.logits)}
+    calibrator = None
+    if method := comparison.recommend() or next(iter(others), None):
+        with warnings.catch_warnings(action="ignore"):  # the remarks have them
+            calibrator = make_calibrator(method).set_params(logits=data.logits)
+            calibrator.fit(
+                data.scores[fit], data.indices[fit], **weight_arguments(calibrator, fit_weights)
+            )
+            predictions[f"After {method}"] = calibrator.predict_proba(data.scores[test])
+    where, labels = "on the test rows of the first split", data.indices[test]
+    figure = Figure((4.2 * len(predictions), 4.9), layout="constrained")
+    options: Any = {"ax": figure.subplots(1, len(predictions)), "sample_weight": test_weights}
+    if len(data.classes) == 2:
+        plots.compare_calibration_curves(labels, predictions, classes=[0, 1], **options)
+        yield figure, f"How often '{data.classes[1]}' occurs, {where}. The diagonal is calibrated."
+    else:
+        plots.compare_reliability(labels, predictions, **options)
+        yield figure, f"Reliability {where}. The diagonal is calibrated."
+        figure = Figure((12, 4.3), layout="constrained")
+        options = {"ax": figure.subplots(1, 3), "sample_weight": test_weights, "max_classes": 3}
+        plots.compare_classes(
+            data.classes[labels], predictions["Uncalibrated"], classes=data.classes, **options
+        )
+        yield figure, f"The three classes most clearly miscalibrated at first, {where}."
+
+    figure = Figure((8, 1 + 0.3 * len(ranked)), layout="constrained")
+    ax, margin = figure.subplots(), np.nan_to_num(ranked["high"] - ranked["difference"])
+    ax.errorbar(ranked["difference"], ranked["method"], xerr=margin, fmt="o", color=BLUE)
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.set(xlabel="Log-loss above the best method", ylim=(len(ranked) - 0.5, -0.5))
+    ax.spines[["top", "right"]].set_visible(False)
+    yield figure, "Paired differences in held-out log-loss, with 95% intervals."
+
+    if summary["calibration_size"].nunique() > 1:
+        figure = Figure((8, 4.2), layout="constrained")
+        comparison.plot_learning_curve(ax=figure.subplots())
+        yield figure, "The learning curve. Where it flattens, more calibration rows add little."
+    if calibrator is not None and len(data.classes) == 2:
+        figure = Figure((5.5, 4.6), layout="constrained")
+        plots.MapDisplay.from_estimator(calibrator).plot(figure.subplots())
+        yield figure, f"What {method} makes of each score, as fitted on the first split."
+    elif isinstance(calibrator, GPCalibration):
+        figure = Figure((8, 4.2), layout="constrained")
+        calibrator.plot_latent(figure.subplots())
+        yield figure, "The curve that the Gaussian process learned on the first split."

@@ -1,0 +1,51 @@
+"""The metrics of a risk model with their intervals, for the terminal and the report alike."""
+
+from functools import partial
+from math import isnan
+
+from gpcal import metrics
+from gpcal._cli._tables import figure
+from gpcal.metrics import METRICS, Metric
+from gpcal.metrics._predictions import Predictions
+from gpcal.metrics._resampling import Interval, bootstrap_intervals
+
+MOST_RESAMPLES = 300
+RISK_METRICS = (
+    Metric("observed_over_expected", metrics.observed_over_expected, title="Observed / expected"),
+    Metric("calibration_slope", metrics.calibration_slope, title="Calibration slope"),
+    Metric("calibration_intercept", metrics.calibration_intercept, title="Calibration intercept"),
+    METRICS["roc_auc"],
+    *(
+        Metric(
+            f"{loss}_{part.__name__}",
+            partial(part, loss=loss),
+            title=f"{METRICS[loss].title}: {part.__name__}",
+        )
+        for loss in ("log_loss", "brier")
+        for part in (metrics.miscalibration, metrics.discrimination, metrics.uncertainty)
+    ),
+)
+
+
+def risk_intervals(
+    predictions: Predictions, level: float, n_resamples: int, seed: int
+) -> dict[str, Interval]:
+    """The estimates are exact. On many rows, the margins come from rounded probabilities."""
+    n_resamples, intervals = min(n_resamples, MOST_RESAMPLES), {}
+    rough = bootstrap_intervals(predictions.coarsened(), RISK_METRICS, level, n_resamples, seed, {})
+    for metric, (centre, low, high) in zip(RISK_METRICS, rough, strict=True):
+        estimate = metric.function(predictions.labels, predictions)
+        intervals[metric.name] = Interval(
+            estimate, low + estimate - centre, high + estimate - centre
+        )
+    return intervals
+
+
+def interval_cells(intervals: dict[str, Interval], level: float) -> list[list[str]]:
+    """A header, then one row per metric."""
+    titles = {metric.name: metric.title for metric in (*METRICS.values(), *RISK_METRICS)}
+    rows = [
+        [titles[name], figure(estimate), "-" if isnan(low) else f"{figure(low)} to {figure(high)}"]
+        for name, (estimate, low, high) in intervals.items()
+    ]
+    return [["Metric", "Value", f"{100 * level:g}% interval"], *rows]

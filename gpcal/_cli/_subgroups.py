@@ -1,0 +1,47 @@
+"""Calibration by subgroup in words and cells, for the terminal and the report alike."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpcal import metrics
+from gpcal._cli._console import print_table
+from gpcal._cli._tables import figure
+from gpcal._cli._verdict import own_predictions
+from gpcal._cli._verdict_on_rates import percent
+from gpcal._io.labelled import LabelledScores
+
+MOST_SHOWN = 20
+
+
+def by_subgroup(data: LabelledScores) -> pd.DataFrame:
+    return metrics.calibration_by_subgroup(data.indices, own_predictions(data), data.subgroups)
+
+
+def to_cells(table: pd.DataFrame) -> list[list[str]]:
+    """A header, then the worst levels."""
+    rows = [["Subgroup", "Rows", "Predicted", "Observed", "Ratio", "p", "Miscalibrated"]]
+    for row in table.head(MOST_SHOWN).to_dict("records"):
+        name = f"{row['column']}: {' '.join(row['level'].split()) or '(missing)'}"
+        rates = percent(row["predicted"]), percent(row["observed"]), figure(row["ratio"], ".2f")
+        p_value = "<0.001" if row["p_value"] < 0.001 else f"{row['p_value']:.3f}"
+        rows.append([name, f"{row['n_rows']:,}", *rates, p_value, "yes" * row["miscalibrated"]])
+    return rows
+
+
+def conclusion(table: pd.DataFrame) -> str:
+    n_found = int(np.sum(table["miscalibrated"]))
+    shown = f" The worst {MOST_SHOWN} are shown; --json lists all." * (len(table) > MOST_SHOWN)
+    return f"Miscalibrated levels: {n_found:,} of {len(table):,}, allowing for their number.{shown}"
+
+
+def print_subgroups(data: LabelledScores) -> None:
+    if data.subgroups is not None:
+        print()
+        print_table(to_cells(table := by_subgroup(data)))
+        print(f"{conclusion(table)} `gpcal fit --by` gives each level its own correction.")
+
+
+def subgroup_figures(data: LabelledScores) -> dict[str, Any]:
+    return {} if data.subgroups is None else {"subgroups": by_subgroup(data).to_dict("records")}
