@@ -44,7 +44,7 @@ class CalibrationCurveDisplay:
     low, high : the Clopper-Pearson interval for that rate, at `level`
     n_rows : each bin's effective number of independent rows
     lowest : the end of logarithmic axes, where smaller values are drawn; 0 for linear ones
-    edges, negatives, positives : a histogram of the probabilities for each outcome, with a peak of 1
+    edges, negatives, positives : each outcome's histogram of probabilities, with a peak of 1
     """
 
     predicted: Floats
