@@ -20,7 +20,7 @@ def simulate(n_classes):
     return 2 * truth + np.sin(truth) + np.roll(truth, 1, axis=1) / 2, labels
 
 
-def write(name, calibrator, scores):
+def write(name, calibrator, scores, subgroups=None):
     model = FOLDER / f"{name}.model.json"
     if model.exists():
         return
@@ -30,9 +30,12 @@ def write(name, calibrator, scores):
         "classes": calibrator.classes_.tolist(),
         "probabilities": calibrator.predict_proba(scores).tolist(),
     }
+    if subgroups is not None:
+        expected["subgroups"] = subgroups
+        expected["by_subgroup"] = calibrator.predict_proba(scores, subgroups).tolist()
     if isinstance(calibrator, GPCalibration):
         expected["intervals"] = np.array(calibrator.predict_interval(scores)).tolist()
-    if hasattr(calibrator, "partial_fit"):
+    if hasattr(calibrator, "partial_fit") and subgroups is None:
         labels = calibrator.predict(scores)
         expected["updated"] = calibrator.partial_fit(scores, labels).predict_proba(scores).tolist()
     (FOLDER / f"{name}.expected.json").write_text(json.dumps(expected) + "\n")
@@ -49,6 +52,10 @@ def main():
     write("gp-one-column", GPCalibration().fit(p, y == 0), np.array([0, 0.01, 0.5, 1]))
     stream = GPCalibration(forgetting=0.001).fit(p, y == 0).partial_fit(p[:50], y[:50] == 0)
     write("gp-stream", stream, np.array([0, 0.01, 0.5, 1]))
+    risks = GPCalibration(increasing=True).fit(p, y == 0, subgroups=np.where(y == 1, "a", "b"))
+    write(
+        "gp-risks", risks.with_class_prior(0.01), np.array([0, 0.3, 0.5, 1]), ["a", "b", "c", "a"]
+    )
     z, y = simulate(30)
     write("gp-pooled", GPCalibration(logits=True).fit(z, y), z[:2])
 

@@ -154,6 +154,9 @@ def test_released_files_still_open(file):
     probabilities = calibrator.predict_proba(expected["scores"])
     np.testing.assert_allclose(probabilities, expected["probabilities"], rtol=1e-9, atol=1e-13)
     assert calibrator.classes_.tolist() == expected["classes"]
+    if "subgroups" in expected:
+        found = calibrator.predict_proba(expected["scores"], expected["subgroups"])
+        np.testing.assert_allclose(found, expected["by_subgroup"], atol=1e-9)
     if "intervals" in expected:
         intervals = calibrator.predict_interval(expected["scores"])
         np.testing.assert_allclose(intervals, expected["intervals"], rtol=1e-6, atol=1e-13)
