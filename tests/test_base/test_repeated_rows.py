@@ -44,7 +44,7 @@ def test_honest_ties_lose_nothing(n_rows, n_scores, monkeypatch):
     def losses():
         for seed in range(5):
             z, y = tied(n_rows + 5000, n_scores, seed)
-            calibrator = GPCalibration(logits=True).fit(z[5000:], y[5000:])
+            calibrator = GPCalibration(logits=True, increasing=False).fit(z[5000:], y[5000:])
             yield mean_loss(calibrator.predict_proba(z[:5000]), y[:5000])
 
     discounted = list(losses())

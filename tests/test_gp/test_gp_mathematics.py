@@ -253,7 +253,7 @@ def test_the_monotone_curve_rises_where_the_free_one_falls():
     labels = draw_labels(np.column_stack([0 * log_odds, log_odds / 2 + 2 * np.sin(log_odds)]), rng)
     grid = np.linspace(-8, 8, 2000)
     free, monotone = (
-        GPCalibration(logits=True, classwise=False, monotone=flag)
+        GPCalibration(logits=True, classwise=False, monotone=flag, increasing=False)
         .fit(log_odds, labels)
         .latent(grid)[0]
         for flag in (False, True)
