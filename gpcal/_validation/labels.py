@@ -2,8 +2,8 @@
 
 import re
 from functools import partial
+from itertools import takewhile
 from numbers import Real
-from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -115,9 +115,14 @@ def _one_hot_order(names: list[Any] | None, others: list[Any]) -> Integers | Non
 def stems(names: list[Any]) -> list[str]:
     """The names without the words that all begin or end with, such as "y_" or "_score"."""
     texts = list(map(str, names))
-    start = re.sub(r"[^\W_]*$", "", commonprefix(texts))  # noqa: RUF071
-    end = re.sub(r"[^\W_]*$", "", commonprefix([text[::-1] for text in texts]))  # noqa: RUF071
+    start, end = _first_words(texts), _first_words([text[::-1] for text in texts])
     return [text[len(start) : len(text) - len(end)] for text in texts]
+
+
+def _first_words(texts: list[str]) -> str:
+    """Those that all the texts begin with, up to and including the last separator."""
+    shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
+    return re.sub(r"[^\W_]*$", "", "".join(letters[0] for letters in shared))
 
 
 def _decode_one_hot(labels: NDArray[Any], n_classes: int, name: str) -> Integers:
