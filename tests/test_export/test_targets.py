@@ -104,7 +104,7 @@ def test_sql(method, logits, database, request, tmp_path_factory):
 def test_the_table(method, logits, tmp_path):
     calibrator, new, expected = binary_case(method, logits)
     calibrator.export(tmp_path / "m.csv")
-    table = pd.read_csv(tmp_path / "m.csv", keep_default_na=False, float_precision="round_trip")
+    table = pd.read_csv(tmp_path / "m.csv", keep_default_na=False, converters={"score": float})
     got = []
     for score, *levels in new.itertuples(index=False):
         rows = table
