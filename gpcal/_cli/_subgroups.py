@@ -24,7 +24,7 @@ def to_cells(table: pd.DataFrame) -> list[list[str]]:
     rows = [["Subgroup", "Rows", "Predicted", "Observed", "Ratio", "p", "Miscalibrated"]]
     for row in table.head(MOST_SHOWN).to_dict("records"):
         name = f"{row['column']}: {' '.join(row['level'].split()) or '(missing)'}"
-        rates = percent(row["predicted"]), percent(row["observed"]), figure(row["ratio"], ".2f")
+        rates = percent(row["predicted"]), percent(row["observed"]), figure(row["ratio"], "#.3g")
         p_value = "<0.001" if row["p_value"] < 0.001 else f"{row['p_value']:.3f}"
         rows.append([name, f"{row['n_rows']:,}", *rates, p_value, "yes" * row["miscalibrated"]])
     return rows
@@ -40,7 +40,9 @@ def print_subgroups(data: LabelledScores) -> None:
     if data.subgroups is not None:
         print()
         print_table(to_cells(table := by_subgroup(data)))
-        print(f"{conclusion(table)} `gpcal fit --by` gives each level its own correction.")
+        print(conclusion(table))
+        if table["miscalibrated"].any():
+            print("`gpcal fit --by` gives each level its own correction.")
 
 
 def subgroup_figures(data: LabelledScores) -> dict[str, Any]:

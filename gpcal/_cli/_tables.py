@@ -10,7 +10,7 @@ from gpcal.metrics._registry import STANDARD_METRICS
 
 
 def figure(value: float, style: str = ".4f") -> str:
-    return "-" if np.isnan(value) else format(value, style)
+    return "-" if np.isnan(value) else format(value, ".2g" if abs(value) > 1e9 else style)
 
 
 def overview(comparison: Comparison) -> pd.DataFrame:

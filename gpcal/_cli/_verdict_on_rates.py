@@ -12,11 +12,12 @@ from gpcal.metrics._resampling import bootstrap_intervals
 
 FEW_EVENTS = 100  # rows of the rarer class
 NOTICEABLE = 0.05  # in the logarithm of an odds ratio or of a slope
+NEGLIGIBLE = 1e-10  # a rate that is written as 0
 
 
 def percent(share: float) -> str:
     """To one decimal, or to two significant digits below 1%."""
-    if share >= 0.01 or share == 0:
+    if not NEGLIGIBLE < share < 0.01:
         return f"{share:.1%}"
     rounded = float(f"{100 * share:.1e}")
     return f"{rounded:.{1 - int(np.floor(np.log10(rounded)))}f}%"
@@ -40,7 +41,7 @@ def judge_rates(predictions: Predictions, options: dict[str, Any]) -> tuple[floa
     rates = f"The model predicts a rate of {percent(predicted)}, and {percent(observed)} occur"
     if p_value > FALSE_ALARMS:
         n_events = round(n_rows * min(observed, 1 - observed))
-        few = f" With only {n_events} rows of the rarer class, it could hide." * (
+        few = f" The rarer class is only {n_events} of the rows, so it could hide." * (
             n_events < FEW_EVENTS
         )
         return p_value, f"No sign of miscalibration.{few} {rates}, which is within sampling error."
@@ -59,5 +60,5 @@ def judge_rates(predictions: Predictions, options: dict[str, Any]) -> tuple[floa
     slight = not shape and max(odds) < np.exp(NOTICEABLE) * min(odds)
     direction = "too low" if observed > predicted else "too high"
     direction = f"slightly {direction}" if slight else direction
-    ratio = f": {observed / predicted:.2f} times as many" if predicted else ""
+    ratio = f": {observed / predicted:,.2f} times as many" if predicted > NEGLIGIBLE else ""
     return p_value, f"Miscalibrated: the risks are {direction}. {rates}{ratio}.{shape}"

@@ -31,7 +31,7 @@ def _in_a_folder_with_scores(tmp_path, monkeypatch):
 
 
 def test_percentages():
-    shares = [0, 1.234e-7, 0.002, 0.00999, 0.01, 0.1234, 1]
+    shares = [1e-300, 1.234e-7, 0.002, 0.00999, 0.01, 0.1234, 1]
     texts = ["0.0%", "0.000012%", "0.20%", "1.0%", "1.0%", "12.3%", "100.0%"]
     assert list(map(percent, shares)) == texts
 
@@ -41,7 +41,7 @@ def test_percentages():
     [
         (0.002, 40, ["too low", "0.20%", "1.0%", "5.00 times"]),
         (0.014, 20, ["too high", "1.4%", "0.50%"]),
-        (0.002, 11, ["No sign", "only 11 rows", "within sampling error"]),
+        (0.002, 11, ["No sign", "only 11 of the rows", "within sampling error"]),
         (0.0, 3, ["too low", "0.0%", "0.075%"]),
     ],
 )
@@ -59,6 +59,16 @@ def test_the_verdict_on_a_right_rate_with_a_wrong_slope(factor, word):
     ).text
     assert word in text
     assert "within sampling error" in text
+
+
+def test_overconfidence_is_not_taken_for_a_wrong_rate():
+    labels, scores = (
+        np.repeat([0, 1, 0, 1], [400, 90, 110, 400]),
+        np.repeat([1e-4, 1 - 1e-4], [490, 510]),
+    )
+    assert (
+        "within sampling error. Its probabilities are too extreme" in judge(labels, scores, 0).text
+    )
 
 
 def test_the_verdict_raises_few_false_alarms(monkeypatch):
