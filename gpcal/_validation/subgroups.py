@@ -2,11 +2,13 @@
 
 import re
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpcal._utils.types import Integers
+from gpcal._utils.warnings import warn
 from gpcal._validation.arrays import check_length
 from gpcal._validation.labels import column_names
 
@@ -19,10 +21,15 @@ class Subgroups(NamedTuple):
         return Subgroups(self.names, [column[rows] for column in self.columns])
 
     def levels(self) -> list[list[str]]:
-        return [sorted(set(column) - {""}) for column in self.columns]
+        levels = [sorted(set(column) - {""}) for column in self.columns]
+        for own in levels:
+            _warn_of_spellings(own, own)
+        return levels
 
     def codes(self, levels: list[list[str]]) -> list[Integers]:
         """Each row's place among the `levels`, or their number for any other."""
+        for own, column in zip(levels, self.columns, strict=True):
+            _warn_of_spellings(sorted(set(column) - {"", *own}), own)
         places = ({level: place for place, level in enumerate(own)} for own in levels)
         pairs = zip(places, self.columns, strict=True)
         return [
@@ -63,6 +70,19 @@ def check_subgroups(given: Any, n_rows: int) -> Subgroups:
         codes, distinct = pd.factorize(column)  # A missing value gets -1.
         texts.append(np.array([*map(level_text, distinct), ""], object)[codes])
     return Subgroups(names and list(map(str, names)), texts)
+
+
+def _warn_of_spellings(texts: list[str], levels: list[str]) -> None:
+    """Exports compare levels exactly, so near matches are pointed out rather than merged."""
+
+    def plain(text: str) -> str:
+        return normalize("NFKC", text).casefold().strip().rstrip(".")
+
+    known = {plain(level): level for level in levels} if texts else {}
+    for text in texts:
+        if (twin := known.get(plain(text), text)) != text:
+            warn(f"{text!a} and {twin!a} count as two levels. If they are one, spell them alike.")
+            return
 
 
 def level_text(level: Any) -> str:

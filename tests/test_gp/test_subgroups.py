@@ -110,3 +110,13 @@ def test_real_groups(name, size, most):
         ]
     print(f"{name}, {size} rows: with subgroups / without {losses[0] / losses[1]:.4f}")
     assert losses[0] <= most * losses[1]
+
+
+@pytest.mark.parametrize("other", ["zürich", "Zürich.", " Zürich", "Zu\u0308rich"])
+def test_another_spelling_of_a_level_gets_a_warning(other):
+    scores, labels = [0.2, 0.4, 0.6, 0.8], [0, 1, 0, 1]
+    with pytest.warns(UserWarning, match="count as two levels"):
+        GPCalibration().fit(scores, labels, subgroups=["Zürich", other, "Bern", "Bern"])
+    calibrator = GPCalibration().fit(scores, labels, subgroups=["Zürich"] * 2 + ["Bern"] * 2)
+    with pytest.warns(UserWarning, match="count as two levels"):
+        calibrator.predict_proba([0.5], subgroups=[other])
