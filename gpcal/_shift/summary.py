@@ -44,7 +44,8 @@ class ScoreSummary(Record):
         if self.totals.all() and (n_rows >= FEW_ROWS * n_classes or n_classes <= 3):
             return self.totals / n_rows
         chi_squared = n_classes * self.totals.var() / self.totals.mean()
-        lean = np.clip((n_classes - 3) / max(chi_squared, 1e-9), 1 / (n_rows + 1), 1)  # James-Stein
+        least = n_classes / (2 * n_rows + n_classes)  # half a row per class, as in Jeffreys' prior
+        lean = np.clip((n_classes - 3) / max(chi_squared, 1e-9), least, 1)  # James and Stein
         return (1 - lean) * self.totals / n_rows + lean / n_classes
 
     def table(self) -> Any:

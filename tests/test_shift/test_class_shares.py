@@ -107,3 +107,11 @@ def test_an_old_fit_says_that_it_kept_no_shares():
     old = gpcal.load(ROOT / "tests" / "saved" / "format-1" / "gp.model.json")
     with pytest.raises(ValueError, match="kept no class shares"):
         old.with_class_prior([0.2, 0.3, 0.5])
+
+
+def test_a_class_without_calibration_rows_counts_as_half_a_row():
+    z, _ = simulate(1000, 4)
+    labels = np.repeat([0, 1, 2], [900, 90, 10])
+    with pytest.warns(UserWarning, match="3"):
+        calibrator = GPCalibration(logits=True).fit(z, labels)
+    assert calibrator.class_prior_ == pytest.approx(np.array([900.5, 90.5, 10.5, 0.5]) / 1002)
