@@ -1,6 +1,7 @@
 """Calibrate a file batch by batch."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -49,9 +50,8 @@ class Application:
         by = _subgroup_columns(self.calibrator, self.view.names, self._by)
         for batch in self.view.table.batches:
             values, own = self._numbers(batch), list(batch.columns)
-            levels = read_cells(self.view, batch, by).map(str.strip).to_numpy()
             scores = as_checked(values, self.kind, batch.rows)
-            p = self.calibrator.predict_proba(scores, **({"subgroups": levels} if by else {}))
+            p = self.calibrator.predict_proba(scores, **self._subgroups(batch, by))
             added = list(map(pa.array, p.T[self._is_confidence :]))
             # Scores that came as text become numbers, unless they are plain and stay text.
             for column, numbers in zip(self.columns, values.T, strict=True):
@@ -67,6 +67,12 @@ class Application:
             )
             self.n_rows += len(p)
             yield Batch(added if self.suffix == ".npy" else [*own, *added, *best], batch.rows)
+
+    def _subgroups(self, batch: Batch, by: list[int]) -> dict[str, Any]:
+        """The argument of `predict_proba` for these columns, if there are any."""
+        if not by:
+            return {}
+        return {"subgroups": read_cells(self.view, batch, by).map(str.strip).to_numpy()}
 
     def _numbers(self, batch: Batch) -> Floats:
         values = self.view.numbers(batch, self.columns)
