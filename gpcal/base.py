@@ -1,44 +1,27 @@
 """`Calibrator`: the base class, with input validation and the scikit-learn interface."""
 
 from abc import ABCMeta
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from copy import deepcopy
-from functools import wraps
-from typing import Any, ClassVar, Self, TypeVar, cast
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
 from gpcal._numerics.blocks import for_each_block
 from gpcal._numerics.scores import Scores, TracedScores
-from gpcal._shift.chi_squared import shift_p_values
-from gpcal._shift.prior import MORE_THAN_SHARES, NO_SHIFT, ShiftCheck, check_prior, estimate_prior
-from gpcal._shift.summary import ScoreSummary, sample_rows
+from gpcal._shift.mixin import ClassSharesMixin
+from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.files import PathLike
-from gpcal._utils.locks import lock_of
+from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.absent_classes import warn_of_absent_classes
-from gpcal._validation.inputs import Checked, InputMixin
-from gpcal._validation.parameters import check_flag
+from gpcal._validation.inputs import Checked
 
 INPUT_STATE = ("class_prior_", "classes_", "feature_names_in_", "n_features_in_")
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def reads_one_state(method: Method) -> Method:
-    """Run a method on a snapshot, so that a fit in another thread cannot change what it reads."""
-
-    @wraps(method)
-    def on_snapshot(self: "Calibrator", *arguments: Any, **options: Any) -> Any:
-        return method(self._snapshot(), *arguments, **options)
-
-    return cast(Method, on_snapshot)
-
-
-class Calibrator(InputMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
+class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     """The base of all calibrators, and of your own.
 
     A subclass defines two hooks on plain arrays, `_fit_map` and `_apply_map`. It then accepts
@@ -65,9 +48,7 @@ class Calibrator(InputMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     _subclasses: ClassVar[dict[tuple[str, str], type["Calibrator"]]] = {}  # by module and name
     _private_state: ClassVar[tuple[str, ...]] = ()  # what `save` keeps besides the public state
-    _summary: ScoreSummary | None = None  # of the calibration rows; fits of release 0.1.0 lack it
     _subgroups: Any = None  # the effects of their levels, for a calibrator that fits any
-    _prior_ratio: Floats | None = None  # of new class shares to those of the calibration rows
 
     def __init__(self, *, logits: bool = False, classes: ArrayLike | None = None) -> None:
         self.logits = logits
@@ -185,79 +166,6 @@ class Calibrator(InputMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return self.classes_[best]
 
     @reads_one_state
-    def with_class_prior(self, class_prior: Any) -> Self:
-        """Correct for known class shares, as after undersampling or in another population.
-
-        It assumes that each class's scores are distributed as they were in `fit`.
-
-        Parameters
-        ----------
-        class_prior : array-like of shape (K,), dict or float
-            The new shares: in the order of `classes_`, by label, or of the second class of two.
-
-        Returns
-        -------
-        Calibrator
-            A new fitted calibrator. This one stays as it is.
-        """
-        self._required_summary()
-        return self._with_prior(check_prior(class_prior, self.classes_))
-
-    @reads_one_state
-    def check_shift(self, X: ArrayLike) -> ShiftCheck:
-        """Test whether unlabelled scores differ from those of the calibration rows, and how.
-
-        Parameters
-        ----------
-        X : array-like of shape (n, K), (n,) or (n, 1)
-            New scores, in the form that `fit` was given.
-
-        Returns
-        -------
-        ShiftCheck
-            The estimated `class_prior`; a `p_value` that is small if anything has changed; and a
-            `label_shift_p_value` that is small if more than the class shares has.
-        """
-        summary, scores = self._required_summary(), self._check_new_scores(X)
-        scores = scores.take(sample_rows(scores))
-        prior = estimate_prior(self._calibrate(scores), summary.class_prior())
-        return ShiftCheck(prior, *shift_p_values(summary, scores))
-
-    @reads_one_state
-    def adapt(self, X: ArrayLike, force: bool = False) -> Self:
-        """Correct for class shares that are estimated from unlabelled scores.
-
-        Without evidence of a change, the result has the shares of the calibration rows.
-
-        Parameters
-        ----------
-        X : array-like of shape (n, K), (n,) or (n, 1)
-            New scores, in the form that `fit` was given.
-        force : bool
-            Use the estimate whatever the tests of `check_shift` say.
-
-        Returns
-        -------
-        Calibrator
-            A new fitted calibrator. This one stays as it is.
-
-        Raises
-        ------
-        ValueError
-            If more than the class shares has changed, so that the correction may do harm.
-        """
-        check = self.check_shift(X)
-        if check_flag("force", force):
-            return self._with_prior(check.class_prior)
-        if check.label_shift_p_value < MORE_THAN_SHARES:
-            raise ValueError(
-                "More than the class shares has changed: no shares explain these scores (p = "
-                f"{check.label_shift_p_value:.1g}), and correcting for them may do harm. Fit again "
-                "with new labels, or pass force=True."
-            )
-        return self._with_prior(check.class_prior if check.p_value < NO_SHIFT else None)
-
-    @reads_one_state
     def save(self, path: PathLike) -> None:
         """Write the fitted calibrator to one JSON file, which `gpcal.load` reads.
 
@@ -316,23 +224,6 @@ class Calibrator(InputMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         self._fit(scores, labels, weights)
         return rows
 
-    def _assume(self, summary: ScoreSummary, prior: Floats | None) -> None:
-        """Take `prior` for the class shares, or if it is None those of the summarised rows."""
-        self._summary, fitted = summary, summary.class_prior()
-        self.class_prior_ = fitted if prior is None else prior
-        self._prior_ratio = None if prior is None else np.maximum(prior / fitted, 1e-15)
-
-    def _required_summary(self) -> ScoreSummary:
-        check_is_fitted(self)
-        if self._summary is None:
-            raise ValueError("Release 0.1.0 made this fit, and kept no class shares. Fit it again.")
-        return self._summary
-
-    def _with_prior(self, prior: Floats | None) -> Self:
-        copy = deepcopy(self)
-        copy._assume(self._required_summary(), prior)
-        return copy
-
     def _get_saved_parameters(self) -> dict[str, Any]:
         parameters = self.get_params(deep=False)
         if parameters.get("classes") is not None:
@@ -377,12 +268,6 @@ class Calibrator(InputMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _predict(self, scores: Scores) -> Floats:
         return self._at_class_prior(self._calibrate(scores))
 
-    def _at_class_prior(self, probabilities: Floats) -> Floats:
-        if self._prior_ratio is not None:
-            probabilities *= self._prior_ratio
-            probabilities /= probabilities.sum(axis=1, keepdims=True)
-        return probabilities
-
     def _calibrate(self, scores: Scores) -> Floats:
         """New (n, K) probabilities, at the class shares of the calibration rows."""
         calibrate = self._calibration_map()
@@ -397,21 +282,3 @@ class Calibrator(InputMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
         for_each_block(write, len(scores), scores.n_classes)
         return probabilities
-
-    @contextmanager
-    def _all_or_nothing(self) -> Iterator[Self]:
-        """A shallow copy, whose attributes become ours at once unless the block raises.
-
-        One thread at a time gets it.
-        """
-        with lock_of(self):
-            trial = self._snapshot()
-            trial.__dict__ = trial.__dict__.copy()
-            yield trial
-            self.__dict__ = trial.__dict__
-
-    def _snapshot(self) -> Self:
-        """This calibrator in one whole state, whatever other threads go on to fit."""
-        snapshot = object.__new__(type(self))
-        snapshot.__dict__ = self.__dict__
-        return snapshot

@@ -9,7 +9,11 @@ import pytest
 
 PUBLIC = ["gpcal", "gpcal/metrics", "gpcal/plots", "gpcal/active", "gpcal/gpflow", "classifiers"]
 # Private bases, whose methods the public classes inherit.
-BASES = [("classifiers._base", "Classifier"), ("classifiers._cnn._network", "Network")]
+BASES = [
+    ("gpcal._shift.mixin", "ClassSharesMixin"),
+    ("classifiers._base", "Classifier"),
+    ("classifiers._cnn._network", "Network"),
+]
 HOME = Path(find_spec("gpcal").origin).parents[1]  # The source is read, since extras may be absent.
 
 

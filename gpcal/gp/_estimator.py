@@ -1,4 +1,4 @@
-"""The `GPCalibration` estimator."""
+"""The `GPCalibration` estimator: its public methods, and how it predicts."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,39 +6,28 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gpcal._numerics.blocks import row_blocks
-from gpcal._numerics.repeats import Tally, count_repeats, row_keys
-from gpcal._numerics.rows import Rows, compact_rows, exact_rows
 from gpcal._numerics.scores import Scores, TracedScores
-from gpcal._shift.summary import ScoreSummary
-from gpcal._utils.types import Floats, Integers
-from gpcal._utils.warnings import warn
-from gpcal._validation.absent_classes import warn_of_absent_classes
+from gpcal._utils.snapshots import reads_one_state
+from gpcal._utils.types import Floats
 from gpcal._validation.arrays import preview, to_numpy
 from gpcal._validation.inputs import Checked
 from gpcal._validation.parameters import (
-    check_choice,
     check_count,
-    check_flag,
     check_level,
-    draw_seed,
 )
 from gpcal._validation.scores import as_float_matrix, check_scores
 from gpcal._validation.subgroups import check_subgroups
-from gpcal._validation.weights import check_weights, warn_if_not_counts
-from gpcal.base import Calibrator, reads_one_state
-from gpcal.gp._increasing import CLEAR_EVIDENCE, IncreasingMap, find_increasing_map
-from gpcal.gp._inference.engine import Options, fit_numpy
+from gpcal._validation.weights import check_weights
+from gpcal.gp._fitting import GPFitting
 from gpcal.gp._inference.evidence import describe, for_averaging
 from gpcal.gp._inference.intervals import credible_intervals, moved_intervals
 from gpcal.gp._inference.monotone import keep_top_class_ahead, restore_order
-from gpcal.gp._inference.posterior import Draws, Fit, Posterior
-from gpcal.gp._latent.curve import MaternCurve
-from gpcal.gp._online.stream import KEPT_ROWS, Stream, check_forgetting, recent_rows, update
+from gpcal.gp._inference.posterior import Draws
+from gpcal.gp._online.stream import check_forgetting
 from gpcal.gp._pickled_object import PickledObject, deserialise, is_gpflow_object, serialise
 from gpcal.gp._saved_posterior import check_draws, packed, unpacked
 from gpcal.gp._subgroups import SubgroupEffects
@@ -47,8 +36,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from gpcal.gpflow import SharedSVGP
-
-TALLIED_BY_FIT = 80  # clusters of rows; more would make a saved file large
 
 
 def _is_on_numpy(calibrator: "GPCalibration") -> bool:
@@ -64,7 +51,7 @@ def _are_some_columns(classes: Any, X: Any) -> bool:
     return len(listed) < width and listed == sorted(set(listed) & set(range(width)))
 
 
-class GPCalibration(Calibrator):
+class GPCalibration(GPFitting):
     """Gaussian-process calibration of a classifier's scores. The defaults need no tuning.
 
     Each score passes through a temperature, a curve with a Gaussian-process prior and terms for
@@ -129,29 +116,6 @@ class GPCalibration(Calibrator):
     >>> round(calibrator.temperature_)
     3
     """
-
-    # Fits of release 0.1.0 lack these.
-    exact = False
-    increasing: bool | str = "auto"
-    _increasing_map: IncreasingMap | None = None  # which replaces the posterior's, if that dips
-    _falls = False  # whether the rows are clearly against the order
-    _tally: Tally | None = None  # a sample of the rows, by which a stream recognises copies
-    _discount = 1.0  # by which the weights were divided
-    _subgroups: SubgroupEffects | None = None
-    posterior_: Posterior
-    _stream: Stream | None
-    _private_state = (
-        "_n_rows",
-        "_seed",
-        "_histogram",
-        "_gpflow_model",
-        "_stream",
-        "_tally",
-        "_discount",
-        "_increasing_map",
-        "_falls",
-        "_subgroups",
-    )
 
     def __init__(
         self,
@@ -466,74 +430,12 @@ class GPCalibration(Calibrator):
             parameters["random_state"] = self._seed
         return parameters
 
-    def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
-        self._begin()
-        warn_if_not_counts(weights)
-        self._discount, self._tally = count_repeats(scores, labels, weights, TALLIED_BY_FIT)
-        weights = weights / self._discount
-        to_rows = exact_rows if check_flag("exact", self.exact) else compact_rows
-        fit = self._run_engine(to_rows(scores, labels, weights), scores)
-        self._adopt(fit, (scores, labels, weights), len(scores))
-        self.temperature_ = scores.reading.unit / self.posterior_.model.scaling.beta
-
-    def _update(self, scores: Scores, labels: Integers, weights: Floats, forgetting: float) -> None:
-        before, stream = getattr(self, "posterior_", None), self._stream
-        if before is not None and stream is None:
-            stream = Stream.after(before, self.elbo_, forgetting)
-        tally = Tally.of(scores, labels, weights, row_keys(scores.values))
-        tally = tally if self._tally is None else self._tally.joined(tally)
-        discount = tally.discount()
-        stream = stream and stream.reweighted(self._discount / discount)
-        self._tally, self._discount, weights = tally.sample(KEPT_ROWS), discount, weights / discount
-        rows = recent_rows(stream, scores, labels, weights, forgetting)
-        options = self._options()
-        fit, self._stream = update(stream, before, rows, weights.sum(), forgetting, options)
-        was_exact = stream is None or stream.approximation is None
-        if was_exact and self._stream.approximation and not forgetting:
-            # The first approximation is only good near the fit at which it is made.
-            warn_of_absent_classes(rows[0], rows[1], self.classes_)
-        self._reading = rows[0].reading
-        if before is None or self._summary is not None:
-            summary = ScoreSummary.of(scores.read_as(self._reading), labels, weights)
-            if self._summary is not None:
-                summary = self._summary.joined(summary, (1 - forgetting) ** weights.sum())
-            self._assume(summary, None if self._prior_ratio is None else self.class_prior_)
-        self._adopt(fit, rows, len(scores))
-        self.temperature_ = self._reading.unit * float(np.exp(-self._stream.placement.log_beta))
-
     def _check_first_rows(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Checked:
         if hasattr(self.n_classes, "fit"):  # then X holds features, and its errors would mislead
             raise ValueError(
                 "GPCalibration takes scores, not a classifier. Use CalibratedClassifier to wrap it."
             )
         return super()._check_first_rows(X, y, sample_weight, classes)
-
-    def _begin(self) -> None:
-        if self.n_classes is not None and self.n_classes != len(self.classes_):
-            raise ValueError(
-                f"n_classes is {self.n_classes!r}, but the scores have {len(self.classes_)} "
-                "classes. Pass one column per class, or leave n_classes out."
-            )
-        check_flag("monte_carlo", self.monte_carlo)
-        check_count("n_draws", self.n_draws)
-        check_choice("engine", self.engine, ("auto", "numpy", "gpflow"))
-        check_forgetting(self.forgetting)
-        self._seed, self._n_rows = draw_seed(self.random_state), 0
-        self._gpflow_model: Any = None
-        self._stream, self._subgroups, self._falls = None, None, False
-
-    def _adopt(self, fit: Fit, rows: Checked, n_new: int) -> None:
-        self.posterior_, self.elbo_, self.n_iter_, converged = fit
-        self._histogram = self.posterior_.input_histogram(rows[0], rows[2])
-        self._keep_order(rows)
-        self._n_rows += n_new
-        if not converged:
-            warn(
-                f"The fit did not converge in {self.n_iter_} steps. The probabilities are valid "
-                "but may not be the best; raise max_iter if it was reached, and otherwise look for "
-                "scores or weights of extreme size.",
-                ConvergenceWarning,
-            )
 
     def _adjusted(self, common: Floats, subgroups: Any) -> Floats:
         if subgroups is not None:
@@ -542,58 +444,6 @@ class GPCalibration(Calibrator):
             codes = self._subgroups.codes(check_subgroups(subgroups, len(common)))
             common = np.ascontiguousarray(self._subgroups.apply(common.T, codes).T)
         return self._at_class_prior(common)
-
-    def _keep_order(self, rows: Checked) -> None:
-        model, self._increasing_map = self.posterior_.model, None
-        required = self.increasing != "auto" and check_flag(
-            'increasing, if not "auto",', self.increasing
-        )
-        if required and model.n_classes > 2:
-            raise ValueError("increasing=True needs two classes. Among more, see monotone=True.")
-        is_default_curve = isinstance(model.curve, MaternCurve) and not self.monotone
-        if not (
-            required or (self.increasing == "auto" and model.n_classes == 2 and is_default_curve)
-        ):
-            return
-        found, cost = find_increasing_map(self._calibration_map(), model, rows, always=required)
-        fell, self._falls = self._falls, bool(cost > CLEAR_EVIDENCE and not required)
-        self._increasing_map = None if self._falls else found
-        if self._falls and not fell:
-            warn(
-                f"Higher scores do not always mean a higher probability of the class "
-                f"{self.classes_.tolist()[1]!r} here, and the fit follows that ({cost:.0f} nats of "
-                "evidence). Check the classes' order, or set increasing to True or False."
-            )
-
-    def _options(self) -> Options:
-        monotone = check_flag("monotone", self.monotone)
-        return Options(
-            classwise=check_flag("classwise", self.classwise) and not monotone,
-            monotone=monotone,
-            n_inducing=check_count("n_inducing_points", self.n_inducing_points, minimum=2),
-            max_iter=check_count("max_iter", self.max_iter),
-        )
-
-    def _run_engine(self, blocks: list[Rows], scores: Scores) -> Fit:
-        options = self._options()
-        parts = {
-            "kernel": deserialise(self.kernel),
-            "mean_function": deserialise(self.mean_function),
-        }
-        given = [name for name, part in parts.items() if part is not None]
-        if self.engine == "numpy" and given:
-            raise ValueError(f"{given[0]} needs GPflow. Leave it out, or pass engine='gpflow'.")
-        if self.engine != "gpflow" and not given:
-            return fit_numpy(blocks, scores.n_classes, options)
-        if self.forgetting:
-            raise ValueError("forgetting needs partial_fit, which GPflow lacks. Leave it out.")
-
-        from gpcal.gp._gpflow_bridge import fit_gpflow
-
-        fit, model = fit_gpflow(blocks, scores, options, seed=self._seed, **parts)
-        if not options.classwise:
-            self._gpflow_model = serialise(model)
-        return fit
 
     def _calibration_map(self) -> Callable[[Scores], Floats]:
         if self._increasing_map is not None:

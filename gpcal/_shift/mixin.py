@@ -1,0 +1,121 @@
+"""A calibrator's methods for changed class shares."""
+
+from copy import deepcopy
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from gpcal._numerics.scores import Scores
+from gpcal._shift.chi_squared import shift_p_values
+from gpcal._shift.prior import MORE_THAN_SHARES, NO_SHIFT, ShiftCheck, check_prior, estimate_prior
+from gpcal._shift.summary import ScoreSummary, sample_rows
+from gpcal._utils.snapshots import SnapshotMixin, reads_one_state
+from gpcal._utils.types import Floats
+from gpcal._validation.inputs import InputMixin
+from gpcal._validation.parameters import check_flag
+
+
+class ClassSharesMixin(InputMixin, SnapshotMixin):
+    _summary: ScoreSummary | None = None  # of the calibration rows; fits of release 0.1.0 lack it
+    _prior_ratio: Floats | None = None  # of new class shares to those of the calibration rows
+
+    @reads_one_state
+    def with_class_prior(self, class_prior: Any) -> Self:
+        """Correct for known class shares, as after undersampling or in another population.
+
+        It assumes that each class's scores are distributed as they were in `fit`.
+
+        Parameters
+        ----------
+        class_prior : array-like of shape (K,), dict or float
+            The new shares: in the order of `classes_`, by label, or of the second class of two.
+
+        Returns
+        -------
+        Calibrator
+            A new fitted calibrator. This one stays as it is.
+        """
+        self._required_summary()
+        return self._with_prior(check_prior(class_prior, self.classes_))
+
+    @reads_one_state
+    def check_shift(self, X: ArrayLike) -> ShiftCheck:
+        """Test whether unlabelled scores differ from those of the calibration rows, and how.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, K), (n,) or (n, 1)
+            New scores, in the form that `fit` was given.
+
+        Returns
+        -------
+        ShiftCheck
+            The estimated `class_prior`; a `p_value` that is small if anything has changed; and a
+            `label_shift_p_value` that is small if more than the class shares has.
+        """
+        summary, scores = self._required_summary(), self._check_new_scores(X)
+        scores = scores.take(sample_rows(scores))
+        prior = estimate_prior(self._calibrate(scores), summary.class_prior())
+        return ShiftCheck(prior, *shift_p_values(summary, scores))
+
+    @reads_one_state
+    def adapt(self, X: ArrayLike, force: bool = False) -> Self:
+        """Correct for class shares that are estimated from unlabelled scores.
+
+        Without evidence of a change, the result has the shares of the calibration rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, K), (n,) or (n, 1)
+            New scores, in the form that `fit` was given.
+        force : bool
+            Use the estimate whatever the tests of `check_shift` say.
+
+        Returns
+        -------
+        Calibrator
+            A new fitted calibrator. This one stays as it is.
+
+        Raises
+        ------
+        ValueError
+            If more than the class shares has changed, so that the correction may do harm.
+        """
+        check = self.check_shift(X)
+        if check_flag("force", force):
+            return self._with_prior(check.class_prior)
+        if check.label_shift_p_value < MORE_THAN_SHARES:
+            raise ValueError(
+                "More than the class shares has changed: no shares explain these scores (p = "
+                f"{check.label_shift_p_value:.1g}), and correcting for them may do harm. Fit again "
+                "with new labels, or pass force=True."
+            )
+        return self._with_prior(check.class_prior if check.p_value < NO_SHIFT else None)
+
+    def _calibrate(self, scores: Scores) -> Floats:
+        raise NotImplementedError
+
+    def _assume(self, summary: ScoreSummary, prior: Floats | None) -> None:
+        """Take `prior` for the class shares, or if it is None those of the summarised rows."""
+        self._summary, fitted = summary, summary.class_prior()
+        self.class_prior_ = fitted if prior is None else prior
+        self._prior_ratio = None if prior is None else np.maximum(prior / fitted, 1e-15)
+
+    def _required_summary(self) -> ScoreSummary:
+        check_is_fitted(self)
+        if self._summary is None:
+            raise ValueError("Release 0.1.0 made this fit, and kept no class shares. Fit it again.")
+        return self._summary
+
+    def _with_prior(self, prior: Floats | None) -> Self:
+        copy = deepcopy(self)
+        copy._assume(self._required_summary(), prior)
+        return copy
+
+    def _at_class_prior(self, probabilities: Floats) -> Floats:
+        if self._prior_ratio is not None:
+            probabilities *= self._prior_ratio
+            probabilities /= probabilities.sum(axis=1, keepdims=True)
+        return probabilities

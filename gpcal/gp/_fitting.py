@@ -1,0 +1,186 @@
+"""How `GPCalibration` learns from validated rows, at once or as a stream."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from gpcal._numerics.repeats import Tally, count_repeats, row_keys
+from gpcal._numerics.rows import Rows, compact_rows, exact_rows
+from gpcal._numerics.scores import Scores
+from gpcal._shift.summary import ScoreSummary
+from gpcal._utils.types import Floats, Integers
+from gpcal._utils.warnings import warn
+from gpcal._validation.absent_classes import warn_of_absent_classes
+from gpcal._validation.inputs import Checked
+from gpcal._validation.parameters import (
+    check_choice,
+    check_count,
+    check_flag,
+    draw_seed,
+)
+from gpcal._validation.weights import warn_if_not_counts
+from gpcal.base import Calibrator
+from gpcal.gp._increasing import CLEAR_EVIDENCE, IncreasingMap, find_increasing_map
+from gpcal.gp._inference.engine import Options, fit_numpy
+from gpcal.gp._inference.posterior import Fit, Posterior
+from gpcal.gp._latent.curve import MaternCurve
+from gpcal.gp._online.stream import KEPT_ROWS, Stream, check_forgetting, recent_rows, update
+from gpcal.gp._pickled_object import deserialise, serialise
+from gpcal.gp._subgroups import SubgroupEffects
+
+TALLIED_BY_FIT = 80  # clusters of rows; more would make a saved file large
+
+
+class GPFitting(Calibrator):
+    """What a fit sets, and the steps that set it. `GPCalibration` documents the parameters."""
+
+    n_classes: int | None
+    classwise: bool
+    monotone: bool
+    engine: str
+    kernel: Any
+    mean_function: Any
+    n_inducing_points: int
+    monte_carlo: bool
+    n_draws: int
+    forgetting: float
+    max_iter: int
+    random_state: Any
+
+    # Fits of release 0.1.0 lack these.
+    exact = False
+    increasing: bool | str = "auto"
+    _increasing_map: IncreasingMap | None = None  # which replaces the posterior's, if that dips
+    _falls = False  # whether the rows are clearly against the order
+    _tally: Tally | None = None  # a sample of the rows, by which a stream recognises copies
+    _discount = 1.0  # by which the weights were divided
+    _subgroups: SubgroupEffects | None = None
+    posterior_: Posterior
+    _stream: Stream | None
+    _private_state = (
+        "_n_rows",
+        "_seed",
+        "_histogram",
+        "_gpflow_model",
+        "_stream",
+        "_tally",
+        "_discount",
+        "_increasing_map",
+        "_falls",
+        "_subgroups",
+    )
+
+    def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
+        self._begin()
+        warn_if_not_counts(weights)
+        self._discount, self._tally = count_repeats(scores, labels, weights, TALLIED_BY_FIT)
+        weights = weights / self._discount
+        to_rows = exact_rows if check_flag("exact", self.exact) else compact_rows
+        fit = self._run_engine(to_rows(scores, labels, weights), scores)
+        self._adopt(fit, (scores, labels, weights), len(scores))
+        self.temperature_ = scores.reading.unit / self.posterior_.model.scaling.beta
+
+    def _update(self, scores: Scores, labels: Integers, weights: Floats, forgetting: float) -> None:
+        before, stream = getattr(self, "posterior_", None), self._stream
+        if before is not None and stream is None:
+            stream = Stream.after(before, self.elbo_, forgetting)
+        tally = Tally.of(scores, labels, weights, row_keys(scores.values))
+        tally = tally if self._tally is None else self._tally.joined(tally)
+        discount = tally.discount()
+        stream = stream and stream.reweighted(self._discount / discount)
+        self._tally, self._discount, weights = tally.sample(KEPT_ROWS), discount, weights / discount
+        rows = recent_rows(stream, scores, labels, weights, forgetting)
+        options = self._options()
+        fit, self._stream = update(stream, before, rows, weights.sum(), forgetting, options)
+        was_exact = stream is None or stream.approximation is None
+        if was_exact and self._stream.approximation and not forgetting:
+            # The first approximation is only good near the fit at which it is made.
+            warn_of_absent_classes(rows[0], rows[1], self.classes_)
+        self._reading = rows[0].reading
+        if before is None or self._summary is not None:
+            summary = ScoreSummary.of(scores.read_as(self._reading), labels, weights)
+            if self._summary is not None:
+                summary = self._summary.joined(summary, (1 - forgetting) ** weights.sum())
+            self._assume(summary, None if self._prior_ratio is None else self.class_prior_)
+        self._adopt(fit, rows, len(scores))
+        self.temperature_ = self._reading.unit * float(np.exp(-self._stream.placement.log_beta))
+
+    def _begin(self) -> None:
+        if self.n_classes is not None and self.n_classes != len(self.classes_):
+            raise ValueError(
+                f"n_classes is {self.n_classes!r}, but the scores have {len(self.classes_)} "
+                "classes. Pass one column per class, or leave n_classes out."
+            )
+        check_flag("monte_carlo", self.monte_carlo)
+        check_count("n_draws", self.n_draws)
+        check_choice("engine", self.engine, ("auto", "numpy", "gpflow"))
+        check_forgetting(self.forgetting)
+        self._seed, self._n_rows = draw_seed(self.random_state), 0
+        self._gpflow_model: Any = None
+        self._stream, self._subgroups, self._falls = None, None, False
+
+    def _adopt(self, fit: Fit, rows: Checked, n_new: int) -> None:
+        self.posterior_, self.elbo_, self.n_iter_, converged = fit
+        self._histogram = self.posterior_.input_histogram(rows[0], rows[2])
+        self._keep_order(rows)
+        self._n_rows += n_new
+        if not converged:
+            warn(
+                f"The fit did not converge in {self.n_iter_} steps. The probabilities are valid "
+                "but may not be the best; raise max_iter if it was reached, and otherwise look for "
+                "scores or weights of extreme size.",
+                ConvergenceWarning,
+            )
+
+    def _keep_order(self, rows: Checked) -> None:
+        model, self._increasing_map = self.posterior_.model, None
+        required = self.increasing != "auto" and check_flag(
+            'increasing, if not "auto",', self.increasing
+        )
+        if required and model.n_classes > 2:
+            raise ValueError("increasing=True needs two classes. Among more, see monotone=True.")
+        is_default_curve = isinstance(model.curve, MaternCurve) and not self.monotone
+        if not (
+            required or (self.increasing == "auto" and model.n_classes == 2 and is_default_curve)
+        ):
+            return
+        found, cost = find_increasing_map(self._calibration_map(), model, rows, always=required)
+        fell, self._falls = self._falls, bool(cost > CLEAR_EVIDENCE and not required)
+        self._increasing_map = None if self._falls else found
+        if self._falls and not fell:
+            warn(
+                f"Higher scores do not always mean a higher probability of the class "
+                f"{self.classes_.tolist()[1]!r} here, and the fit follows that ({cost:.0f} nats of "
+                "evidence). Check the classes' order, or set increasing to True or False."
+            )
+
+    def _options(self) -> Options:
+        monotone = check_flag("monotone", self.monotone)
+        return Options(
+            classwise=check_flag("classwise", self.classwise) and not monotone,
+            monotone=monotone,
+            n_inducing=check_count("n_inducing_points", self.n_inducing_points, minimum=2),
+            max_iter=check_count("max_iter", self.max_iter),
+        )
+
+    def _run_engine(self, blocks: list[Rows], scores: Scores) -> Fit:
+        options = self._options()
+        parts = {
+            "kernel": deserialise(self.kernel),
+            "mean_function": deserialise(self.mean_function),
+        }
+        given = [name for name, part in parts.items() if part is not None]
+        if self.engine == "numpy" and given:
+            raise ValueError(f"{given[0]} needs GPflow. Leave it out, or pass engine='gpflow'.")
+        if self.engine != "gpflow" and not given:
+            return fit_numpy(blocks, scores.n_classes, options)
+        if self.forgetting:
+            raise ValueError("forgetting needs partial_fit, which GPflow lacks. Leave it out.")
+
+        from gpcal.gp._gpflow_bridge import fit_gpflow
+
+        fit, model = fit_gpflow(blocks, scores, options, seed=self._seed, **parts)
+        if not options.classwise:
+            self._gpflow_model = serialise(model)
+        return fit
