@@ -17,6 +17,7 @@ from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.absent_classes import warn_of_absent_classes
 from gpcal._validation.inputs import Checked
+from gpcal._validation.positions import find_class_axis
 
 INPUT_STATE = ("class_prior_", "classes_", "feature_names_in_", "n_features_in_")
 
@@ -29,7 +30,7 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
 
     `save` keeps the attributes whose names end in an underscore. They may be numbers, text, NumPy
     arrays, and lists, tuples and dicts of these. For anything else, override `_get_state` and
-    `_set_state`. A constructor with further parameters must also take and pass on the two below.
+    `_set_state`. A constructor with further parameters should also take and pass on those below.
 
     Parameters
     ----------
@@ -37,6 +38,10 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         Whether the scores are logits rather than probabilities.
     classes : array-like of shape (K,), optional
         The label of each column of scores.
+    class_axis : int
+        The axis of the scores along which the classes run, such as 1 for (N, K, H, W).
+    ignore_index : label, optional
+        Positions with this label are left out of a fit, such as 255 for void or -100 for padding.
 
     Attributes
     ----------
@@ -50,9 +55,18 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
     _private_state: ClassVar[tuple[str, ...]] = ()  # what `save` keeps besides the public state
     _subgroups: Any = None  # the effects of their levels, for a calibrator that fits any
 
-    def __init__(self, *, logits: bool = False, classes: ArrayLike | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        logits: bool = False,
+        classes: ArrayLike | None = None,
+        class_axis: int = -1,
+        ignore_index: Any = None,
+    ) -> None:
         self.logits = logits
         self.classes = classes
+        self.class_axis = class_axis
+        self.ignore_index = ignore_index
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -116,12 +130,13 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         Parameters
         ----------
         X : array-like of shape (n, K), or (n,) or (n, 1) for the positive class of two
-            The classifier's scores on rows that it was not trained on.
+            The classifier's scores on rows that it was not trained on. They may have further axes,
+            such as those of pixels or tokens.
         y : array-like of shape (n,), or one-hot of shape (n, K)
-            The true labels.
+            The true labels. With further axes, they have X's shape without the class axis.
         sample_weight : array-like of shape (n,), optional
             A weight of 2 is the row twice. Copies and large weights count by the information that
-            they carry, not by their number.
+            they carry, not by their number. Dense outputs take one per position or per example.
 
         Returns
         -------
@@ -138,15 +153,17 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
 
         Parameters
         ----------
-        X : array-like of shape (n, K), (n,) or (n, 1)
+        X : array-like
             Scores in the form that `fit` was given.
 
         Returns
         -------
-        float64 array of shape (n, K)
-            Probabilities, in the order of `classes_`.
+        float64 array
+            Probabilities, in the order of `classes_`. They have X's shape, except that one column
+            of scores gives two.
         """
-        return self._predict(self._check_new_scores(X))
+        scores, positions = self._check_new_scores(X)
+        return positions.restore(self._predict(scores))
 
     @reads_one_state
     def predict(self, X: ArrayLike) -> NDArray[Any]:
@@ -154,16 +171,32 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
 
         Parameters
         ----------
-        X : array-like of shape (n, K), (n,) or (n, 1)
+        X : array-like
             Scores in the form that `fit` was given.
 
         Returns
         -------
-        ndarray of shape (n,)
-            Labels from `classes_`.
+        ndarray
+            Labels from `classes_`, in X's shape without the class axis.
         """
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        return self._most_probable(self.predict_proba(X))
+
+    @reads_one_state
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy after calibration. `gpcal.metrics` judges the probabilities.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        float
+            The share of the labelled rows that `predict` gets right.
+        """
+        rows = self._flatten(X, y, sample_weight)
+        return ClassifierMixin.score(self._on_rows(), *rows[:3])
 
     @reads_one_state
     def save(self, path: PathLike) -> None:
@@ -223,6 +256,10 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         self._assume(ScoreSummary.of(*rows), None)
         self._fit(scores, labels, weights)
         return rows
+
+    def _most_probable(self, probabilities: Floats) -> NDArray[Any]:
+        axis = find_class_axis(probabilities.ndim, self.class_axis)
+        return self.classes_[probabilities.argmax(axis=axis)]
 
     def _get_saved_parameters(self) -> dict[str, Any]:
         parameters = self.get_params(deep=False)

@@ -60,6 +60,15 @@ def draw_labels(logits, rng):
     return (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
 
 
+def simulate_images(n_images, n_classes, seed=0):
+    """(N, K, 12, 10) logits and their masks. Each image has two regions, right or wrong as one."""
+    logits, labels = simulate(2 * n_images, n_classes, seed=seed)
+    maps = 2 * logits.reshape(n_images, 2, 1, n_classes).repeat(6, axis=1).repeat(10, axis=2)
+    maps += 0.3 * np.random.default_rng(seed).normal(size=maps.shape)
+    masks = labels.reshape(n_images, 2, 1).repeat(6, axis=1).repeat(10, axis=2)
+    return np.moveaxis(maps, -1, 1), masks
+
+
 def masked(logits, labels, value):
     hidden = np.random.default_rng(0).random(logits.shape) < 0.3
     hidden[np.arange(len(labels)), labels] = False

@@ -12,6 +12,7 @@ from gpcal._io.formats.open import open_table
 from gpcal._io.schema.view import View
 from gpcal._utils.types import Floats
 from gpcal._validation.arrays import preview
+from gpcal._validation.positions import find_class_axis
 from gpcal.base import Calibrator
 
 
@@ -20,7 +21,7 @@ def read_unlabelled(calibrator: Calibrator, options: Namespace) -> Floats:
         job = Application(calibrator, View(table), file_options(options), "")
         scores = np.concatenate([job.scores(batch) for batch in table.batches])
     announce([f"read {len(scores):,} rows of {job.kind}", *table.notes])
-    return scores
+    return scores.T if find_class_axis(2, calibrator.class_axis) == 0 else scores
 
 
 def with_stated_shares(calibrator: Calibrator, texts: Sequence[str]) -> Calibrator:

@@ -51,7 +51,7 @@ class Application:
         for batch in self.view.table.batches:
             values, own = self._numbers(batch), list(batch.columns)
             scores = as_checked(values, self.kind, batch.rows)
-            p = self.calibrator.predict_proba(scores, **self._subgroups(batch, by))
+            p = self.calibrator._on_rows().predict_proba(scores, **self._subgroups(batch, by))
             added = list(map(pa.array, p.T[self._is_confidence :]))
             # Scores that came as text become numbers, unless they are plain and stay text.
             for column, numbers in zip(self.columns, values.T, strict=True):

@@ -18,6 +18,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from gpcal._numerics.blocks import row_blocks
+from gpcal._numerics.clustering import Clustering
 from gpcal._numerics.scores import Scores
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
@@ -111,7 +112,7 @@ class Tally(Record):
 def count_repeats(
     scores: Scores, labels: Integers, weights: Floats, size: int
 ) -> tuple[float, Tally]:
-    """The discount for these rows, and a sample of at most `size` of their clusters."""
+    """The discount for copies and weights, and a sample of at most `size` of their clusters."""
     keys = row_keys(scores.values)
     ordered = np.sort(keys)
     if weights.max() > 1 or (ordered[1:] == ordered[:-1]).any():
@@ -123,7 +124,8 @@ def count_repeats(
 
 def discount(scores: Scores, labels: Integers, weights: Floats) -> float:
     """The number by which to divide the weights, so that they count independent rows."""
-    return count_repeats(scores, labels, weights, 1)[0]
+    of_examples = Clustering.of(scores, labels, weights).design_effect()
+    return max(count_repeats(scores, labels, weights, 1)[0], of_examples)
 
 
 def row_keys(values: Floats) -> Integers:

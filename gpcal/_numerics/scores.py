@@ -33,6 +33,7 @@ class Scores:
     n_columns: int  # as given: 1 for the positive class of two
     has_zeros: bool
     reading: Reading = Reading()  # noqa: RUF009  It is immutable.
+    examples: Integers | None = None  # of dense outputs: the image or text that each row is from
 
     def __len__(self) -> int:
         return len(self.values)
@@ -47,12 +48,13 @@ class Scores:
         return self.logits and self.has_zeros and self.reading.floor == MASKED_LOGIT
 
     def take(self, rows: slice | NDArray[Any]) -> Self:
-        return type(self)(
-            self.values[rows], self.logits, self.n_columns, self.has_zeros, self.reading
-        )
+        examples = None if self.examples is None else self.examples[rows]
+        form = self.logits, self.n_columns, self.has_zeros
+        return type(self)(self.values[rows], *form, self.reading, examples)
 
     def read_as(self, reading: Reading) -> Self:
-        return type(self)(self.values, self.logits, self.n_columns, self.has_zeros, reading)
+        form = self.logits, self.n_columns, self.has_zeros
+        return type(self)(self.values, *form, reading, self.examples)
 
     def shifted_logits(self) -> Floats:
         """Each logit or log-probability less its row's largest: a new, finite (K, n) array.

@@ -119,7 +119,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             )
             scores, rows = np.vstack(parts), np.concatenate([test for _, test in folds])
 
-        configure(calibrator, logits=method != "predict_proba", classes=None)
+        configure(calibrator, logits=method != "predict_proba", classes=None, class_axis=-1)
         given = None if sample_weight is None else weights
         _fit_calibrator(calibrator, scores, encode_labels(targets[rows], classes), rows, given)
         self._in_own_order = False

@@ -55,7 +55,7 @@ class ClassSharesMixin(InputMixin, SnapshotMixin):
             The estimated `class_prior`; a `p_value` that is small if anything has changed; and a
             `label_shift_p_value` that is small if more than the class shares has.
         """
-        summary, scores = self._required_summary(), self._check_new_scores(X)
+        summary, scores = self._required_summary(), self._check_new_scores(X)[0]
         scores = scores.take(sample_rows(scores))
         prior = estimate_prior(self._calibrate(scores), summary.class_prior())
         return ShiftCheck(prior, *shift_p_values(summary, scores))

@@ -179,7 +179,8 @@ class Clues:
             row, label = self._first(seen == marker)
             raise ValueError(
                 f"The unknown label {label!r} in row {row} of {self.name} looks like a marker of "
-                f"padding among column indices. Drop such rows, unless it is a class. "
+                f"padding among column indices. Drop such rows, as ignore_index={label!r} does, "
+                f"unless it is a class. "
                 f"{CLASSES_REMEDY}"
             )
         if len(seen) == n_classes:

@@ -1,6 +1,7 @@
 """A calibrator's input: the first rows decide what later ones must look like."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from boltons.cacheutils import cachedproperty
@@ -11,8 +12,10 @@ from gpcal._numerics.reading import with_fitted_reading
 from gpcal._numerics.scores import Reading, Scores
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.arrays import preview
+from gpcal._validation.dense import FlatRows, flatten
 from gpcal._validation.labels import check_labels, column_names, match_labels
 from gpcal._validation.parameters import check_flag
+from gpcal._validation.positions import Positions, flatten_scores
 from gpcal._validation.scores import as_float_matrix, check_scores
 from gpcal._validation.weights import check_weights
 
@@ -21,6 +24,8 @@ Checked = tuple[Scores, Integers, Floats]  # with each label's column, and posit
 
 class InputMixin:
     logits: bool
+    class_axis: int = -1  # Pickles of release 0.1.0 lack these two, and so may a subclass.
+    ignore_index: Any = None
     classes_: NDArray[Any]
     _floor: float
 
@@ -31,22 +36,45 @@ class InputMixin:
 
     def _check_first_rows(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Checked:
         """Check calibration rows, and learn from them what later input must look like."""
-        scores = check_scores(X, logits=check_flag("logits", self.logits))
-        validate_data(self, X, y, skip_check_array=True, ensure_2d=False)  # the feature names
-        self._columns = column_names(X)
-        labels, self.classes_ = match_labels(y, scores, X, classes)
-        scores, labels, weights = _weighted(scores, labels, sample_weight)
+        rows = self._flatten(X, y, sample_weight)
+        with rows.positions.explained():
+            scores = check_scores(rows.X, logits=check_flag("logits", self.logits))
+            self._note_columns(rows)
+            labels, self.classes_ = match_labels(rows.y, scores, rows.X, classes)
+            scores, labels, weights = _weighted(scores, labels, rows)
         scores = with_fitted_reading(scores, labels)
         self.n_features_in_ = scores.n_columns
         self._logits, self._reading = scores.logits, scores.reading
         return scores, labels, weights
 
     def _check_further_rows(self, X: Any, y: Any, sample_weight: Any) -> Checked:
-        scores = self._check_new_scores(X)
-        labels, _ = check_labels(y, scores.values.shape, classes=self.classes_)
-        return _weighted(scores, labels, sample_weight)
+        rows = self._flatten(X, y, sample_weight)
+        scores = self._check_new_rows(rows.X, rows.positions)
+        with rows.positions.explained():
+            labels, _ = check_labels(rows.y, scores.values.shape, classes=self.classes_)
+            return _weighted(scores, labels, rows)
 
-    def _check_new_scores(self, X: Any) -> Scores:
+    def _flatten(self, X: Any, y: Any, sample_weight: Any) -> FlatRows:
+        return flatten(X, y, sample_weight, self.class_axis, self.ignore_index)
+
+    def _note_columns(self, rows: FlatRows) -> None:
+        validate_data(self, rows.X, rows.y, skip_check_array=True, ensure_2d=False)
+        self._columns = column_names(rows.X)
+
+    def _check_new_scores(self, X: Any) -> tuple[Scores, Positions]:
+        X, positions = flatten_scores(X, self.class_axis)
+        return self._check_new_rows(X, positions), positions
+
+    def _check_new_rows(self, X: Any, positions: Positions) -> Scores:
+        values = self._check_columns(X, positions)
+        try:
+            return check_scores(values, logits=self._logits).read_as(self._reading)
+        except ValueError as error:
+            positions.explain(error)
+            raise
+
+    def _check_columns(self, X: Any, positions: Positions) -> Floats:
+        """Rows with the columns of the fit, as numbers."""
         if not hasattr(self, "classes_"):
             check_is_fitted(self)
         values = as_float_matrix(X, "X")
@@ -54,6 +82,10 @@ class InputMixin:
             hint = " Reshape your data with X[None] if it is a single row." if width == 1 else ""
             if {width, self.n_features_in_} == {1, 2}:
                 hint += " Of two classes, the fit had " + ("both." if width == 1 else "X[:, 1].")
+            if positions.is_dense and self.n_features_in_ in positions.shape[1:]:
+                other = positions.shape.index(self.n_features_in_, 1)
+                other += other >= positions.axis
+                hint = f" If the classes run along axis {other}, set class_axis={other}."
             raise ValueError(
                 f"X has {width} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input, from row 0 on. Pass the same columns "
@@ -66,11 +98,18 @@ class InputMixin:
                 f"order: X has {preview(np.array(columns))} and the fit had "
                 f"{preview(np.array(self._columns))}. Select those columns in that order."
             )
-        return check_scores(values, logits=self._logits).read_as(self._reading)
+        return values
+
+    def _on_rows(self) -> Self:
+        """A view of this calibrator that takes and returns (n, K) rows, whatever its class axis."""
+        view = object.__new__(type(self))
+        view.__dict__ = self.__dict__ | {"class_axis": -1}
+        return view
 
 
-def _weighted(scores: Scores, labels: Integers, sample_weight: Any) -> Checked:
+def _weighted(scores: Scores, labels: Integers, rows: FlatRows) -> Checked:
     """The rows that count, with their weights."""
-    weights = check_weights(sample_weight, len(scores))
+    scores = replace(scores, examples=rows.examples)
+    weights = check_weights(rows.sample_weight, len(scores))
     used = slice(None) if weights.all() else weights > 0
     return scores.take(used), labels[used], weights[used]

@@ -74,7 +74,8 @@ def check_labels(
         row = first_row(indices < 0)
         raise ValueError(
             f"Row {row} of {name} has the unknown label {seen.tolist()[inverse[row]]!r}; the "
-            f"classes are {preview(classes)}. Correct the label, or list it in classes=."
+            f"classes are {preview(classes)}. Correct the label, list it in classes=, or "
+            "make it the ignore_index."
         )
     return indices, classes
 

@@ -11,6 +11,7 @@ from gpcal._utils.types import Integers
 from gpcal._utils.warnings import warn
 from gpcal._validation.arrays import check_length
 from gpcal._validation.labels import column_names
+from gpcal._validation.positions import Positions
 
 
 class Subgroups(NamedTuple):
@@ -94,3 +95,8 @@ def places_of(levels: list[str]) -> dict[str, int]:
     """Each text that stands for a level, with its place, for exports that lack `level_text`."""
     floats = {f"{own}.0": i for i, own in enumerate(levels) if re.fullmatch(r"-?\d+", own)}
     return floats | {level: i for i, level in enumerate(levels)}
+
+
+def levels_of_rows(given: Any, positions: Positions) -> Subgroups:
+    """The level of each row, from that of each example."""
+    return check_subgroups(given, positions.shape[0]).take(positions.owners())

@@ -1,5 +1,7 @@
 """Bayesian binning into quantiles."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaln, softmax
@@ -27,6 +29,8 @@ class BayesianBinning(OneVsRest):
         Whether the scores are logits rather than probabilities.
     classes : array-like of shape (K,), optional
         The label of each column of scores.
+    class_axis, ignore_index
+        For dense outputs and padding, as in `Calibrator`.
     min_bins, max_bins : int, optional
         The range of B. For n rows it defaults to a tenth of ∛n up to ten times ∛n.
     """
@@ -38,8 +42,12 @@ class BayesianBinning(OneVsRest):
         classes: ArrayLike | None = None,
         min_bins: int | None = None,
         max_bins: int | None = None,
+        class_axis: int = -1,
+        ignore_index: Any = None,
     ) -> None:
-        super().__init__(logits=logits, classes=classes)
+        super().__init__(
+            logits=logits, classes=classes, class_axis=class_axis, ignore_index=ignore_index
+        )
         self.min_bins = min_bins
         self.max_bins = max_bins
 

@@ -42,6 +42,8 @@ class BetaCalibration(OneVsRest):
         Whether the scores are logits rather than probabilities.
     classes : array-like of shape (K,), optional
         The label of each column of scores.
+    class_axis, ignore_index
+        For dense outputs and padding, as in `Calibrator`.
     """
 
     def _fit_binary(self, inputs: Floats, outcomes: Floats, weights: Floats) -> BinaryMap:

@@ -1,5 +1,7 @@
 """Histogram binning."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -23,6 +25,8 @@ class HistogramBinning(OneVsRest):
         Whether the scores are logits rather than probabilities.
     classes : array-like of shape (K,), optional
         The label of each column of scores.
+    class_axis, ignore_index
+        For dense outputs and padding, as in `Calibrator`.
     n_bins : int
     binning : {"equal_width", "equal_mass"}
     """
@@ -34,8 +38,12 @@ class HistogramBinning(OneVsRest):
         classes: ArrayLike | None = None,
         n_bins: int = 15,
         binning: str = "equal_width",
+        class_axis: int = -1,
+        ignore_index: Any = None,
     ) -> None:
-        super().__init__(logits=logits, classes=classes)
+        super().__init__(
+            logits=logits, classes=classes, class_axis=class_axis, ignore_index=ignore_index
+        )
         self.n_bins = n_bins
         self.binning = binning
 

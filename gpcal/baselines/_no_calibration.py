@@ -19,6 +19,8 @@ class NoCalibration(Calibrator):
         Whether the scores are logits rather than probabilities.
     classes : array-like of shape (K,), optional
         The label of each column of scores.
+    class_axis, ignore_index
+        For dense outputs and padding, as in `Calibrator`.
     """
 
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:

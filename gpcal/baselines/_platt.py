@@ -39,6 +39,8 @@ class PlattScaling(OneVsRest):
         Whether the scores are logits rather than probabilities.
     classes : array-like of shape (K,), optional
         The label of each column of scores.
+    class_axis, ignore_index
+        For dense outputs and padding, as in `Calibrator`.
     """
 
     def _inputs(self, scores: Scores) -> Floats:

@@ -25,6 +25,8 @@ class TemperatureScaling(Calibrator):
         Whether the scores are logits rather than probabilities.
     classes : array-like of shape (K,), optional
         The label of each column of scores.
+    class_axis, ignore_index
+        For dense outputs and padding, as in `Calibrator`.
 
     Attributes
     ----------

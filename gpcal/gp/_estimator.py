@@ -14,13 +14,14 @@ from gpcal._numerics.scores import Scores, TracedScores
 from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats
 from gpcal._validation.arrays import preview, to_numpy
-from gpcal._validation.inputs import Checked
+from gpcal._validation.dense import FlatRows
 from gpcal._validation.parameters import (
     check_count,
     check_level,
 )
+from gpcal._validation.positions import Positions, flatten_scores
 from gpcal._validation.scores import as_float_matrix, check_scores
-from gpcal._validation.subgroups import check_subgroups
+from gpcal._validation.subgroups import levels_of_rows
 from gpcal._validation.weights import check_weights
 from gpcal.gp._fitting import GPFitting
 from gpcal.gp._inference.evidence import describe, for_averaging
@@ -45,9 +46,9 @@ def _is_on_numpy(calibrator: "GPCalibration") -> bool:
     return True
 
 
-def _are_some_columns(classes: Any, X: Any) -> bool:
+def _are_some_columns(classes: Any, rows: Any) -> bool:
     """Whether `classes` only repeats column indices, as scikit-learn's callers may."""
-    listed, width = list(classes), as_float_matrix(X, "X").shape[1]
+    listed, width = list(classes), as_float_matrix(rows, "X").shape[1]
     return len(listed) < width and listed == sorted(set(listed) & set(range(width)))
 
 
@@ -66,6 +67,8 @@ class GPCalibration(GPFitting):
         Whether the scores are logits rather than probabilities.
     classes : array-like of shape (K,), optional
         The label of each column of scores.
+    class_axis, ignore_index
+        For dense outputs and padding, as in `Calibrator`.
     classwise : bool
         Whether classes may be corrected one against another. False keeps the shared curve alone.
     monotone : bool
@@ -136,8 +139,12 @@ class GPCalibration(GPFitting):
         random_state: Any = 0,
         exact: bool = False,
         increasing: bool | str = "auto",
+        class_axis: int = -1,
+        ignore_index: Any = None,
     ) -> None:
-        super().__init__(logits=logits, classes=classes)
+        super().__init__(
+            logits=logits, classes=classes, class_axis=class_axis, ignore_index=ignore_index
+        )
         self.n_classes = n_classes
         self.classwise = classwise
         self.monotone = monotone
@@ -189,7 +196,7 @@ class GPCalibration(GPFitting):
             As in `Calibrator.fit`.
         subgroups : data frame, series or array-like of shape (n,) or (n, columns), optional
             Categories such as the hospital or the topic. Each level gets an offset and a slope of
-            its own, as far as its rows support them.
+            its own, as far as its rows support them. Dense outputs take one level per example.
 
         Returns
         -------
@@ -197,11 +204,11 @@ class GPCalibration(GPFitting):
             The fitted calibrator.
         """
         with self._all_or_nothing() as trial:
-            n_rows = 0 if subgroups is None else len(as_float_matrix(X, "X"))
-            levels = None if subgroups is None else check_subgroups(subgroups, n_rows)
-            scores, labels, weights = trial._fit_anew(X, y, sample_weight)
+            given = trial._flatten(X, y, sample_weight)
+            levels = None if subgroups is None else levels_of_rows(subgroups, given.positions)
+            scores, labels, weights = trial._fit_anew(given, None, None)
             if levels is not None:
-                levels = levels.take(check_weights(sample_weight, n_rows) > 0)
+                levels = levels.take(check_weights(given.sample_weight, len(given.X)) > 0)
                 rows = trial._calibrate(scores), labels, weights / trial._discount
                 trial._subgroups = SubgroupEffects.fit(levels, *rows)
         return self
@@ -212,7 +219,7 @@ class GPCalibration(GPFitting):
 
         Parameters
         ----------
-        X : array-like of shape (n, K), (n,) or (n, 1)
+        X : array-like
             Scores in the form that `fit` was given.
         subgroups : optional
             The columns that `fit` was given. A new or missing level gets the common map, and so
@@ -220,10 +227,11 @@ class GPCalibration(GPFitting):
 
         Returns
         -------
-        float64 array of shape (n, K)
-            Probabilities, in the order of `classes_`.
+        float64 array
+            Probabilities, as from `Calibrator.predict_proba`.
         """
-        return self._adjusted(self._calibrate(self._check_new_scores(X)), subgroups)
+        scores, positions = self._check_new_scores(X)
+        return positions.restore(self._adjusted(self._calibrate(scores), subgroups, positions))
 
     @reads_one_state
     def predict(self, X: ArrayLike, subgroups: Any = None) -> NDArray[Any]:
@@ -236,11 +244,11 @@ class GPCalibration(GPFitting):
 
         Returns
         -------
-        ndarray of shape (n,)
-            Labels from `classes_`.
+        ndarray
+            Labels from `classes_`, in X's shape without the class axis.
         """
         p = self.predict_proba(X) if subgroups is None else self.predict_proba(X, subgroups)
-        return self.classes_[p.argmax(axis=1)]
+        return self._most_probable(p)
 
     @available_if(_is_on_numpy)
     def partial_fit(
@@ -273,7 +281,9 @@ class GPCalibration(GPFitting):
             The updated calibrator.
         """
         forgetting = check_forgetting(self.forgetting)
-        if classes is not None and _are_some_columns(classes, X):
+        if classes is not None and _are_some_columns(
+            classes, flatten_scores(X, self.class_axis)[0]
+        ):
             classes = None
         with self._all_or_nothing() as trial:
             if hasattr(self, "classes_"):
@@ -295,22 +305,24 @@ class GPCalibration(GPFitting):
 
         Parameters
         ----------
-        X : array-like of shape (n, K), (n,) or (n, 1)
+        X : array-like
             Scores in the form that `fit` was given.
         level : float
             The probability that the interval holds, such as 0.9.
 
         Returns
         -------
-        lower, upper : ndarray of shape (n, K)
-            The ends of the intervals.
+        lower, upper : ndarray
+            The ends of the intervals, shaped like the probabilities.
         """
-        level, scores = check_level(level), self._check_new_scores(X)
+        level, (scores, positions) = check_level(level), self._check_new_scores(X)
         common = self._calibrate(scores)
         lower, upper = credible_intervals(self.posterior_, scores, common, level, self._seed)
-        if self._prior_ratio is None:
-            return lower, upper
-        return moved_intervals(lower, upper, common, self._at_class_prior(common.copy()))
+        if self._prior_ratio is not None:
+            lower, upper = moved_intervals(
+                lower, upper, common, self._at_class_prior(common.copy())
+            )
+        return positions.restore(lower), positions.restore(upper)
 
     @reads_one_state
     def latent(self, z: ArrayLike) -> tuple[Floats, Floats]:
@@ -373,7 +385,9 @@ class GPCalibration(GPFitting):
         check_is_fitted(self)
         title = f"GP calibration of {len(self.classes_)} classes on {self._n_rows:,} rows"
         if self._discount > 1:
-            title += f", discounted by {self._discount:.4g} for copies and weights"
+            is_dense = self._discount == self._clustering.design_effect()
+            cause = "correlation within examples" if is_dense else "copies and weights"
+            title += f", discounted by {self._discount:.4g} for {cause}"
         lines = [title, *describe(self.posterior_, self.temperature_)]
         lines += self._subgroups.describe() if self._subgroups else []
         if self._falls:
@@ -430,18 +444,18 @@ class GPCalibration(GPFitting):
             parameters["random_state"] = self._seed
         return parameters
 
-    def _check_first_rows(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Checked:
+    def _flatten(self, X: Any, y: Any, sample_weight: Any) -> FlatRows:
         if hasattr(self.n_classes, "fit"):  # then X holds features, and its errors would mislead
             raise ValueError(
                 "GPCalibration takes scores, not a classifier. Use CalibratedClassifier to wrap it."
             )
-        return super()._check_first_rows(X, y, sample_weight, classes)
+        return super()._flatten(X, y, sample_weight)
 
-    def _adjusted(self, common: Floats, subgroups: Any) -> Floats:
+    def _adjusted(self, common: Floats, subgroups: Any, positions: Positions) -> Floats:
         if subgroups is not None:
             if self._subgroups is None:
                 raise ValueError("This fit had no subgroups. Pass them to fit, or leave them out.")
-            codes = self._subgroups.codes(check_subgroups(subgroups, len(common)))
+            codes = self._subgroups.codes(levels_of_rows(subgroups, positions))
             common = np.ascontiguousarray(self._subgroups.apply(common.T, codes).T)
         return self._at_class_prior(common)
 

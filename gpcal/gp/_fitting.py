@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from gpcal._numerics.clustering import Clustering
 from gpcal._numerics.repeats import Tally, count_repeats, row_keys
 from gpcal._numerics.rows import Rows, compact_rows, exact_rows
 from gpcal._numerics.scores import Scores
@@ -54,6 +55,7 @@ class GPFitting(Calibrator):
     _increasing_map: IncreasingMap | None = None  # which replaces the posterior's, if that dips
     _falls = False  # whether the rows are clearly against the order
     _tally: Tally | None = None  # a sample of the rows, by which a stream recognises copies
+    _clustering = Clustering()  # of the rows of dense outputs within their examples
     _discount = 1.0  # by which the weights were divided
     _subgroups: SubgroupEffects | None = None
     posterior_: Posterior
@@ -65,6 +67,7 @@ class GPFitting(Calibrator):
         "_gpflow_model",
         "_stream",
         "_tally",
+        "_clustering",
         "_discount",
         "_increasing_map",
         "_falls",
@@ -74,7 +77,9 @@ class GPFitting(Calibrator):
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
         self._begin()
         warn_if_not_counts(weights)
-        self._discount, self._tally = count_repeats(scores, labels, weights, TALLIED_BY_FIT)
+        of_copies, self._tally = count_repeats(scores, labels, weights, TALLIED_BY_FIT)
+        self._clustering = Clustering.of(scores, labels, weights)
+        self._discount = max(of_copies, self._clustering.design_effect())
         weights = weights / self._discount
         to_rows = exact_rows if check_flag("exact", self.exact) else compact_rows
         fit = self._run_engine(to_rows(scores, labels, weights), scores)
@@ -87,7 +92,11 @@ class GPFitting(Calibrator):
             stream = Stream.after(before, self.elbo_, forgetting)
         tally = Tally.of(scores, labels, weights, row_keys(scores.values))
         tally = tally if self._tally is None else self._tally.joined(tally)
-        discount = tally.discount()
+        if scores.examples is not None:  # A fit on one image alone would hide its common error.
+            predicted = None if before is None else self._calibrate(scores)
+            later = Clustering.of(scores, labels, weights, predicted)
+            self._clustering = self._clustering.joined(later)
+        discount = max(tally.discount(), self._clustering.design_effect())
         stream = stream and stream.reweighted(self._discount / discount)
         self._tally, self._discount, weights = tally.sample(KEPT_ROWS), discount, weights / discount
         rows = recent_rows(stream, scores, labels, weights, forgetting)

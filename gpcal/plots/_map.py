@@ -67,6 +67,7 @@ class MapDisplay:
                 f"{type(estimator).__name__} is no gpcal calibrator. Pass one, such as the "
                 "calibrator_ of a CalibratedClassifier."
             )
+        estimator = estimator._on_rows()
         n_classes, logits = len(estimator.classes_), bool(estimator.logits)
         shown = [1] if n_classes == 2 else list(range(min(n_classes, MOST_CLASSES)))
         own = LOG_ODDS if logits else expit(LOG_ODDS)

@@ -36,7 +36,7 @@ def spoiled(array, value, dtype=None):
         (spoiled(P, 0), LABELS, "sum to 1, but row 7 sums to 0"),
         (spoiled(P, "high", object), LABELS, "row 7, column 0 of X holds 'high'. Pass only"),
         ([[0.5, 0.5], [1.0]], [0, 1], "row 1 has length 1.*Give every row"),
-        (P[None], LABELS, r"shape \(1, 60, 3\). Reshape"),
+        (P[None], LABELS, r"shape \(1, 60, 3\) need labels of shape \(1, 60\)"),
         (P[:0], LABELS[:0], "no rows. Pass at least one"),
         (P, LABELS[:50], "60 rows but y has 50, so row 50.*Pass the same rows"),
         (P, spoiled(LABELS, 5), "unknown label 5 in row 7.*classes="),

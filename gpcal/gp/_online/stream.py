@@ -93,7 +93,7 @@ def recent_rows(
         weights = np.concatenate([stream.weights * (1 - forgetting) ** total, weights])
     has_zeros = np.isinf(values.min()) if scores.logits else values.min() <= 0
     alive = weights > 1e-12 * weights.max()
-    scores = replace(scores, values=values[alive], has_zeros=bool(has_zeros))
+    scores = replace(scores, values=values[alive], has_zeros=bool(has_zeros), examples=None)
     # Once an approximation rests on the reading, that changes only for the first zeros.
     if stream is None or stream.approximation is None:
         scores = with_fitted_reading(scores, labels[alive])
