@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from gpcal._numerics.blocks import for_each_block
 from gpcal._numerics.scores import Scores, TracedScores
+from gpcal._numerics.softmax import log_normalised
 from gpcal._shift.mixin import ClassSharesMixin
 from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.files import PathLike
@@ -19,6 +20,7 @@ from gpcal._validation.absent_classes import warn_of_absent_classes
 from gpcal._validation.inputs import Checked
 from gpcal._validation.positions import find_class_axis
 
+SMALLEST_FLOAT = 5e-324
 INPUT_STATE = ("class_prior_", "classes_", "feature_names_in_", "n_features_in_")
 
 
@@ -166,6 +168,23 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         return positions.restore(self._predict(scores))
 
     @reads_one_state
+    def predict_log_proba(self, X: ArrayLike) -> Floats:
+        """Calibrate scores, and return logarithms that stay accurate near 0 and near 1.
+
+        Parameters
+        ----------
+        X : array-like
+            Scores in the form that `fit` was given.
+
+        Returns
+        -------
+        float64 array
+            Shaped like the result of `predict_proba`. Only a masked class gets -inf.
+        """
+        scores, positions = self._check_new_scores(X)
+        return positions.restore(self._predict_logs(scores))
+
+    @reads_one_state
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The most probable label of each row after calibration.
 
@@ -267,7 +286,7 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
             parameters["classes"] = np.asarray(parameters["classes"]).tolist()
         return parameters
 
-    # The built-in calibrators override the next two methods instead of the hooks. That spares them
+    # The built-in calibrators override the following methods instead of the hooks. That spares them
     # a float64 copy of the scores.
 
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
@@ -284,6 +303,14 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
             f"{type(self).__name__} cannot be exported to ONNX or Python, since it is not built "
             "in. Serve the JSON file with gpcal.load or, for two classes, export to .sql or .csv."
         )
+
+    def _log_map(self) -> Callable[[Scores], Floats]:
+        """The logarithm of `_calibration_map`. A method whose map can underflow has its own."""
+        calibrate = self._calibration_map()
+        return lambda scores: np.log(np.maximum(calibrate(scores), SMALLEST_FLOAT, dtype=float))
+
+    def _trace_logs(self, scores: TracedScores) -> Any:
+        return np.log(self._trace(scores))
 
     def _reads_one_score(self) -> bool:
         """Whether, of two logits, only the difference matters."""
@@ -304,6 +331,20 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
 
     def _predict(self, scores: Scores) -> Floats:
         return self._at_class_prior(self._calibrate(scores))
+
+    def _predict_logs(self, scores: Scores) -> Floats:
+        calibrate, logs = self._log_map(), np.empty(scores.values.shape)
+        shift = 0 if self._prior_ratio is None else np.log(self._prior_ratio)
+
+        def write(rows: slice) -> None:
+            block = scores.take(rows)
+            own = calibrate(block).T + shift
+            if block.has_masks:
+                own[np.isneginf(block.values)] = -np.inf
+            logs[rows] = log_normalised(own)
+
+        for_each_block(write, len(scores), scores.n_classes)
+        return logs
 
     def _calibrate(self, scores: Scores) -> Floats:
         """New (n, K) probabilities, at the class shares of the calibration rows."""

@@ -51,3 +51,12 @@ def to_log_odds(shifted: Floats, counts: Floats | None = None) -> tuple[Floats, 
 def trace_expit(log_odds: Any) -> Any:
     """`scipy.special.expit`, in the operations that an export can trace."""
     return 1 / (1 + np.exp(np.minimum(-log_odds, 700)))
+
+
+def log_normalised(logs: Floats) -> Floats:
+    """Row-major (n, K) logarithms less that of their sum, accurate also for a class near 1."""
+    top, rows = logs.argmax(axis=1), np.arange(len(logs))
+    logs = logs - logs[rows, top, None]
+    rivals = np.exp(logs)
+    rivals[rows, top] = 0
+    return logs - np.log1p(rivals.sum(axis=1, keepdims=True))

@@ -140,10 +140,27 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         ndarray of shape (n, K)
             Probabilities, in the order of `classes_`.
         """
-        check_is_fitted(self)
-        columns = self.estimator_.classes_ if self._in_own_order else self.classes_
-        scores = class_scores(self.estimator_, self._method, X, np.asarray(columns))
+        scores = self._scores(X)
         return predict_every_class(self.calibrator_, scores)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Predict the logarithms of the calibrated probabilities.
+
+        Parameters
+        ----------
+        X : array-like
+            Whatever the estimator takes.
+
+        Returns
+        -------
+        ndarray of shape (n, K)
+            Logarithms, in the order of `classes_`.
+        """
+        scores = self._scores(X)
+        if isinstance(self.calibrator_, Calibrator):
+            return self.calibrator_.predict_log_proba(scores)
+        with np.errstate(divide="ignore"):
+            return np.log(predict_every_class(self.calibrator_, scores))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The most probable label of each row after calibration.
@@ -187,6 +204,11 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags = get_tags(self.estimator).input_tags
         return tags
+
+    def _scores(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        columns = self.estimator_.classes_ if self._in_own_order else self.classes_
+        return class_scores(self.estimator_, self._method, X, np.asarray(columns))
 
     def _route(self, weights: Any, groups: Any, fit_params: dict[str, Any]) -> dict[str, Any]:
         """The keyword arguments of the estimator's `fit`."""

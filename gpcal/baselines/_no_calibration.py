@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpcal._numerics.scores import Scores, TracedScores
+from gpcal._numerics.scores import Reading, Scores, TracedScores
 from gpcal._utils.types import Floats, Integers
 from gpcal.base import Calibrator
 
@@ -31,3 +31,12 @@ class NoCalibration(Calibrator):
 
     def _trace(self, scores: TracedScores) -> Any:
         return np.maximum(scores.probabilities, 1e-300)
+
+    def _log_map(self) -> Callable[[Scores], Floats]:
+        if not self._logits:
+            return super()._log_map()
+        return lambda scores: scores.read_as(Reading()).shifted_logits().astype(float)
+
+    def _trace_logs(self, scores: TracedScores) -> Any:
+        is_as_given = self._logits and self._reading == Reading()
+        return scores.shifted if is_as_given else super()._trace_logs(scores)

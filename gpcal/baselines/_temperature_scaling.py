@@ -1,19 +1,18 @@
 """Temperature scaling."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from gpcal._numerics.repeats import discount
 from gpcal._numerics.rows import exact_rows
-from gpcal._numerics.scores import Scores, TracedScores
+from gpcal._numerics.scores import Scores
 from gpcal._numerics.temperature import FLAT_PRIOR, SEPARABLE_PRIOR, fit_log_beta, is_separable
 from gpcal._utils.types import Floats, Integers
-from gpcal.base import Calibrator
+from gpcal.baselines._logit_scaling import LogitScaling
 
 
-class TemperatureScaling(Calibrator):
+class TemperatureScaling(LogitScaling):
     """Divide the logits, or log-probabilities, by one temperature (Guo et al., 2017).
 
     The temperature maximises the likelihood. If every calibration row is classified correctly
@@ -43,13 +42,5 @@ class TemperatureScaling(Calibrator):
         log_beta = fit_log_beta(blocks, prior, tolerance=1e-9)
         self.temperature_ = scores.reading.unit * float(np.exp(-log_beta))
 
-    def _calibration_map(self) -> Callable[[Scores], Floats]:
-        return self._scale
-
-    def _scale(self, scores: Scores) -> Floats:
-        temperature = self.temperature_ / self._reading.unit
-        latent = np.divide(scores.shifted_logits(), temperature, dtype=np.float64)
-        return np.exp(np.maximum(latent, -700, out=latent), out=latent)  # never quite 0
-
-    def _trace(self, scores: TracedScores) -> Any:
-        return np.exp(scores.shifted / (self.temperature_ / self._reading.unit))
+    def _scale(self, shifted: Any) -> Any:
+        return shifted / (self.temperature_ / self._reading.unit)

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.scores import Scores, TracedScores
+from gpcal._numerics.softmax import log_normalised
 from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats
 from gpcal._validation.arrays import preview, to_numpy
@@ -232,6 +233,27 @@ class GPCalibration(GPFitting):
         """
         scores, positions = self._check_new_scores(X)
         return positions.restore(self._adjusted(self._calibrate(scores), subgroups, positions))
+
+    @reads_one_state
+    def predict_log_proba(self, X: ArrayLike, subgroups: Any = None) -> Floats:
+        """Calibrate scores, and return the logarithms of the probabilities.
+
+        Parameters
+        ----------
+        X, subgroups
+            As in `predict_proba`.
+
+        Returns
+        -------
+        float64 array
+            As from `Calibrator.predict_log_proba`.
+        """
+        if subgroups is None:
+            return super().predict_log_proba(X)
+        scores, positions = self._check_new_scores(X)
+        with np.errstate(divide="ignore"):
+            logs = np.log(self._adjusted(self._calibrate(scores), subgroups, positions))
+        return positions.restore(log_normalised(logs))
 
     @reads_one_state
     def predict(self, X: ArrayLike, subgroups: Any = None) -> NDArray[Any]:
