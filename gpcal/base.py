@@ -2,7 +2,7 @@
 
 from abc import ABCMeta
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +19,9 @@ from gpcal._utils.types import Floats, Integers
 from gpcal._validation.absent_classes import warn_of_absent_classes
 from gpcal._validation.inputs import Checked
 from gpcal._validation.positions import find_class_axis
+
+if TYPE_CHECKING:
+    import torch
 
 SMALLEST_FLOAT = 5e-324
 INPUT_STATE = ("class_prior_", "classes_", "feature_names_in_", "n_features_in_")
@@ -266,6 +269,20 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
 
         export(self, path, precision, None, ".onnx")
 
+    @reads_one_state
+    def to_torch(self) -> "torch.nn.Module":
+        """Convert the fitted calibrator to PyTorch, to follow a network on any device.
+
+        Returns
+        -------
+        torch.nn.Module
+            A differentiable module without parameters, from scores to the result of
+            `predict_log_proba`. It computes in at least float32, also under autocast.
+        """
+        from gpcal._export.torch import CalibrationModule
+
+        return CalibrationModule(self)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
 
@@ -300,8 +317,9 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
     def _trace(self, scores: TracedScores) -> Any:
         """What `_calibration_map` computes, on the traced scores of an export."""
         raise ValueError(
-            f"{type(self).__name__} cannot be exported to ONNX or Python, since it is not built "
-            "in. Serve the JSON file with gpcal.load or, for two classes, export to .sql or .csv."
+            f"{type(self).__name__} cannot be exported to ONNX, Python or PyTorch, since it is not "
+            "built in. Serve the JSON file with gpcal.load or, for two classes, export to .sql or "
+            ".csv."
         )
 
     def _log_map(self) -> Callable[[Scores], Floats]:
@@ -311,6 +329,10 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
 
     def _trace_logs(self, scores: TracedScores) -> Any:
         return np.log(self._trace(scores))
+
+    def _needs_double(self) -> bool:
+        """Whether single precision would change the traced map by more than rounding."""
+        return False
 
     def _reads_one_score(self) -> bool:
         """Whether, of two logits, only the difference matters."""

@@ -29,6 +29,8 @@ OPTIONAL = {
     "catboost": "catboost",
     "gpflow": "gpflow",
     "mondrian": "numba",
+    "torch": "torch",
+    "transformers": "transformers",
     "vision": "timm",
     "xgboost": "xgboost",
 }

@@ -27,6 +27,7 @@ LAYERS = [
 HAND_OVERS = {
     ("gpcal.base", "gpcal._persistence.saving"),
     ("gpcal.base", "gpcal._export.targets"),
+    ("gpcal.base", "gpcal._export.torch"),
     ("gpcal.gp._estimator", "gpcal.plots"),
 }
 

@@ -10,7 +10,7 @@ REDUCTIONS = {"add": "sum", "maximum": "max", "minimum": "min"}
 
 class Step(NamedTuple):
     name: str  # of its result
-    operation: str  # NumPy's name for it, or "constant", "integers" or "levels"
+    operation: str  # NumPy's or SciPy's name for it, or "constant", "integers" or "levels"
     inputs: list[str]
     options: dict[str, Any]
 
@@ -27,6 +27,14 @@ class Graph:
 
     def constant(self, value: Any) -> "Tensor":
         return self.add("constant", value=np.array(value, np.float64))
+
+    def steps_to(self, result: "Tensor") -> list[Step]:
+        """The steps that `result` needs, of which its own is the last."""
+        needed = {result.name}
+        for step in reversed(self.steps):
+            if step.name in needed:
+                needed.update(step.inputs)
+        return [step for step in self.steps if step.name in needed]
 
 
 class Tensor(NDArrayOperatorsMixin):

@@ -44,7 +44,7 @@ REDUCTIONS = {"max": "ReduceMax", "mean": "ReduceMean", "min": "ReduceMin"}
 def to_onnx(calibrator: Any, precision: str) -> bytes:
     """A model from "scores", and any "subgroups", to "probabilities"."""
     kind = PRECISIONS[check_choice("precision", precision, PRECISIONS)]
-    steps = trace(calibrator).steps
+    steps = trace(calibrator)
     nodes = [
         _node("Cast", ["scores"], "wide", to=DOUBLE),
         _node("Transpose", ["wide"], "columns"),

@@ -55,7 +55,7 @@ inf = np.inf
 
 
 def to_python(calibrator: Any) -> str:
-    steps, effects = trace(calibrator).steps, calibrator._subgroups
+    steps, effects = trace(calibrator), calibrator._subgroups
     plain = json.loads(json.dumps({"subgroups": None} | facts(calibrator), default=str))
     return MODULE.format(
         **{name: ascii(value) for name, value in plain.items()},

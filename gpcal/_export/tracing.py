@@ -8,25 +8,34 @@ from typing import Any
 
 import numpy as np
 
-from gpcal._export.graph import Graph, Tensor
+from gpcal._export.graph import Graph, Step, Tensor
 from gpcal._numerics.scores import MASKED_LOGIT, TracedScores
 
 HUGE = float(np.finfo(float).max)
 
 
-def trace(calibrator: Any) -> Graph:
-    """From the "columns" of scores and any "subgroups" to (K, n) probabilities, its last step."""
-    graph, effects = Graph(len(calibrator.classes_)), calibrator._subgroups
-    p = _common_probabilities(calibrator, Tensor(graph, "columns"))
-    if effects is not None:
-        given, columns = Tensor(graph, "subgroups"), enumerate(effects.levels)
-        p = effects.apply(
-            p, [graph.add("levels", given, column=i, levels=own) for i, own in columns]
+def trace(calibrator: Any) -> list[Step]:
+    """From the "columns" of scores and any "subgroups" to (K, n) probabilities, the last step."""
+    graph = Graph(len(calibrator.classes_))
+    return graph.steps_to(_probabilities(calibrator, graph))
+
+
+def trace_logs(calibrator: Any) -> list[Step]:
+    """The same for the logarithms of the probabilities."""
+    graph = Graph(len(calibrator.classes_))
+    scores, is_masked = _read(calibrator, Tensor(graph, "columns"))
+    logs = calibrator._trace_logs(scores)
+    if calibrator._subgroups is not None:
+        logs = graph.add("log_softmax", logs, axis=0)
+        slope, offsets = calibrator._subgroups.coefficients(
+            _codes(calibrator, graph), graph.constant
         )
+        logs = slope * logs + offsets
     if calibrator._prior_ratio is not None:
-        p *= calibrator._prior_ratio[:, None]
-        p /= p.sum(axis=0)
-    return graph
+        logs += np.log(calibrator._prior_ratio)[:, None]
+    if is_masked is not None:
+        logs = np.where(is_masked, -np.inf, logs)
+    return graph.steps_to(graph.add("log_softmax", logs, axis=0))
 
 
 def facts(calibrator: Any) -> dict[str, Any]:
@@ -39,7 +48,27 @@ def facts(calibrator: Any) -> dict[str, Any]:
     return known | ({"subgroups": calibrator._subgroups.names} if calibrator._subgroups else {})
 
 
-def _common_probabilities(calibrator: Any, scores: Any) -> Any:
+def _probabilities(calibrator: Any, graph: Graph) -> Any:
+    scores, is_masked = _read(calibrator, Tensor(graph, "columns"))
+    mass = calibrator._trace(scores)
+    if is_masked is not None:
+        mass = np.where(is_masked, 0, mass)
+    p = mass / mass.sum(axis=0)
+    if calibrator._subgroups is not None:
+        p = calibrator._subgroups.apply(p, _codes(calibrator, graph))
+    if calibrator._prior_ratio is not None:
+        p *= calibrator._prior_ratio[:, None]
+        p /= p.sum(axis=0)
+    return p
+
+
+def _codes(calibrator: Any, graph: Graph) -> list[Tensor]:
+    given, columns = Tensor(graph, "subgroups"), enumerate(calibrator._subgroups.levels)
+    return [graph.add("levels", given, column=i, levels=own) for i, own in columns]
+
+
+def _read(calibrator: Any, scores: Any) -> tuple[TracedScores, Any]:
+    """The forms that a map reads, and which classes are masked if any can be."""
     logits, is_zero, own = _to_logits(scores, calibrator._logits, calibrator.n_features_in_ == 1)
     (floor, soft_floor, unit), tops = calibrator._reading, logits.max(axis=0)
     shifted, tops = ((logits - tops) / unit).clip(MASKED_LOGIT, 0), tops / unit
@@ -55,10 +84,7 @@ def _common_probabilities(calibrator: Any, scores: Any) -> Any:
     traced = TracedScores(
         shifted, *_to_log_odds(shifted), tops.clip(MASKED_LOGIT, -MASKED_LOGIT), own
     )
-    mass = calibrator._trace(traced)
-    if has_masks:
-        mass = np.where(is_zero, 0, mass)
-    return mass / mass.sum(axis=0)
+    return traced, is_zero if has_masks else None
 
 
 def _to_logits(scores: Any, are_logits: bool, is_one_column: bool) -> tuple[Any, Any, Any]:

@@ -50,7 +50,7 @@ def to_log_odds(shifted: Floats, counts: Floats | None = None) -> tuple[Floats, 
 
 def trace_expit(log_odds: Any) -> Any:
     """`scipy.special.expit`, in the operations that an export can trace."""
-    return 1 / (1 + np.exp(np.minimum(-log_odds, 700)))
+    return 1 / (1 + np.exp(np.minimum(-log_odds, 80)))  # Single precision holds e⁸⁰.
 
 
 def log_normalised(logs: Floats) -> Floats:

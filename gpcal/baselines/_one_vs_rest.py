@@ -93,6 +93,9 @@ class OneVsRest(Calibrator):
     def _calibration_map(self) -> Callable[[Scores], Floats]:
         return self._map_each_class
 
+    def _needs_double(self) -> bool:
+        return True  # Its maps tell probabilities near 1 apart, and some have steps.
+
     def _traced_inputs(self, scores: TracedScores) -> Any:
         if self._typical_margin is None:
             return scores.probabilities

@@ -46,6 +46,9 @@ class PlattScaling(OneVsRest):
     def _inputs(self, scores: Scores) -> Floats:
         return to_log_odds(scores.shifted_logits().astype(float, copy=False))[0]
 
+    def _needs_double(self) -> bool:
+        return False
+
     def _traced_inputs(self, scores: TracedScores) -> Any:
         return scores.log_odds
 

@@ -1,0 +1,118 @@
+"""The graph as a PyTorch module."""
+
+import math
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from gpcal._export.graph import Step, unsupported
+from gpcal._export.tracing import trace_logs
+from gpcal._utils.extras import require
+from gpcal._validation.positions import find_class_axis
+
+if TYPE_CHECKING:
+    import torch
+else:
+    torch = require("torch", "torch")
+
+SINGLE = np.finfo(np.float32)
+SAME_NAME = (
+    *("absolute", "add", "divide", "exp", "greater", "less", "log", "matmul", "maximum"),
+    *("minimum", "multiply", "negative", "subtract", "tanh", "trunc", "where"),
+)
+OPERATIONS: dict[str, Any] = {name: getattr(torch, name) for name in SAME_NAME} | {
+    "integers": lambda x: x.long(),
+    "invert": torch.logical_not,
+    "levels": lambda codes, column: codes[:, column],
+    "log_expit": torch.nn.functional.logsigmoid,
+    "log_softmax": lambda x, axis: torch.log_softmax(x, axis),
+    "max": lambda x, axis, keepdims: x.amax(axis, keepdims),
+    "mean": lambda x, axis, keepdims: x.mean(axis, keepdims),
+    "min": lambda x, axis, keepdims: x.amin(axis, keepdims),
+    "power": torch.pow,
+    "sqrt": lambda x: x.clamp(min=1e-30).sqrt(),  # Its slope at 0 is infinite.
+    "sum": lambda x, axis, keepdims: x.sum(axis, keepdims),
+    "take": lambda table, indices, axis: table[:, indices] if axis else table[indices],
+}
+
+
+class CalibrationModule(torch.nn.Module):
+    """Scores to calibrated log-probabilities, in float32 or, for float64 scores, in float64.
+
+    The buffers hold the constants' bits as integers, so that `.half()` does not round them.
+    """
+
+    def __init__(self, calibrator: Any) -> None:
+        super().__init__()
+        check_is_fitted(calibrator)
+        steps, effects = trace_logs(calibrator), calibrator._subgroups
+        self.method, self.class_axis = type(calibrator).__name__, calibrator.class_axis
+        self.n_columns, self.classes = calibrator.n_features_in_, calibrator.classes_.tolist()
+        self.levels = effects.levels if effects else []
+        self.needs_double = calibrator._needs_double()
+        self._hold({s.name: s.options["value"] for s in steps if s.operation == "constant"})
+        self._plan([step for step in steps if step.operation != "constant"])
+
+    def forward(self, scores: torch.Tensor, subgroups: torch.Tensor | None = None) -> torch.Tensor:
+        """`subgroups` has a row per example: its places in each list of `levels`, or -1."""
+        axis = find_class_axis(scores.ndim, self.class_axis)
+        columns = scores[None] if scores.ndim == 1 else scores.movedim(axis, 0)
+        if columns.shape[0] != self.n_columns:
+            raise ValueError(
+                f"With class_axis={self.class_axis}, scores of shape {tuple(scores.shape)} have "
+                f"{columns.shape[0]} classes, and the fit had {self.n_columns}. Check the axis."
+            )
+        device, is_double = scores.device.type, self.needs_double or scores.dtype == torch.float64
+        constants = (
+            self.double_bits.view(torch.float64)
+            if is_double
+            else self.single_bits.view(torch.float32)
+        )
+        values = {
+            name: constants[start:end].reshape(shape) for name, start, end, shape in self._constants
+        }
+        columns = columns.to(constants.dtype, copy=True, memory_format=torch.contiguous_format)
+        values["columns"] = columns.flatten(1)
+        if self.levels or subgroups is not None:
+            values["subgroups"] = self._codes(subgroups, columns)
+        with nullcontext() if device == "meta" else torch.autocast(device, enabled=False):
+            for name, operation, inputs, options, spent in self._steps:
+                values[name] = OPERATIONS[operation](*[values[own] for own in inputs], **options)
+                for own in spent:
+                    del values[own]
+        logs = values[name].reshape(len(self.classes), *columns.shape[1:]).movedim(0, axis)
+        return logs.to(torch.promote_types(scores.dtype, torch.float32))
+
+    def extra_repr(self) -> str:
+        return f"{self.method}, {len(self.classes)} classes, class_axis={self.class_axis}"
+
+    def _hold(self, constants: dict[str, np.ndarray]) -> None:
+        self._constants, start = [], 0
+        for name, value in constants.items():
+            self._constants.append((name, start, start := start + value.size, value.shape))
+        double = np.concatenate([value.ravel() for value in constants.values()])
+        bounded = np.sign(double) * np.abs(double).clip(SINGLE.tiny, SINGLE.max)
+        single = np.where(np.isfinite(double), bounded, double).astype(np.float32)
+        self.register_buffer("double_bits", torch.tensor(double.view(np.int64)))
+        self.register_buffer("single_bits", torch.tensor(single.view(np.int32)))
+
+    def _plan(self, steps: list[Step]) -> None:
+        """Each step, with the values that no later one reads, so that their memory is freed."""
+        last_reader = {own: step.name for step in steps for own in step.inputs}
+        self._steps = []
+        for name, operation, inputs, options in steps:
+            if operation not in OPERATIONS:
+                raise unsupported(f"numpy.{operation}")
+            spent = [own for own in dict.fromkeys(inputs) if last_reader[own] == name]
+            options = {key: value for key, value in options.items() if key != "levels"}
+            self._steps.append((name, operation, inputs, options, spent))
+
+    def _codes(self, subgroups: torch.Tensor | None, columns: torch.Tensor) -> torch.Tensor:
+        if not self.levels:
+            raise ValueError("This fit had no subgroups. Pass them to fit, or leave them out.")
+        if subgroups is None:
+            return torch.full((1, len(self.levels)), -1, device=columns.device)
+        codes = subgroups.reshape(columns.shape[1], len(self.levels))
+        return codes.repeat_interleave(math.prod(columns.shape[2:]), dim=0)
