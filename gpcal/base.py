@@ -1,24 +1,28 @@
 """`Calibrator`: the base class, with input validation and the scikit-learn interface."""
 
 from abc import ABCMeta
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from gpcal._batches.outputs import evaluating, scored_batches
+from gpcal._batches.sample import Batch, RowSample
 from gpcal._numerics.blocks import for_each_block
 from gpcal._numerics.scores import Scores, TracedScores
 from gpcal._numerics.softmax import log_normalised
 from gpcal._shift.mixin import ClassSharesMixin
 from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.files import PathLike
+from gpcal._utils.progress import progress_over
 from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.absent_classes import warn_of_absent_classes
 from gpcal._validation.inputs import Checked
-from gpcal._validation.positions import find_class_axis
+from gpcal._validation.parameters import check_count
+from gpcal._validation.positions import find_class_axis, with_shape
 
 if TYPE_CHECKING:
     import torch
@@ -150,6 +154,46 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         """
         with self._all_or_nothing() as trial:
             trial._fit_anew(X, y, sample_weight)
+        return self
+
+    def fit_batches(
+        self,
+        batches: Iterable[Any],
+        model: Any = None,
+        *,
+        max_scores: int = 2**26,
+        progress: bool | None = None,
+    ) -> Self:
+        """Fit from a data loader, in memory that does not grow with the number of batches.
+
+        Parameters
+        ----------
+        batches : iterable
+            Pairs (inputs, labels), or dicts with the key "labels". Without a `model`, the inputs
+            are the scores.
+        model : torch.nn.Module or callable, optional
+            It runs on its own device, in evaluation mode and without gradients, and then gets its
+            mode back.
+        max_scores : int
+            Beyond this many scores, or 2²⁰ rows, a uniform sample of the rows is kept. With many
+            classes, `GPCalibration` pools each row's smallest scores, and so keeps far more rows.
+        progress : bool, optional
+            Whether to show a bar; by default, only on a terminal.
+
+        Returns
+        -------
+        self
+            The fitted calibrator.
+        """
+        samples = self._new_samples(check_count("max_scores", max_scores))
+        with evaluating(model), progress_over(batches, "batch", progress) as counted:
+            for scores, labels in scored_batches(counted, model):
+                scores = with_shape(scores, "X")
+                for sample in samples:
+                    sample.add(Batch(scores, *self._labelled_positions(scores, labels)))
+                del scores  # or it would stay while the next batch is computed
+        with self._all_or_nothing() as trial:
+            trial._fit_samples(*samples)
         return self
 
     @reads_one_state
@@ -287,11 +331,20 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         return hasattr(self, "classes_")
 
     def _fit_anew(self, X: Any, y: Any, sample_weight: Any) -> Checked:
-        scores, labels, weights = rows = self._check_first_rows(X, y, sample_weight, self.classes)
-        warn_of_absent_classes(scores, labels, self.classes_)
-        self._assume(ScoreSummary.of(*rows), None)
-        self._fit(scores, labels, weights)
+        rows = self._check_first_rows(X, y, sample_weight, self.classes)
+        self._fit_checked(rows)
         return rows
+
+    def _fit_checked(self, rows: Checked) -> None:
+        warn_of_absent_classes(rows[0], rows[1], self.classes_)
+        self._assume(ScoreSummary.of(*rows), None)
+        self._fit(*rows)
+
+    def _new_samples(self, max_scores: int) -> list[RowSample]:
+        return [RowSample(max_scores)]
+
+    def _fit_samples(self, sample: RowSample, *others: Any) -> None:
+        self._fit_anew(sample.rows(), None, None)
 
     def _most_probable(self, probabilities: Floats) -> NDArray[Any]:
         axis = find_class_axis(probabilities.ndim, self.class_axis)

@@ -13,6 +13,7 @@ LAYERS = [
         "_utils",
         "_numerics",
         "_validation",
+        "_batches",
         "_shift",
         "base",
         "baselines",

@@ -1,6 +1,7 @@
 """Calibration rows in class-major blocks, kept exactly or with their small scores pooled."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from boltons.cacheutils import cachedproperty
@@ -56,25 +57,41 @@ def compact_rows(scores: Scores, labels: Integers, weights: Floats) -> list[Rows
     n_classes = scores.n_classes
     if n_classes <= MAX_UNPOOLED:
         return exact_rows(scores, labels, weights)
-    n_kept = _number_to_keep(scores, labels, weights)
-    if n_kept + N_BINS >= n_classes:
-        n_kept = n_classes - 1
-    edges = np.unique(np.rint(np.geomspace(n_kept, n_classes - 1, N_BINS + 1)).astype(int))
-    ranks = np.sqrt(edges[:-1] * edges[1:]).astype(int)
-    counts = np.concatenate([np.ones(1 + n_kept), np.diff(edges)])[:, None]
-
-    blocks = []
-    for rows in row_blocks(len(scores), len(counts), FIT_BLOCK_ENTRIES):
-        block, true = scores.take(rows), labels[rows]
-        parts = [
-            _pool(block.take(part).shifted_logits().T, true[part], n_kept, ranks)
-            for part in row_blocks(*block.values.shape)
-        ]
-        shifted, class_indices = (
-            np.concatenate(side).T.copy() for side in zip(*parts, strict=True)
+    pooling, blocks = Pooling.of(n_classes, _number_to_keep(scores, labels, weights)), []
+    for rows in row_blocks(len(scores), len(pooling.counts), FIT_BLOCK_ENTRIES):
+        blocks.append(
+            pooling.to_rows(*pooling.entries(scores.take(rows), labels[rows]), weights[rows])
         )
-        blocks.append(Rows(shifted, np.zeros_like(true), weights[rows], counts, class_indices))
     return blocks
+
+
+class Pooling(NamedTuple):
+    """A row keeps its label and `n_kept` rivals. Each bin of the rest has one score, at `ranks`."""
+
+    n_kept: int
+    ranks: Integers
+    counts: Floats  # (J, 1) classes per entry
+
+    @classmethod
+    def of(cls, n_classes: int, n_kept: int) -> "Pooling":
+        if n_kept + N_BINS >= n_classes:
+            n_kept = n_classes - 1
+        edges = np.unique(np.rint(np.geomspace(n_kept, n_classes - 1, N_BINS + 1)).astype(int))
+        counts = np.concatenate([np.ones(1 + n_kept), np.diff(edges)])[:, None]
+        return cls(n_kept, np.sqrt(edges[:-1] * edges[1:]).astype(int), counts)
+
+    def entries(self, scores: Scores, labels: Integers) -> tuple[Floats, Integers]:
+        """The row-major shifted logits that stay, and the classes of the leading ones."""
+        parts = [
+            _pool(scores.take(rows).shifted_logits().T, labels[rows], self.n_kept, self.ranks)
+            for rows in row_blocks(*scores.values.shape)
+        ]
+        shifted, class_indices = map(np.concatenate, zip(*parts, strict=True))
+        return shifted, class_indices
+
+    def to_rows(self, shifted: Floats, class_indices: Integers, weights: Floats) -> Rows:
+        labels = np.zeros(len(weights), int)
+        return Rows(shifted.T.copy(), labels, weights, self.counts, class_indices.T.copy())
 
 
 def _number_to_keep(scores: Scores, labels: Integers, weights: Floats) -> int:

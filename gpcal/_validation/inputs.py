@@ -12,7 +12,7 @@ from gpcal._numerics.reading import with_fitted_reading
 from gpcal._numerics.scores import Reading, Scores
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.arrays import preview
-from gpcal._validation.dense import FlatRows, flatten
+from gpcal._validation.dense import FlatRows, flatten, labelled_positions
 from gpcal._validation.labels import check_labels, column_names, match_labels
 from gpcal._validation.parameters import check_flag
 from gpcal._validation.positions import Positions, flatten_scores
@@ -56,6 +56,9 @@ class InputMixin:
 
     def _flatten(self, X: Any, y: Any, sample_weight: Any) -> FlatRows:
         return flatten(X, y, sample_weight, self.class_axis, self.ignore_index)
+
+    def _labelled_positions(self, X: Any, y: Any) -> tuple[Positions, NDArray[Any]]:
+        return labelled_positions(X, y, self.class_axis, self.ignore_index)
 
     def _note_columns(self, rows: FlatRows) -> None:
         validate_data(self, rows.X, rows.y, skip_check_array=True, ensure_2d=False)

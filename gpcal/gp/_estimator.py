@@ -40,9 +40,8 @@ if TYPE_CHECKING:
     from gpcal.gpflow import SharedSVGP
 
 
-def _is_on_numpy(calibrator: "GPCalibration") -> bool:
-    parts = calibrator.kernel, calibrator.mean_function
-    if calibrator.engine == "gpflow" or any(part is not None for part in parts):
+def _can_stream(calibrator: "GPCalibration") -> bool:
+    if not calibrator._is_on_numpy():
         raise AttributeError("partial_fit needs the NumPy engine. Use fit, or GPCalibration().")
     return True
 
@@ -272,7 +271,7 @@ class GPCalibration(GPFitting):
         p = self.predict_proba(X) if subgroups is None else self.predict_proba(X, subgroups)
         return self._most_probable(p)
 
-    @available_if(_is_on_numpy)
+    @available_if(_can_stream)
     def partial_fit(
         self,
         X: ArrayLike,

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from gpcal._batches.sample import RowSample
 from gpcal._numerics.clustering import Clustering
 from gpcal._numerics.repeats import Tally, count_repeats, row_keys
 from gpcal._numerics.rows import Rows, compact_rows, exact_rows
@@ -28,6 +29,7 @@ from gpcal.gp._inference.posterior import Fit, Posterior
 from gpcal.gp._latent.curve import MaternCurve
 from gpcal.gp._online.stream import KEPT_ROWS, Stream, check_forgetting, recent_rows, update
 from gpcal.gp._pickled_object import deserialise, serialise
+from gpcal.gp._pooled_sample import PooledSample
 from gpcal.gp._subgroups import SubgroupEffects
 
 TALLIED_BY_FIT = 80  # clusters of rows; more would make a saved file large
@@ -76,15 +78,40 @@ class GPFitting(Calibrator):
 
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
         self._begin()
+        weights = self._discounted(scores, labels, weights)
+        to_rows = exact_rows if check_flag("exact", self.exact) else compact_rows
+        fit = self._run_engine(to_rows(scores, labels, weights), scores)
+        self._adopt(fit, (scores, labels, weights), len(scores))
+
+    def _discounted(self, scores: Scores, labels: Integers, weights: Floats) -> Floats:
+        """The weights in independent rows."""
         warn_if_not_counts(weights)
         of_copies, self._tally = count_repeats(scores, labels, weights, TALLIED_BY_FIT)
         self._clustering = Clustering.of(scores, labels, weights)
         self._discount = max(of_copies, self._clustering.design_effect())
-        weights = weights / self._discount
-        to_rows = exact_rows if check_flag("exact", self.exact) else compact_rows
-        fit = self._run_engine(to_rows(scores, labels, weights), scores)
-        self._adopt(fit, (scores, labels, weights), len(scores))
-        self.temperature_ = scores.reading.unit / self.posterior_.model.scaling.beta
+        return weights / self._discount
+
+    def _is_on_numpy(self) -> bool:
+        return self.engine != "gpflow" and self.kernel is None and self.mean_function is None
+
+    def _new_samples(self, max_scores: int) -> list[RowSample]:
+        pooled = PooledSample(max_scores // 2, check_flag("logits", self.logits))
+        pooled.is_complete = self._is_on_numpy() and not self.exact
+        return [RowSample(max_scores), pooled]
+
+    def _fit_samples(self, sample: RowSample, *others: PooledSample) -> None:
+        """Whole rows describe the scores. If they are not all the rows, pooled ones are fitted."""
+        (pooled,), given = others, sample.rows()
+        rows = self._check_first_rows(given, None, None, self.classes)
+        if len(given.X) == sample.n_seen or not pooled.suits(self._reading, self.classes_):
+            self._fit_checked(rows)
+            return
+        self._assume(ScoreSummary.of(*rows), None)
+        self._begin()
+        entries = pooled.entries()
+        weights = self._discounted(entries, np.zeros(len(entries), int), np.ones(len(entries)))
+        self._tally = None  # Its hashes are those of pooled rows.
+        self._adopt(self._run_engine(pooled.blocks(weights), rows[0]), rows, len(entries))
 
     def _update(self, scores: Scores, labels: Integers, weights: Floats, forgetting: float) -> None:
         before, stream = getattr(self, "posterior_", None), self._stream
@@ -131,6 +158,7 @@ class GPFitting(Calibrator):
 
     def _adopt(self, fit: Fit, rows: Checked, n_new: int) -> None:
         self.posterior_, self.elbo_, self.n_iter_, converged = fit
+        self.temperature_ = rows[0].reading.unit / self.posterior_.model.scaling.beta
         self._histogram = self.posterior_.input_histogram(rows[0], rows[2])
         self._keep_order(rows)
         self._n_rows += n_new
@@ -182,7 +210,7 @@ class GPFitting(Calibrator):
         given = [name for name, part in parts.items() if part is not None]
         if self.engine == "numpy" and given:
             raise ValueError(f"{given[0]} needs GPflow. Leave it out, or pass engine='gpflow'.")
-        if self.engine != "gpflow" and not given:
+        if self._is_on_numpy():
             return fit_numpy(blocks, scores.n_classes, options)
         if self.forgetting:
             raise ValueError("forgetting needs partial_fit, which GPflow lacks. Leave it out.")

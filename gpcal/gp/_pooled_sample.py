@@ -1,0 +1,65 @@
+"""Rows of batches, pooled as they come, so that a language model's tokens all fit in memory."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpcal._batches.sample import Batch, RowSample
+from gpcal._numerics.blocks import row_blocks
+from gpcal._numerics.rows import FIT_BLOCK_ENTRIES, MAX_KEPT, Pooling, Rows
+from gpcal._numerics.scores import BELOW_ALL_FLOATS, MASKED_LOGIT, Reading, Scores
+from gpcal._utils.types import Floats
+from gpcal._validation.scores import check_scores
+
+FEWEST_CLASSES = 1000  # Below this, whole rows take hardly more memory.
+
+
+class PooledSample(RowSample):
+    """Pooling needs each label's column at once, so it serves only labels that are indices."""
+
+    def __init__(self, max_scores: int, logits: bool) -> None:
+        super().__init__(max_scores)
+        self.logits, self.is_complete = logits, True
+        self.reading = Reading(MASKED_LOGIT if logits else BELOW_ALL_FLOATS)
+
+    @property
+    def pooling(self) -> Pooling:
+        return Pooling.of(self.width, MAX_KEPT)
+
+    def add(self, batch: Batch) -> None:
+        labels = batch.labels
+        are_indices = labels.dtype.kind in "iu" and ((labels >= 0) & (labels < batch.width)).all()
+        self.is_complete &= batch.width >= FEWEST_CLASSES and labels.ndim == 1 and bool(are_indices)
+        if self.is_complete:
+            super().add(batch)
+
+    def suits(self, reading: Reading, classes: NDArray[Any]) -> bool:
+        """Whether a fit reads the scores and labels as they were read here."""
+        is_indices = classes.tolist() == list(range(self.width))
+        return self.is_complete and reading == self.reading and is_indices
+
+    def entries(self) -> Scores:
+        """The pooled logits, with each row's label first."""
+        stored, _, _, examples, _ = self.rows()
+        return Scores(
+            stored[:, : len(self.pooling.counts)], True, self.width, False, examples=examples
+        )
+
+    def blocks(self, weights: Floats) -> list[Rows]:
+        pooling = self.pooling
+        shifted, classes = np.split(self.rows().X, [len(pooling.counts)], axis=1)
+        weights = weights * (shifted[:, 0] > MASKED_LOGIT / 2)  # A masked label teaches nothing.
+        return [
+            pooling.to_rows(shifted[rows], classes[rows].astype(np.int32), weights[rows])
+            for rows in row_blocks(len(shifted), shifted.shape[1], FIT_BLOCK_ENTRIES)
+        ]
+
+    def _stored_width(self) -> int:
+        return len(self.pooling.counts) + 1 + MAX_KEPT
+
+    def _to_stored(self, scores: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
+        with warnings.catch_warnings(action="ignore"):  # The fit warns once.
+            checked = check_scores(scores, logits=self.logits, name="a batch").read_as(self.reading)
+        return np.hstack(self.pooling.entries(checked, labels), dtype=np.float32)
