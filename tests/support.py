@@ -71,6 +71,13 @@ def simulate_images(n_images, n_classes, seed=0):
     return np.moveaxis(maps, -1, 1), masks
 
 
+def simulate_labels(n_rows, n_labels, seed=0):
+    """Calibrated log-odds of rare and of common labels, and 0/1 labels drawn from them."""
+    rng = np.random.default_rng(seed)
+    log_odds = 2 * rng.normal(size=(n_rows, n_labels)) - np.linspace(0, 4, n_labels)
+    return log_odds, (log_odds + rng.logistic(size=log_odds.shape) > 0).astype(int)
+
+
 def masked(logits, labels, value):
     hidden = np.random.default_rng(0).random(logits.shape) < 0.3
     hidden[np.arange(len(labels)), labels] = False

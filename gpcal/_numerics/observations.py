@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpcal._numerics.clustering import Clustering
 from gpcal._numerics.repeats import Tally, row_keys
 from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Floats, Integers
@@ -14,6 +15,7 @@ class Observations(NamedTuple):
 
     ids: Integers  # for each row, the first row of its observation
     unit: float = np.inf
+    design_effect: float | None = None  # if the ids are those of examples, whose rows differ
 
     def counts(self, weights: Floats) -> Integers:
         """How many observations each row begins: 0 for a later copy, or for no weight."""
@@ -22,6 +24,8 @@ class Observations(NamedTuple):
 
     def sizes(self, weights: Floats) -> Floats:
         """For each row, the weight of one observation that it belongs to."""
+        if self.design_effect is not None:
+            return np.maximum(weights, self.design_effect)
         return np.minimum(np.bincount(self.ids, weights)[self.ids], self.unit)
 
 
@@ -30,7 +34,13 @@ def find_observations(scores: Scores, labels: Integers, weights: Floats) -> Obse
 
     Rows with equal scores, label and weight are copies, as far as honest ties do not explain them.
     Whole weights are counts if no score and label come twice, yet scores recur with other labels.
+    The rows of one image or text belong together.
     """
+    if scores.examples is not None:
+        _, first, place = np.unique(scores.examples, return_index=True, return_inverse=True)
+        scale = float(weights[weights > 0].mean())
+        effect = Clustering.of(scores, labels, weights / scale).design_effect()
+        return Observations(first[place], design_effect=scale * effect)
     ids, used = np.arange(len(labels)), np.flatnonzero(weights)
     keys = row_keys(scores.values)
     if len(np.unique(keys[used])) == len(used):

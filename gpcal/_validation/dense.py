@@ -26,10 +26,12 @@ class FlatRows(NamedTuple):
         return cls(X, y, sample_weight, examples, Positions((len(X),)))
 
 
-def flatten(X: Any, y: Any, sample_weight: Any, class_axis: Any, ignore_index: Any) -> FlatRows:
+def flatten(
+    X: Any, y: Any, sample_weight: Any, class_axis: Any, ignore_index: Any, name: str = "X"
+) -> FlatRows:
     if isinstance(X, FlatRows):
         return X
-    X = with_shape(X, "X")
+    X = with_shape(X, name)
     if len(X.shape) <= 2 and class_axis == -1 and ignore_index is None:
         if len(X.shape) == 2 and hasattr(y, "__len__") and len(X) != len(y) == X.shape[1]:
             raise _misfit(tuple(X.shape), (len(y),), class_axis)

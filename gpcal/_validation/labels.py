@@ -15,6 +15,7 @@ from gpcal._utils.types import Integers
 from gpcal._utils.warnings import warn
 from gpcal._validation.arrays import check_length, first_row, preview, to_numpy
 from gpcal._validation.classes import Clues, check_classes
+from gpcal._validation.scores import SEVERAL_LABELS
 
 
 def column_names(data: Any) -> list[Any] | None:
@@ -50,7 +51,7 @@ def check_labels(
     if labels.ndim == 2 and labels.shape[1] != 1:
         indices = _decode_one_hot(labels, n_classes, name)
         others = clues.keywords["columns"] if classes is None else classes.tolist()
-        if (order := _one_hot_order(column_names(y), others)) is None:
+        if (order := order_by_names(column_names(y), others)) is None:
             return indices, np.arange(n_classes) if classes is None else classes
         if classes is not None or set(others) != set(column_names(y) or ()):
             return order[indices], np.arange(n_classes) if classes is None else classes
@@ -103,8 +104,8 @@ def encode_labels(y: ArrayLike, classes: ArrayLike) -> Integers:
     return check_labels(y, shape, classes=classes)[0]
 
 
-def _one_hot_order(names: list[Any] | None, others: list[Any]) -> Integers | None:
-    """The place among `others` of each one-hot column, if both name the same classes."""
+def order_by_names(names: list[Any] | None, others: list[Any]) -> Integers | None:
+    """The place among `others` of each column of labels, if both name the same classes."""
     if names is None or len(names) != len(others):
         return None
     own, theirs = stems(names), stems(others)
@@ -135,8 +136,8 @@ def _decode_one_hot(labels: NDArray[Any], n_classes: int, name: str) -> Integers
     ones = labels == 1
     if (bad := (ones.sum(axis=1) != 1) | (~ones & (labels != 0)).any(axis=1)).any():
         raise ValueError(
-            f"Row {first_row(bad)} of {name} is not one-hot. Soft and multiple labels are not "
-            "supported: pass one label per row."
+            f"Row {first_row(bad)} of {name} is not one-hot. Soft labels are not supported: pass "
+            f"one label per row. {SEVERAL_LABELS}"
         )
     return ones.argmax(axis=1)
 

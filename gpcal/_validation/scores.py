@@ -16,6 +16,7 @@ from gpcal._validation.arrays import first_row, to_numpy
 SUM_TOLERANCE = 0.02
 ROUNDING_SLACK = 1e-3  # real files hold probabilities such as 1.00001
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+SEVERAL_LABELS = "If a row can have several labels, use MultilabelCalibration."
 LOGITS_REMEDY = "If these are logits, pass logits=True."
 
 
@@ -27,12 +28,7 @@ def check_scores(
     `remedy` is the advice given when supposed probabilities look like logits.
     """
     values = as_float_matrix(data, name)
-    lowest, highest = float(values.min()), float(values.max())
-    if math.isnan(lowest):
-        raise ValueError(
-            f"{name} contains NaN, first in row {first_row(np.isnan(values))}. "
-            "Drop such rows or fix the classifier that produced them."
-        )
+    lowest, highest = _check_range(values, logits, name, remedy)
     n_columns = values.shape[1]
     if logits:
         if lowest >= 0 and highest <= 1:
@@ -44,12 +40,6 @@ def check_scores(
             _check_infinite_logits(values, name)
         return Scores(values, True, n_columns, infinite)
 
-    if lowest < -ROUNDING_SLACK or highest > 1 + ROUNDING_SLACK:
-        outside = (values < -ROUNDING_SLACK) | (values > 1 + ROUNDING_SLACK)
-        raise ValueError(
-            f"Probabilities must lie between 0 and 1, but row {first_row(outside)} of {name} "
-            f"holds {values[outside][0]:.6g}. {remedy}"
-        )
     if n_columns == 1:
         positive = np.clip(values[:, 0].astype(np.float64), 0, 1)
         both = np.column_stack([1 - positive, positive])
@@ -59,6 +49,13 @@ def check_scores(
         # Among hundreds of classes, rounding can erase a whole row.
         values = np.where(occupied[:, None], values, values.dtype.type(1 / n_columns))
     return Scores(values, False, n_columns, bool(lowest <= 0))
+
+
+def check_cells(values: Floats, logits: bool, name: str, remedy: str = LOGITS_REMEDY) -> None:
+    """Check scores that each stand alone, as the probability or the log-odds of a label."""
+    lowest, highest = _check_range(values, logits, name, remedy)
+    if logits and lowest >= 0 and highest <= 1:
+        _warn_if_probabilities(values.reshape(-1, 1), name)
 
 
 def as_float_matrix(data: Any, name: str) -> Floats:
@@ -87,6 +84,23 @@ def as_float_matrix(data: Any, name: str) -> Floats:
         return _parse_numbers(values, name)
     single = values.dtype.kind == "f" and values.dtype.itemsize <= 4
     return values.astype(np.float32 if single else np.float64, copy=False)
+
+
+def _check_range(values: Floats, logits: bool, name: str, remedy: str) -> tuple[float, float]:
+    """The lowest and the highest score."""
+    lowest, highest = float(values.min()), float(values.max())
+    if math.isnan(lowest):
+        raise ValueError(
+            f"{name} contains NaN, first in row {first_row(np.isnan(values))}. "
+            "Drop such rows or fix the classifier that produced them."
+        )
+    if not logits and (lowest < -ROUNDING_SLACK or highest > 1 + ROUNDING_SLACK):
+        outside = (values < -ROUNDING_SLACK) | (values > 1 + ROUNDING_SLACK)
+        raise ValueError(
+            f"Probabilities must lie between 0 and 1, but row {first_row(outside)} of {name} "
+            f"holds {values[outside][0]:.6g}. {remedy}"
+        )
+    return lowest, highest
 
 
 def _parse_numbers(values: NDArray[Any], name: str) -> Floats:
@@ -144,7 +158,8 @@ def _check_row_sums(values: Floats, name: str, remedy: str) -> None:
             row = rows[first_row(~explained)]
             raise ValueError(
                 f"Rows of {name} must sum to 1, but row {row} sums to {totals[row]:.4g}. "
-                f"{remedy} If they are one-vs-rest scores, divide each row by its sum."
+                f"{remedy} If they are one-vs-rest scores, divide each row by its sum. "
+                f"{SEVERAL_LABELS}"
             )
 
 

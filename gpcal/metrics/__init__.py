@@ -2,6 +2,8 @@
 
 Each takes `(y_true, y_prob, *, ..., sample_weight=None, classes=None)`. `y_prob` is (n, K), or
 (n,) for the positive class of two, and labels are matched to its columns as in the calibrators.
+Dense outputs need `class_axis` and `ignore_index`. On multi-label data a metric is the mean over
+the labels, and `per_label` gives each one's.
 `METRICS` maps the name of each metric in a table to its `Metric`.
 """
 
@@ -19,6 +21,7 @@ from gpcal.metrics._confidence import (
     underconfidence,
 )
 from gpcal.metrics._decomposition import discrimination, miscalibration, uncertainty
+from gpcal.metrics._per_label import per_label
 from gpcal.metrics._registry import METRICS, Metric
 from gpcal.metrics._resampling import bootstrap_interval, calibration_test
 from gpcal.metrics._risk_models import (
@@ -49,6 +52,7 @@ __all__ = [
     "observed_over_expected",
     "odds_correct",
     "overconfidence",
+    "per_label",
     "roc_auc",
     "scorer",
     "sharpness",

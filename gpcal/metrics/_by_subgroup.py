@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpcal._utils.types import Floats
-from gpcal._validation.subgroups import check_subgroups
+from gpcal._validation.positions import Positions
+from gpcal._validation.subgroups import levels_of_rows
 from gpcal.metrics._predictions import check_predictions
 from gpcal.metrics._rate_tests import Events
 
@@ -23,11 +24,14 @@ def calibration_by_subgroup(
     *,
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
 ) -> "pd.DataFrame":
     """Compare the predicted and the observed rate in each level, worst first.
 
-    The rate is that of the positive class of two, or else that of a right top label. It is tested
-    in the whole level, and below and above the level's mean probability.
+    The rate is that of the positive class of two, or of all labels of multi-label data, or
+    else that of a right top label. It is tested in the whole level,
+    and below and above the level's mean probability.
 
     Parameters
     ----------
@@ -36,11 +40,13 @@ def calibration_by_subgroup(
     y_prob : array-like of shape (n, K), or (n,) for the positive class of two
         The predicted probabilities.
     subgroups : data frame, series or array-like of shape (n,) or (n, columns)
-        Each row's level in one or more categorical columns.
+        Each row's level in one or more categorical columns; for dense outputs, each example's.
     sample_weight : array-like of shape (n,), optional
         The weight of each row.
     classes : array-like of shape (K,), optional
         The label of each column of probabilities.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
 
     Returns
     -------
@@ -52,8 +58,16 @@ def calibration_by_subgroup(
     """
     import pandas as pd
 
-    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
-    subgroups = check_subgroups(subgroups, len(predictions.labels))
+    predictions = check_predictions(
+        y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+    )
+    subgroups = levels_of_rows(
+        subgroups, predictions.positions or Positions(predictions.labels.shape)
+    )
+    if predictions.label_names is not None:
+        subgroups = subgroups.take(
+            np.tile(np.arange(len(subgroups.columns[0])), len(predictions.label_names))
+        )
     events, levels, parts = Events.of(predictions), subgroups.levels(), []
     names = subgroups.names or range(len(levels))
     for name, own, codes in zip(names, levels, subgroups.codes(levels), strict=True):

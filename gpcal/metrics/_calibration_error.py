@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,7 @@ from scipy.special import gamma, hyp1f1
 from gpcal._numerics.bins import Bins, bin_edges, fill_bins
 from gpcal._utils.types import Floats
 from gpcal._validation.parameters import check_bins, check_choice
+from gpcal.metrics._per_label import averages_labels
 from gpcal.metrics._predictions import Predictions, check_predictions
 
 FORMS = ("plain", "debiased", "bin_centre")
@@ -19,6 +21,7 @@ SMOOTH_CELLS = 2**13
 NARROWEST_KERNEL = 1e-3
 
 
+@averages_labels
 def expected_calibration_error(
     y_true: ArrayLike,
     y_prob: ArrayLike,
@@ -30,6 +33,8 @@ def expected_calibration_error(
     form: str = "plain",
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
 ) -> float:
     """ECE_p = (Σ_b w_b·|frequency_b − mean probability_b|^p)^(1/p), w_b being bin b's share.
 
@@ -55,6 +60,8 @@ def expected_calibration_error(
         The weight of each row.
     classes : array-like of shape (K,), optional
         The label of each column of probabilities.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
 
     Returns
     -------
@@ -70,7 +77,9 @@ def expected_calibration_error(
         raise ValueError(f"p must be a number of at least 1, not {p!r}.")
     if check_choice("form", form, FORMS) == "debiased" and p > 20:
         raise ValueError(f"form='debiased' needs p of at most 20, not {p}. Use form='plain'.")
-    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+    predictions = check_predictions(
+        y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+    )
     from_chance = form == "bin_centre" and target == "top_label"
     start = 1 / predictions.probabilities.shape[1] if from_chance else 0.0
 
@@ -90,6 +99,7 @@ def expected_calibration_error(
     return float(largest and largest * np.average((gap / largest) ** p, weights=weight) ** (1 / p))
 
 
+@averages_labels
 def maximum_calibration_error(
     y_true: ArrayLike,
     y_prob: ArrayLike,
@@ -99,6 +109,8 @@ def maximum_calibration_error(
     target: str = "top_label",
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
 ) -> float:
     """The largest gap between frequency and mean probability in any occupied bin.
 
@@ -118,17 +130,22 @@ def maximum_calibration_error(
         The weight of each row.
     classes : array-like of shape (K,), optional
         The label of each column of probabilities.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
 
     Returns
     -------
     float
         The gap, from 0 to 1.
     """
-    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+    predictions = check_predictions(
+        y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+    )
     events = binned_events(predictions, target, n_bins, binning)
     return float(max(np.nanmax(np.abs(bins.frequency - bins.forecast)) for bins in events))
 
 
+@averages_labels
 def smooth_calibration_error(
     y_true: ArrayLike,
     y_prob: ArrayLike,
@@ -136,6 +153,8 @@ def smooth_calibration_error(
     target: str = "top_label",
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
 ) -> float:
     """The bin-free smooth ECE of Błasiok and Nakkiran; for "classwise", its mean over classes.
 
@@ -154,13 +173,17 @@ def smooth_calibration_error(
         The weight of each row.
     classes : array-like of shape (K,), optional
         The label of each column of probabilities.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
 
     Returns
     -------
     float
         The error, from 0 to 1.
     """
-    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+    predictions = check_predictions(
+        y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+    )
     shares = predictions.weights / predictions.weights.sum()
     events = predictions.events(target)
     return float(np.mean([_smooth_error(q, shares * (outcome - q)) for q, outcome in events]))

@@ -3,18 +3,24 @@
 One that is undefined on the rows given is NaN, without a warning.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpcal.metrics._per_label import averages_labels
 from gpcal.metrics._predictions import Predictions, check_predictions
 
 
+@averages_labels
 def overconfidence(
     y_true: ArrayLike,
     y_prob: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
 ) -> float:
     """The mean confidence of the wrong predictions.
 
@@ -28,21 +34,28 @@ def overconfidence(
         The weight of each row.
     classes : array-like of shape (K,), optional
         The label of each column of probabilities.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
 
     Returns
     -------
     float
         The mean; NaN if no prediction is wrong.
     """
-    return over_and_under(check_predictions(y_true, y_prob, sample_weight, classes))[0]
+    return over_and_under(
+        check_predictions(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
+    )[0]
 
 
+@averages_labels
 def underconfidence(
     y_true: ArrayLike,
     y_prob: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
 ) -> float:
     """The mean of 1 − confidence over the right predictions.
 
@@ -56,21 +69,28 @@ def underconfidence(
         The weight of each row.
     classes : array-like of shape (K,), optional
         The label of each column of probabilities.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
 
     Returns
     -------
     float
         The mean; NaN if no prediction is right.
     """
-    return over_and_under(check_predictions(y_true, y_prob, sample_weight, classes))[1]
+    return over_and_under(
+        check_predictions(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
+    )[1]
 
 
+@averages_labels
 def confidence_ratio(
     y_true: ArrayLike,
     y_prob: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
 ) -> float:
     """Overconfidence divided by underconfidence; for a calibrated model it equals `odds_correct`.
 
@@ -84,21 +104,30 @@ def confidence_ratio(
         The weight of each row.
     classes : array-like of shape (K,), optional
         The label of each column of probabilities.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
 
     Returns
     -------
     float
         The ratio; NaN if either is, or if underconfidence is 0.
     """
-    return _divide(*over_and_under(check_predictions(y_true, y_prob, sample_weight, classes)))
+    return _divide(
+        *over_and_under(
+            check_predictions(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
+        )
+    )
 
 
+@averages_labels
 def odds_correct(
     y_true: ArrayLike,
     y_prob: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
 ) -> float:
     """Right predictions per wrong one.
 
@@ -112,23 +141,30 @@ def odds_correct(
         The weight of each row.
     classes : array-like of shape (K,), optional
         The label of each column of probabilities.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
 
     Returns
     -------
     float
         The odds; NaN if no prediction is wrong.
     """
-    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+    predictions = check_predictions(
+        y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+    )
     _, right = predictions.top_label()
     return _divide(predictions.mean(right), predictions.mean(1 - right))
 
 
+@averages_labels
 def sharpness(
     y_true: ArrayLike,
     y_prob: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
 ) -> float:
     """The variance of the confidence: how far the model tells easy rows from hard ones.
 
@@ -142,13 +178,17 @@ def sharpness(
         The weight of each row.
     classes : array-like of shape (K,), optional
         The label of each column of probabilities.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
 
     Returns
     -------
     float
         The variance. Higher is sharper.
     """
-    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+    predictions = check_predictions(
+        y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+    )
     confidence, _ = predictions.top_label()
     return predictions.mean((confidence - predictions.mean(confidence)) ** 2)
 

@@ -11,12 +11,14 @@ from sklearn.isotonic import isotonic_regression
 
 from gpcal._utils.types import Floats
 from gpcal._validation.parameters import check_choice
+from gpcal.metrics._per_label import averages_labels
 from gpcal.metrics._risks import Risks, tally_risks
 from gpcal.metrics._scoring_rules import SMALLEST_PROBABILITY
 
 LOSSES = ("log_loss", "brier")
 
 
+@averages_labels
 def miscalibration(
     y_true: ArrayLike,
     y_prob: ArrayLike,
@@ -24,6 +26,8 @@ def miscalibration(
     loss: str = "log_loss",
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
 ) -> float:
     """How much of the loss the best increasing recalibration of these rows would remove.
 
@@ -39,17 +43,20 @@ def miscalibration(
         The weight of each row.
     classes : array-like of shape (2,), optional
         The negative and the positive label.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
 
     Returns
     -------
     float
         At least 0. Lower is better, and noise alone makes it positive.
     """
-    risks = tally_risks(y_true, y_prob, sample_weight, classes)
+    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
     best = _mean_loss(_recalibrated(risks), risks, loss)
     return max(_mean_loss(risks.probabilities, risks, loss) - best, 0)
 
 
+@averages_labels
 def discrimination(
     y_true: ArrayLike,
     y_prob: ArrayLike,
@@ -57,6 +64,8 @@ def discrimination(
     loss: str = "log_loss",
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
 ) -> float:
     """How far the recalibrated probabilities' loss lies below that of the observed rate.
 
@@ -72,17 +81,20 @@ def discrimination(
         The weight of each row.
     classes : array-like of shape (2,), optional
         The negative and the positive label.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
 
     Returns
     -------
     float
         From 0 to the `uncertainty`. Higher is better.
     """
-    risks = tally_risks(y_true, y_prob, sample_weight, classes)
+    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
     best = _mean_loss(_recalibrated(risks), risks, loss)
     return max(_mean_loss(risks.observed, risks, loss) - best, 0)
 
 
+@averages_labels
 def uncertainty(
     y_true: ArrayLike,
     y_prob: ArrayLike,
@@ -90,6 +102,8 @@ def uncertainty(
     loss: str = "log_loss",
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
 ) -> float:
     """The loss of always predicting the observed rate. It depends on the labels alone.
 
@@ -105,13 +119,15 @@ def uncertainty(
         The weight of each row.
     classes : array-like of shape (2,), optional
         The negative and the positive label.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
 
     Returns
     -------
     float
         The loss.
     """
-    risks = tally_risks(y_true, y_prob, sample_weight, classes)
+    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
     return _mean_loss(risks.observed, risks, loss)
 
 

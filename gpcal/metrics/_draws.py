@@ -30,7 +30,11 @@ def redrawn_labels(
     predictions: Predictions, n_resamples: int, rng: np.random.Generator
 ) -> Iterator[tuple[Integers, Floats]]:
     """Labels drawn from the probabilities, one for each observation, with the rows' weights."""
-    p, ids = predictions.probabilities, predictions.observations().ids
+    p, observations, weights = (
+        predictions.probabilities,
+        predictions.observations(),
+        predictions.weights,
+    )
     (n_rows, n_classes), kind = p.shape, np.min_scalar_type(p.shape[1])
     # Each pass over the blocks serves as many resamples as fit in an eighth of the input's size.
     at_once = max(1, max(p.nbytes // 8, DRAWN_BYTES) // (n_rows * kind.itemsize))
@@ -43,8 +47,13 @@ def redrawn_labels(
             ladder = (ladder / ladder[:, -1:] + starts[:, None]).ravel()
             found = np.searchsorted(ladder, starts + rng.random(labels[:, rows].shape), "right")
             labels[:, rows] = (found - starts * n_classes).clip(0, n_classes - 1)
-        yield from ((drawn[ids].astype(int), predictions.weights) for drawn in labels)
-        del labels
+        for drawn in labels:
+            if observations.design_effect is None:
+                yield drawn[observations.ids].astype(int), weights
+            else:  # Correlated rows are as noisy as fewer independent ones.
+                is_kept = rng.random(n_rows) * observations.sizes(weights) < weights
+                yield drawn.astype(int), weights * is_kept if is_kept.any() else weights
+        del labels, drawn
 
 
 def redrawn_counts(

@@ -5,14 +5,24 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.observations import Observations, find_observations
 from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Floats, Integers
+from gpcal._validation.dense import flatten
 from gpcal._validation.labels import match_labels
+from gpcal._validation.multilabel import (
+    MISSING,
+    LabelMatrix,
+    check_label_matrix,
+    flatten_labels,
+    is_multilabel,
+)
 from gpcal._validation.parameters import check_choice
+from gpcal._validation.positions import Positions
 from gpcal._validation.scores import as_float_matrix, check_scores
 from gpcal._validation.weights import check_weights
 
@@ -27,7 +37,34 @@ class Predictions:
     weights: Floats
     given: Floats  # the probabilities in the shape and precision that they came in
     is_confidence: bool = False  # whether class 1 means that a prediction made elsewhere is right
+    examples: Integers | None = None  # the image, text or multi-label row that each row is from
+    label_names: NDArray[Any] | None = None  # of multi-label data, whose cells come label by label
+    classes: NDArray[Any] | None = None
+    positions: Positions | None = None  # of the rows in the caller's arrays
     _memo: dict[str, Any] = field(default_factory=dict)  # shared by copies with other labels
+
+    @classmethod
+    def of_cells(cls, matrix: LabelMatrix) -> "Predictions":
+        """Each cell of multi-label probabilities as a row of two classes."""
+        (n_rows, n_labels), given = matrix.values.shape, matrix.values.T.reshape(-1, 1)
+        outcomes, p = matrix.outcomes.T.ravel(), given.astype(float).clip(0, 1)
+        weights = np.tile(matrix.weights, n_labels) * (outcomes != MISSING)
+        examples = np.arange(n_rows) if matrix.examples is None else matrix.examples
+        both, labels = np.hstack([1 - p, p]), (outcomes == 1).astype(np.intp)
+        return cls(both, labels, weights, given, False, np.tile(examples, n_labels), matrix.names)
+
+    def of_each_label(self) -> Iterator["Predictions"]:
+        n_labels = 1 if self.label_names is None else len(self.label_names)
+        memos = self._memo.setdefault("labels", [{} for _ in range(n_labels)])
+        parts = self.probabilities, self.labels, self.weights, self.given
+        examples = np.split(self.examples, n_labels)[0] if self.examples is not None else None
+        is_dense = examples is not None and (np.diff(examples) == 0).any()
+        for p, labels, weights, given, memo in zip(
+            *(np.split(own, n_labels) for own in parts), memos, strict=True
+        ):
+            yield Predictions(
+                p, labels, weights, given, examples=examples if is_dense else None, _memo=memo
+            )
 
     @property
     def precision(self) -> float:
@@ -53,7 +90,9 @@ class Predictions:
 
     def observations(self) -> Observations:
         if "observations" not in self._memo:
-            scores = Scores(self.probabilities, False, self.given.shape[1], has_zeros=True)
+            scores = Scores(
+                self.probabilities, False, self.given.shape[1], True, examples=self.examples
+            )
             self._memo["observations"] = find_observations(scores, self.labels, self.weights)
         return self._memo["observations"]
 
@@ -68,7 +107,7 @@ class Predictions:
             self.weights[rows],
             self.given[rows],
             self.is_confidence,
-            memo,
+            _memo=memo,
         )
 
     def squared_norms(self) -> Floats:
@@ -116,14 +155,43 @@ def fastest_form(predictions: Predictions, metric: Any) -> Any:
     return predictions if home.startswith("gpcal.metrics.") else predictions.given
 
 
-def check_predictions(y_true: Any, y_prob: Any, sample_weight: Any, classes: Any) -> Predictions:
+def options_of(estimator: Any) -> dict[str, Any]:
+    """What a metric must know to read the probabilities of a fitted estimator."""
+    usual = {"class_axis": -1, "ignore_index": None}
+    layout = {name: getattr(estimator, name, default) for name, default in usual.items()}
+    return {"classes": estimator.classes_} | ({} if layout == usual else layout)
+
+
+def check_predictions(
+    y_true: Any,
+    y_prob: Any,
+    sample_weight: Any,
+    classes: Any,
+    class_axis: Any = -1,
+    ignore_index: Any = None,
+) -> Predictions:
     """`y_prob` may be `Predictions` already, if `y_true` holds its column indices."""
     if isinstance(y_prob, Predictions):
         weights = y_prob.weights if sample_weight is None else sample_weight
         return replace(y_prob, labels=y_true, weights=weights)
-    values = as_float_matrix(y_prob, "y_prob")
-    remedy = "If these are logits, apply a softmax first."
-    scores = check_scores(values, logits=False, name="y_prob", remedy=remedy)
-    labels, _ = match_labels(y_true, scores, y_prob, classes, "y_true")
-    weights = check_weights(sample_weight, len(labels))
-    return Predictions(scores.values, labels, weights, values)
+    if is_multilabel(y_true, y_prob, class_axis, ignore_index):
+        return check_multilabel(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
+    rows = flatten(y_prob, y_true, sample_weight, class_axis, ignore_index, "y_prob")
+    with rows.positions.explained():
+        values = as_float_matrix(rows.X, "y_prob")
+        remedy = "If these are logits, apply a softmax first."
+        scores = check_scores(values, logits=False, name="y_prob", remedy=remedy)
+        labels, names = match_labels(rows.y, scores, rows.X, classes, "y_true")
+        weights = check_weights(rows.sample_weight, len(labels))
+    return Predictions(
+        scores.values, labels, weights, values, False, rows.examples, None, names, rows.positions
+    )
+
+
+def check_multilabel(
+    y_true: Any, y_prob: Any, sample_weight: Any, classes: Any, class_axis: Any, ignore_index: Any
+) -> Predictions:
+    rows = flatten_labels(y_prob, y_true, sample_weight, class_axis, ignore_index)
+    remedy = "If these are logits, apply a sigmoid first."
+    matrix = check_label_matrix(rows, False, ignore_index, classes, remedy)
+    return replace(Predictions.of_cells(matrix), positions=rows.positions)

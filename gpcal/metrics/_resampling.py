@@ -1,6 +1,7 @@
 """How much of a metric is noise: a bootstrap interval, and a test of calibration."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice, starmap
 from typing import Any, NamedTuple
@@ -8,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, Integers
 from gpcal._validation.parameters import check_count, check_level, draw_seed
 from gpcal.metrics._calibration_error import expected_calibration_error
 from gpcal.metrics._draws import redrawn_counts, redrawn_labels, resampled_weights
-from gpcal.metrics._predictions import Predictions, check_predictions, fastest_form
+from gpcal.metrics._per_label import evaluate
+from gpcal.metrics._predictions import Predictions, check_predictions
 
 MetricFunction = Callable[..., float]
 
@@ -39,11 +41,14 @@ def bootstrap_interval(
     random_state: Any = 0,
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
     **options: Any,
 ) -> Interval:
     """`metric`, called with `options`, and the percentile interval from resampling rows.
 
     Copies of a row are resampled together, and a table of counts as the rows that it stands for.
+    So are the pixels of an image, the tokens of a text and the labels of a row.
     Resamples on which the metric is NaN are left out. Noise only ever adds to a calibration error,
     so to ask whether it is 0, use `calibration_test`.
 
@@ -65,6 +70,8 @@ def bootstrap_interval(
         The weight of each row.
     classes : array-like of shape (K,), optional
         The label of each column of probabilities.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
     **options
         Further arguments of `metric`.
 
@@ -73,7 +80,9 @@ def bootstrap_interval(
     Interval
         The `estimate`, and the ends `low` and `high`.
     """
-    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+    predictions = check_predictions(
+        y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+    )
     return bootstrap_intervals(predictions, [metric], level, n_resamples, random_state, options)[0]
 
 
@@ -90,14 +99,12 @@ def bootstrap_intervals(
     check_count("n_resamples", n_resamples)
     bound = [partial(_bind(metric, predictions, options), predictions.labels) for metric in metrics]
     resampled = resampled_weights(predictions, np.random.default_rng(draw_seed(random_state)))
-    table = [
-        [evaluate(weights) for evaluate in bound] for weights in islice(resampled, n_resamples)
-    ]
+    table = [[own(weights) for own in bound] for weights in islice(resampled, n_resamples)]
     intervals = []
-    for evaluate, values in zip(bound, np.transpose(table), strict=True):
+    for own, values in zip(bound, np.transpose(table), strict=True):
         defined = values[~np.isnan(values)]
         low, high = np.quantile(defined, [tail, 1 - tail]) if defined.size else (np.nan, np.nan)
-        intervals.append(Interval(evaluate(), float(low), float(high)))
+        intervals.append(Interval(own(), float(low), float(high)))
     return intervals
 
 
@@ -110,6 +117,8 @@ def calibration_test(
     random_state: Any = 0,
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
     **options: Any,
 ) -> CalibrationTest:
     """Test whether the model is calibrated; a small `p_value` says that it is not.
@@ -133,6 +142,8 @@ def calibration_test(
         The weight of each row.
     classes : array-like of shape (K,), optional
         The label of each column of probabilities.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
     **options
         Further arguments of `metric`.
 
@@ -142,7 +153,9 @@ def calibration_test(
         The `statistic`, its `p_value`, and the value `expected` of a calibrated model.
     """
     check_count("n_resamples", n_resamples)
-    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+    predictions = check_predictions(
+        y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+    )
     statistic = _bind(metric, predictions, options)(predictions.labels)
     rng = np.random.default_rng(draw_seed(random_state))
     if np.isfinite(predictions.observations().unit):
@@ -163,9 +176,10 @@ def _bind(
     """`metric` as a function of column indices and, optionally, other weights."""
     if not callable(metric):
         raise ValueError(f"metric must be a function such as metrics.log_loss, not {metric!r}.")
-    y_prob = fastest_form(predictions, metric)
 
-    def evaluate(labels: ArrayLike, sample_weight: Floats = predictions.weights) -> float:
-        return float(metric(labels, y_prob, sample_weight=sample_weight, **options))
+    def on_rows(labels: Integers, sample_weight: Floats = predictions.weights) -> float:
+        return evaluate(
+            metric, replace(predictions, labels=labels), sample_weight=sample_weight, **options
+        )
 
-    return evaluate
+    return on_rows

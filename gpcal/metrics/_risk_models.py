@@ -1,21 +1,27 @@
 """How risk models are judged: by their rate, their slope and their ranking. For two classes."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from scipy.special import expit, log_expit, logit
 
 from gpcal._utils.types import Floats
+from gpcal.metrics._per_label import averages_labels
 from gpcal.metrics._risks import Risks, tally_risks
 from gpcal.metrics._scoring_rules import SMALLEST_PROBABILITY
 
 
+@averages_labels
 def observed_over_expected(
     y_true: ArrayLike,
     y_prob: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
 ) -> float:
     """The observed rate of the positive class over its mean predicted probability.
 
@@ -29,22 +35,27 @@ def observed_over_expected(
         The weight of each row.
     classes : array-like of shape (2,), optional
         The negative and the positive label.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
 
     Returns
     -------
     float
         1 if calibrated, and more if the probabilities are too low. NaN if all of them are 0.
     """
-    risks = tally_risks(y_true, y_prob, sample_weight, classes)
+    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
     return risks.observed / risks.predicted if risks.predicted else np.nan
 
 
+@averages_labels
 def calibration_intercept(
     y_true: ArrayLike,
     y_prob: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
 ) -> float:
     """What must be added to the log-odds so that the predicted rate is the observed one.
 
@@ -58,25 +69,30 @@ def calibration_intercept(
         The weight of each row.
     classes : array-like of shape (2,), optional
         The negative and the positive label.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
 
     Returns
     -------
     float
         0 if calibrated, and more if the probabilities are too low. NaN if a class never occurs.
     """
-    risks = tally_risks(y_true, y_prob, sample_weight, classes)
+    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
     if not risks.has_both_classes():
         return np.nan
     log_odds, observed = _log_odds(risks), risks.observed
     return brentq(lambda shift: risks.shares @ expit(log_odds + shift) - observed, -800, 800)
 
 
+@averages_labels
 def calibration_slope(
     y_true: ArrayLike,
     y_prob: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
 ) -> float:
     """The slope of a logistic regression of the labels on the log-odds (Cox, 1958).
 
@@ -90,6 +106,8 @@ def calibration_slope(
         The weight of each row.
     classes : array-like of shape (2,), optional
         The negative and the positive label.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
 
     Returns
     -------
@@ -97,7 +115,7 @@ def calibration_slope(
         1 if calibrated, and less if the probabilities are too extreme. NaN if they are all equal,
         or separate the classes.
     """
-    risks = tally_risks(y_true, y_prob, sample_weight, classes)
+    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
     log_odds = _log_odds(risks)
     positive, negative = log_odds[risks.rates > 0], log_odds[risks.rates < 1]
     if not (risks.has_both_classes() and positive[0] < negative[-1] and negative[0] < positive[-1]):
@@ -105,12 +123,15 @@ def calibration_slope(
     return _logistic_slope(log_odds - risks.shares @ log_odds, risks)
 
 
+@averages_labels
 def roc_auc(
     y_true: ArrayLike,
     y_prob: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
 ) -> float:
     """The chance that a positive row has a higher probability than a negative one; ties count half.
 
@@ -124,13 +145,15 @@ def roc_auc(
         The weight of each row.
     classes : array-like of shape (2,), optional
         The negative and the positive label.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
 
     Returns
     -------
     float
         The area under the ROC curve. NaN if a class never occurs.
     """
-    risks = tally_risks(y_true, y_prob, sample_weight, classes)
+    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
     if not risks.has_both_classes():
         return np.nan
     positive, negative = risks.shares * risks.rates, risks.shares * (1 - risks.rates)

@@ -25,8 +25,9 @@ class Risks(NamedTuple):
         return bool(self.rates.max() > 0 and self.rates.min() < 1)
 
 
-def tally_risks(y_true: Any, y_prob: Any, sample_weight: Any, classes: Any) -> Risks:
-    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+def tally_risks(*arguments: Any) -> Risks:
+    """From the arguments of `check_predictions`."""
+    predictions = check_predictions(*arguments)
     if (n_classes := predictions.probabilities.shape[1]) != 2:
         raise ValueError(
             f"This metric needs two classes, but y_prob has {n_classes}. For class k against the "

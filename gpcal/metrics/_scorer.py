@@ -6,6 +6,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from gpcal.metrics._predictions import options_of
 from gpcal.metrics._registry import Metric
 
 
@@ -46,4 +47,4 @@ def _score(
     sample_weight: ArrayLike | None = None,
 ) -> float:
     probabilities = estimator.predict_proba(X)
-    return sign * metric(y, probabilities, sample_weight=sample_weight, classes=estimator.classes_)
+    return sign * metric(y, probabilities, sample_weight=sample_weight, **options_of(estimator))

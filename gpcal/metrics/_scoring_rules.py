@@ -1,19 +1,25 @@
 """Losses of the predictions as a whole. Lower is better."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpcal.metrics._per_label import averages_labels
 from gpcal.metrics._predictions import check_predictions
 
 SMALLEST_PROBABILITY = 1e-15
 
 
+@averages_labels
 def log_loss(
     y_true: ArrayLike,
     y_prob: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
 ) -> float:
     """The mean of −log(probability of the true class), that probability floored at 1e-15.
 
@@ -27,22 +33,29 @@ def log_loss(
         The weight of each row.
     classes : array-like of shape (K,), optional
         The label of each column of probabilities.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
 
     Returns
     -------
     float
         The loss in nats. Lower is better.
     """
-    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+    predictions = check_predictions(
+        y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+    )
     return predictions.mean(-np.log(np.maximum(predictions.of_true_class(), SMALLEST_PROBABILITY)))
 
 
+@averages_labels
 def brier_score(
     y_true: ArrayLike,
     y_prob: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
 ) -> float:
     """The mean of Σ_k (p_k − [y = k])², from 0 to 2; for two classes, twice the one-column form.
 
@@ -56,23 +69,30 @@ def brier_score(
         The weight of each row.
     classes : array-like of shape (K,), optional
         The label of each column of probabilities.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
 
     Returns
     -------
     float
         The score. Lower is better.
     """
-    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+    predictions = check_predictions(
+        y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+    )
     squares = predictions.squared_norms()
     return predictions.mean(np.maximum(squares - 2 * predictions.of_true_class() + 1, 0))
 
 
+@averages_labels
 def error_rate(
     y_true: ArrayLike,
     y_prob: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
 ) -> float:
     """The share of rows whose most probable class is wrong. The first of tied classes counts.
 
@@ -86,11 +106,15 @@ def error_rate(
         The weight of each row.
     classes : array-like of shape (K,), optional
         The label of each column of probabilities.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
 
     Returns
     -------
     float
         The share, from 0 to 1.
     """
-    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+    predictions = check_predictions(
+        y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+    )
     return predictions.mean(1 - predictions.top_label()[1])

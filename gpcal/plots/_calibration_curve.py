@@ -1,8 +1,8 @@
 """Calibration curves: how often one class occurs, against its predicted probability."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +10,8 @@ from scipy.special import betaincinv
 
 from gpcal._numerics.bins import bin_edges, fill_bins
 from gpcal._utils.types import Floats
-from gpcal._validation.labels import match_labels
 from gpcal._validation.parameters import check_count, check_level
-from gpcal._validation.scores import as_float_matrix, check_scores
-from gpcal.metrics._predictions import check_predictions
+from gpcal.metrics._predictions import Predictions, check_predictions, options_of
 from gpcal.metrics._rate_tests import Events
 from gpcal.plots._style import (
     BLUE,
@@ -69,6 +67,8 @@ class CalibrationCurveDisplay:
         level: float = 0.9,
         sample_weight: ArrayLike | None = None,
         classes: ArrayLike | None = None,
+        class_axis: int = -1,
+        ignore_index: Any = None,
     ) -> Self:
         """Compute the curve of the positive class of two.
 
@@ -88,13 +88,17 @@ class CalibrationCurveDisplay:
             The weight of each row.
         classes : array-like of shape (2,), optional
             The negative and the positive label.
+        class_axis, ignore_index
+            For dense outputs and padding, as in the calibrators.
 
         Returns
         -------
         CalibrationCurveDisplay
             The numbers, which `plot` draws.
         """
-        predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+        predictions = check_predictions(
+            y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+        )
         if (n_classes := predictions.probabilities.shape[1]) != 2:
             raise ValueError(f"y_prob has {n_classes} classes, not two. Use plots.compare_classes.")
         return cls._of(Events.of(predictions), n_bins, log, level)
@@ -119,8 +123,9 @@ class CalibrationCurveDisplay:
         CalibrationCurveDisplay
             The numbers, which `plot` draws.
         """
-        options.setdefault("classes", estimator.classes_)
-        return cls.from_predictions(y, estimator.predict_proba(X), **options)
+        return cls.from_predictions(
+            y, estimator.predict_proba(X), **options_of(estimator) | options
+        )
 
     def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":
         """Draw the curve and its band, with the distribution of the probabilities beneath.
@@ -244,8 +249,10 @@ def compare_classes(
     ax: "Sequence[Axes] | None" = None,
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
 ) -> "Figure":
-    """Draw a calibration curve for each class against the rest.
+    """Draw a calibration curve for each class against the rest, or for each of several labels.
 
     Parameters
     ----------
@@ -263,24 +270,36 @@ def compare_classes(
         The weight of each row.
     classes : array-like of shape (K,), optional
         The label of each column of probabilities.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
 
     Returns
     -------
     Figure
         The figure that holds the curves.
     """
-    predictions = check_predictions(y_true, y_prob, sample_weight, classes)
-    scores = check_scores(as_float_matrix(y_prob, "y_prob"), logits=False)
-    _, names = match_labels(y_true, scores, y_prob, classes, "y_true")
-    weights, everyone = predictions.weights, np.zeros(len(scores), int)
-    sizes, curves = predictions.observations().sizes(weights), []
-    for name, event in zip(names, predictions.events("classwise"), strict=True):
-        events = Events(*event, weights, sizes)
+    predictions = check_predictions(
+        y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+    )
+    curves = []
+    for name, events in _events_by_name(predictions):
+        everyone = np.zeros(len(events.weights), int)
         (p_value,), _ = events.test_halves(everyone, events.test_rates(everyone, 1))
         curves.append((p_value, name, CalibrationCurveDisplay._of(events, n_bins, log, level)))
     if len(curves) > check_count("max_classes", max_classes):
         curves = sorted(curves, key=lambda curve: curve[0])[:max_classes]
     panels = panels_or_new(ax, len(curves), WIDTH, HEIGHT - 0.8)
     for panel, (_, name, display) in zip(panels, curves, strict=True):
-        display.plot(panel, name=f"Class {name}")
+        display.plot(panel, name=name)
     return panels[0].figure
+
+
+def _events_by_name(predictions: Predictions) -> Iterator[tuple[str, Events]]:
+    if predictions.label_names is not None:
+        labels = zip(predictions.label_names, predictions.of_each_label(), strict=True)
+        yield from ((f"Label {name}", Events.of(own)) for name, own in labels if own.weights.any())
+        return
+    weights, names = predictions.weights, cast(Any, predictions.classes)
+    sizes = predictions.observations().sizes(weights)
+    for name, event in zip(names, predictions.events("classwise"), strict=True):
+        yield f"Class {name}", Events(*event, weights, sizes)

@@ -10,7 +10,7 @@ from gpcal._numerics.bins import bin_edges, fill_bins
 from gpcal._utils.types import Floats
 from gpcal._validation.parameters import check_bins
 from gpcal.metrics._confidence import over_and_under
-from gpcal.metrics._predictions import check_predictions
+from gpcal.metrics._predictions import check_predictions, options_of
 from gpcal.plots._style import BLUE, RED, axes_or_new, legend_below, set_name
 
 if TYPE_CHECKING:
@@ -43,6 +43,8 @@ class ConfidenceDisplay:
         n_bins: int = 20,
         sample_weight: ArrayLike | None = None,
         classes: ArrayLike | None = None,
+        class_axis: int = -1,
+        ignore_index: Any = None,
     ) -> Self:
         """Compute the two histograms and their means.
 
@@ -58,6 +60,8 @@ class ConfidenceDisplay:
             The weight of each row.
         classes : array-like of shape (K,), optional
             The label of each column of probabilities.
+        class_axis, ignore_index
+            For dense outputs and padding, as in the calibrators.
 
         Returns
         -------
@@ -65,7 +69,9 @@ class ConfidenceDisplay:
             The numbers, which `plot` draws.
         """
         check_bins(n_bins)
-        predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+        predictions = check_predictions(
+            y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+        )
         confidence, is_right = predictions.top_label()
         edges = bin_edges(confidence, predictions.weights, n_bins, "equal_width")
         right, wrong = (
@@ -95,8 +101,9 @@ class ConfidenceDisplay:
         ConfidenceDisplay
             The numbers, which `plot` draws.
         """
-        options.setdefault("classes", estimator.classes_)
-        return cls.from_predictions(y, estimator.predict_proba(X), **options)
+        return cls.from_predictions(
+            y, estimator.predict_proba(X), **options_of(estimator) | options
+        )
 
     def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":
         """Draw right predictions upwards and wrong ones downwards, each with its metric.

@@ -11,7 +11,7 @@ from scipy.stats import binom
 from gpcal._utils.types import Floats
 from gpcal._validation.parameters import check_choice, check_level
 from gpcal.metrics._calibration_error import binned_events
-from gpcal.metrics._predictions import check_predictions
+from gpcal.metrics._predictions import check_predictions, options_of
 from gpcal.plots._style import GREY, RED, SKY, axes_or_new, panels_or_new, set_name
 
 if TYPE_CHECKING:
@@ -64,6 +64,8 @@ class ReliabilityDisplay:
         level: float = 0.9,
         sample_weight: ArrayLike | None = None,
         classes: ArrayLike | None = None,
+        class_axis: int = -1,
+        ignore_index: Any = None,
     ) -> Self:
         """Compute the diagram from labels and probabilities.
 
@@ -78,13 +80,16 @@ class ReliabilityDisplay:
         binning : {"equal_width", "equal_mass"}
             How the bins are placed.
         target : {"top_label", "positive_class"}
-            Judge each row's largest probability, or the second class of two.
+            Judge each row's largest probability, or the second class of two. Of multi-label data,
+            all cells are judged together, by the probability of their label.
         level : float
             The probability of the range that chance alone explains.
         sample_weight : array-like of shape (n,), optional
             The weight of each row.
         classes : array-like of shape (K,), optional
             The label of each column of probabilities.
+        class_axis, ignore_index
+            For dense outputs and padding, as in the calibrators.
 
         Returns
         -------
@@ -93,7 +98,10 @@ class ReliabilityDisplay:
         """
         check_choice("target", target, AXIS_LABELS)
         tail = (1 - check_level(level)) / 2
-        predictions = check_predictions(y_true, y_prob, sample_weight, classes)
+        predictions = check_predictions(
+            y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+        )
+        target = target if predictions.label_names is None else "positive_class"
         (bins,) = binned_events(predictions, target, n_bins, binning)
         sizes = predictions.observations().sizes(predictions.weights)
         n_rows = np.maximum(np.rint(bins.effective_rows(predictions.weights, sizes)), 1)
@@ -123,8 +131,9 @@ class ReliabilityDisplay:
         ReliabilityDisplay
             The numbers, which `plot` draws.
         """
-        options.setdefault("classes", estimator.classes_)
-        return cls.from_predictions(y, estimator.predict_proba(X), **options)
+        return cls.from_predictions(
+            y, estimator.predict_proba(X), **options_of(estimator) | options
+        )
 
     @property
     def ece(self) -> float:

@@ -21,6 +21,7 @@ from gpcal.metrics import expected_calibration_error as ece
 from support import simulate
 
 TOOLS = {
+    "per_label",
     "METRICS",
     "Metric",
     "bootstrap_interval",

@@ -25,6 +25,7 @@ def compare(measures):
 def test_every_metric_that_ranks_methods_is_registered():
     functions = {getattr(metrics, name) for name in metrics.__all__ if name.islower()}
     others = {
+        metrics.per_label,
         metrics.bootstrap_interval,
         metrics.calibration_test,
         metrics.scorer,
