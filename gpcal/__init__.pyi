@@ -17,6 +17,7 @@ from .baselines._no_calibration import NoCalibration as NoCalibration
 from .baselines._platt import PlattScaling as PlattScaling
 from .baselines._temperature_scaling import TemperatureScaling as TemperatureScaling
 from .gp._estimator import GPCalibration as GPCalibration
+from .gp._multilabel import MultilabelCalibration as MultilabelCalibration
 
 __version__: str
 __all__: list[str]

@@ -62,6 +62,7 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
 
     _subclasses: ClassVar[dict[tuple[str, str], type["Calibrator"]]] = {}  # by module and name
     _private_state: ClassVar[tuple[str, ...]] = ()  # what `save` keeps besides the public state
+    _is_multilabel: ClassVar[bool] = False  # If so, exports call `_trace_log_odds` instead.
     _subgroups: Any = None  # the effects of their levels, for a calibrator that fits any
 
     def __init__(

@@ -43,7 +43,7 @@ class Samples(NamedTuple):
 
 def sample(calibrator: Any) -> Samples:
     """Halve each gap until the probability hardly changes over it, or no float lies in it."""
-    if len(calibrator.classes_) != 2:
+    if len(calibrator.classes_) != 2 or calibrator._is_multilabel:
         raise ValueError("SQL and CSV need a calibrator of two classes. Export to .onnx or .py.")
     if not calibrator._reads_one_score():
         raise ValueError(

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpcal._export.graph import Graph, Step, Tensor
 from gpcal._numerics.scores import MASKED_LOGIT, TracedScores
+from gpcal._numerics.softmax import trace_expit
 
 HUGE = float(np.finfo(float).max)
 
@@ -23,6 +24,9 @@ def trace(calibrator: Any) -> list[Step]:
 def trace_logs(calibrator: Any) -> list[Step]:
     """The same for the logarithms of the probabilities."""
     graph = Graph(len(calibrator.classes_))
+    if calibrator._is_multilabel:
+        log_odds = calibrator._trace_log_odds(Tensor(graph, "columns"))
+        return graph.steps_to(graph.add("log_expit", log_odds))
     scores, is_masked = _read(calibrator, Tensor(graph, "columns"))
     logs = calibrator._trace_logs(scores)
     if calibrator._subgroups is not None:
@@ -49,6 +53,8 @@ def facts(calibrator: Any) -> dict[str, Any]:
 
 
 def _probabilities(calibrator: Any, graph: Graph) -> Any:
+    if calibrator._is_multilabel:
+        return trace_expit(calibrator._trace_log_odds(Tensor(graph, "columns")))
     scores, is_masked = _read(calibrator, Tensor(graph, "columns"))
     mass = calibrator._trace(scores)
     if is_masked is not None:

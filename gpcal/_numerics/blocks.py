@@ -1,11 +1,12 @@
 """Cache-sized blocks of rows, the threads that work on them, and control of those of BLAS."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from threading import Lock, local
+from typing import Any, TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
@@ -14,6 +15,8 @@ BLOCK_ENTRIES = 2**16
 MAX_THREADS = 4  # beyond this they mostly wait for the interpreter lock
 THREADED_ENTRIES = 2**19
 SMALL_BLOCK_ENTRIES = 2**15  # for few classes, which are computed in double precision
+
+Result = TypeVar("Result")
 
 _controller = cache(ThreadpoolController)  # finding the libraries takes milliseconds
 _cores = cache(cpu_count)
@@ -27,19 +30,27 @@ def row_blocks(n_rows: int, width: int, entries: int = BLOCK_ENTRIES) -> Iterato
     return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
-def for_each_block(work: Callable[[slice], None], n_rows: int, width: int) -> None:
-    """Call `work` on every block of rows: on several threads if there are many.
+def map_blocks(work: Callable[[slice], Result], n_rows: int, width: int) -> Iterator[Result]:
+    """The result of `work` on each block of rows in turn: from several threads if there are many.
 
     OMP_NUM_THREADS caps them, as it does scikit-learn's; joblib sets it in its workers.
     """
     if n_rows * width < THREADED_ENTRIES:
-        for rows in row_blocks(n_rows, width, BLOCK_ENTRIES if width > 32 else SMALL_BLOCK_ENTRIES):
-            work(rows)
-        return
+        entries = BLOCK_ENTRIES if width > 32 else SMALL_BLOCK_ENTRIES
+        return map(work, row_blocks(n_rows, width, entries))
+    return in_threads(work, row_blocks(n_rows, width, 2 * BLOCK_ENTRIES))
+
+
+def for_each_block(work: Callable[[slice], None], n_rows: int, width: int) -> None:
+    for _ in map_blocks(work, n_rows, width):
+        pass
+
+
+def in_threads(work: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[Result]:
     cap = os.environ.get("OMP_NUM_THREADS", "")
     n_threads = min(MAX_THREADS, int(cap) if cap.isdigit() and int(cap) else _cores())
     with single_blas_thread(), ThreadPoolExecutor(n_threads) as pool:
-        list(pool.map(work, row_blocks(n_rows, width, 2 * BLOCK_ENTRIES)))
+        yield from pool.map(work, items)
 
 
 @contextmanager

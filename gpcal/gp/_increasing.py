@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.special import expit, log_expit
 
+from gpcal._numerics.binned_rows import as_two_classes
 from gpcal._numerics.polyline import simplify
 from gpcal._numerics.scores import MASKED_LOGIT, Scores
 from gpcal._numerics.softmax import trace_expit
@@ -50,7 +51,7 @@ def find_increasing_map(
         np.concatenate([nodes, tails, np.linspace(1, 3, 50) * reach]).astype("f4")
     ).astype(float)
     u = np.concatenate([-u[:0:-1], u])
-    mass = calibrate(Scores(np.column_stack([-u, u]) / 2, True, 1, False))
+    mass = calibrate(as_two_classes(u))
     own, least = np.log(mass[1] / mass[0]), LEAST_SLOPE * np.arcsinh(beta * u)
     needed = np.where(np.abs(own[1:]) + np.abs(own[:-1]) < SATURATED, np.diff(least), 0)
     if not always and (np.diff(own) >= needed - 1e-12).all():

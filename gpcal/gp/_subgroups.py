@@ -42,22 +42,9 @@ class SubgroupEffects(Record):
                 f"subgroups would need {size:,} offsets, one per level and class, and the limit is "
                 f"{MOST_OFFSETS:,}. Merge rare levels, and leave out ids."
             )
-        with np.errstate(divide="ignore"):
-            latent = np.log(p)
-        features, information = latent.clip(LOWEST_LOG), weights[:, None] * p * (1 - p) + 1e-300
-        centre = np.average(features, axis=0, weights=information)
-        rows = _Rows(latent, features - centre, np.eye(p.shape[1])[labels], weights)
-        offsets = [np.zeros((len(own) + 1, p.shape[1])) for own in levels]
-        slopes, codes = [np.zeros(len(own) + 1) for own in levels], subgroups.codes(levels)
-        for _ in range(MOST_SWEEPS):
-            steps = [
-                *map(rows.update_offsets, codes, offsets),
-                *map(rows.update_slopes, codes, slopes),
-            ]
-            if max(steps) < 1e-3:
-                break
-        offsets = [b - a[:, None] * centre for b, a in zip(offsets, slopes, strict=True)]
-        return cls(subgroups.names, levels, offsets, slopes)
+        sizes = [len(own) + 1 for own in levels]
+        effects = fit_effects(subgroups.codes(levels), sizes, p, labels, weights)
+        return cls(subgroups.names, levels, *effects)
 
     def codes(self, subgroups: Subgroups) -> list[Integers]:
         return subgroups.matched(self.names, len(self.levels)).codes(self.levels)
@@ -87,6 +74,28 @@ class SubgroupEffects(Record):
                 names, self.levels, self.offsets, self.slopes, strict=True
             )
         ]
+
+
+def fit_effects(
+    codes: list[Integers], sizes: list[int], p: Floats, labels: Integers, weights: Floats
+) -> tuple[list[Floats], list[Floats]]:
+    """Each column's offsets and slopes, by backfitting. Its last code stands for no level."""
+    with np.errstate(divide="ignore"):
+        latent = np.log(p)
+    features, information = latent.clip(LOWEST_LOG), weights[:, None] * p * (1 - p) + 1e-300
+    centre = np.average(features, axis=0, weights=information)
+    rows = _Rows(latent, features - centre, np.eye(p.shape[1])[labels], weights)
+    offsets = [np.zeros((size, p.shape[1])) for size in sizes]
+    slopes = [np.zeros(size) for size in sizes]
+    for _ in range(MOST_SWEEPS):
+        steps = [
+            *map(rows.update_offsets, codes, offsets),
+            *map(rows.update_slopes, codes, slopes),
+        ]
+        if max(steps) < 1e-3:
+            break
+    offsets = [b - a[:, None] * centre for b, a in zip(offsets, slopes, strict=True)]
+    return offsets, slopes
 
 
 @dataclass
@@ -119,9 +128,8 @@ class _Rows:
         return float(np.abs(step).max())
 
     def _sum(self, codes: Integers, size: int, values: Floats) -> Floats:
-        sums = np.zeros((size, *values.shape[1:]))
-        np.add.at(sums, codes, (values.T * self.weights).T)
-        return sums[:-1]
+        sums = [np.bincount(codes, own * self.weights, size) for own in np.atleast_2d(values.T)]
+        return np.array(sums, float).T.reshape(size, *values.shape[1:])[:-1]
 
 
 def _step(current: Floats, score: Floats, information: Floats, *, scale: float) -> Floats:

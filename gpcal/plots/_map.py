@@ -69,7 +69,8 @@ class MapDisplay:
             )
         estimator = estimator._on_rows()
         n_classes, logits = len(estimator.classes_), bool(estimator.logits)
-        shown = [1] if n_classes == 2 else list(range(min(n_classes, MOST_CLASSES)))
+        is_binary = n_classes == 2 and not estimator._is_multilabel
+        shown = [1] if is_binary else list(range(min(n_classes, MOST_CLASSES)))
         own = LOG_ODDS if logits else expit(LOG_ODDS)
         others = 0 * own - np.log(n_classes - 1) if logits else (1 - own) / (n_classes - 1)
         columns = []
@@ -77,7 +78,7 @@ class MapDisplay:
             scores = np.where(np.arange(n_classes) == k, own[:, None], others[:, None])
             columns.append(estimator.predict_proba(scores[:, -estimator.n_features_in_ :])[:, k])
         if log is None:
-            log = n_classes == 2 and getattr(estimator, "class_prior_", [1, 1])[1] < RARE
+            log = is_binary and getattr(estimator, "class_prior_", [1, 1])[1] < RARE
         return cls(own, np.column_stack(columns), estimator.classes_[shown], logits, bool(log))
 
     def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":
