@@ -1,12 +1,16 @@
 """Use any scikit-learn estimator with `fit` and `predict_proba` as a calibrator."""
 
-from typing import Any
+from typing import Any, Self, cast
 
 import numpy as np
-from sklearn.base import clone
+from scipy.special import expit
+from sklearn.base import BaseEstimator, clone
 
 from gpcal._registry import make_calibrator
+from gpcal._selection.routing import weight_arguments
 from gpcal._utils.types import Floats
+from gpcal._validation.dense import FlatRows
+from gpcal.base import Calibrator
 
 
 def to_calibrator(given: Any) -> Any:
@@ -44,3 +48,47 @@ def predict_every_class(calibrator: Any, scores: Floats) -> Floats:
     probabilities = np.zeros((len(scores), n_classes))
     probabilities[:, calibrator.classes_] = own
     return probabilities
+
+
+def is_multilabel(calibrator: Any) -> bool:
+    return bool(getattr(calibrator, "_is_multilabel", False))
+
+
+def fit_rows(calibrator: Any, rows: FlatRows) -> Any:
+    """Our own calibrators also learn which rows are from one image or text."""
+    if isinstance(calibrator, PerLabel):
+        return calibrator.fit(rows)
+    if rows.examples is not None and isinstance(calibrator, Calibrator):
+        return calibrator.fit(cast(Any, rows), rows.y)
+    weights = rows.sample_weight
+    return calibrator.fit(
+        rows.X, rows.y, **({} if weights is None else weight_arguments(calibrator, weights))
+    )
+
+
+class PerLabel(BaseEstimator):
+    """One copy of a calibrator for each label of multi-label data."""
+
+    def __init__(self, calibrator: Any) -> None:
+        self.calibrator = calibrator
+
+    def fit(self, rows: FlatRows) -> Self:
+        self.calibrators_ = []
+        for scores, labels in zip(rows.X.T, rows.y.T, strict=True):
+            known = ~np.isnan(labels)
+            further = (
+                None if own is None else own[known] for own in (rows.sample_weight, rows.examples)
+            )
+            own = FlatRows.of(scores[known, None], labels[known].astype(int), *further)
+            self.calibrators_.append(fit_rows(clone(self.calibrator), own) if known.any() else None)
+        return self
+
+    def predict_proba(self, scores: Floats) -> Floats:
+        """A label that was always missing keeps its own probabilities."""
+        probabilities = np.array(
+            expit(scores) if expects_logits(self.calibrator) else scores, float
+        )
+        for label, fitted in enumerate(self.calibrators_):
+            if fitted is not None:
+                probabilities[:, label] = predict_every_class(fitted, scores[:, [label]])[:, 1]
+        return probabilities

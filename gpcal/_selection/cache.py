@@ -19,7 +19,9 @@ class Cache:
         self.folder, self.splits = Path(folder), study.splits
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
-            common = fingerprint((__version__, study.scores, study.labels, study.weights))
+            common = fingerprint(
+                (__version__, study.scores, study.labels, study.weights, study.examples)
+            )
             self.keys = {
                 name: fingerprint((common, study.metrics, calibrator))
                 for name, calibrator in study.calibrators.items()

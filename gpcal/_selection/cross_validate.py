@@ -10,21 +10,27 @@ from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 
 from gpcal._registry import DEFAULT_METHODS
-from gpcal._selection.adapter import configure, expects_logits, to_calibrator
+from gpcal._selection.adapter import (
+    PerLabel,
+    configure,
+    expects_logits,
+    is_multilabel,
+    to_calibrator,
+)
 from gpcal._selection.cache import Cache
 from gpcal._selection.comparison import Comparison
+from gpcal._selection.data import check_data
 from gpcal._selection.sample import check_sides, sample_to_shuffle
 from gpcal._selection.splits import fixed_split, random_splits
 from gpcal._selection.trial import ON_HALF, TIMES, Outcome, Study, Trial, run_trial
 from gpcal._utils.files import PathLike
 from gpcal._utils.progress import progress_bar
-from gpcal._validation.labels import match_labels
 from gpcal._validation.parameters import check_count, check_flag, draw_seed
-from gpcal._validation.scores import as_float_matrix, check_scores
-from gpcal._validation.weights import check_weights
 from gpcal.baselines._no_calibration import NoCalibration
+from gpcal.gp._multilabel import MultilabelCalibration
 from gpcal.metrics._registry import STANDARD_METRICS, Metric, to_metric
 
+FLAT_ROWS: dict[str, Any] = {"classes": None, "class_axis": -1, "ignore_index": None}
 STATUS = ("failed", "reason", "warning")
 
 
@@ -47,6 +53,9 @@ def cross_validate(
     random_state: Any = 0,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
+    multilabel: bool = False,
 ) -> Comparison:
     """Compare calibrators on held-out rows, by Monte-Carlo cross-validation or on a fixed split.
 
@@ -81,6 +90,12 @@ def cross_validate(
     groups : array-like of shape (n,), optional
         Rows with the same value stay on one side of every split, as copies of a row always do.
         The sizes are then met as nearly as whole groups allow.
+    class_axis, ignore_index
+        For dense outputs and padding, as for a calibrator. No image or text is ever divided. Sizes
+        count positions, while `split` and `groups` may be given per example.
+    multilabel : bool
+        Whether scores and labels are as for `MultilabelCalibration`, which "gp" then names. Other
+        methods are fitted label by label, and metrics are means over the labels.
 
     Returns
     -------
@@ -96,25 +111,28 @@ def cross_validate(
     >>> cross_validate(3 * truth, labels, ["none", "temperature"], logits=True).recommend()
     'temperature'
     """
-    values = as_float_matrix(scores, "scores")
-    checked = check_scores(values, logits=check_flag("logits", logits), name="scores")
-    indices, _ = match_labels(labels, checked, scores, classes, "labels")
-    weights = check_weights(sample_weight, len(values))
+    given = _by_name(calibrators)
+    multilabel = check_flag("multilabel", multilabel) or any(map(is_multilabel, given.values()))
+    layout = {"classes": classes, "class_axis": class_axis, "ignore_index": ignore_index}
+    data = check_data(
+        scores, labels, sample_weight, check_flag("logits", logits), multilabel, **layout
+    )
+    groups = data.positions.aligned(groups, "groups")
     if split is None:
         n_splits, seed = check_count("n_splits", n_splits), draw_seed(random_state)
-        rows, weights, units = sample_to_shuffle(checked, indices, weights, groups)
-        values, indices = values[rows], indices[rows]
+        rows, weights, units = sample_to_shuffle(*data.to_tell_copies(), groups)
+        data = data.take(rows)._replace(weights=weights)
         splits = random_splits(units, calibration_size, test_size, n_splits, seed)
     elif calibration_size is None and test_size is None:
-        splits = fixed_split(len(values), split)
-        check_sides(checked, indices, weights, groups, splits.rows(0, 0))
+        splits = fixed_split(data.positions.shape[0], split).of_rows(data.positions.owners())
+        check_sides(*data.to_tell_copies(), groups, splits.rows(0, 0))
     else:
         raise ValueError("split fixes the sizes. Leave out calibration_size and test_size.")
+
     metrics = _all_metrics(measures)
-    methods = _prepare(calibrators, logits, classes)
-    study = Study(
-        values, indices, methods, splits, metrics, None if (weights == 1).all() else weights
-    )
+    methods = {name: _prepare(name, own, logits, multilabel, layout) for name, own in given.items()}
+    weighting = None if (data.weights == 1).all() else data.weights
+    study = Study(data.values, data.labels, methods, splits, metrics, weighting, data.examples)
     _check_weighted(study)
 
     trials = [
@@ -129,10 +147,10 @@ def cross_validate(
         columns=[*Trial._fields, *metrics, *TIMES, *STATUS],
     )
     halves = pd.DataFrame([outcomes[trial].get(ON_HALF, {}) for trial in trials], table.index)
-    baseline = next((name for name, c in methods.items() if isinstance(c, NoCalibration)), None)
+    baseline = next((name for name, c in methods.items() if _changes_nothing(c)), None)
     maximised = tuple(name for name, metric in metrics.items() if metric.greater_is_better)
     titles = tuple((name, metric.title) for name, metric in metrics.items())
-    return Comparison(table, len(values), splits.n_test, baseline, maximised, titles, halves)
+    return Comparison(table, len(data.values), splits.n_test, baseline, maximised, titles, halves)
 
 
 def _all_metrics(further: Any) -> dict[str, Metric]:
@@ -156,27 +174,39 @@ def _check_weighted(study: Study) -> None:
             raise ValueError(f"The metric {name!r} takes no sample_weight. Give it that argument.")
 
 
-def _prepare(calibrators: Any, logits: bool, classes: Any) -> dict[str, Any]:
-    """Named, unfitted copies that read this kind of scores, with column indices as labels."""
+def _by_name(calibrators: Any) -> dict[str, Any]:
     if calibrators is None:
         calibrators = list(DEFAULT_METHODS)
     if isinstance(calibrators, str) or hasattr(calibrators, "fit"):
         calibrators = [calibrators]
     pairs = calibrators.items() if isinstance(calibrators, Mapping) else map(_named, calibrators)
-    prepared = {}
+    named = {}
     for name, given in pairs:
-        if name in prepared:
+        if name in named:
             raise ValueError(f"Two calibrators are named {name!r}. Pass a dict of distinct names.")
-        calibrator = to_calibrator(given)
-        if expects_logits(calibrator) and not logits:
-            raise ValueError(f"{name!r} expects logits. Pass logits=True to cross_validate.")
-        own = calibrator.get_params(deep=False).get("classes")
-        if own is not None and (classes is None or not np.array_equal(own, classes)):
-            raise ValueError(f"{name!r} has its own classes. Pass them to cross_validate.")
-        prepared[name] = configure(calibrator, logits=logits, classes=None)
-    if not prepared:
+        named[name] = given
+    if not named:
         raise ValueError("calibrators is empty. List at least one, or leave it out.")
-    return prepared
+    return named
+
+
+def _prepare(name: str, given: Any, logits: bool, multilabel: bool, layout: dict[str, Any]) -> Any:
+    """An unfitted copy that reads rows of this kind of scores, with column indices as labels."""
+    is_default = multilabel and isinstance(given, str) and given == "gp"
+    calibrator = MultilabelCalibration() if is_default else to_calibrator(given)
+    if expects_logits(calibrator) and not logits:
+        raise ValueError(f"{name!r} expects logits. Pass logits=True to cross_validate.")
+    for key, usual in FLAT_ROWS.items():
+        own = calibrator.get_params(deep=False).get(key, usual)
+        if not (np.array_equal(own, usual) or np.array_equal(own, layout[key])):
+            raise ValueError(f"{name!r} has its own {key}. Pass that to cross_validate.")
+    configure(calibrator, logits=logits, **FLAT_ROWS)
+    return PerLabel(calibrator) if multilabel and not is_multilabel(calibrator) else calibrator
+
+
+def _changes_nothing(calibrator: Any) -> bool:
+    inner = calibrator.calibrator if isinstance(calibrator, PerLabel) else calibrator
+    return isinstance(inner, NoCalibration)
 
 
 def _named(given: Any) -> tuple[str, Any]:

@@ -54,6 +54,16 @@ class FixedSplit:
     def rows(self, split: int, size: int) -> tuple[Integers, Integers]:
         return self.calibration, self.test
 
+    def of_rows(self, owners: Integers) -> "FixedSplit":
+        """The same for rows that each belong to one of those that were split."""
+        if np.array_equal(owners, np.arange(len(owners))):
+            sides = [side[side < len(owners)] for side in self.rows(0, 0)]
+        else:
+            sides = [np.flatnonzero(np.isin(owners, side)) for side in self.rows(0, 0)]
+        if not all(map(len, sides)):
+            raise ValueError("One side of split has only ignored labels. Give both labelled rows.")
+        return FixedSplit(sides[0], sides[1])
+
 
 Splits = RandomSplits | FixedSplit
 
@@ -76,13 +86,13 @@ def random_splits(units: Integers, sizes: Any, test_size: Any, n_splits: int, se
         )
     if not units.any():
         raise ValueError(
-            "All rows are in one group, or are copies of one row, so none is left to test on. Pass "
-            "more rows, or finer groups."
+            "All rows are in one group or example, or are copies of one row, so none is left to "
+            "test on. Pass more rows, or finer groups."
         )
     return RandomSplits(units, tuple(counts), n_test, n_splits, seed)
 
 
-def fixed_split(n_rows: int, split: Any) -> Splits:
+def fixed_split(n_rows: int, split: Any) -> FixedSplit:
     """From a mask of the calibration rows, or a pair of index arrays."""
     if isinstance(split, tuple | list) and len(split) == 2 and np.ndim(split[0]) == 1:
         parts = [to_numpy(part, "split") for part in split]

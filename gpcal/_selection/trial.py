@@ -2,19 +2,23 @@
 
 import time
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
+from numpy.typing import NDArray
 from sklearn.base import clone
 
 from gpcal._numerics.blocks import single_blas_thread
-from gpcal._selection.adapter import predict_every_class
-from gpcal._selection.routing import weight_arguments
+from gpcal._selection.adapter import fit_rows, predict_every_class
 from gpcal._selection.splits import Splits
 from gpcal._utils.types import Floats, Integers
+from gpcal._validation.dense import FlatRows
 from gpcal.metrics import Metric
-from gpcal.metrics._predictions import check_predictions, fastest_form
+from gpcal.metrics._per_label import evaluate
+from gpcal.metrics._predictions import check_multilabel, check_predictions
 
 Outcome = dict[str, Any]
 
@@ -34,11 +38,12 @@ class Study:
     """All that a worker needs to run any trial."""
 
     scores: Floats
-    labels: Integers  # column indices
+    labels: NDArray[Any]  # (n,) column indices, or (n, L) of 0, 1 and NaN
     calibrators: dict[str, Any]
     splits: Splits
     metrics: dict[str, Metric]
     weights: Floats | None
+    examples: Integers | None = None
 
 
 def run_trial(study: Study, trial: Trial) -> tuple[Trial, Outcome]:
@@ -62,35 +67,46 @@ def failure(error: BaseException) -> Outcome:
 def _fit_and_score(study: Study, trial: Trial) -> Outcome:
     fit, test = study.splits.rows(trial.split, trial.calibration_size)
     calibrator = clone(study.calibrators[trial.method])
-    scores, new_scores = study.scores[fit], study.scores[test]
-    weighting, scoring = {}, {}
-    if study.weights is not None:
-        weighting = weight_arguments(calibrator, study.weights[fit])
-        scoring = {"sample_weight": study.weights[test]}
+    further: Any = (None if own is None else own[fit] for own in (study.weights, study.examples))
+    rows, new_scores = (
+        FlatRows.of(study.scores[fit], study.labels[fit], *further),
+        study.scores[test],
+    )
     start = time.perf_counter()
-    calibrator.fit(scores, study.labels[fit], **weighting)
+    fit_rows(calibrator, rows)
     fitted = time.perf_counter()
-    probabilities = predict_every_class(calibrator, new_scores)
+    if study.labels.ndim == 2:
+        probabilities = calibrator.predict_proba(new_scores)
+    else:
+        probabilities = predict_every_class(calibrator, new_scores)
     times = fitted - start, time.perf_counter() - fitted
 
-    checked = check_predictions(study.labels[test], probabilities, None, None)
-    values = {
-        name: float(metric(checked.labels, fastest_form(checked, metric), **scoring))
-        for name, metric in study.metrics.items()
-    }
+    score = _scorer(study, test, probabilities)
+    values = {name: score(metric) for name, metric in study.metrics.items()}
     outcome = values | dict(zip(TIMES, times, strict=True)) | {"failed": False, "reason": ""}
     if study.splits.n_splits > 1 and len(test) > MOSTLY_TEST * len(fit):
         outcome[ON_HALF] = _score_half(study, test, probabilities)
     return outcome
 
 
+def _scorer(study: Study, rows: Integers, probabilities: Floats) -> Callable[[Metric], float]:
+    labels, weights = study.labels[rows], None if study.weights is None else study.weights[rows]
+    if labels.ndim == 2:
+        return partial(
+            evaluate, predictions=check_multilabel(labels, probabilities, weights, None, -1, None)
+        )
+    weighting: Any = {} if weights is None else {"sample_weight": weights}
+    return partial(
+        evaluate, predictions=check_predictions(labels, probabilities, None, None), **weighting
+    )
+
+
 def _score_half(study: Study, test: Integers, probabilities: Floats) -> dict[str, float]:
     """The metrics on a random half of the test rows, which shows how much those rows matter."""
-    rows, values = test[: len(test) // 2], {}
-    scoring = {} if study.weights is None else {"sample_weight": study.weights[rows]}
-    checked = check_predictions(study.labels[rows], probabilities[: len(rows)], None, None)
+    half, values = slice(len(test) // 2), {}
+    score = _scorer(study, test[half], probabilities[half])
     for name, metric in study.metrics.items():
         # A user's metric may be undefined on the half. Its interval is then the wider one.
         with suppress(Exception), warnings.catch_warnings(action="ignore"):
-            values[name] = float(metric(checked.labels, fastest_form(checked, metric), **scoring))
+            values[name] = score(metric)
     return values
