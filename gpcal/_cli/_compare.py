@@ -9,16 +9,19 @@ from gpcal._cli._confidence import confidence_metrics
 from gpcal._cli._subgroups import print_subgroups, subgroup_figures
 from gpcal._registry import DEFAULT_METHODS
 
+MULTILABEL_METHODS = ("temperature", "platt", "isotonic", "gp")
+
 
 def run(options: Namespace) -> None:
     _console.check_output(options.report, options)
     data = _console.read_scores(options)
     if data.predicted_classes is not None:
         _console.announce(["log-loss and Brier score are those of whether the prediction is right"])
+    usual = MULTILABEL_METHODS if data.is_multilabel else DEFAULT_METHODS
     comparison = cross_validate(
         data.scores,
         data.indices,
-        list(dict.fromkeys(["none", *(options.methods or DEFAULT_METHODS)])),
+        list(dict.fromkeys(["none", *(options.methods or usual)])),
         logits=data.logits,
         n_splits=options.n_splits,
         calibration_size=options.calibration_size,
@@ -30,6 +33,7 @@ def run(options: Namespace) -> None:
         random_state=options.seed,
         sample_weight=data.weights,
         groups=data.groups,
+        multilabel=data.is_multilabel,
         measures=None if data.predicted_classes is None else confidence_metrics(),
     )
     if comparison.table["failed"].all():
@@ -43,8 +47,11 @@ def run(options: Namespace) -> None:
         print(_tables.protocol(comparison), end="\n\n")
         _console.print_table(_tables.to_cells(comparison, ["brier", "ece", "error"]))
         print("", *comparison._remarks(), _tables.recommendation(comparison), sep="\n")
-        if method is not None:
-            print(f"Fit it on all rows with: gpcal fit FILE -o model.json --method {method}")
+        if data.is_multilabel and method not in (None, "gp"):
+            print(f"Fit each label alone, with --scores, --label and --method {method}.")
+        elif method is not None:
+            flag = "--multilabel" if data.is_multilabel else f"--method {method}"
+            print(f"Fit it on all rows with: gpcal fit FILE -o model.json {flag}")
         print_subgroups(data)
     if options.report:
         from gpcal._cli._report import write_report  # loads matplotlib

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from gpcal._io.labelled import LabelledScores, read_labelled
+from gpcal._io.multilabel import read_multilabel
 from gpcal._io.options import FileOptions
 
 
@@ -20,7 +21,8 @@ def file_options(options: Namespace) -> FileOptions:
 
 
 def read_scores(options: Namespace) -> LabelledScores:
-    data = read_labelled(options.file, file_options(options))
+    read = read_multilabel if options.multilabel else read_labelled
+    data = read(options.file, file_options(options))
     announce(data.notes)
     return data
 

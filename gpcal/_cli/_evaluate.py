@@ -3,17 +3,22 @@
 from argparse import Namespace
 from math import nan
 
+from gpcal._cli import _labels
 from gpcal._cli._confidence import NEED_EVERY_CLASS
 from gpcal._cli._console import describe, print_json, print_table, read_scores
 from gpcal._cli._risk_table import interval_cells, risk_intervals
 from gpcal._cli._subgroups import print_subgroups, subgroup_figures
 from gpcal._cli._verdict import count_resamples, judge, own_predictions
-from gpcal.metrics._registry import STANDARD_METRICS
+from gpcal._io.labelled import LabelledScores
+from gpcal.metrics._registry import METRICS, STANDARD_METRICS
 from gpcal.metrics._resampling import Interval, bootstrap_intervals
 
 
 def run(options: Namespace) -> None:
     data = read_scores(options)
+    if data.is_multilabel:
+        _evaluate_labels(data, options)
+        return
     predictions, n_resamples = own_predictions(data), count_resamples(len(data.indices))
     standard = list(STANDARD_METRICS.values())
     found = bootstrap_intervals(predictions, standard, options.level, n_resamples, options.seed, {})
@@ -33,3 +38,24 @@ def run(options: Namespace) -> None:
     if verdict.miscalibrated:
         print("`gpcal compare` shows which method recalibrates it best.")
     print_subgroups(data)
+
+
+def _evaluate_labels(data: LabelledScores, options: Namespace) -> None:
+    predictions, n_resamples = own_predictions(data), count_resamples(20 * data.indices.size)
+    averaged = [METRICS[name] for name in _labels.AVERAGED]
+    found = bootstrap_intervals(predictions, averaged, options.level, n_resamples, options.seed, {})
+    intervals, table = (
+        dict(zip(_labels.AVERAGED, found, strict=True)),
+        _labels.by_label(predictions),
+    )
+    verdict = _labels.verdict(table)
+    if options.json:
+        values = {name: interval._asdict() for name, interval in intervals.items()}
+        figures = {"level": options.level, "measures": values, "verdict": verdict}
+        print_json(describe(data) | figures | {"labels": table.to_dict("records")})
+        return
+    print("Means over the labels")
+    print_table(interval_cells(intervals, options.level))
+    print()
+    print_table(_labels.to_cells(table))
+    print(f"\n{verdict['text']}")

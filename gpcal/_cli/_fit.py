@@ -1,10 +1,12 @@
 """`gpcal fit`."""
 
 from argparse import Namespace
+from typing import Any
 
 import pandas as pd
 from sklearn.utils.validation import has_fit_parameter
 
+import gpcal
 from gpcal._cli._console import announce, check_output, describe, print_json, read_scores
 from gpcal._cli._shares import with_stated_shares
 from gpcal._registry import make_calibrator
@@ -14,18 +16,25 @@ from gpcal._selection.adapter import configure
 def run(options: Namespace) -> None:
     check_output(options.out, options)
     data = read_scores(options)
-    calibrator = configure(make_calibrator(options.method), random_state=options.seed)
+    _require(options.method == "gp" or not data.is_multilabel, "--multilabel", options.method)
+    if data.is_multilabel and options.increasing is False:
+        raise ValueError("With --multilabel, the map always rises. Leave out --no-increasing.")
+    calibrator = (
+        gpcal.MultilabelCalibration() if data.is_multilabel else make_calibrator(options.method)
+    )
+    configure(calibrator, random_state=options.seed)
     calibrator.set_params(logits=data.logits, classes=data.classes)
     named = data.columns is not None and len(set(data.columns)) == len(data.columns)
     scores = pd.DataFrame(data.scores, columns=data.columns, copy=False) if named else data.scores
-    if options.increasing is not None:
+    if options.increasing is not None and not data.is_multilabel:
         _require("increasing" in calibrator.get_params(), "--increasing", options.method)
         calibrator.set_params(increasing=options.increasing)
     if data.subgroups is not None:
         _require(has_fit_parameter(calibrator, "subgroups"), "--by", options.method)
     given = {"sample_weight": data.weights, "subgroups": data.subgroups}
-    arguments = {name: value for name, value in given.items() if value is not None}
-    calibrator.fit(scores, data.classes[data.indices], **arguments)
+    arguments: Any = {name: value for name, value in given.items() if value is not None}
+    labels = data.indices if data.is_multilabel else data.classes[data.indices]
+    calibrator.fit(scores, labels, **arguments)
     if options.class_prior:
         calibrator = with_stated_shares(calibrator, options.class_prior)
     calibrator.save(options.out)

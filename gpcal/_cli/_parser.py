@@ -202,6 +202,11 @@ def _add_labelled_file(command: ArgumentParser) -> None:
         "--labels", metavar="FILE", help="a file of true classes, joined by id or position"
     )
     group.add_argument("--predicted", metavar="COLUMN", help="the labels that a confidence is for")
+    command.add_argument(
+        "--multilabel",
+        action="store_true",
+        help="a row may have any number of labels, each with its own score",
+    )
     command.add_argument("--weight", metavar="COLUMN", help="a weight for each row")
     _add_by(command, "categorical columns, such as a site, whose levels are treated apart")
     group.add_argument(

@@ -7,7 +7,7 @@ from io import BytesIO
 from matplotlib.figure import Figure
 
 from gpcal import Comparison, __version__
-from gpcal._cli import _subgroups, _tables
+from gpcal._cli import _labels, _subgroups, _tables
 from gpcal._cli._report_figures import draw
 from gpcal._cli._risk_table import interval_cells, risk_intervals
 from gpcal._cli._verdict import count_resamples, judge, own_predictions
@@ -68,7 +68,12 @@ def write_report(
     path: PathLike, name: str, data: LabelledScores, comparison: Comparison, seed: int
 ) -> None:
     predictions, diagnosis = own_predictions(data), ""
-    verdict = judge(data.indices, predictions, seed)
+    if data.is_multilabel:
+        labels = _labels.by_label(predictions)
+        verdict = _labels.verdict(labels)["text"]
+        diagnosis += "<h2>The labels as they are</h2>" + _table(_labels.to_cells(labels))
+    else:
+        verdict = judge(data.indices, predictions, seed).text
     if data.is_risk:
         intervals = risk_intervals(predictions, 0.9, count_resamples(len(data.indices)), seed)
         diagnosis += "<h2>The scores as they are</h2>" + _table(interval_cells(intervals, 0.9))
@@ -76,10 +81,10 @@ def write_report(
         levels = _subgroups.by_subgroup(data)
         diagnosis += "<h2>Subgroups</h2>" + _paragraphs(_subgroups.conclusion(levels))
         diagnosis += _table(_subgroups.to_cells(levels))
-    shown = SHOWN_FOR_RISKS if data.is_risk else SHOWN
+    shown = SHOWN_FOR_RISKS if data.is_risk or data.is_multilabel else SHOWN
     page = PAGE.format(
         title=escape(f"Calibration of {name}"),
-        answer=_paragraphs(verdict.text, _tables.recommendation(comparison)),
+        answer=_paragraphs(verdict, _tables.recommendation(comparison)),
         diagnosis=diagnosis,
         protocol=_paragraphs(_tables.protocol(comparison)),
         table=_table(_tables.to_cells(comparison, shown)),

@@ -8,14 +8,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from gpcal import Comparison, GPCalibration, plots
-from gpcal._cli._verdict import own_probabilities
 from gpcal._io.labelled import LabelledScores
-from gpcal._registry import make_calibrator
-from gpcal._selection.routing import weight_arguments
+from gpcal._selection.adapter import fit_rows
+from gpcal._selection.cross_validate import FLAT_ROWS, prepare
+from gpcal._selection.data import check_data
 from gpcal._selection.sample import sample_to_shuffle
 from gpcal._selection.splits import fixed_split, random_splits
-from gpcal._validation.scores import check_scores
+from gpcal._validation.dense import FlatRows
 from gpcal._validation.weights import check_weights
+from gpcal.metrics._predictions import check_multilabel
 from gpcal.plots._style import BLUE, GREY
 
 
@@ -26,26 +27,44 @@ def draw(data: LabelledScores, comparison: Comparison, seed: int) -> Iterator[tu
     ranked = summary[(summary["calibration_size"] == size) & (summary["n_failed"] == 0)]
     weights, rows = check_weights(data.weights, len(data.scores)), np.arange(len(data.scores))
     if data.is_calibration is None:
-        scores = check_scores(data.scores, logits=data.logits)
-        used, weights, units = sample_to_shuffle(scores, data.indices, weights, data.groups)
+        checked = check_data(
+            data.scores, data.indices, weights, data.logits, data.is_multilabel, **FLAT_ROWS
+        )
+        used, weights, units = sample_to_shuffle(*checked.to_tell_copies(), data.groups)
         rows, splits = rows[used], random_splits(units, size, comparison.n_test, 1, seed)
     else:
         splits = fixed_split(comparison.n_rows, data.is_calibration)
     (fit, fit_weights), (test, test_weights) = ((rows[s], weights[s]) for s in splits.rows(0, size))
     others = [method for method in ranked["method"] if method != comparison.baseline]
-    predictions = {"Uncalibrated": own_probabilities(data.scores[test], data.logits)}
-    calibrator = None
-    if method := comparison.recommend() or next(iter(others), None):
+    method, predictions = comparison.recommend() or next(iter(others), None), {}
+    for name, title in {
+        "none": "Uncalibrated",
+        **({method: f"After {method}"} if method else {}),
+    }.items():
         with warnings.catch_warnings(action="ignore"):  # the remarks have them
-            calibrator = make_calibrator(method).set_params(logits=data.logits)
-            calibrator.fit(
-                data.scores[fit], data.indices[fit], **weight_arguments(calibrator, fit_weights)
+            calibrator = prepare(name, name, data.logits, data.is_multilabel, FLAT_ROWS)
+            fit_rows(
+                calibrator, FlatRows.of(data.scores[fit], data.indices[fit], fit_weights, None)
             )
-            predictions[f"After {method}"] = calibrator.predict_proba(data.scores[test])
+            predictions[title] = calibrator.predict_proba(data.scores[test])
     where, labels = "on the test rows of the first split", data.indices[test]
     figure = Figure((4.2 * len(predictions), 4.9), layout="constrained")
     options: Any = {"ax": figure.subplots(1, len(predictions)), "sample_weight": test_weights}
-    if len(data.classes) == 2:
+    if data.is_multilabel:
+        cells: Any = {
+            name: check_multilabel(labels, p, test_weights, data.classes, -1, None)
+            for name, p in predictions.items()
+        }
+        outcomes = cells["Uncalibrated"].labels
+        plots.compare_calibration_curves(outcomes, cells, ax=options["ax"])
+        yield figure, f"How often labels occur, all taken together, {where}."
+        shown = min(3, int(np.isfinite(labels).any(axis=0).sum()))
+        figure = Figure((4 * shown, 4.3), layout="constrained")
+        plots.compare_classes(
+            outcomes, cells["Uncalibrated"], ax=figure.subplots(1, shown), max_classes=shown
+        )
+        yield figure, f"The labels most clearly miscalibrated at first, {where}."
+    elif len(data.classes) == 2:
         plots.compare_calibration_curves(labels, predictions, classes=[0, 1], **options)
         yield figure, f"How often '{data.classes[1]}' occurs, {where}. The diagonal is calibrated."
     else:
@@ -70,7 +89,7 @@ def draw(data: LabelledScores, comparison: Comparison, seed: int) -> Iterator[tu
         figure = Figure((8, 4.2), layout="constrained")
         comparison.plot_learning_curve(ax=figure.subplots())
         yield figure, "The learning curve. Where it flattens, more calibration rows add little."
-    if calibrator is not None and len(data.classes) == 2:
+    if method and len(data.classes) == 2 and not data.is_multilabel:
         figure = Figure((5.5, 4.6), layout="constrained")
         plots.MapDisplay.from_estimator(calibrator).plot(figure.subplots())
         yield figure, f"What {method} makes of each score, as fitted on the first split."

@@ -4,13 +4,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from gpcal import NoCalibration, metrics
 from gpcal._cli._verdict_on_rates import judge_rates
 from gpcal._io.labelled import LabelledScores
 from gpcal._utils.types import Floats, Integers
 from gpcal.metrics._by_subgroup import FALSE_ALARMS
-from gpcal.metrics._predictions import check_predictions
+from gpcal.metrics._predictions import check_multilabel, check_predictions
 
 NOTICEABLE = 0.01  # ECE beyond noise, or a gap between confidence and accuracy
 FEW_ROWS = 500
@@ -33,6 +34,9 @@ def own_probabilities(scores: Floats, logits: bool) -> Floats:
 
 def own_predictions(data: LabelledScores) -> Any:
     """The same with the labels and weights, in the form that the metrics take as `y_prob`."""
+    if data.is_multilabel:
+        cells = expit(data.scores) if data.logits else data.scores
+        return check_multilabel(data.indices, cells, data.weights, data.classes, -1, None)
     probabilities = own_probabilities(data.scores, data.logits)
     predictions = check_predictions(data.indices, probabilities, data.weights, None)
     return replace(predictions, is_confidence=data.predicted_classes is not None)

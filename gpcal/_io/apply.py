@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -30,27 +29,31 @@ class Application:
     ) -> None:
         self.calibrator, self.view, self.suffix, self.n_rows = calibrator, view, suffix, 0
         self.columns = _match_columns(calibrator, view, options)
-        values = self._numbers(view.table.peek())
+        values = view.scores(view.table.peek(), self.columns)
         self.kind = _kind(calibrator, values, options.kind or view.stated_kind(self.columns))
         self._is_confidence = calibrator.classes_.tolist() == OUTCOMES
+        self._predicts_a_class = not (self._is_confidence or calibrator._is_multilabel)
         self._by = options.by
 
     def scores(self, batch: Batch) -> Floats:
-        return as_checked(self._numbers(batch), self.kind, batch.rows)
+        return self._checked(self.view.scores(batch, self.columns), batch)
 
     def names(self) -> list[str]:
         """The table's columns, one per class and the prediction; for .npy, one per class."""
-        added = [*(f"calibrated_{name}" for name in self.calibrator.classes_), "predicted_class"]
+        added = [f"calibrated_{name}" for name in self.calibrator.classes_]
         added = ["calibrated_confidence"] if self._is_confidence else added
+        if self.suffix == ".npy":
+            return added
+        added += ["predicted_class"] * self._predicts_a_class
         while set(added) & set(self.view.table.names):
             added = [f"{name}_new" for name in added]
-        return (added[:-1] or added) if self.suffix == ".npy" else [*self.view.table.names, *added]
+        return [*self.view.table.names, *added]
 
     def batches(self) -> Iterator[Batch]:
         by = _subgroup_columns(self.calibrator, self.view.names, self._by)
         for batch in self.view.table.batches:
-            values, own = self._numbers(batch), list(batch.columns)
-            scores = as_checked(values, self.kind, batch.rows)
+            values, own = self.view.scores(batch, self.columns), list(batch.columns)
+            scores = self._checked(values, batch)
             p = self.calibrator._on_rows().predict_proba(scores, **self._subgroups(batch, by))
             added = list(map(pa.array, p.T[self._is_confidence :]))
             # Scores that came as text become numbers, unless they are plain and stay text.
@@ -60,25 +63,18 @@ class Application:
                         self.suffix in (".csv", ".tsv") and plain_numbers([own[column]]) is not None
                     )
                     own[column] = own[column] if stays else pa.array(numbers)
-            best = (
-                []
-                if self._is_confidence
-                else [pa.array(self.calibrator.classes_[p.argmax(axis=1)])]
-            )
+            best = [pa.array(self.calibrator.classes_[p.argmax(axis=1)])] * self._predicts_a_class
             self.n_rows += len(p)
             yield Batch(added if self.suffix == ".npy" else [*own, *added, *best], batch.rows)
+
+    def _checked(self, values: Floats, batch: Batch) -> Floats:
+        return as_checked(values, self.kind, batch.rows, self.calibrator._is_multilabel)
 
     def _subgroups(self, batch: Batch, by: list[int]) -> dict[str, Any]:
         """The argument of `predict_proba` for these columns, if there are any."""
         if not by:
             return {}
         return {"subgroups": read_cells(self.view, batch, by).map(str.strip).to_numpy()}
-
-    def _numbers(self, batch: Batch) -> Floats:
-        values = self.view.numbers(batch, self.columns)
-        for place, column in np.argwhere(np.isnan(values))[:1]:
-            raise self.view.fault(batch, place, self.columns[column])
-        return values
 
 
 def _subgroup_columns(
@@ -148,6 +144,7 @@ def _by_name(names: dict[int, str], wanted: list[str]) -> list[int]:
 
 def _kind(calibrator: Calibrator, values: Floats, stated: str | None) -> str:
     expected = "logits" if calibrator._logits else "probabilities"
+    values = values.reshape(-1, 1) if calibrator._is_multilabel else values
     lone = values.shape[1] == 1 and len(values) < 20  # a few log-odds may lie in [0, 1] by chance
     kind = stated or (None if lone else evident_kind(values)) or expected
     if (kind == "logits") != calibrator._logits:

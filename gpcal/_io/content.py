@@ -38,8 +38,7 @@ class Content(NamedTuple):
 
 def load_content(view: View, given: list[int], options: FileOptions) -> Content:
     """`given` are the columns of scores, if they are known."""
-    named = {role: name for role in ROLES if (name := getattr(options, role)) is not None}
-    roles = {role: find_column(view.names, name, f"--{role}") for role, name in named.items()}
+    roles = find_roles(view, options)
     by = [find_column(view.names, name, "--by") for name in options.by or ()]
     skip = [*roles.values(), *by, *(given if len(given) < len(view.names) else ())]
     label = [] if options.labels else find_label_columns(view, skip, options.label)
@@ -60,6 +59,11 @@ def load_content(view: View, given: list[int], options: FileOptions) -> Content:
     kept = pd.concat(cells)
     numbers = pd.DataFrame(np.concatenate(blocks), kept.index, numeric, copy=False)
     return Content(numbers, kept, dict(faults), label, roles, others, by)
+
+
+def find_roles(view: View, options: FileOptions) -> dict[str, int]:
+    named = {role: name for role in ROLES if (name := getattr(options, role)) is not None}
+    return {role: find_column(view.names, name, f"--{role}") for role, name in named.items()}
 
 
 def _other_columns(view: View, skip: set[int]) -> list[int]:

@@ -19,14 +19,14 @@ from gpcal._io.schema.kind import as_checked, as_scores, detect_kind
 from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, listing, quote
 from gpcal._numerics.scores import Scores
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats
 from gpcal._validation.names import tidy_label
 
 
 @dataclass
 class LabelledScores:
     scores: Floats
-    indices: Integers  # of each row's true class
+    indices: NDArray[Any]  # of each row's true class; for several labels, (n, L) of 0, 1 and NaN
     classes: NDArray[Any]
     logits: bool
     columns: list[str] | None  # the file's names for the scores
@@ -40,7 +40,11 @@ class LabelledScores:
     @property
     def is_risk(self) -> bool:
         """Whether the scores are for the positive class of two."""
-        return len(self.classes) == 2 and self.predicted_classes is None
+        return len(self.classes) == 2 and self.predicted_classes is None and not self.is_multilabel
+
+    @property
+    def is_multilabel(self) -> bool:
+        return self.indices.ndim == 2
 
 
 def read_labelled(path: str, options: FileOptions) -> LabelledScores:
@@ -54,7 +58,7 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     else:
         label = content.label or top_label.find_truth(others, names)
         written = labelling.to_labels(content.cells[label], names)
-    labels, listed = labelling.tidied(written, "label"), _split_list(options.classes)
+    labels, listed = labelling.tidied(written, "label"), split_list(options.classes)
 
     seen = list(map(tidy_label, listed)) or list(labels.value_counts().index)
     sample = Sample.of(names, content.numbers)
@@ -101,7 +105,7 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     data = LabelledScores(values, indices, classes, kind == "logits", own_names or None, notes)
     data.predicted_classes = predicted_classes
     data.subgroups = {names[c]: content.cells[c].str.strip() for c in content.by} or None
-    _read_roles(data, {role: content.cells[column] for role, column in roles.items()})
+    read_roles(data, {role: content.cells[column] for role, column in roles.items()})
     return data
 
 
@@ -122,7 +126,7 @@ def _read_labels(options: Any, cells: pd.DataFrame, names: list[str]) -> pd.Seri
         raise FileError(f"its labels in {options.labels}: {error}") from None
 
 
-def _read_roles(data: LabelledScores, cells: dict[str, pd.Series]) -> None:
+def read_roles(data: LabelledScores, cells: dict[str, pd.Series]) -> None:
     if "split" in cells:
         marks = labelling.to_marks(cells["split"])
         _require(
@@ -146,5 +150,5 @@ def _require(is_valid: Any, cells: pd.Series, flag: str, remedy: str) -> None:
         raise FileError(f"{flag} found {quote(cell)}. {remedy}", row)
 
 
-def _split_list(given: Any) -> list[str]:
+def split_list(given: Any) -> list[str]:
     return given[0].split(",") if given and len(given) == 1 else list(given or [])

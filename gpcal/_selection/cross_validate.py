@@ -130,7 +130,7 @@ def cross_validate(
         raise ValueError("split fixes the sizes. Leave out calibration_size and test_size.")
 
     metrics = _all_metrics(measures)
-    methods = {name: _prepare(name, own, logits, multilabel, layout) for name, own in given.items()}
+    methods = {name: prepare(name, own, logits, multilabel, layout) for name, own in given.items()}
     weighting = None if (data.weights == 1).all() else data.weights
     study = Study(data.values, data.labels, methods, splits, metrics, weighting, data.examples)
     _check_weighted(study)
@@ -190,7 +190,7 @@ def _by_name(calibrators: Any) -> dict[str, Any]:
     return named
 
 
-def _prepare(name: str, given: Any, logits: bool, multilabel: bool, layout: dict[str, Any]) -> Any:
+def prepare(name: str, given: Any, logits: bool, multilabel: bool, layout: dict[str, Any]) -> Any:
     """An unfitted copy that reads rows of this kind of scores, with column indices as labels."""
     is_default = multilabel and isinstance(given, str) and given == "gp"
     calibrator = MultilabelCalibration() if is_default else to_calibrator(given)

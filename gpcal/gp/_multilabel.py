@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, log_expit
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from gpcal._numerics.blocks import for_each_block
 from gpcal._numerics.scores import Reading
@@ -123,6 +124,20 @@ class MultilabelCalibration(Calibrator):
         is_known = matrix.outcomes != MISSING
         weights = matrix.weights * is_known.any(axis=1)
         return float(np.average(is_right.all(axis=1, where=is_known), weights=weights))
+
+    @reads_one_state
+    def summary(self) -> str:
+        """What the fit found.
+
+        Returns
+        -------
+        str
+            The range of the labels' slopes and offsets.
+        """
+        check_is_fitted(self)
+        ranges = {"slopes": self.slopes_, "offsets": self.offsets_}
+        lines = (f"{name:8} {own.min():.2f} to {own.max():.2f}" for name, own in ranges.items())
+        return "\n  ".join([f"GP calibration of {len(self.classes_):,} labels", *lines])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

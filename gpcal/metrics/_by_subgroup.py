@@ -1,11 +1,12 @@
 """Calibration within each level of some categorical columns."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, Integers
 from gpcal._validation.positions import Positions
 from gpcal._validation.subgroups import levels_of_rows
 from gpcal.metrics._predictions import check_predictions
@@ -56,8 +57,6 @@ def calibration_by_subgroup(
         two halves, and a `p_value` that allows for the number of levels (Holm). Levels that are
         `miscalibrated` at 5% come first, by their gap; the others follow by their evidence.
     """
-    import pandas as pd
-
     predictions = check_predictions(
         y_true, y_prob, sample_weight, classes, class_axis, ignore_index
     )
@@ -68,9 +67,21 @@ def calibration_by_subgroup(
         subgroups = subgroups.take(
             np.tile(np.arange(len(subgroups.columns[0])), len(predictions.label_names))
         )
-    events, levels, parts = Events.of(predictions), subgroups.levels(), []
-    names = subgroups.names or range(len(levels))
-    for name, own, codes in zip(names, levels, subgroups.codes(levels), strict=True):
+    levels = subgroups.levels()
+    columns = zip(
+        subgroups.names or range(len(levels)), levels, subgroups.codes(levels), strict=True
+    )
+    return compare_levels(Events.of(predictions), columns)
+
+
+def compare_levels(
+    events: Events, columns: Iterable[tuple[Any, list[Any], Integers]]
+) -> "pd.DataFrame":
+    """Each column is its name, its levels and each row's place among them."""
+    import pandas as pd
+
+    parts = []
+    for name, own, codes in columns:
         whole = events.test_rates(codes, len(own) + 1)
         of_halves, gap = events.test_halves(codes, whole)
         part = {

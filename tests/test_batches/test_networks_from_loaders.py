@@ -127,3 +127,35 @@ def test_a_resnet_through_a_data_loader():
     expected = GPCalibration(logits=True).fit(logits, labels).predict_proba(logits)
     np.testing.assert_allclose(logs.exp(), expected, atol=1e-3)
     assert np.mean(expected.argmax(axis=1) == labels.numpy()) > 0.6
+
+
+@pytest.mark.slow
+def test_pixels_of_real_images_count_as_clusters():
+    """A small network marks each pixel of ink in MNIST with its digit."""
+    with np.load(data_folder() / "mnist.npz") as data:
+        images, digits = data["x_train"][:6000, ::2, ::2], data["y_train"][:6000, None, None]
+    X = torch.tensor(images[:, None] / 255, dtype=torch.float32)
+    masks = torch.tensor(np.where(images > 100, digits, 255)).long()
+    torch.manual_seed(0)
+    layers = [torch.nn.Conv2d(n, 24, 5, padding=2 * d, dilation=d) for n, d in ((1, 1), (24, 2))]
+    model = torch.nn.Sequential(
+        *(m for own in layers for m in (own, torch.nn.ReLU())), torch.nn.Conv2d(24, 10, 1)
+    )
+    optimiser = torch.optim.Adam(model.parameters(), 0.01)
+    for x, y in list(zip(X[:2000].split(50), masks[:2000].split(50), strict=True)) * 8:
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(model(x), y, ignore_index=255).backward()
+        optimiser.step()
+    rows, is_ink = model(X).detach().movedim(1, -1), masks != 255
+    new, truth = rows[4000:][is_ink[4000:]], masks[4000:][is_ink[4000:]]
+    for n_images in (100, 1000):
+        own = slice(2000, 2000 + n_images)
+        fits = [
+            GPCalibration(logits=True, ignore_index=255).fit(rows[own], masks[own]),
+            GPCalibration(logits=True).fit(rows[own][is_ink[own]], masks[own][is_ink[own]]),
+        ]
+        loss = np.divide(*(metrics.log_loss(truth, fit.predict_proba(new)) for fit in fits))
+        width = np.divide(*(np.subtract(*fit.predict_interval(new[::100])).mean() for fit in fits))
+        print(f"{n_images} images, as clusters / as rows: log-loss {loss:.3f}, width {width:.2f}")
+        assert loss < 1.002
+        assert width > 1

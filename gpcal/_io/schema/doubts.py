@@ -52,11 +52,15 @@ def ask_about_the_label(
                 )
 
 
-def remarks(values: Floats, indices: Integers, unused: list[str], weighted: bool) -> Iterator[str]:
+def of_unused(unused: list[str], weighted: bool) -> Iterator[str]:
     if unused:
         yield f"did not use {listing(unused)}"
     for name in [] if weighted else list(filter(is_weight_name, unused))[:1]:
         yield f"{quote(name)} looks like weights; add {option('--weight', name)} to use them"
+
+
+def remarks(values: Floats, indices: Integers, unused: list[str], weighted: bool) -> Iterator[str]:
+    yield from of_unused(unused, weighted)
     columns = np.column_stack([-values, values]) if values.shape[1] == 1 else values
     step = 1 + columns.size // 2**21
     ranks, indices = pd.DataFrame(columns[::step]).rank(pct=True).to_numpy(), indices[::step]

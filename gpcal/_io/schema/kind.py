@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from gpcal._io.schema.labels import SEVERAL_LABELS
 from gpcal._io.table import FileError
 from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Floats
-from gpcal._validation.scores import ROUNDING_SLACK, SUM_TOLERANCE, check_scores
+from gpcal._validation.scores import ROUNDING_SLACK, SUM_TOLERANCE, check_cells, check_scores
 
 SAMPLE_ROWS = 2000
+REMEDY = "Correct the row, or pass --logits if these are logits."
 
 
 def evident_kind(values: Floats) -> str | None:
@@ -46,7 +48,8 @@ def detect_kind(values: Floats, names: Sequence[str], is_confidence: bool) -> st
     if values.shape[1] > 1 and _within(values, 1).mean() > 0.9:
         raise FileError(
             "the scores lie between 0 and 1, but their rows do not sum to 1. Choose the columns of "
-            "one model with --scores, divide each row by its sum with --counts, or pass --logits."
+            "one model with --scores, divide each row by its sum with --counts, or pass --logits. "
+            f"{SEVERAL_LABELS}"
         )
     if values.shape[1] == 1 and _within(values, 100).all():
         if is_confidence:
@@ -55,24 +58,40 @@ def detect_kind(values: Floats, names: Sequence[str], is_confidence: bool) -> st
     return "logits"
 
 
-def as_checked(values: Floats, kind: str, rows: Any) -> Floats:
+def kind_of_cells(values: Floats) -> str:
+    """Of multi-label scores, each of which stands alone."""
+    cells = values.reshape(-1, 1)
+    if kind := evident_kind(cells):
+        return kind
+    if _within(cells, 100).all():
+        raise FileError("the scores lie between 0 and 100. Pass --percentages or --logits.")
+    return "logits"
+
+
+def as_checked(values: Floats, kind: str, rows: Any, multilabel: bool = False) -> Floats:
     """Logits or probabilities that a calibrator accepts; an error counts rows as the file does."""
+    if kind == "counts" and multilabel:
+        raise FileError("--counts needs one class per row. Save each label's share of its votes.")
     if kind == "counts" and (empty := values.sum(axis=1) <= 0).any():
         raise FileError("it has no counts. Fill them in or remove the row.", rows[empty.argmax()])
     values = values / values.sum(axis=1, keepdims=True) if kind == "counts" else values
     values = values / 100 if kind == "percentages" else values
     try:
-        as_scores(values, kind)
+        if multilabel:
+            with warnings.catch_warnings(action="ignore"):
+                check_cells(values, kind == "logits", "the scores", REMEDY)
+        else:
+            as_scores(values, kind)
     except ValueError as error:
         cause = re.sub(r"(?<=ow )\d+", lambda match: str(rows[int(match[0])]), str(error), count=1)
+        cause = cause.replace("use MultilabelCalibration", "add --multilabel")
         raise FileError(cause[0].lower() + cause[1:]) from None
     return values
 
 
 def as_scores(values: Floats, kind: str) -> Scores:
     with warnings.catch_warnings(action="ignore"):
-        remedy = "Correct the row, or pass --logits if these are logits."
-        return check_scores(values, logits=kind == "logits", name="the scores", remedy=remedy)
+        return check_scores(values, logits=kind == "logits", name="the scores", remedy=REMEDY)
 
 
 def _within(values: Floats, top: float) -> Floats:

@@ -12,6 +12,7 @@ from gpcal._io.table import Batch, FileError, is_blank, listing, quote
 from gpcal._validation.labels import stems
 from gpcal._validation.names import NEGATIVES, POSITIVES, fold, tidy_label
 
+SEVERAL_LABELS = "If a row can have several labels, add --multilabel."
 MARKS = dict.fromkeys([*NEGATIVES, "0"], 0) | dict.fromkeys([*POSITIVES, "1"], 1)
 
 
@@ -51,13 +52,14 @@ def find_label_columns(view: View, skip: Sequence[int], given: str | None) -> li
     if len(truths := [column for column in found if naming.says_true(names[column])]) == 1:
         return truths
     remedy = f"Name it with {naming.option('--label', names[found[0]])}, or likewise."
+    remedy += f" {SEVERAL_LABELS}" if marks.notna().all(axis=None) else ""
     raise FileError(f"any of {listing(map(names.get, found))} could be the label. {remedy}")
 
 
 def no_label(names: Sequence[str]) -> FileError:
     return FileError(
         f"none of its columns ({listing(names)}) has a usual name for the true class. Name it "
-        "with --label, or pass a file of them with --labels."
+        f"with --label, or pass a file of them with --labels. {SEVERAL_LABELS}"
     )
 
 
@@ -68,7 +70,8 @@ def to_labels(cells: pd.DataFrame, names: list[str]) -> pd.Series:
     marks, own = cells.apply(to_marks), [names[column] for column in cells]
     if (bad := marks.sum(axis=1, skipna=False) != 1).any():
         cause = (
-            f"its labels {listing(own)} are not one-hot. Mark exactly one with 1, the rest with 0."
+            f"its labels {listing(own)} are not one-hot. Mark exactly one with 1, the rest with 0. "
+            f"{SEVERAL_LABELS}"
         )
         raise FileError(cause, bad.idxmax())
     return pd.Series(np.array(stems(own), object)[marks.to_numpy().argmax(axis=1)], cells.index)
@@ -81,23 +84,16 @@ def joined_labels(
     is_lone = len(view.names) == 1 and given is None
     if not (columns := [0] if is_lone else find_label_columns(view, [], given)):
         raise no_label(view.names)
-    ids = _shared_ids(
+    ids = shared_ids(
         {c: names[c] for c in cells}, {c: view.names[c] for c in view.columns if c not in columns}
     )
     own = pd.concat(read_cells(view, b, [*columns, *ids.values()]) for b in view.table.batches)
     labels = to_labels(own[columns], view.names)
     known = list(tidied(labels, "label"))
     if ids:
-        wanted, listed = _keys(cells[list(ids)], "scores"), _keys(own[list(ids.values())], "labels")
-        for lone, side in (
-            (wanted.difference(listed), "label"),
-            (listed.difference(wanted), "scores"),
-        ):
-            if len(lone):
-                raise FileError(
-                    f"the id {quote(lone[0])} has no {side}. List the same ids in both."
-                )
-        return labels.iloc[listed.get_indexer(wanted)].set_axis(cells.index)
+        return labels.iloc[matching_rows(cells[list(ids)], own[list(ids.values())])].set_axis(
+            cells.index
+        )
     is_data = (
         is_lone and not naming.is_label_name(view.names[0]) and tidy_label(view.names[0]) in known
     )
@@ -108,7 +104,19 @@ def joined_labels(
     return pd.Series(found, cells.index, object)
 
 
-def _shared_ids(ours: dict[int, str], theirs: dict[int, str]) -> dict[int, int]:
+def matching_rows(of_scores: pd.DataFrame, of_labels: pd.DataFrame) -> Any:
+    """For each row of scores, the place of the row of labels with the same ids."""
+    wanted, listed = _keys(of_scores, "scores"), _keys(of_labels, "labels")
+    for lone, side in (
+        (wanted.difference(listed), "label"),
+        (listed.difference(wanted), "scores"),
+    ):
+        if len(lone):
+            raise FileError(f"the id {quote(lone[0])} has no {side}. List the same ids in both.")
+    return listed.get_indexer(wanted)
+
+
+def shared_ids(ours: dict[int, str], theirs: dict[int, str]) -> dict[int, int]:
     """The columns that have the same name of an id in both files, or the one id of each."""
     first, second = (
         {fold(n): c for c, n in side.items() if naming.is_id_name(n)} for side in (ours, theirs)

@@ -66,6 +66,13 @@ class View:
                 parts += [self.numbers(batch, [column]) for column in own]
         return np.column_stack(parts)
 
+    def scores(self, batch: Batch, columns: Sequence[int]) -> Floats:
+        """The same where every cell must hold a number."""
+        values = self.numbers(batch, columns)
+        for place, column in np.argwhere(np.isnan(values))[:1]:
+            raise self.fault(batch, place, columns[column])
+        return values
+
     def numeric(self, columns: Sequence[int]) -> list[int]:
         """Those of `columns` that are part of a list, or hold numbers in many of the first rows."""
         missing = np.isnan(self.numbers(self.sample, columns)).mean(axis=0)
