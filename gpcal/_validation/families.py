@@ -16,7 +16,7 @@ def find_families(names: Mapping[int, str], labels: Sequence[str]) -> list[Famil
     """Those that name the most `labels`, and at least two. `labels` has the commonest first."""
     fold = folding_for(list(names.values()))
     folded = {column: fold(name) for column, name in names.items()}
-    keys = list(dict.fromkeys(map(fold, labels)))
+    keys = list(filter(None, dict.fromkeys(map(fold, labels))))
     present = set(folded.values())
     counts = {}
     for key in keys[:3]:

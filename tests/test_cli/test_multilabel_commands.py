@@ -29,6 +29,7 @@ LAYOUTS = {
     "booleans and predictions": pd.concat(
         [SCORES, (MARKS == 1).add_prefix("true_"), (SCORES > 0.5).add_prefix("pred_")], axis=1
     ),
+    "an empty column without a name": PLAIN.assign(**{"": None})[["", *PLAIN]],
     "separated names": SCORES.add_prefix("p_").assign(labels=list(map("; ".join, LISTS))),
     "lists of names": SCORES.assign(labels=LISTS),
     "dictionaries": pd.DataFrame(
