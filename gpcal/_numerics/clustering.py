@@ -3,7 +3,8 @@
 This is the design effect of `repeats.py`, with the rows of one example as a cluster.
 """
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from operator import add
 from typing import Self
 
 import numpy as np
@@ -19,10 +20,11 @@ BINS_PER_OCTAVE = 8  # of the top class's margin
 
 @dataclass(frozen=True)
 class Clustering(Record):
-    """The two sums of the design effect, which a stream adds up."""
+    """The sums of the design effect, which a stream adds up."""
 
     between: float = 0.0  # Σ_examples (Σ w·e)²
     within: float = 0.0  # Σ_rows w·e²
+    n_examples: int = 0
 
     @classmethod
     def of(
@@ -33,23 +35,27 @@ class Clustering(Record):
             return cls()
         top, margins, is_right = scores.leads(labels)
         examples = scores.examples - scores.examples.min()
+        n_examples = np.count_nonzero(np.bincount(examples, weights))
         if predicted is not None:
             residuals, correction = is_right - predicted[np.arange(len(top)), top], 1.0
             residuals[top < 0] = 0
         else:
-            n_examples = np.count_nonzero(np.bincount(examples, weights))
             residuals = is_right - _accuracies(margins, is_right, weights)
             correction = n_examples / max(n_examples - 1, 1)
         if not residuals.any():  # Then nothing shows that an example is worth more than one row.
             residuals = np.full(len(top), 1e-9)
         totals = np.bincount(examples, weights * residuals)
-        return cls(float(correction * totals @ totals), float(weights @ residuals**2))
+        return cls(
+            float(correction * totals @ totals), float(weights @ residuals**2), int(n_examples)
+        )
 
     def joined(self, later: "Clustering") -> "Clustering":
-        return Clustering(self.between + later.between, self.within + later.within)
+        return Clustering(*map(add, astuple(self), astuple(later)))
 
     def design_effect(self) -> float:
-        return max(self.between / self.within, 1.0) if self.within else 1.0
+        """1, unless it lies over two standard errors above that."""
+        effect = self.between / self.within if self.within else 1.0
+        return effect if effect > 1 + 2 * np.sqrt(2 / max(self.n_examples, 1)) else 1.0
 
 
 def _accuracies(margins: Floats, is_right: NDArray[np.bool_], weights: Floats) -> Floats:

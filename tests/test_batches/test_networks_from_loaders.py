@@ -133,7 +133,7 @@ def test_a_resnet_through_a_data_loader():
 def test_pixels_of_real_images_count_as_clusters():
     """A small network marks each pixel of ink in MNIST with its digit."""
     with np.load(data_folder() / "mnist.npz") as data:
-        images, digits = data["x_train"][:6000, ::2, ::2], data["y_train"][:6000, None, None]
+        images, digits = data["x_train"][:12_000, ::2, ::2], data["y_train"][:12_000, None, None]
     X = torch.tensor(images[:, None] / 255, dtype=torch.float32)
     masks = torch.tensor(np.where(images > 100, digits, 255)).long()
     torch.manual_seed(0)
@@ -147,15 +147,16 @@ def test_pixels_of_real_images_count_as_clusters():
         torch.nn.functional.cross_entropy(model(x), y, ignore_index=255).backward()
         optimiser.step()
     rows, is_ink = model(X).detach().movedim(1, -1), masks != 255
-    new, truth = rows[4000:][is_ink[4000:]], masks[4000:][is_ink[4000:]]
+    new, truth = rows[8000:][is_ink[8000:]], masks[8000:][is_ink[8000:]]
     for n_images in (100, 1000):
-        own = slice(2000, 2000 + n_images)
-        fits = [
-            GPCalibration(logits=True, ignore_index=255).fit(rows[own], masks[own]),
-            GPCalibration(logits=True).fit(rows[own][is_ink[own]], masks[own][is_ink[own]]),
-        ]
-        loss = np.divide(*(metrics.log_loss(truth, fit.predict_proba(new)) for fit in fits))
-        width = np.divide(*(np.subtract(*fit.predict_interval(new[::100])).mean() for fit in fits))
+        figures = np.zeros((2, 2))
+        for start in range(2000, 8000, 1000):
+            x, y, used = (own[start : start + n_images] for own in (rows, masks, is_ink))
+            for own, data in zip(figures, [(x, y), (x[used], y[used])], strict=True):
+                fit = GPCalibration(logits=True, ignore_index=255).fit(*data)
+                width = -np.subtract(*fit.predict_interval(new[::500])).mean()
+                own += metrics.log_loss(truth, fit.predict_proba(new)), width
+        loss, width = figures[0] / figures[1]
         print(f"{n_images} images, as clusters / as rows: log-loss {loss:.3f}, width {width:.2f}")
-        assert loss < 1.002
-        assert width > 1
+        assert loss <= 1
+    assert width > 1.5  # On 100 images, the fit on rows overfits, and is as wide.
