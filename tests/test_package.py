@@ -12,7 +12,7 @@ from gpcal._cli import main
 
 from support import ROOT, need_extra, run_python, simulate
 
-EXAMPLE_EXTRAS = {"published(": "gpflow"}
+EXAMPLE_EXTRAS = {"published(": "gpflow", "import torch": "torch"}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
