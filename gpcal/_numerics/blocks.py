@@ -5,15 +5,18 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from threading import Lock, local
+from threading import Lock, current_thread, local
 from typing import Any, TypeVar
 
+import numpy as np
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 BLOCK_ENTRIES = 2**16
 MAX_THREADS = 4  # beyond this they mostly wait for the interpreter lock
 THREADED_ENTRIES = 2**19
+UFUNC_BUFFER = 512  # entries; with more, NumPy copies rows of 1,000 scores before it works on them
+THREAD_NAME = "gpcal"
 SMALL_BLOCK_ENTRIES = 2**15  # for few classes, which are computed in double precision
 
 Result = TypeVar("Result")
@@ -35,10 +38,10 @@ def map_blocks(work: Callable[[slice], Result], n_rows: int, width: int) -> Iter
 
     OMP_NUM_THREADS caps them, as it does scikit-learn's; joblib sets it in its workers.
     """
-    if n_rows * width < THREADED_ENTRIES:
-        entries = BLOCK_ENTRIES if width > 32 else SMALL_BLOCK_ENTRIES
-        return map(work, row_blocks(n_rows, width, entries))
-    return in_threads(work, row_blocks(n_rows, width, 2 * BLOCK_ENTRIES))
+    entries = BLOCK_ENTRIES if width > 32 else SMALL_BLOCK_ENTRIES
+    if n_rows * width >= THREADED_ENTRIES:  # Threads wait less for each other on larger blocks.
+        entries *= 4
+    return in_threads(work, row_blocks(n_rows, width, entries), n_rows * width)
 
 
 def for_each_block(work: Callable[[slice], None], n_rows: int, width: int) -> None:
@@ -46,10 +49,22 @@ def for_each_block(work: Callable[[slice], None], n_rows: int, width: int) -> No
         pass
 
 
-def in_threads(work: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[Result]:
+def in_threads(
+    work: Callable[[Any], Result], items: Iterable[Any], n_entries: int
+) -> Iterator[Result]:
+    """`map`, on threads if all the items hold many numbers and this is not one of them already."""
+    if n_entries < THREADED_ENTRIES or current_thread().name.startswith(THREAD_NAME):
+        return map(work, items)
+    return _in_pool(work, items)
+
+
+def _in_pool(work: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[Result]:
     cap = os.environ.get("OMP_NUM_THREADS", "")
     n_threads = min(MAX_THREADS, int(cap) if cap.isdigit() and int(cap) else _cores())
-    with single_blas_thread(), ThreadPoolExecutor(n_threads) as pool:
+    with (
+        single_blas_thread(),
+        ThreadPoolExecutor(n_threads, THREAD_NAME, np.setbufsize, (UFUNC_BUFFER,)) as pool,
+    ):
         yield from pool.map(work, items)
 
 

@@ -60,3 +60,11 @@ def log_normalised(logs: Floats) -> Floats:
     rivals = np.exp(logs)
     rivals[rows, top] = 0
     return logs - np.log1p(rivals.sum(axis=1, keepdims=True))
+
+
+def at_least(values: Any, bound: float) -> Any:
+    """`np.maximum` in place. NumPy is several times faster at it without a scalar operand."""
+    if type(values) is np.ndarray and values.size > 4096 and values.ndim == 2:
+        shape = (1, values.shape[1]) if values.flags.c_contiguous else (len(values), 1)
+        return np.maximum(values, np.full(shape, bound, values.dtype), out=values)
+    return np.maximum(values, bound, out=values)

@@ -9,9 +9,10 @@ from boltons.cacheutils import cachedproperty
 from scipy.special import log_expit
 
 from gpcal._numerics.scores import MASKED_LOGIT, Scores, TracedScores
-from gpcal._numerics.softmax import to_log_odds
+from gpcal._numerics.softmax import at_least, to_log_odds
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats
+from gpcal.gp._inference.many_classes import TabulatedFunction
 from gpcal.gp._latent.curve import interpolate, trace_tables
 from gpcal.gp._latent.inputs import Inputs
 from gpcal.gp._latent.layout import CURVE, TEMPERATURE
@@ -59,6 +60,8 @@ class Posterior(Record):
 
     def probabilities(self, scores: Scores) -> Floats:
         """(K, n) probabilities at the centre."""
+        if scores.values.dtype == np.float32 and scores.reading.unit == 1 and self._tabulated:
+            return self._link(self._tabulated(scores.shifted_logits()))
         inputs = self.inputs(scores)
         function = self._mean_functions[inputs.shifted.dtype.type]
         return self._link(function(self.model.features(inputs)))
@@ -127,6 +130,10 @@ class Posterior(Record):
     def _mean_functions(self) -> dict[type, Function]:
         return {kind: self.model.function(self.centre, kind) for kind in (np.float32, np.float64)}
 
+    @cachedproperty
+    def _tabulated(self) -> TabulatedFunction | None:
+        return TabulatedFunction.of(self.model, self._mean_functions[np.float32])
+
     def _residual(self) -> Floats:
         """At each node, the curve's variance that its inducing points do not explain."""
         return self.model.curve.residual * self.prior_variances[CURVE]
@@ -139,13 +146,20 @@ class Posterior(Record):
         """(1 − ε)·softmax(f) + ε·softmax(f / 4), never quite 0. It overwrites `latent`."""
         latent -= np.maximum.reduce(latent, -2, keepdims=True)
         latent *= 0.25
-        hot = np.exp(np.maximum(latent, -20, out=latent), out=latent)
+        hot = np.exp(at_least(latent, -20), out=latent)
         mass = hot * hot
         mass *= mass
-        mass *= (1 - self.mixture_weight) / np.add.reduce(mass, -2, keepdims=True)
-        hot *= self.mixture_weight / np.add.reduce(hot, -2, keepdims=True)
+        mass *= (1 - self.mixture_weight) / _total(mass)
+        hot *= self.mixture_weight / _total(hot)
         mass += hot
         return mass
+
+
+def _total(mass: Floats) -> Floats:
+    """The sum over the classes. Where each row is contiguous, einsum is thrice as fast."""
+    if type(mass) is np.ndarray and not mass.flags.c_contiguous:
+        return np.einsum("kn->n", mass)
+    return np.add.reduce(mass, -2, keepdims=True)
 
 
 class Fit(NamedTuple):

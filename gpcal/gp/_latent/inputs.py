@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from boltons.cacheutils import cachedproperty
 
+from gpcal._numerics.softmax import at_least
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats
 
@@ -37,4 +37,4 @@ class Inputs:
         scale = self.scaling.beta / self.scaling.spread
         x = self.shifted * scale
         x -= self.log_total * scale + self.scaling.centre / self.scaling.spread
-        return np.maximum(x, X_FLOOR, out=x)
+        return at_least(x, X_FLOOR)

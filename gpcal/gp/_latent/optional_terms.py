@@ -22,6 +22,7 @@ class Offsets(OwnScoreTerm):
     """b_k."""
 
     name = "class offsets"
+    reads_log_odds = False
 
     def prior_scale(self, n_classes: int) -> float:
         return 0.5 / min(n_classes, 10)  # With more classes, fewer rows speak for each.
@@ -40,6 +41,7 @@ class Slopes(OwnScoreTerm):
     """a_k·x_k."""
 
     name = "class slopes"
+    reads_log_odds = False
 
     def prior_scale(self, n_classes: int) -> float:
         return 0.075

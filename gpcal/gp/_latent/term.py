@@ -27,6 +27,7 @@ class Term(Record, ABC):
 
     name: ClassVar[str]  # also what `summary` calls it
     non_negative: ClassVar[bool] = False  # whether a shared term's one weight predicts only if ≥ 0
+    reads_log_odds: ClassVar[bool] = True  # A term that does not allows a faster prediction.
 
     def is_used(self, n_classes: int, n_rows: float) -> bool:
         """Whether a fit of this size includes the term."""

@@ -1,0 +1,71 @@
+"""The latent function of many classes in single precision, without a logarithm for each score.
+
+Below the top class, the log-odds depend on the log-probability alone. So the curve is tabulated
+finely on that, and read at the nearest node.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from gpcal._numerics.softmax import at_least, to_log_odds
+from gpcal._utils.types import Floats
+from gpcal.gp._latent.inputs import Inputs
+from gpcal.gp._latent.layout import CURVE, TEMPERATURE
+from gpcal.gp._latent.model import Function, Model
+
+FEWEST_CLASSES = 64
+COARSE_NODES, MOST_NODES = 2**12, 2**20
+ACCURACY = 1e-4  # in f; a probability moves by at most half of that
+HIGHEST = -np.log(2)  # the log-probability of any class but the top one
+
+
+@dataclass(frozen=True)
+class TabulatedFunction:
+    model: Model
+    function: Function
+    lowest: float
+    table: Floats
+
+    @classmethod
+    def of(cls, model: Model, function: Function) -> Self | None:
+        """None if the model reads more than log-probabilities, or its curve is too steep."""
+        if model.n_classes < FEWEST_CLASSES or model.curve.reads_logits:
+            return None
+        if any(term.reads_log_odds for term in model.optional_terms):
+            return None
+        empty = cls(model, function, min(model.curve.low, 0) - 1, np.empty(0))
+        coarse = empty._tabulate(COARSE_NODES)
+        n_nodes = COARSE_NODES * (1 + int(np.abs(np.diff(coarse)).max() / 2 / ACCURACY))
+        return replace(empty, table=empty._tabulate(n_nodes)) if n_nodes <= MOST_NODES else None
+
+    def __call__(self, shifted: Floats) -> Floats:
+        """f, from (K, n) shifted logits."""
+        top = shifted.argmax(axis=0), np.arange(shifted.shape[1])
+        work = np.exp(shifted)
+        work[top] = 0
+        rivals = np.einsum("kn->n", work)
+        log_total, scale = np.log1p(rivals), (len(self.table) - 1) / (HIGHEST - self.lowest)
+        np.multiply(shifted, scale, out=work)
+        work -= (log_total + self.lowest) * np.float32(scale) - 0.5
+        latent = self.table.take(at_least(work, 0).T.astype(np.intp), mode="clip").T
+        top_odds = -np.log(np.maximum(rivals, 1e-30))
+        if (far := rivals <= 1e-30).any():
+            top_odds[far] = to_log_odds(shifted[:, far])[0].max(axis=0)
+        latent[top] = self._curve(top_odds)
+        latent += np.multiply(
+            shifted, self.function.parts[TEMPERATURE][1] * self.model.temperature.unit, out=work
+        )
+        inputs = Inputs(shifted, np.empty(0), log_total, None, self.model.scaling)
+        for term, weights in self.function.parts[CURVE + 1 :]:
+            latent += term.evaluate(weights, term.features(inputs))
+        return latent
+
+    def _tabulate(self, n_nodes: int) -> Floats:
+        logs = np.linspace(self.lowest, HIGHEST, n_nodes)
+        return self._curve(logs - np.log1p(-np.exp(logs))).astype(np.float32)
+
+    def _curve(self, log_odds: Floats) -> Floats:
+        curve = self.model.curve
+        return curve.evaluate(self.function.parts[CURVE][1], curve.locate(log_odds))
