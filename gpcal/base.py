@@ -27,6 +27,7 @@ from gpcal._validation.positions import find_class_axis, with_shape
 if TYPE_CHECKING:
     import torch
 
+MANY_CLASSES = 64
 SMALLEST_FLOAT = 5e-324
 INPUT_STATE = ("class_prior_", "classes_", "feature_names_in_", "n_features_in_")
 
@@ -63,6 +64,7 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
     _subclasses: ClassVar[dict[tuple[str, str], type["Calibrator"]]] = {}  # by module and name
     _private_state: ClassVar[tuple[str, ...]] = ()  # what `save` keeps besides the public state
     _is_multilabel: ClassVar[bool] = False  # If so, exports call `_trace_log_odds` instead.
+    _discount: Any = None  # by which the weights were divided, in a method that always does so
     _subgroups: Any = None  # the effects of their levels, for a calibrator that fits any
 
     def __init__(
@@ -338,8 +340,8 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
 
     def _fit_checked(self, rows: Checked) -> None:
         warn_of_absent_classes(rows[0], rows[1], self.classes_)
-        self._assume(ScoreSummary.of(*rows), None)
         self._fit(*rows)
+        self._assume(ScoreSummary.of(*rows, self._discount), None)
 
     def _new_samples(self, max_scores: int) -> list[RowSample]:
         return [RowSample(max_scores)]
@@ -362,7 +364,7 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
 
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
         """Learn from validated scores, column indices and positive weights."""
-        self._fit_map(scores.log_probabilities(), labels, weights.copy())
+        self._fit_map(scores.log_probabilities(), labels.copy(), weights.copy())
 
     def _calibration_map(self) -> Callable[[Scores], Floats]:
         """A function from a block of n rows to positive (K, n) multiples of its probabilities."""
@@ -432,7 +434,11 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
             out[...] = calibrate(block).T
             if block.has_masks:
                 out[np.isneginf(block.values)] = 0
-            out /= np.einsum("nk->n", out)[:, None]
+            totals = np.einsum("nk->n", out)[:, None]
+            if block.has_masks or block.n_classes < MANY_CLASSES:
+                out /= totals
+            else:  # This is faster, but could miss the 1 of a class that is alone.
+                out *= 1 / totals
 
         for_each_block(write, len(scores), scores.n_classes)
         return probabilities

@@ -1,21 +1,23 @@
 """Two classes are a problem in one dimension, so many rows reduce to a few thousand bins.
 
-A bin holds the rows of one label whose log-odds are nearly equal. It has their total weight and
-their mean log-odds.
+A bin holds the rows of one label whose log-odds are nearly equal. It becomes two rows, one
+standard deviation either side of the mean, each with half of the weight.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from gpcal._numerics.blocks import map_blocks
-from gpcal._numerics.scores import Scores
+from gpcal._numerics.scores import Reading, Scores
 from gpcal._utils.types import Floats, Integers
 
-BINS_PER_UNIT = 32
-REACH = 128  # units; no log-odds lie further out
+BINS_PER_UNIT = 10
+REACH = 136  # units; log-odds of 1e15 at a spread of 1e-12 lie within it
 SAMPLED_ROWS = 4096
+MOST_UNBINNED = 8000  # rows
 
 Block = tuple[Floats, Integers, Floats]  # log-odds, labels and weights
 
@@ -32,9 +34,9 @@ class Grid(NamedTuple):
         return cls(float(centre), float(max(high - low or 1.0, 1e-12)))
 
     def locate(self, log_odds: Floats) -> Integers:
-        units = np.arcsinh((log_odds - self.centre) * (4 / self.spread))
-        units += np.arcsinh(log_odds * (8 / min(self.spread, 1)))
-        return ((units.clip(-REACH, REACH - 1) + REACH) * BINS_PER_UNIT).astype(np.intp)
+        units = np.arcsinh(((log_odds - self.centre) * (4 / self.spread)).astype(np.float32))
+        units += np.arcsinh((log_odds * (8 / min(self.spread, 1))).astype(np.float32))
+        return ((units + REACH) * BINS_PER_UNIT).astype(np.intp)
 
 
 def bin_blocks(read: Callable[[slice], Block], n_rows: int, width: int = 2) -> Block:
@@ -45,11 +47,30 @@ def bin_blocks(read: Callable[[slice], Block], n_rows: int, width: int = 2) -> B
     def totals(rows: slice) -> Floats:
         log_odds, labels, weights = read(rows)
         cells = 2 * grid.locate(log_odds) + labels
-        return np.stack([np.bincount(cells, own, size) for own in (weights, weights * log_odds)])
+        first = weights * (distances := log_odds - grid.centre)
+        return np.stack(
+            [np.bincount(cells, own, size) for own in (weights, first, first * distances)]
+        )
 
-    weights, sums = sum(map_blocks(totals, n_rows, width), np.zeros((2, size)))
+    weights, *sums = sum(map_blocks(totals, n_rows, width), np.zeros((3, size)))
     used = np.flatnonzero(weights)
-    return sums[used] / weights[used], used % 2, weights[used]
+    mean, square = (own[used] / weights[used] for own in sums)
+    deviation = np.sqrt(np.maximum(square - mean**2, 0))
+    log_odds = grid.centre + np.append(mean - deviation, mean + deviation)
+    return log_odds, np.tile(used % 2, 2), np.tile(weights[used] / 2, 2)
+
+
+def binned_rows(
+    scores: Scores, labels: Integers, weights: Floats
+) -> tuple[Scores, Integers, Floats]:
+    """Rows of two classes as their bins."""
+    log_odds, labels, weights = bin_blocks(
+        lambda rows: (scores.take(rows).second_log_odds(), labels[rows], weights[rows]), len(scores)
+    )
+    binned = replace(
+        as_two_classes(log_odds * scores.reading.unit), reading=Reading(unit=scores.reading.unit)
+    )
+    return binned, labels, weights
 
 
 def as_two_classes(log_odds: Floats) -> Scores:

@@ -21,9 +21,11 @@ def with_fitted_floor(scores: Scores, labels: Integers) -> Scores:
     together. If the rows have none, nothing says what a zero is worth: it ranks below any float.
     """
     plain = scores.read_as(Reading(unit=scores.reading.unit))
-    if scores.logits and np.isfinite(scores.values[np.arange(len(scores)), labels]).all():
+    if scores.logits and not (
+        scores.has_zeros and np.isinf(scores.values[np.arange(len(scores)), labels]).any()
+    ):
         return plain
-    if not scores.logits and scores.values.min() > 0:
+    if not scores.logits and not scores.has_zeros:
         return scores.read_as(Reading(BELOW_ALL_FLOATS))
     smallest = 0.0
     for rows in row_blocks(*scores.values.shape):

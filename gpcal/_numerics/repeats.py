@@ -11,13 +11,13 @@ the same for any calibrator.
 """
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, reduce
 from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from gpcal._numerics.blocks import row_blocks
+from gpcal._numerics.blocks import map_blocks, row_blocks
 from gpcal._numerics.clustering import Clustering
 from gpcal._numerics.scores import Scores
 from gpcal._utils.records import Record
@@ -25,6 +25,7 @@ from gpcal._utils.types import Floats, Integers
 
 KEY_BITS = 48  # so that a JSON number holds a key exactly
 NEGLIGIBLE = 1.2  # honest ties can give a design effect below this by chance
+TALLIED_ROWS = 16_000  # of many more, a sample of whole clusters is enough
 MANY_CLUSTERS = 20  # enough to tell a typical size
 MANY_TIES = 50  # clusters; among more, the curve could not follow each one anyway
 
@@ -113,13 +114,43 @@ def count_repeats(
     scores: Scores, labels: Integers, weights: Floats, size: int
 ) -> tuple[float, Tally]:
     """The discount for copies and weights, and a sample of at most `size` of their clusters."""
+    limit = 2**KEY_BITS
+    if len(scores) > 2 * TALLIED_ROWS:
+        if _has_few_distinct_rows(scores.values):
+            tally = _tally_blocks(scores, labels, weights)
+            return tally.discount(), tally.sample(size)
+        limit = limit * TALLIED_ROWS // len(scores)
+        rows = _rows_up_to(scores.values, limit)
+        scores, labels, weights = scores.take(rows), labels[rows], weights[rows]
     keys = row_keys(scores.values)
     ordered = np.sort(keys)
     if weights.max() > 1 or (ordered[1:] == ordered[:-1]).any():
-        tally = Tally.of(scores, labels, weights, keys)
+        tally = replace(Tally.of(scores, labels, weights, keys), limit=limit)
         return tally.discount(), tally.sample(size)
     rows = np.flatnonzero(keys <= ordered[: size + 1][-1])
     return 1.0, Tally.of(scores.take(rows), labels[rows], weights[rows], keys[rows]).sample(size)
+
+
+def _has_few_distinct_rows(values: Floats) -> bool:
+    """If so, a sample of the clusters could miss those that hold most rows."""
+    keys = row_keys(values[np.random.default_rng(0).choice(len(values), 2000, replace=False)])
+    return len(np.unique(keys)) < 0.9 * len(keys)
+
+
+def _tally_blocks(scores: Scores, labels: Integers, weights: Floats) -> Tally:
+    def tally(rows: slice) -> Tally:
+        own = scores.take(rows)
+        return Tally.of(own, labels[rows], weights[rows], row_keys(own.values))
+
+    parts = map_blocks(tally, *scores.values.shape)
+    return reduce(lambda first, second: first.joined(second).sample(TALLIED_ROWS), parts)
+
+
+def _rows_up_to(values: Floats, limit: int) -> Integers:
+    def chosen(rows: slice) -> Integers:
+        return rows.start + np.flatnonzero(row_keys(values[rows]) <= limit)
+
+    return np.concatenate(list(map_blocks(chosen, *values.shape)))
 
 
 def discount(scores: Scores, labels: Integers, weights: Floats) -> float:
@@ -134,7 +165,11 @@ def row_keys(values: Floats) -> Integers:
     for rows in row_blocks(*values.shape):
         bits = np.add(values[rows], 0.0, dtype=np.float64).view(np.uint64)  # −0 + 0 is 0.
         bits ^= bits >> np.uint64(29)
-        keys[rows] = np.einsum("nk,k->n", bits, _multipliers(values.shape[1]))
+        factors = _multipliers(values.shape[1])
+        is_pair = len(factors) == 2  # NumPy is slow on such short rows.
+        keys[rows] = (
+            bits[:, 0] * factors[0] + bits[:, 1] * factors[1] if is_pair else bits @ factors
+        )
     return (keys >> np.uint64(64 - KEY_BITS)).astype(np.int64)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from boltons.cacheutils import cachedproperty
 
-from gpcal._numerics.blocks import row_blocks
+from gpcal._numerics.blocks import in_threads, map_blocks, row_blocks
 from gpcal._numerics.scores import Scores
 from gpcal._numerics.softmax import to_log_odds
 from gpcal._utils.types import Floats, Integers
@@ -38,18 +38,35 @@ class Rows:
         """The index of the true classes in a (J, m) array."""
         return self.labels, np.arange(len(self.labels))
 
+    def take(self, rows: Integers, weights: Floats) -> "Rows":
+        classes = None if self.class_indices is None else self.class_indices.take(rows, axis=1)
+        return Rows(
+            self.shifted.take(rows, axis=1), self.labels[rows], weights, self.counts, classes
+        )
+
+
+def joined(blocks: list[Rows]) -> Rows:
+    parts = ([own.shifted, own.labels, own.weights, own.class_indices] for own in blocks)
+    shifted, labels, weights, *classes = (
+        np.concatenate(part, axis=-1) for part in zip(*parts, strict=True) if part[0] is not None
+    )
+    return Rows(shifted, labels, weights, blocks[0].counts, *classes)
+
+
+def in_blocks(rows: Rows) -> list[Rows]:
+    numbers = np.arange(len(rows.labels))
+    slices = row_blocks(len(numbers), len(rows.shifted), FIT_BLOCK_ENTRIES)
+    return [rows.take(numbers[own], rows.weights[own]) for own in slices]
+
 
 def exact_rows(scores: Scores, labels: Integers, weights: Floats) -> list[Rows]:
     """Every score, stored in the precision that it came in."""
-    precision = scores.values.dtype
-    return [
-        Rows(
-            scores.take(rows).shifted_logits().astype(precision, copy=False),
-            labels[rows],
-            weights[rows],
-        )
-        for rows in row_blocks(len(scores), scores.n_classes, FIT_BLOCK_ENTRIES)
-    ]
+
+    def block(rows: slice) -> Rows:
+        shifted = scores.take(rows).shifted_logits().astype(scores.values.dtype, copy=False)
+        return Rows(shifted, labels[rows], weights[rows])
+
+    return list(map(block, row_blocks(len(scores), scores.n_classes, FIT_BLOCK_ENTRIES)))
 
 
 def compact_rows(scores: Scores, labels: Integers, weights: Floats) -> list[Rows]:
@@ -57,12 +74,13 @@ def compact_rows(scores: Scores, labels: Integers, weights: Floats) -> list[Rows
     n_classes = scores.n_classes
     if n_classes <= MAX_UNPOOLED:
         return exact_rows(scores, labels, weights)
-    pooling, blocks = Pooling.of(n_classes, _number_to_keep(scores, labels, weights)), []
-    for rows in row_blocks(len(scores), len(pooling.counts), FIT_BLOCK_ENTRIES):
-        blocks.append(
-            pooling.to_rows(*pooling.entries(scores.take(rows), labels[rows]), weights[rows])
-        )
-    return blocks
+    pooling = Pooling.of(n_classes, _number_to_keep(scores, labels, weights))
+
+    def block(rows: slice) -> Rows:
+        return pooling.to_rows(*pooling.entries(scores.take(rows), labels[rows]), weights[rows])
+
+    slices = row_blocks(len(scores), len(pooling.counts), FIT_BLOCK_ENTRIES)
+    return list(in_threads(block, slices, scores.values.size))
 
 
 class Pooling(NamedTuple):
@@ -82,27 +100,28 @@ class Pooling(NamedTuple):
 
     def entries(self, scores: Scores, labels: Integers) -> tuple[Floats, Integers]:
         """The row-major shifted logits that stay, and the classes of the leading ones."""
-        parts = [
-            _pool(scores.take(rows).shifted_logits().T, labels[rows], self.n_kept, self.ranks)
-            for rows in row_blocks(*scores.values.shape)
-        ]
+
+        def pool(rows: slice) -> tuple[Floats, Integers]:
+            shifted = scores.take(rows).shifted_logits().astype(scores.values.dtype, copy=False)
+            return _pool(shifted.T, labels[rows], self.n_kept, self.ranks)
+
+        parts = map_blocks(pool, *scores.values.shape)
         shifted, class_indices = map(np.concatenate, zip(*parts, strict=True))
         return shifted, class_indices
 
     def to_rows(self, shifted: Floats, class_indices: Integers, weights: Floats) -> Rows:
-        labels = np.zeros(len(weights), int)
+        labels = np.broadcast_to(0, len(weights))
         return Rows(shifted.T.copy(), labels, weights, self.counts, class_indices.T.copy())
 
 
 def _number_to_keep(scores: Scores, labels: Integers, weights: Floats) -> int:
     """Twice the scores that hold 95% of the labels: pooled ones teach nothing about a class."""
-    true = scores.values[np.arange(len(scores)), labels, None]
-    ranks = np.concatenate(
-        [
-            np.count_nonzero(scores.values[rows] > true[rows], axis=1)
-            for rows in row_blocks(*scores.values.shape)
-        ]
-    )
+
+    def rank(rows: slice) -> Integers:
+        values = scores.values[rows]
+        return np.count_nonzero(values > values[np.arange(len(values)), labels[rows], None], axis=1)
+
+    ranks = np.concatenate(list(map_blocks(rank, *scores.values.shape)))
     covered = np.cumsum(np.bincount(ranks, weights))
     return int(np.clip(2 * np.searchsorted(covered, 0.95 * covered[-1]), MIN_KEPT, MAX_KEPT))
 
@@ -115,20 +134,20 @@ def _pool(
     Order statistics stand for the bins because, unlike means, they suit every temperature and
     ignore masked classes.
     """
-    n_rows, n_classes = shifted.shape
-    at_label = np.arange(n_rows), labels
-    true = shifted[at_label]
-    depth = -shifted
-    depth[at_label] = np.inf
-    rivals = np.argpartition(depth, n_kept - 1, axis=1)[:, :n_kept]
-    kept = np.column_stack([true, np.take_along_axis(shifted, rivals, axis=1)])
-    class_indices = np.column_stack([labels, rivals])
-    end = n_classes
-    for rank in ranks[::-1]:
-        depth[:, :end].partition(rank, axis=1)
-        end = rank
+    (n_rows, n_classes), rows = shifted.shape, np.arange(len(labels))[:, None]
+    depth = np.negative(shifted, order="C")
+    depth[rows[:, 0], labels] = np.inf
+    ordered = np.sort(depth, axis=1)
+    is_kept = depth <= ordered[:, n_kept - 1, None]
+    if (tied := np.flatnonzero(ordered[:, n_kept] == ordered[:, n_kept - 1])).size:
+        is_kept[tied] = False
+        is_kept[tied[:, None], np.argpartition(depth[tied], n_kept - 1)[:, :n_kept]] = True
+    rivals = np.flatnonzero(is_kept).reshape(n_rows, n_kept) - n_classes * rows
+    class_indices = np.column_stack([labels, rivals]).astype(np.min_scalar_type(n_classes))
+    kept = shifted[rows, class_indices]
     if len(ranks):
         # Only scores above the row's n_kept-th largest keep their class. Were a low label to keep
         # its own, class terms could spot the label; were ties to, column order would matter.
-        class_indices[kept <= np.partition(kept, 1, axis=1)[:, 1:2]] = n_classes
-    return np.column_stack([kept, -depth[:, ranks]]), class_indices
+        last = kept[:, 0].clip(-ordered[:, n_kept - 1], -ordered[:, n_kept - 2])
+        class_indices[kept <= last[:, None]] = n_classes
+    return np.column_stack([kept, -ordered[:, ranks]]), class_indices

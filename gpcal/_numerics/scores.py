@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpcal._numerics.blocks import row_blocks
-from gpcal._numerics.softmax import softmax
+from gpcal._numerics.softmax import at_least, softmax
 from gpcal._utils.types import Floats, Integers
 
 # The shifted logit of a masked class. A softmax sends it to 0, and its square fits in float32.
@@ -47,12 +47,22 @@ class Scores:
         """Whether some logits of -inf rule their classes out."""
         return self.logits and self.has_zeros and self.reading.floor == MASKED_LOGIT
 
-    def take(self, rows: slice | NDArray[Any]) -> Self:
+    def take(self, rows: Any) -> Self:
+        if isinstance(rows, slice) and rows.indices(len(self.values)) == (0, len(self.values), 1):
+            return self
+        are_numbers = (
+            isinstance(rows, np.ndarray)
+            and rows.dtype.kind == "i"
+            and self.values.flags.c_contiguous
+        )
+        values = self.values.take(rows, axis=0) if are_numbers else self.values[rows]  # the faster
         examples = None if self.examples is None else self.examples[rows]
         form = self.logits, self.n_columns, self.has_zeros
-        return type(self)(self.values[rows], *form, self.reading, examples)
+        return type(self)(values, *form, self.reading, examples)
 
     def read_as(self, reading: Reading) -> Self:
+        if reading == self.reading:
+            return self
         form = self.logits, self.n_columns, self.has_zeros
         return type(self)(self.values, *form, reading, self.examples)
 
@@ -70,7 +80,18 @@ class Scores:
             zero = np.isneginf(shifted)
             below_the_rest = np.where(zero, 0, shifted).min(axis=0) - np.log(2)
             np.copyto(shifted, np.minimum(floor, below_the_rest), where=zero)
-        return np.maximum(shifted, MASKED_SINGLE, out=shifted)
+        return at_least(shifted, MASKED_SINGLE)
+
+    def second_log_odds(self) -> Floats:
+        """Of two classes: the difference of their shifted logits, as an (n,) array."""
+        if self.has_zeros or not self.logits or self.reading.soft_floor:
+            return np.diff(self.shifted_logits(), axis=0)[0]
+        with np.errstate(over="ignore"):
+            margins = self._in_units(np.subtract(*self.values.T[::-1], dtype=float))
+        is_usual = (
+            margins.min(initial=0) > MASKED_SINGLE and margins.max(initial=0) < -MASKED_SINGLE
+        )
+        return margins if is_usual else margins.clip(MASKED_SINGLE, -MASKED_SINGLE)
 
     def probabilities(self) -> Floats:
         """The classifier's own probabilities, zeros included: a new float64 (K, n) array."""
@@ -94,6 +115,10 @@ class Scores:
 
     def leads(self, labels: Integers) -> tuple[Integers, Floats, NDArray[np.bool_]]:
         """Each row's top class (-1 in a tie), its margin, and whether the label is a top class."""
+        if self.n_classes == 2:
+            log_odds = self.second_log_odds()
+            predicted = np.where(log_odds == 0, -1, log_odds > 0)
+            return predicted, np.abs(log_odds), predicted != 1 - labels
         parts = []
         for block in row_blocks(*self.values.shape):
             shifted = self.take(block).shifted_logits()

@@ -25,13 +25,19 @@ class ScoreSummary(Record):
     counts: Floats  # the weight in each cell, from a sample of the rows
 
     @classmethod
-    def of(cls, scores: Scores, labels: Integers, weights: Floats) -> Self:
+    def of(
+        cls, scores: Scores, labels: Integers, weights: Floats, effect: float | None = None
+    ) -> Self:
+        """`effect` is the rows' design effect, if it is known."""
         rows, n_classes = sample_rows(scores), scores.n_classes
-        sample, weights = scores.take(rows), weights / min(weights.mean(), 1)
-        weights = weights / discount(sample, labels[rows], weights[rows])
+        are_ones = weights.strides == (0,) and weights[0] == 1
+        totals = np.bincount(labels, None if are_ones else weights, n_classes)
+        sample, unit = scores.take(rows), min(float(np.sum(totals)) / len(labels), 1)
+        unit *= (
+            effect if effect and unit == 1 else discount(sample, labels[rows], weights[rows] / unit)
+        )
         cells = np.concatenate([bins * n_classes + labels[rows] for bins in find_bins(sample)])
-        totals = np.bincount(labels, weights, n_classes).astype(float)
-        return cls(totals, cells, np.tile(weights[rows], 2))._merged()
+        return cls(np.divide(totals, unit), cells, np.tile(weights[rows] / unit, 2))._merged()
 
     def joined(self, later: "ScoreSummary", fading: float) -> "ScoreSummary":
         cells = np.append(self.cells, later.cells)
@@ -55,6 +61,9 @@ class ScoreSummary(Record):
         return coo_array((self.counts, np.divmod(self.cells, n_classes)), shape).tocsr()
 
     def _merged(self) -> Self:
+        if self.cells.max() < len(self.cells):  # Counting is then faster than sorting.
+            counts = np.bincount(self.cells, self.counts)
+            return type(self)(self.totals, cells := np.flatnonzero(counts), counts[cells].round(3))
         cells, place = np.unique(self.cells, return_inverse=True)
         return type(self)(
             self.totals, cells, np.bincount(place, self.counts).round(3).astype(float)
@@ -65,7 +74,9 @@ def sample_rows(scores: Scores) -> Any:
     size = min(MOST_ROWS, max(1000, MOST_SCORES // scores.n_classes))
     if len(scores) <= size:
         return slice(None)
-    return np.sort(np.random.default_rng(0).choice(len(scores), size, replace=False))
+    return (
+        (np.arange(size) + np.random.default_rng(0).random(size)) * (len(scores) / size)
+    ).astype(int)
 
 
 def n_bins(n_classes: int) -> int:

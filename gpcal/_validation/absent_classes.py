@@ -13,6 +13,8 @@ from gpcal._validation.arrays import preview
 
 
 def warn_of_absent_classes(scores: Scores, labels: Integers, classes: NDArray[Any]) -> None:
+    if np.bincount(labels[:: 1 + len(labels) // 10_000], minlength=scores.n_classes).all():
+        return
     absent = np.bincount(labels, minlength=scores.n_classes) == 0
     if not absent.any():
         return

@@ -114,5 +114,5 @@ def _weighted(scores: Scores, labels: Integers, rows: FlatRows) -> Checked:
     """The rows that count, with their weights."""
     scores = replace(scores, examples=rows.examples)
     weights = check_weights(rows.sample_weight, len(scores))
-    used = slice(None) if weights.all() else weights > 0
+    used = slice(None) if rows.sample_weight is None or weights.all() else weights > 0
     return scores.take(used), labels[used], weights[used]

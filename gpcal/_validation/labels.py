@@ -70,8 +70,9 @@ def check_labels(
     if classes is None:
         classes = clues(seen, inverse).classes()
     column_of = {label: column for column, label in enumerate(classes.tolist())}
-    indices = np.array([column_of.get(label, -1) for label in seen.tolist()])[inverse]
-    if (indices < 0).any():
+    columns = np.array([column_of.get(label, -1) for label in seen.tolist()])
+    indices = inverse if (columns == np.arange(len(columns))).all() else columns[inverse]
+    if columns.min() < 0:
         row = first_row(indices < 0)
         raise ValueError(
             f"Row {row} of {name} has the unknown label {seen.tolist()[inverse[row]]!r}; the "
@@ -148,6 +149,16 @@ def _distinct(labels: NDArray[Any], name: str) -> tuple[NDArray[Any], Integers]:
         labels = _narrow(labels, name)
     if labels.dtype.kind == "f" and (missing := ~np.isfinite(labels)).any():
         raise _missing_label(first_row(missing), labels, name)
+    if (
+        labels.dtype.kind in "biu"
+        and labels.size
+        and labels.min() >= 0
+        and labels.max() < len(labels)
+    ):
+        labels_as_indices = labels.astype(np.intp, copy=False)
+        present = np.flatnonzero(np.bincount(labels_as_indices[:: 1 + len(labels) // 10_000]))
+        if len(present) == 1 + labels_as_indices.max():  # Nothing needs sorting or copying.
+            return present.astype(labels.dtype), labels_as_indices
     seen = np.unique(labels)
     return seen, np.searchsorted(seen, labels)
 

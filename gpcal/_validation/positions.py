@@ -116,6 +116,8 @@ def with_shape(data: Any, name: str) -> Any:
 
 def flatten_scores(X: Any, class_axis: Any, name: str = "X") -> tuple[Any, Positions]:
     """Rows of scores, and where they lie. Scores that are rows already stay as they are."""
+    if type(X) is np.ndarray and X.ndim == 2 and type(class_axis) is int and class_axis == -1:
+        return X, Positions((len(X),))
     X = with_shape(X, name)
     positions = Positions.of(tuple(X.shape), class_axis)
     is_rows = positions.axis == 1 and not positions.is_dense

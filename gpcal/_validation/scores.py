@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-from gpcal._numerics.blocks import row_blocks
+from gpcal._numerics.blocks import THREADED_ENTRIES, map_blocks, row_blocks
 from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Floats
 from gpcal._utils.warnings import warn
@@ -88,7 +88,13 @@ def as_float_matrix(data: Any, name: str) -> Floats:
 
 def _check_range(values: Floats, logits: bool, name: str, remedy: str) -> tuple[float, float]:
     """The lowest and the highest score."""
-    lowest, highest = float(values.min()), float(values.max())
+    if values.size < THREADED_ENTRIES:
+        lowest, highest = float(values.min()), float(values.max())
+    else:
+        ends = np.array(
+            list(map_blocks(lambda rows: (values[rows].min(), values[rows].max()), *values.shape))
+        )
+        lowest, highest = float(ends.min()), float(ends.max())
     if math.isnan(lowest):
         raise ValueError(
             f"{name} contains NaN, first in row {first_row(np.isnan(values))}. "

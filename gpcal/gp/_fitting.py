@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from gpcal._batches.sample import RowSample
+from gpcal._numerics.binned_rows import MOST_UNBINNED, binned_rows
 from gpcal._numerics.clustering import Clustering
 from gpcal._numerics.repeats import Tally, count_repeats, row_keys
 from gpcal._numerics.rows import Rows, compact_rows, exact_rows
@@ -78,10 +79,17 @@ class GPFitting(Calibrator):
 
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
         self._begin()
-        weights = self._discounted(scores, labels, weights)
-        to_rows = exact_rows if check_flag("exact", self.exact) else compact_rows
-        fit = self._run_engine(to_rows(scores, labels, weights), scores)
-        self._adopt(fit, (scores, labels, weights), len(scores))
+        rows = scores, labels, self._discounted(scores, labels, weights)
+        exact = check_flag("exact", self.exact)
+        if (
+            scores.n_classes == 2
+            and len(scores) > MOST_UNBINNED
+            and self._is_on_numpy()
+            and not exact
+        ):
+            rows = binned_rows(*rows)
+        fit = self._run_engine((exact_rows if exact else compact_rows)(*rows), rows[0])
+        self._adopt(fit, rows, len(scores))
 
     def _discounted(self, scores: Scores, labels: Integers, weights: Floats) -> Floats:
         """The weights in independent rows."""
@@ -89,7 +97,7 @@ class GPFitting(Calibrator):
         of_copies, self._tally = count_repeats(scores, labels, weights, TALLIED_BY_FIT)
         self._clustering = Clustering.of(scores, labels, weights)
         self._discount = max(of_copies, self._clustering.design_effect())
-        return weights / self._discount
+        return weights if self._discount == 1 else weights / self._discount
 
     def _is_on_numpy(self) -> bool:
         return self.engine != "gpflow" and self.kernel is None and self.mean_function is None
@@ -199,6 +207,7 @@ class GPFitting(Calibrator):
             monotone=monotone,
             n_inducing=check_count("n_inducing_points", self.n_inducing_points, minimum=2),
             max_iter=check_count("max_iter", self.max_iter),
+            exact=check_flag("exact", self.exact),
         )
 
     def _run_engine(self, blocks: list[Rows], scores: Scores) -> Fit:

@@ -31,7 +31,7 @@ class IncreasingMap(Record):
     values: Floats
 
     def __call__(self, scores: Scores) -> Floats:
-        calibrated = np.interp(_log_odds(scores), self.knots, self.values)
+        calibrated = np.interp(scores.second_log_odds(), self.knots, self.values)
         return expit(np.stack([-calibrated, calibrated]))
 
     def trace(self, shifted: Any) -> Any:
@@ -59,14 +59,10 @@ def find_increasing_map(
 
     # Each node weighs as much as the information in the rows nearest to it, and at least a little.
     (scores, labels, weights), variances = rows, expit(own) * expit(-own)
-    seen = _log_odds(scores)
+    seen = scores.second_log_odds()
     nearby = np.bincount(np.searchsorted((u[1:] + u[:-1]) / 2, seen), weights, len(u))
     information = (nearby + 1e-9 * weights.sum() / (1 + (beta * u) ** 2)) * variances + 1e-300
     rising = isotonic_regression(own - least, weights=information).x + least
     kept, signs = simplify(u, rising, 1e-4), 2 * labels - 1
     free, ordered = (log_expit(signs * np.interp(seen, u, values)) for values in (own, rising))
     return IncreasingMap(u[kept], np.maximum.accumulate(rising[kept])), weights @ (free - ordered)
-
-
-def _log_odds(scores: Scores) -> Floats:
-    return np.diff(scores.shifted_logits(), axis=0)[0]

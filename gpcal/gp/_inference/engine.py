@@ -16,12 +16,14 @@ from gpcal.gp._inference.monotone import rising_step
 from gpcal.gp._inference.newton import Solution, solve
 from gpcal.gp._inference.posterior import Fit, Posterior
 from gpcal.gp._inference.prior import Prior, temperature_prior
+from gpcal.gp._inference.sampling import CorrectedLikelihood, is_worth_sampling, sample_blocks
 from gpcal.gp._latent.curve import MaternCurve
 from gpcal.gp._latent.inputs import Scaling
 from gpcal.gp._latent.model import Model
 from gpcal.gp._latent.optional_terms import choose_terms
 
 CURVE_REACH = 5.0  # standard deviations of u on either side of its mean
+MOST_CORRECTIONS, SMALL_GAIN = 4, 0.002  # The latter is a share of the loss.
 MIXTURE_ROWS = 2.5  # rows' worth of weight for the hotter softmax, divided by the classes
 
 
@@ -32,16 +34,40 @@ class Options(NamedTuple):
     monotone: bool
     n_inducing: int
     max_iter: int
+    exact: bool = False
 
 
 @single_blas_thread()
 def fit_numpy(blocks: list[Rows], n_classes: int, options: Options) -> Fit:
-    model = first_model(blocks, n_classes, options.n_inducing)
+    is_sampled = not options.exact and is_worth_sampling(blocks, n_classes)
+    sample = sample_blocks(blocks, n_classes) if is_sampled else blocks
+    model, weight = first_model(sample, n_classes, options.n_inducing), total_weight(blocks)
     if options.classwise:
-        model = model.with_terms(*choose_terms(n_classes, total_weight(blocks)))
-    likelihood, prior = Likelihood(model, blocks), Prior.of(model, is_separable(blocks))
-    start = np.log([model.scaling.beta])
-    return fit_model(model, likelihood, prior, start, total_weight(blocks), options)
+        model = model.with_terms(*choose_terms(n_classes, weight))
+    likelihood, prior = Likelihood(model, sample), Prior.of(model, is_separable(blocks))
+    fit = fit_model(model, likelihood, prior, np.log([model.scaling.beta]), weight, options)
+    if not is_sampled:
+        return fit
+    corrected = _corrected(fit, likelihood, blocks, prior, options)
+    return corrected or fit_numpy(blocks, n_classes, options._replace(exact=True))
+
+
+def _corrected(
+    fit: Fit, sample: Likelihood, blocks: list[Rows], prior: Prior, options: Options
+) -> Fit | None:
+    """Newton steps on all rows, until one promises little. None if they do not settle."""
+    weight, promised = total_weight(blocks), np.inf
+    for _ in range(MOST_CORRECTIONS):
+        theta, variances = fit.posterior.mean, fit.posterior.prior_variances
+        likelihood = CorrectedLikelihood.at(theta, sample, blocks)
+        fit = fit_model(sample.model, likelihood, prior, theta, weight, options, variances)
+        gain = likelihood.loss - likelihood.loss_and_gradient(fit.posterior.mean)[0]
+        if gain < SMALL_GAIN * likelihood.loss and fit.converged:
+            return fit
+        if gain > promised:
+            break
+        promised = gain
+    return None
 
 
 def fit_model(

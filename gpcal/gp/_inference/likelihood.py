@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from boltons.cacheutils import cachedproperty
 
 from gpcal._numerics.rows import Rows
 from gpcal._numerics.softmax import softmax
@@ -49,8 +50,12 @@ class Likelihood:
     def __init__(self, model: Model, blocks: list[Rows]) -> None:
         self.model, self.blocks = model, blocks
         self._first_features = [self._features(rows) for rows in blocks[:CACHED_BLOCKS]]
-        # Work space for the Jacobian, because fresh pages cost as much as the arithmetic on them.
-        self._space = np.empty(blocks[0].shifted.size * model.layout.n_shared)
+        self._latest: Any = None, None  # θ and its curvature
+
+    @cachedproperty
+    def _space(self) -> Floats:
+        """For the Jacobian, because fresh pages cost as much as the arithmetic on them."""
+        return np.empty(self.blocks[0].shifted.size * self.model.layout.n_shared)
 
     def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
         model, loss, gradient = self.model, 0.0, np.zeros_like(theta)
@@ -69,8 +74,12 @@ class Likelihood:
 
     def curvature(self, theta: Floats) -> Curvature:
         """The Hessian in f carried over to θ. For pooled rows it is diagonal in the class terms."""
-        if self.model.n_classes == 2:
-            return self._binary_curvature(theta).rescaled(np.exp(theta[TEMPERATURE]))
+        if not np.array_equal(theta, self._latest[0]):
+            compute = self._binary_curvature if self.model.n_classes == 2 else self._curvature
+            self._latest = theta.copy(), compute(theta).rescaled(np.exp(theta[TEMPERATURE]))
+        return self._latest[1]
+
+    def _curvature(self, theta: Floats) -> Curvature:
         model, layout = self.model, self.model.layout
         pooled = self.blocks[0].class_indices is not None
         by_class = class_curvature(model) if model.class_terms and not pooled else None
@@ -95,8 +104,7 @@ class Likelihood:
         if by_class is not None:
             mixed, among = by_class.blocks()
             dense = np.vstack([np.hstack([dense, mixed.T]), np.hstack([mixed, among])])
-        in_weights = Curvature(dense, diagonal[len(dense) :], unexplained)
-        return in_weights.rescaled(np.exp(theta[TEMPERATURE]))
+        return Curvature(dense, diagonal[len(dense) :], unexplained)
 
     def _binary_curvature(self, theta: Floats) -> Curvature:
         """With two classes a row adds p₀·p₁·ddᵀ, for the one vector d = φ₁ − φ₀."""

@@ -1,0 +1,105 @@
+"""Very many rows: fit a sample of the informative ones, and correct that with all of them.
+
+The sample's loss gets the linear term that makes its value and gradient those of all rows at the
+sample's solution. Minimising that is a Newton step on all rows, with the sample's curvature.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpcal._numerics.blocks import in_threads
+from gpcal._numerics.rows import Rows, in_blocks, joined
+from gpcal._numerics.softmax import softmax
+from gpcal._numerics.temperature import CAUCHY_PRIOR, fit_log_beta
+from gpcal._utils.types import Floats, Integers
+from gpcal.gp._inference.likelihood import Curvature, Likelihood
+from gpcal.gp._latent.layout import TEMPERATURE
+
+SAMPLED_ROWS, PILOT_ROWS = 20_000, 2000
+ROWS_PER_CLASS = 100  # that are sampled at least
+MOST_SURPRISE = 50.0  # nats
+UNIFORM_SHARE = 0.3  # of the sample, for what a temperature alone does not reveal
+LARGEST_GROUP = 4
+
+
+def is_worth_sampling(blocks: list[Rows], n_classes: int) -> bool:
+    n_rows = sum(len(rows.labels) for rows in blocks)
+    return n_rows > 3 * max(SAMPLED_ROWS, ROWS_PER_CLASS * n_classes)
+
+
+def sample_blocks(blocks: list[Rows], n_classes: int) -> list[Rows]:
+    """A row's chance follows its weight and its surprise, and its weight is divided by that."""
+    n_rows = sum(len(rows.labels) for rows in blocks)
+    step = n_rows // PILOT_ROWS
+    pilot = joined(
+        [own.take(np.arange(0, len(own.labels), step), own.weights[::step]) for own in blocks]
+    )
+    beta = float(np.exp(fit_log_beta([pilot], CAUCHY_PRIOR, tolerance=0.05)))
+    usual = np.average(_surprise(pilot, beta), weights=pilot.weights) + 1e-3
+    factor = SAMPLED_ROWS / sum(rows.weights.sum() for rows in blocks)
+    counts = sum(np.bincount(_true_classes(rows), minlength=n_classes + 1) for rows in blocks)
+    least = ROWS_PER_CLASS / np.maximum(counts, 1)
+
+    def sample(rows: Rows, seed: int) -> Rows:
+        importance = UNIFORM_SHARE + (1 - UNIFORM_SHARE) / usual * _surprise(rows, beta)
+        chances = factor * rows.weights * importance
+        chances = np.maximum(chances, least[_true_classes(rows)]).clip(max=1)
+        kept = np.flatnonzero(np.random.default_rng(seed).random(len(chances)) < chances)
+        return rows.take(kept, rows.weights[kept] / chances[kept])
+
+    return in_blocks(joined(_each_group(sample, blocks)))
+
+
+@dataclass(frozen=True)
+class CorrectedLikelihood:
+    sample: Likelihood
+    anchor: Floats
+    loss: float  # of all rows at the anchor
+    excess: float  # of that loss over the sample's
+    tilt: Floats  # the same for the gradient, with β in the place of log β
+    held: Curvature  # the sample's, at the anchor
+
+    @classmethod
+    def at(cls, theta: Floats, sample: Likelihood, blocks: list[Rows]) -> "CorrectedLikelihood":
+        parts = _each_group(
+            lambda rows, _: Likelihood(sample.model, [rows]).loss_and_gradient(theta), blocks
+        )
+        loss, gradient = sum(own for own, _ in parts), sum(own for _, own in parts)
+        own_loss, own_gradient = sample.loss_and_gradient(theta)
+        return cls(
+            sample, theta, loss, loss - own_loss, gradient - own_gradient, sample.curvature(theta)
+        )
+
+    def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
+        (loss, gradient), step, tilt = (
+            self.sample.loss_and_gradient(theta),
+            theta - self.anchor,
+            self.tilt.copy(),
+        )
+        tilt[TEMPERATURE] *= np.exp(step[TEMPERATURE])
+        step[TEMPERATURE] = np.expm1(step[TEMPERATURE])
+        return float(loss + self.excess + self.tilt @ step), gradient + tilt
+
+    def curvature(self, theta: Floats) -> Curvature:
+        return self.held.rescaled(np.exp(theta[TEMPERATURE] - self.anchor[TEMPERATURE]))
+
+
+def _surprise(rows: Rows, beta: float) -> Floats:
+    """−log p of the label plus that of the top class, after temperature scaling."""
+    latent = beta * rows.shifted
+    log_total = softmax(latent, rows.counts)[1]
+    return 2 * log_total - latent[rows.at_label].clip(-MOST_SURPRISE)
+
+
+def _true_classes(rows: Rows) -> Integers:
+    return rows.labels if rows.class_indices is None else rows.class_indices[0]
+
+
+def _each_group(work: Callable[[Rows, int], Any], blocks: list[Rows]) -> list[Any]:
+    """The work on a few blocks at a time, with their place. Threads would wait on single ones."""
+    group = int(np.clip(len(blocks) // 100, 1, LARGEST_GROUP))  # which bounds the memory
+    size, starts = sum(rows.shifted.size for rows in blocks), range(0, len(blocks), group)
+    return list(in_threads(lambda i: work(joined(blocks[i : i + group]), i), starts, size))
