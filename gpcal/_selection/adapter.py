@@ -7,7 +7,6 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, clone
 
 from gpcal._registry import make_calibrator
-from gpcal._selection.routing import weight_arguments
 from gpcal._utils.types import Floats
 from gpcal._validation.dense import FlatRows
 from gpcal.base import Calibrator
@@ -60,6 +59,8 @@ def fit_rows(calibrator: Any, rows: FlatRows) -> Any:
         return calibrator.fit(rows)
     if rows.examples is not None and isinstance(calibrator, Calibrator):
         return calibrator.fit(cast(Any, rows), rows.y)
+    from gpcal._selection.routing import weight_arguments  # which imports scikit-learn's ensembles
+
     weights = rows.sample_weight
     return calibrator.fit(
         rows.X, rows.y, **({} if weights is None else weight_arguments(calibrator, weights))

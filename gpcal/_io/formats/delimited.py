@@ -3,9 +3,12 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from io import BytesIO
 from itertools import chain, islice
+from operator import itemgetter
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
@@ -26,11 +29,12 @@ def read_delimited(lines: Lines) -> Table:
     sample, lines = _look_ahead(lines, 40)
     declared = DECLARATION.match(next((text for _, text in sample if text.strip()), ""))
     delimiter = declared[1] if declared else _choose_delimiter("".join(text for _, text in sample))
-    sample, records = _look_ahead(islice(_records(lines, delimiter), bool(declared), None))
+    sample, _ = _look_ahead(islice(_records(lines, delimiter), bool(declared), None))
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     rows = [(number, next(csv.reader([text], delimiter=delimiter))) for number, text in sample]
     table, start = find_header(rows, ragged=False)
-    table.batches = _batches(islice(records, start, None), delimiter, len(table.names))
+    unread = chain(((number, f"{text}\n") for number, text in sample[start:]), lines)
+    table.batches = _batches(unread, delimiter, len(table.names))
     return table
 
 
@@ -67,8 +71,12 @@ def _choose_delimiter(text: str) -> str:
     return "," if best == " " and not numeric_text(best) else best
 
 
-def _records(lines: Lines, delimiter: str) -> Lines:
-    """Each record with content and the number of its first line, without spaces around quotes."""
+def _records(lines: Lines, delimiter: str, further: Iterable[tuple[int, str]] = ()) -> Lines:
+    """Each record with content and the number of its first line, without spaces around quotes.
+
+    The last may run on into the `further` lines.
+    """
+    following = chain(lines, further)
     mark = re.escape(delimiter)
     cell = rf'(?: *+{OPENED}" *?|(?! *")[^{mark}]*+)'
     is_whole = re.compile(rf"(?:{cell}{mark})*+{cell}\s*").fullmatch
@@ -78,7 +86,7 @@ def _records(lines: Lines, delimiter: str) -> Lines:
     for number, text in lines:
         while '"' in text and not is_whole(text):
             parts, size = [text], len(text) if is_open(text) else MAX_LINE
-            while size < MAX_LINE and (line := next(lines, None)):
+            while size < MAX_LINE and (line := next(following, None)):
                 parts.append(line[1])
                 size = MAX_LINE if '"' in line[1].replace('""', "") else size + len(line[1])
             if len(parts) == 1 or len(text := "".join(parts)) > MAX_LINE:
@@ -90,26 +98,41 @@ def _records(lines: Lines, delimiter: str) -> Lines:
             yield number, (quoted.sub(r"\1", text) if '"' in text else text).rstrip("\r\n")
 
 
-def _batches(records: Lines, delimiter: str, width: int) -> Iterator[Batch]:
+def _batches(lines: Lines, delimiter: str, width: int) -> Iterator[Batch]:
     names = list(map(str, range(width)))
     parsing = arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=True)
     as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
 
-    def parse(texts: Iterable[str]) -> list[pa.Array]:
-        content = ("\n".join(texts) + "\n").encode()
+    def parse(text: str) -> list[pa.Array]:
+        content = text.encode()
         reading = arrow_csv.ReadOptions(
             use_threads=False, block_size=len(content), column_names=names
         )
         table = arrow_csv.read_csv(BytesIO(content), reading, parsing, as_text)
         return [column.combine_chunks() for column in table.columns]
 
-    while part := list(islice(records, rows_per_chunk(width))):
-        numbers, texts = zip(*part, strict=True)
-        try:
-            columns = parse(texts)
-        except pa.ArrowInvalid:
-            columns = parse(_trimmed(*record, delimiter, width) for record in part)
-        yield Batch(columns, pd.Index(numbers))
+    while part := list(islice(lines, rows_per_chunk(width))):
+        columns = None
+        if _is_tidy(text := "".join(map(itemgetter(1), part)), delimiter):
+            with suppress(pa.ArrowInvalid):
+                columns = parse(text)
+        if columns is None and (part := list(_records(iter(part), delimiter, lines))):
+            try:
+                columns = parse("".join(f"{text}\n" for _, text in part))
+            except pa.ArrowInvalid:
+                columns = parse("".join(f"{_trimmed(*own, delimiter, width)}\n" for own in part))
+        if columns is not None:
+            yield Batch(columns, pd.Index(np.fromiter(map(itemgetter(0), part), int, len(part))))
+
+
+def _is_tidy(text: str, delimiter: str) -> bool:
+    """Whether each line is a record with content, whose quotes enclose whole cells."""
+    mark = re.escape(delimiter)
+    if delimiter == " " or text.count("\r") != text.count("\r\n"):
+        return False
+    if '"' in text and '"' in re.sub(rf'"(?<![^{mark}\n]")[^"\n]*"(?![^{mark}\r\n])', "", text):
+        return False
+    return not re.search(rf'\n[\s{mark}"]*?\n', "\n" + text.removesuffix("\n") + "\n")
 
 
 def _trimmed(number: int, text: str, delimiter: str, width: int) -> str:

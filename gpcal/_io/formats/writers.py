@@ -1,6 +1,5 @@
 """Write batches in the format that a file's name asks for. What it cannot hold becomes text."""
 
-import csv
 import gzip
 import json
 import math
@@ -10,13 +9,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from datetime import date
 from functools import partial
-from io import StringIO
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import compute
 from pyarrow.parquet import ParquetWriter
 
 from gpcal._io.table import Batch, FileError, quote
@@ -24,6 +23,7 @@ from gpcal._utils.files import write_atomically
 from gpcal._utils.spreadsheets import inert
 
 Batches = Iterable[Batch]
+PLAIN = r'^(-[\d.]+([eE][+-]?\d+)?|[\pL\pN_./][^",\t\r\n]*)?$'  # text that CSV holds as it is
 SHEET_ROWS, SHEET_COLUMNS, SHEET_TEXT = 2**20, 2**14, 2**15 - 1
 
 
@@ -68,10 +68,36 @@ def _flat(cell: Any) -> Any:
 
 
 def _write_csv(file: IO[bytes], names: list[str], batches: Batches, delimiter: str = ",") -> None:
-    for rows in chain([[names]], map(_rows, batches)):
-        cells = ([c if type(c) is float else inert(_flat(c)) for c in row] for row in rows)
-        csv.writer(text := StringIO(), delimiter=delimiter).writerows(cells)
-        file.write(text.getvalue().encode(errors="backslashreplace"))
+    file.write((delimiter.join(_csv_cell(name, delimiter) for name in names) + "\r\n").encode())
+    for batch in batches:
+        columns = [_csv_column(batch, column, delimiter) for column in range(len(names))]
+        lines = compute.binary_join_element_wise(*columns, delimiter).to_pylist()
+        file.write(("\r\n".join(lines) + "\r\n").encode())
+
+
+def _csv_column(batch: Batch, column: int, delimiter: str) -> Any:
+    """Arrow writes the numbers, and the text that needs neither quotes nor an apostrophe."""
+    array = batch.columns[column]
+    if pa.types.is_floating(array.type):
+        texts = array.cast(pa.float64()).cast(pa.string())
+        is_whole = compute.ascii_is_decimal(compute.ascii_ltrim(texts, "-"))
+        texts = compute.if_else(is_whole, compute.binary_join_element_wise(texts, ".0", ""), texts)
+        return texts.fill_null("")
+    if pa.types.is_integer(array.type):
+        return array.cast(pa.string()).fill_null("")
+    if (
+        array.type == pa.string()
+        and compute.all(compute.match_substring_regex(array, PLAIN)).as_py()
+    ):
+        return array.fill_null("")
+    return pa.array([_csv_cell(cell, delimiter) for cell in batch.cells(column)], pa.string())
+
+
+def _csv_cell(cell: Any, delimiter: str) -> str:
+    text = "" if cell is None else str(cell if type(cell) is float else inert(_flat(cell)))
+    if any(mark in text for mark in (delimiter, '"', "\r", "\n")):
+        text = '"' + text.replace('"', '""') + '"'
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _write_json_lines(file: IO[bytes], names: list[str], batches: Batches) -> None:

@@ -62,7 +62,7 @@ def of_unused(unused: list[str], weighted: bool) -> Iterator[str]:
 def remarks(values: Floats, indices: Integers, unused: list[str], weighted: bool) -> Iterator[str]:
     yield from of_unused(unused, weighted)
     columns = np.column_stack([-values, values]) if values.shape[1] == 1 else values
-    step = 1 + columns.size // 2**21
+    step = 1 + columns.size // max(2**16, 2000 * columns.shape[1])
     ranks, indices = pd.DataFrame(columns[::step]).rank(pct=True).to_numpy(), indices[::step]
     lift = ranks[np.arange(len(indices)), indices].mean() - ranks.mean()
     if len(indices) >= 50 and lift <= 0 and len(set(indices)) > 1 and np.ptp(ranks) > 0:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
 
 from gpcal._io import names as naming
 from gpcal._io.schema.view import View
@@ -18,8 +20,15 @@ MARKS = dict.fromkeys([*NEGATIVES, "0"], 0) | dict.fromkeys([*POSITIVES, "1"], 1
 
 def read_cells(view: View, batch: Batch, columns: Sequence[int]) -> pd.DataFrame:
     """As text, indexed by row number."""
-    cells = ([("" if is_blank(v) else str(v)) for v in view.cells(batch, c)] for c in columns)
-    return pd.DataFrame(dict(zip(columns, cells, strict=True)), batch.rows, dtype=object)
+    return pd.DataFrame({c: _texts(view, batch, c) for c in columns}, batch.rows, dtype=object)
+
+
+def _texts(view: View, batch: Batch, column: int) -> Any:
+    kind = batch.columns[column].type if column < len(batch.columns) else pa.null()
+    if not (kind == pa.string() or pa.types.is_integer(kind)):
+        return ["" if is_blank(cell) else str(cell) for cell in view.cells(batch, column)]
+    texts = batch.columns[column].cast(pa.string()).fill_null("")
+    return compute.if_else(compute.utf8_is_space(texts), "", texts).to_numpy(zero_copy_only=False)
 
 
 def tidied(cells: pd.Series, what: str = "") -> pd.Series:
