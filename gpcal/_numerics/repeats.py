@@ -67,9 +67,10 @@ class Tally(Record):
     def accuracies(self) -> Floats:
         """The isotonic fit. Honest ties are heavy enough to reveal each class's own."""
         strata = self.predicted * self.has_honest_ties()
-        points, place = np.unique(strata + 1j * self.margins, return_inverse=True)
+        margins, ranks = np.unique(self.margins, return_inverse=True)
+        points, place = np.unique(strata * len(margins) + ranks, return_inverse=True)
         right, wrong = np.bincount(place, self.right), np.bincount(place, self.wrong)
-        apart = 2 * points.real  # This keeps the fit from pooling across strata.
+        apart = 2 * (points // len(margins))  # This keeps the fit from pooling across strata.
         fit = isotonic_regression(right / (right + wrong) + apart, weights=right + wrong).x - apart
         return fit.round(12).clip(0, 1)[place]
 

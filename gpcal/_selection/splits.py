@@ -1,6 +1,6 @@
 """Which rows calibrate and which test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
 
@@ -23,13 +23,22 @@ class RandomSplits:
     n_test: int
     n_splits: int
     seed: int
+    _latest: dict[Any, Any] = field(default_factory=dict)  # All methods share a split's rows.
 
     def rows(self, split: int, size: int) -> tuple[Integers, Integers]:
+        if (rows := self._latest.get((split, size))) is None:
+            self._latest.clear()
+            rows = self._latest[split, size] = self._draw(split, size)
+        return rows
+
+    def _draw(self, split: int, size: int) -> tuple[Integers, Integers]:
         n_rows = len(self.units)
         shuffled = np.random.default_rng([self.seed, split]).permutation(n_rows)
         if (self.units == np.arange(n_rows)).all():
             return shuffled[:size], shuffled[-self.n_test :]
-        order = np.argsort(np.argsort(shuffled)[self.units], kind="stable")
+        places = np.empty(n_rows, np.int64)
+        places[shuffled] = np.arange(n_rows)
+        order = np.sort(places[self.units] * n_rows + np.arange(n_rows)) % n_rows
         boundaries = 1 + np.flatnonzero(np.diff(self.units[order]))
         end, start = (
             boundaries[abs(boundaries - n).argmin()] for n in (size, n_rows - self.n_test)
