@@ -2,6 +2,7 @@
 
 from abc import ABCMeta
 from collections.abc import Callable, Iterable
+from operator import length_hint
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from gpcal._numerics.softmax import log_normalised
 from gpcal._shift.mixin import ClassSharesMixin
 from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.files import PathLike
-from gpcal._utils.progress import progress_over
+from gpcal._utils.progress import progress_bar
 from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.absent_classes import warn_of_absent_classes
@@ -189,12 +190,16 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
             The fitted calibrator.
         """
         samples = self._new_samples(check_count("max_scores", max_scores))
-        with evaluating(model), progress_over(batches, "batch", progress) as counted:
-            for scores, labels in scored_batches(counted, model):
+        with (
+            evaluating(model),
+            progress_bar(length_hint(batches) or None, "batch", progress) as bar,
+        ):
+            for scores, labels in scored_batches(batches, model):
                 scores = with_shape(scores, "X")
                 for sample in samples:
                     sample.add(Batch(scores, *self._labelled_positions(scores, labels)))
                 del scores  # or it would stay while the next batch is computed
+                bar.update()
         with self._all_or_nothing() as trial:
             trial._fit_samples(*samples)
         return self

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from gpcal._cli._parser import build_parser, modules_to_import
+from gpcal._utils.progress import as_one_task
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -30,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from gpcal._io.table import FileError
 
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), as_one_task():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = _show_warning
             command.run(options)

@@ -10,6 +10,7 @@ from gpcal._cli._risk_table import interval_cells, risk_intervals
 from gpcal._cli._subgroups import print_subgroups, subgroup_figures
 from gpcal._cli._verdict import count_resamples, judge, own_predictions
 from gpcal._io.labelled import LabelledScores
+from gpcal.metrics._condensed import quick_intervals
 from gpcal.metrics._registry import METRICS, STANDARD_METRICS
 from gpcal.metrics._resampling import Interval, bootstrap_intervals
 
@@ -21,7 +22,7 @@ def run(options: Namespace) -> None:
         return
     predictions, n_resamples = own_predictions(data), count_resamples(len(data.indices))
     standard = list(STANDARD_METRICS.values())
-    found = bootstrap_intervals(predictions, standard, options.level, n_resamples, options.seed, {})
+    found = quick_intervals(predictions, standard, options.level, n_resamples, options.seed)
     intervals = dict(zip(STANDARD_METRICS, found, strict=True))
     if data.predicted_classes is not None and len(data.predicted_classes) > 2:
         intervals |= dict.fromkeys(NEED_EVERY_CLASS, Interval(nan, nan, nan))

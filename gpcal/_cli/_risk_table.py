@@ -6,8 +6,9 @@ from math import isnan
 from gpcal import metrics
 from gpcal._cli._tables import figure
 from gpcal.metrics import METRICS, Metric
+from gpcal.metrics._condensed import quick_intervals
 from gpcal.metrics._predictions import Predictions
-from gpcal.metrics._resampling import Interval, bootstrap_intervals
+from gpcal.metrics._resampling import Interval
 
 MOST_RESAMPLES = 300
 RISK_METRICS = (
@@ -30,15 +31,10 @@ RISK_METRICS = (
 def risk_intervals(
     predictions: Predictions, level: float, n_resamples: int, seed: int
 ) -> dict[str, Interval]:
-    """The estimates are exact. On many rows, the margins come from rounded probabilities."""
-    n_resamples, intervals = min(n_resamples, MOST_RESAMPLES), {}
-    rough = bootstrap_intervals(predictions.coarsened(), RISK_METRICS, level, n_resamples, seed, {})
-    for metric, (centre, low, high) in zip(RISK_METRICS, rough, strict=True):
-        estimate = metric.function(predictions.labels, predictions)
-        intervals[metric.name] = Interval(
-            estimate, low + estimate - centre, high + estimate - centre
-        )
-    return intervals
+    found = quick_intervals(
+        predictions, RISK_METRICS, level, min(n_resamples, MOST_RESAMPLES), seed
+    )
+    return {metric.name: interval for metric, interval in zip(RISK_METRICS, found, strict=True)}
 
 
 def interval_cells(intervals: dict[str, Interval], level: float) -> list[list[str]]:

@@ -1,5 +1,6 @@
 """Whether a model is miscalibrated, in plain words."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,7 +12,9 @@ from gpcal._cli._verdict_on_rates import judge_rates
 from gpcal._io.labelled import LabelledScores
 from gpcal._utils.types import Floats, Integers
 from gpcal.metrics._by_subgroup import FALSE_ALARMS
+from gpcal.metrics._condensed import condensed, is_large, log_loss_test, top_label_events
 from gpcal.metrics._predictions import check_multilabel, check_predictions
+from gpcal.metrics._resampling import CalibrationTest
 
 NOTICEABLE = 0.01  # ECE beyond noise, or a gap between confidence and accuracy
 FEW_ROWS = 500
@@ -59,14 +62,8 @@ def judge(labels: Integers, y_prob: Any, seed: int) -> Verdict:
     if two and not predictions.is_confidence:
         p_value, text = judge_rates(predictions, options)
         return Verdict(p_value <= FALSE_ALARMS, p_value, text)
-    variants = [{}, {"metric": metrics.log_loss}]
-    if two or probabilities.size <= CLASSWISE_ENTRIES:
-        variants.append({"target": "positive_class" if two else "classwise"})  # type: ignore[dict-item]
-    top, loss, *by_class = (
-        metrics.calibration_test(labels, predictions, **options, **variant)  # type: ignore[arg-type]
-        for variant in variants
-    )
-    p_value = min(1.0, len(variants) * min(test.p_value for test in (top, loss, *by_class)))
+    tests = top, loss, *by_class = list(_tests(predictions, options))
+    p_value = min(1.0, len(tests) * min(test.p_value for test in tests))
     ece = f"Its ECE is {top.statistic:.3f}, where noise alone would give {top.expected:.3f}."
     if p_value > FALSE_ALARMS:
         few = f" With only {len(labels)} rows, it could hide." if len(labels) < FEW_ROWS else ""
@@ -83,3 +80,22 @@ def judge(labels: Integers, y_prob: Any, seed: int) -> Verdict:
         finding = "Slightly miscalibrated."
     claim = f"On average the model claims {confidence:.1%} and is right {accuracy:.1%} of the time."
     return Verdict(True, p_value, f"{finding} {claim} {ece}")
+
+
+def _tests(predictions: Any, options: dict[str, Any]) -> Iterator[CalibrationTest]:
+    """Of the top label, of the log-loss and, unless that would take too long, of each class."""
+
+    def test(rows: Any, **own: Any) -> CalibrationTest:
+        return metrics.calibration_test(rows.labels, rows, **options, **own)
+
+    if predictions.probabilities.shape[1] == 2:
+        variants: Any = {}, {"metric": metrics.log_loss}, {"target": "positive_class"}
+        yield from (test(condensed(predictions), **variant) for variant in variants)
+        return
+    if is_large(predictions):
+        yield test(condensed(top_label_events(predictions)))
+        yield log_loss_test(predictions)
+    else:
+        yield from (test(predictions), test(predictions, metric=metrics.log_loss))
+    if predictions.probabilities.size <= CLASSWISE_ENTRIES:
+        yield test(predictions, target="classwise")

@@ -6,9 +6,9 @@ import numpy as np
 
 from gpcal import metrics
 from gpcal.metrics._by_subgroup import FALSE_ALARMS
+from gpcal.metrics._condensed import condensed, quick_intervals
 from gpcal.metrics._predictions import Predictions
 from gpcal.metrics._rate_tests import Events
-from gpcal.metrics._resampling import bootstrap_intervals
 
 FEW_EVENTS = 100  # rows of the rarer class
 NOTICEABLE = 0.05  # in the logarithm of an odds ratio or of a slope
@@ -29,13 +29,13 @@ def judge_rates(predictions: Predictions, options: dict[str, Any]) -> tuple[floa
     The test of the rate gets half of the false alarms, and three other tests share the rest.
     """
     labels, events = predictions.labels, Events.of(predictions)
-    rows: Any = predictions
+    rows: Any = condensed(predictions)
     whole = events.test_rates(everyone := np.zeros_like(labels), 1)
     n_rows, predicted, observed, of_rate = (float(value[0]) for value in whole)
     of_shape = min(
         events.test_halves(everyone, whole)[0][0],
-        metrics.calibration_test(labels, rows, metric=metrics.log_loss, **options).p_value,
-        metrics.calibration_test(labels, rows, target="positive_class", **options).p_value,
+        metrics.calibration_test(rows.labels, rows, metric=metrics.log_loss, **options).p_value,
+        metrics.calibration_test(rows.labels, rows, target="positive_class", **options).p_value,
     )
     p_value = float(min(1, 2 * of_rate, 6 * of_shape))
     rates = f"The model predicts a rate of {percent(predicted)}, and {percent(observed)} occur"
@@ -46,11 +46,11 @@ def judge_rates(predictions: Predictions, options: dict[str, Any]) -> tuple[floa
         )
         return p_value, f"No sign of miscalibration.{few} {rates}, which is within sampling error."
 
-    slope, shape = metrics.calibration_slope(labels, rows), ""
-    (interval,) = bootstrap_intervals(
-        predictions.coarsened(), [metrics.calibration_slope], 0.95, 100, 0, {}
+    seed, shape = options["random_state"], ""
+    ((slope, low, high),) = quick_intervals(
+        predictions, [metrics.calibration_slope], 0.95, 100, seed
     )
-    if interval.high < np.exp(-NOTICEABLE) or interval.low > np.exp(NOTICEABLE):
+    if high < np.exp(-NOTICEABLE) or low > np.exp(NOTICEABLE):
         spread = "too extreme" if slope < 1 else "too cautious"
         shape = f" Its probabilities are {spread}: the calibration slope is {slope:.2f}."
     if 2 * of_rate > FALSE_ALARMS:

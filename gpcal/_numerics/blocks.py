@@ -12,6 +12,8 @@ import numpy as np
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
+from gpcal._utils.progress import if_slow
+
 BLOCK_ENTRIES = 2**16
 MAX_THREADS = 4  # beyond this they mostly wait for the interpreter lock
 THREADED_ENTRIES = 2**19
@@ -65,7 +67,7 @@ def _in_pool(work: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[Re
         single_blas_thread(),
         ThreadPoolExecutor(n_threads, THREAD_NAME, np.setbufsize, (UFUNC_BUFFER,)) as pool,
     ):
-        yield from pool.map(work, items)
+        yield from if_slow(pool.map(work, listed := list(items)), "Blocks of rows", len(listed))
 
 
 @contextmanager

@@ -16,9 +16,12 @@ class Observations(NamedTuple):
     ids: Integers  # for each row, the first row of its observation
     unit: float = np.inf
     design_effect: float | None = None  # if the ids are those of examples, whose rows differ
+    known_counts: Integers | None = None  # of a table whose rows each have a unit of their own
 
     def counts(self, weights: Floats) -> Integers:
         """How many observations each row begins: 0 for a later copy, or for no weight."""
+        if self.known_counts is not None:
+            return self.known_counts
         totals = np.bincount(self.ids, weights, len(weights))
         return np.maximum(np.rint(totals / self.unit), totals > 0).astype(np.int64)
 
@@ -43,7 +46,7 @@ def find_observations(scores: Scores, labels: Integers, weights: Floats) -> Obse
         return Observations(first[place], design_effect=scale * effect)
     ids, used = np.arange(len(labels)), np.flatnonzero(weights)
     keys = row_keys(scores.values)
-    if len(np.unique(keys[used])) == len(used):
+    if np.diff(np.sort(keys[used])).all():
         return Observations(ids)
     if len(used) < len(ids):
         scores, labels, weights, keys = scores.take(used), labels[used], weights[used], keys[used]

@@ -223,9 +223,10 @@ def _run_all(
     progress: bool | None,
 ) -> dict[Trial, Outcome]:
     cache = None if folder is None else Cache(folder, study)
+    trials = sorted(trials, key=lambda trial: (trial.calibration_size, trial.split))
     outcomes = {trial: found for trial in trials if cache and (found := cache.read(trial))}
     remaining = [trial for trial in trials if trial not in outcomes]
-    with progress_bar(len(trials), "fit", progress, len(outcomes)) as bar:
+    with progress_bar(len(trials), "fit", progress, initial=len(outcomes)) as bar:
         for trial, outcome in _run(study, remaining, n_jobs, scheduler) if remaining else ():
             outcomes[trial] = outcome
             if cache:

@@ -13,6 +13,7 @@ from gpcal._numerics.repeats import discount
 from gpcal._numerics.scores import MASKED_LOGIT, Reading, Scores, TracedScores
 from gpcal._numerics.softmax import softmax
 from gpcal._numerics.tables import trace_steps
+from gpcal._utils.progress import if_slow
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
 from gpcal.base import Calibrator
@@ -73,21 +74,20 @@ class OneVsRest(Calibrator):
         self._typical_margin = _margin_if_saturated(scores, labels, weights)
         inputs, maps = self._inputs(scores), []
         effect = cache(partial(discount, scores, labels, weights))
-        for k in [1] if scores.n_classes == 2 else range(scores.n_classes):
+        fitted = [1] if scores.n_classes == 2 else range(scores.n_classes)
+        for k in if_slow(fitted, "Classes", len(fitted)):
             used = np.abs(inputs[k]) < -MASKED_LOGIT / 2  # the log-odds of a mask say nothing
             # Merging equal rows makes even loosely converged solvers ignore order and repetition.
-            pairs, place = np.unique(
-                inputs[k, used] + 1j * (labels[used] == k), return_inverse=True
-            )
-            merged = np.bincount(place, weights[used]).astype(float)
-            if (
-                np.count_nonzero(np.diff(pairs.imag)) < 2
-            ):  # Only the rows' number restrains the map.
+            values, place = np.unique(inputs[k, used], return_inverse=True)
+            totals = np.bincount(2 * place + (labels[used] == k), weights[used]).astype(float)
+            pairs = np.flatnonzero(totals)
+            outcomes, merged = (pairs % 2).astype(float), totals[pairs]
+            if np.count_nonzero(np.diff(outcomes)) < 2:  # Only the rows' number restrains the map.
                 merged /= effect()
-            if 0 < pairs.imag.sum() < len(pairs):
-                maps.append(self._fit_binary(pairs.real.copy(), pairs.imag.copy(), merged))
+            if 0 < outcomes.sum() < len(pairs):
+                maps.append(self._fit_binary(values[pairs // 2], outcomes, merged))
             else:
-                maps.append(constant((merged @ pairs.imag + 1) / (merged.sum() + 2)))
+                maps.append(constant((merged @ outcomes + 1) / (merged.sum() + 2)))
         self._maps = maps
 
     def _calibration_map(self) -> Callable[[Scores], Floats]:

@@ -61,8 +61,12 @@ def redrawn_counts(
 ) -> tuple[Predictions, Iterator[tuple[Integers, Floats]]]:
     """For a table of counts: each score with every label, and counts drawn for those rows."""
     _, rows, place = np.unique(row_keys(predictions.probabilities), True, True)
-    counts = np.bincount(place, predictions.observations().counts(predictions.weights)).astype(int)
-    units = np.bincount(place, predictions.weights) / np.maximum(counts, 1)
+    weights, own = predictions.weights, predictions.observations().counts(predictions.weights)
+    totals, squares = (
+        np.bincount(place, part) for part in (weights, weights**2 / np.maximum(own, 1))
+    )
+    counts = np.rint(totals**2 / np.where(squares > 0, squares, 1)).astype(int)
+    units = totals / np.maximum(counts, 1)
     p, outcomes = (
         predictions.probabilities[rows].astype(float).clip(0, 1),
         predictions.every_outcome(rows),

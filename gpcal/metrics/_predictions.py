@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit
 
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.observations import Observations, find_observations
@@ -27,7 +26,6 @@ from gpcal._validation.scores import as_float_matrix, check_scores
 from gpcal._validation.weights import check_weights
 
 TARGETS = ("top_label", "classwise", "positive_class")
-MANY_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -121,14 +119,6 @@ class Predictions:
             risks = self._pick(np.ones_like(self.labels))
             self._memo["risks"] = np.unique(risks, return_inverse=True)
         return self._memo["risks"]
-
-    def coarsened(self) -> "Predictions":
-        """The same for resampling many rows of two classes, with log-odds rounded to 0.01."""
-        if len(self.labels) <= MANY_ROWS:
-            return self
-        risks = expit(logit(self._pick(np.ones_like(self.labels))).round(2))
-        memo = {"observations": self.observations()}
-        return replace(self, probabilities=np.column_stack([1 - risks, risks]), _memo=memo)
 
     def events(self, target: str) -> Iterator[tuple[Floats, Floats]]:
         """The forecast and the 0/1 outcome of each event that `target` names."""

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpcal._utils.progress import if_slow
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.parameters import check_count, check_level, draw_seed
 from gpcal.metrics._calibration_error import expected_calibration_error
@@ -99,7 +100,10 @@ def bootstrap_intervals(
     check_count("n_resamples", n_resamples)
     bound = [partial(_bind(metric, predictions, options), predictions.labels) for metric in metrics]
     resampled = resampled_weights(predictions, np.random.default_rng(draw_seed(random_state)))
-    table = [[own(weights) for own in bound] for weights in islice(resampled, n_resamples)]
+    table = [
+        [own(weights) for own in bound]
+        for weights in if_slow(islice(resampled, n_resamples), "Resampling", n_resamples)
+    ]
     intervals = []
     for own, values in zip(bound, np.transpose(table), strict=True):
         defined = values[~np.isnan(values)]
@@ -162,7 +166,8 @@ def calibration_test(
         predictions, redrawn = redrawn_counts(predictions, n_resamples, rng)
     else:
         redrawn = redrawn_labels(predictions, n_resamples, rng)
-    values = np.array(list(starmap(_bind(metric, predictions, options), redrawn)))
+    counted = if_slow(redrawn, "Testing", n_resamples)
+    values = np.array(list(starmap(_bind(metric, predictions, options), counted)))
     defined = values[~np.isnan(values)]
     if np.isnan(statistic) or not defined.size:
         return CalibrationTest(statistic, np.nan, np.nan)

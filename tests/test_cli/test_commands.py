@@ -241,3 +241,30 @@ def test_an_error_is_one_line_and_changes_nothing(
     assert message in printed.err
     assert (printed.out, printed.err.count("\n")) == ("", 1)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_long_work_shows_progress_on_a_terminal_only(is_terminal, tmp_path, capsys, monkeypatch):
+    logits, labels = simulate(100, 3)
+    np.savez(tmp_path / "scores.npz", scores=logits, labels=labels, kind="logits")
+    monkeypatch.setattr("gpcal._utils.progress.PATIENCE", 0)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: is_terminal)
+    assert main(["evaluate", str(tmp_path / "scores.npz")]) == 0
+    printed = capsys.readouterr().err
+    assert [title in printed for title in ("Rows read", "Resampling", "Testing")] == [
+        is_terminal
+    ] * 3
+
+
+def test_a_command_imports_only_what_it_needs(tmp_path):
+    logits, labels = simulate(100, 3)
+    np.savez(tmp_path / "s.npz", scores=logits, labels=labels, kind="logits")
+    code = """
+import sys
+from gpcal._cli import main
+assert not main("fit s.npz -o m.json".split()) and not main("apply m.json s.npz -o o.csv".split())
+assert not main(["evaluate", "s.npz"])
+idle = {"matplotlib", "openpyxl", "betacal", "sklearn.ensemble", "sklearn.linear_model", "torch"}
+assert not idle & set(sys.modules), idle & set(sys.modules)
+"""
+    run_python("-c", code, cwd=tmp_path)

@@ -80,7 +80,7 @@ def test_the_verdict_raises_few_false_alarms(monkeypatch):
 
 @pytest.mark.parametrize("many_rows", [100, 5000])
 def test_evaluate_gives_the_risk_metrics_and_the_subgroups(gp, monkeypatch, many_rows):
-    monkeypatch.setattr("gpcal.metrics._predictions.MANY_ROWS", many_rows)
+    monkeypatch.setattr("gpcal.metrics._condensed.MANY_ROWS", many_rows)
     result = json.loads(gp("evaluate scores.csv --by site --json").out)
     values = {name: interval["estimate"] for name, interval in result["measures"].items()}
     assert values["observed_over_expected"] == pytest.approx(Y.mean() / P.mean())

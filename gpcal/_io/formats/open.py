@@ -9,7 +9,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import IO, Any
 
@@ -21,6 +21,7 @@ from gpcal._io.formats.parquet import read_parquet
 from gpcal._io.formats.records import read_json
 from gpcal._io.formats.text import find_encoding, read_lines
 from gpcal._io.table import FileError, Table, check_unpacked_size, damaged, rows_per_chunk
+from gpcal._utils.progress import if_slow
 
 PICKLE = "it is a pickle, which can run code and so is never loaded. Save it as CSV or .npz."
 REFUSED = {
@@ -44,6 +45,8 @@ def open_table(path: str, encoding: str | None = None, sheet: str | None = None)
         except (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error) as error:
             raise damaged(error) from None
         rows_per_chunk(len(table.names))
+        counted = if_slow(table.batches, "Rows read", size=lambda batch: len(batch.rows))
+        table.batches = stack.enter_context(closing(counted))  # which removes a bar before an error
         yield table
 
 

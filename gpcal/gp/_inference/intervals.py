@@ -8,6 +8,7 @@ from scipy.special import expit, logit, ndtri
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.scores import Scores
 from gpcal._numerics.softmax import to_log_odds
+from gpcal._utils.progress import if_slow
 from gpcal._utils.types import Floats
 from gpcal.gp._inference.evidence import allow_for_absent_terms, with_scaled_prior
 from gpcal.gp._inference.posterior import Draws, Posterior
@@ -29,7 +30,8 @@ def credible_intervals(
         spread = _undersmoothed(spread)
     reach, draws = ndtri((1 + level) / 2), replace(spread, shrinkage=0.0).draw(N_DRAWS, seed)
     lower, upper = np.empty_like(probabilities), np.empty_like(probabilities)
-    for rows in row_blocks(*probabilities.shape):
+    blocks = list(row_blocks(*probabilities.shape))
+    for rows in if_slow(blocks, "Intervals", len(blocks)):
         block, p = scores.take(rows), probabilities[rows]
         margin = reach * _log_odds_deviation(spread, block, draws).T
         middle = np.where(p > 0, fitted.probabilities(block).T, 0) if posterior.shrinkage else p

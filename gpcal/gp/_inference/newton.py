@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from gpcal._utils.progress import if_slow
 from gpcal._utils.types import Floats
 from gpcal.gp._inference.likelihood import Curvature, Loss
 from gpcal.gp._inference.prior import Prior
@@ -63,8 +64,7 @@ def solve(
     change = stride = np.zeros_like(variances)
     converged, stalled, n_iter = False, False, 0
 
-    while not (converged or stalled) and n_iter < max_iter:
-        n_iter += 1
+    for n_iter in if_slow(range(1, max_iter + 1), "Newton steps"):
         if moved**2 > STALE * loss:
             curvature, moved = likelihood.curvature(theta), 0.0
         precisions = 1 / variances[prior.terms]
@@ -99,6 +99,8 @@ def solve(
             change, stride = _accelerate(np.log(target / variances), change, stride)
             variances = variances * np.exp(stride)
             variances[TEMPERATURE] = target[TEMPERATURE]
+        if converged or stalled:
+            break
 
     if moved**2 > RELATIVE_TOLERANCE * loss:
         curvature = likelihood.curvature(theta)
