@@ -1,5 +1,6 @@
 """The `gpcal` command."""
 
+import gc
 import os
 import sys
 import warnings
@@ -30,6 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command = import_module(f"gpcal._cli._{options.command.replace('-', '_')}")
     from gpcal._io.table import FileError
 
+    gc.freeze()  # or each collection among a file's rows would scan the libraries again
     try:
         with warnings.catch_warnings(), as_one_task():
             warnings.simplefilter("default", UserWarning)
@@ -49,6 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail("Out of memory. Use a sample of the rows; only `apply` streams its file.")
     except KeyboardInterrupt:
         return 130
+    finally:
+        gc.unfreeze()
     return 0
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpcal._numerics.clustering import Clustering
-from gpcal._numerics.repeats import Tally, row_keys
+from gpcal._numerics.repeats import TALLIED_ROWS, Tally, discount, row_keys
 from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Floats, Integers
 
@@ -45,6 +45,12 @@ def find_observations(scores: Scores, labels: Integers, weights: Floats) -> Obse
         effect = Clustering.of(scores, labels, weights / scale).design_effect()
         return Observations(first[place], design_effect=scale * effect)
     ids, used = np.arange(len(labels)), np.flatnonzero(weights)
+    if (
+        len(used) > 2 * TALLIED_ROWS
+        and weights.max() <= 1
+        and discount(scores, labels, weights.clip(1)) == 1
+    ):
+        return Observations(ids)  # Among so many rows some always tie, and these tie honestly.
     keys = row_keys(scores.values)
     if np.diff(np.sort(keys[used])).all():
         return Observations(ids)

@@ -122,7 +122,7 @@ class Predictions:
 
     def events(self, target: str) -> Iterator[tuple[Floats, Floats]]:
         """The forecast and the 0/1 outcome of each event that `target` names."""
-        n_rows, n_classes = self.probabilities.shape
+        n_classes = self.probabilities.shape[1]
         if check_choice("target", target, TARGETS) == "top_label":
             yield self.top_label()
             return
@@ -132,7 +132,10 @@ class Predictions:
                 "Use target='classwise' or 'top_label'."
             )
         for k in range(n_classes) if target == "classwise" else [1]:
-            yield self._pick(np.full(n_rows, k)), (self.labels == k).astype(float)
+            yield (
+                self.probabilities[:, k].astype(float).clip(0, 1),
+                (self.labels == k).astype(float),
+            )
 
     def _pick(self, columns: Integers) -> Floats:
         return self.probabilities[np.arange(len(columns)), columns].astype(float).clip(0, 1)

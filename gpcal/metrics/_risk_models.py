@@ -9,7 +9,7 @@ from scipy.special import expit, log_expit, logit
 
 from gpcal._utils.types import Floats
 from gpcal.metrics._per_label import averages_labels
-from gpcal.metrics._risks import Risks, tally_risks
+from gpcal.metrics._risks import Risks, check_two_classes, tally_risks
 from gpcal.metrics._scoring_rules import SMALLEST_PROBABILITY
 
 
@@ -43,8 +43,11 @@ def observed_over_expected(
     float
         1 if calibrated, and more if the probabilities are too low. NaN if all of them are 0.
     """
-    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
-    return risks.observed / risks.predicted if risks.predicted else np.nan
+    predictions = check_two_classes(
+        y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+    )
+    predicted, observed = map(predictions.mean, next(predictions.events("positive_class")))
+    return observed / predicted if predicted else np.nan
 
 
 @averages_labels

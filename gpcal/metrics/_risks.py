@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpcal._utils.types import Floats
-from gpcal.metrics._predictions import check_predictions
+from gpcal.metrics._predictions import Predictions, check_predictions
 
 
 class Risks(NamedTuple):
@@ -25,7 +25,7 @@ class Risks(NamedTuple):
         return bool(self.rates.max() > 0 and self.rates.min() < 1)
 
 
-def tally_risks(*arguments: Any) -> Risks:
+def check_two_classes(*arguments: Any) -> Predictions:
     """From the arguments of `check_predictions`."""
     predictions = check_predictions(*arguments)
     if (n_classes := predictions.probabilities.shape[1]) != 2:
@@ -33,8 +33,26 @@ def tally_risks(*arguments: Any) -> Risks:
             f"This metric needs two classes, but y_prob has {n_classes}. For class k against the "
             "rest, pass y_true == k and y_prob[:, k]."
         )
-    probabilities, place = predictions.distinct_risks()
-    cells = np.bincount(2 * place + predictions.labels, predictions.weights, 2 * len(probabilities))
+    return predictions
+
+
+def tally_risks(*arguments: Any) -> Risks:
+    predictions = check_two_classes(*arguments)
+    if predictions.weights.strides == (0,):
+        probabilities, cells = _count(*next(predictions.events("positive_class")))
+    else:
+        probabilities, place = predictions.distinct_risks()
+        cells = np.bincount(
+            2 * place + predictions.labels, predictions.weights, 2 * len(probabilities)
+        )
     totals = cells[::2] + cells[1::2]
     used = np.flatnonzero(totals)
     return Risks(probabilities[used], totals[used] / totals.sum(), cells[1::2][used] / totals[used])
+
+
+def _count(risks: Floats, outcomes: Floats) -> tuple[Floats, Any]:
+    """Each distinct risk, and its two counts. Without weights, one sort of the bits is enough."""
+    keys = np.sort((risks + 0.0).view(np.int64) * 2 + (outcomes > 0))
+    is_new = np.append(True, np.diff(bits := keys >> 1) != 0)
+    cells = np.bincount(2 * np.cumsum(is_new) - 2 + (keys & 1), minlength=2 * is_new.sum())
+    return bits[is_new].view(np.float64), cells

@@ -117,3 +117,13 @@ def test_weights_repeat_rows_and_labels_follow_the_classes(metric):
     weights, names = np.arange(len(y)) % 4, np.array(["z", "a"])
     expected = metric(y.repeat(weights), p.repeat(weights))
     assert metric(names[y], p, sample_weight=weights, classes=names) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("metric", [metrics.roc_auc, metrics.miscalibration])
+def test_many_unweighted_rows_score_as_with_weights(metric):
+    rng = np.random.default_rng(0)
+    risks = np.append(rng.random(40_000).round(3), [-0.0, 0.0, 1.0])
+    labels = rng.random(len(risks)) < risks**2
+    assert metric(labels, risks) == pytest.approx(
+        metric(labels, risks, sample_weight=risks * 0 + 2)
+    )

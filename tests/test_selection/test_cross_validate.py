@@ -54,7 +54,7 @@ def test_methods_share_splits_and_never_test_on_calibration_rows():
 
     run({"a": Spy(), "b": Spy()}, calibration_size=100, test_size=0.5)
     assert seen[::2] == seen[1::2]
-    assert seen[0] != seen[1]
+    assert seen[0] != seen[2]
     assert all((len(fit), len(test), len(fit | test)) == (100, 300, 400) for fit, test in seen)
 
 
