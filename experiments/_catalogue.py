@@ -42,6 +42,11 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "SECONDS",
         "help": "for one method on one input (default: %(default)s)",
     },
+    "parts": {
+        "nargs": "+",
+        "choices": ("python", "metrics", "commands"),
+        "help": "what to measure (default: all)",
+    },
     "mixed-precision": {"action": "store_true", "help": "run the networks in half precision"},
 }
 EXPERIMENTS: dict[str, tuple[str, list[str]]] = {
@@ -60,6 +65,10 @@ EXPERIMENTS: dict[str, tuple[str, list[str]]] = {
     "online": ("partial_fit against one batch fit, on a folder of scores", []),
     "mondrian-speed": ("the Mondrian forest on MNIST, and against river's on KITTI", []),
     "benchmark": ("quality, time and memory against the peers, side by side", ["time-limit"]),
-    "speed": ("time and memory of the default calibrator, against peers", []),
+    "speed": (
+        "time and memory of the default calibrator and the commands, against peers",
+        ["parts"],
+    ),
+    "network-speed": ("the memory of fit_batches, and the time of the torch module", []),
     "gpflow-speed": ("both engines against GPflow evaluated at every score", []),
 }

@@ -1,8 +1,11 @@
 """Inputs and instruments for the benchmarks."""
 
+import sys
+import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -56,3 +59,29 @@ def peak_bytes(work: Callable[[], object]) -> int:
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def in_turns(works: Sequence[Callable[[], object]], repeats: int) -> list[float]:
+    """The best time of each. They alternate, so that a busy spell slows them alike."""
+    return np.min([[seconds(work, 1) for work in works] for _ in range(repeats)], axis=0).tolist()
+
+
+def run_process(arguments: list[str], folder: str | None = None) -> tuple[float, float]:
+    """The seconds that a new interpreter takes, and the most bytes that it was seen to hold."""
+    import psutil
+
+    start, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile() as log:
+        process = psutil.Popen([sys.executable, *arguments], cwd=folder, stdout=log, stderr=log)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, process.memory_info().rss)
+            time.sleep(0.01)
+        if process.returncode:
+            log.seek(0)
+            raise OSError(f"A measured process failed: {log.read().decode(errors='replace')}")
+    return time.perf_counter() - start, peak
+
+
+def ratio(work: str, ours: float, theirs: float, peer: str) -> str:
+    return f"{work}: {ours / theirs:.2f} x {peer} ({ours:.3g} s against {theirs:.3g} s)"
