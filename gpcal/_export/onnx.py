@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from gpcal import __version__
-from gpcal._export.graph import Step, unsupported
 from gpcal._export.tracing import facts, trace
+from gpcal._numerics.graph import Step, unsupported
 from gpcal._utils.extras import require
 from gpcal._validation.parameters import check_choice
 from gpcal._validation.subgroups import places_of

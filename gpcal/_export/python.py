@@ -4,8 +4,8 @@ import json
 from typing import Any
 
 from gpcal import __version__
-from gpcal._export.graph import Step
 from gpcal._export.tracing import facts, trace
+from gpcal._numerics.graph import Step
 from gpcal._validation.subgroups import places_of
 
 MODULE = '''"""A calibrator, exported by gpcal {version}."""

@@ -28,9 +28,9 @@ class Graph:
     def constant(self, value: Any) -> "Tensor":
         return self.add("constant", value=np.array(value, np.float64))
 
-    def steps_to(self, result: "Tensor") -> list[Step]:
-        """The steps that `result` needs, of which its own is the last."""
-        needed = {result.name}
+    def steps_to(self, *results: "Tensor") -> list[Step]:
+        """The steps that the results need, in their order."""
+        needed = {result.name for result in results}
         for step in reversed(self.steps):
             if step.name in needed:
                 needed.update(step.inputs)
