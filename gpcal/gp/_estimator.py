@@ -14,6 +14,7 @@ from gpcal._numerics.scores import Scores, TracedScores
 from gpcal._numerics.softmax import log_normalised
 from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats
+from gpcal._utils.warnings import warn
 from gpcal._validation.arrays import preview, to_numpy
 from gpcal._validation.dense import FlatRows
 from gpcal._validation.parameters import (
@@ -35,9 +36,8 @@ from gpcal.gp._saved_posterior import check_draws, packed, unpacked
 from gpcal.gp._subgroups import SubgroupEffects
 
 if TYPE_CHECKING:
+    import gpflow
     from matplotlib.axes import Axes
-
-    from gpcal.gpflow import SharedSVGP
 
 
 def _can_stream(calibrator: "GPCalibration") -> bool:
@@ -416,30 +416,27 @@ class GPCalibration(GPFitting):
         return "\n  ".join([*lines, f"{'ELBO':20} {self.elbo_:.1f}"])
 
     @reads_one_state
-    def to_gpflow(self) -> "SharedSVGP":
-        """Convert a fit without class terms to GPflow.
+    def to_gpflow(self) -> "gpflow.models.BayesianModel":
+        """Convert the fit to a GPflow model, which GPflow's optimisers can train further.
 
         Returns
         -------
-        SharedSVGP
-            A new model, which reads (n, K) scores as they are.
+        gpflow.models.BayesianModel
+            A new model, which reads rows of scores as they are. It is a `SharedSVGP` if the fit
+            has no class terms and no changed class shares.
         """
         check_is_fitted(self)
-        if self._subgroups is not None or self._prior_ratio is not None:
-            raise ValueError(
-                "The GPflow model has no subgroups and no changed class shares. Convert a fit "
-                "without them."
-            )
-        if self.posterior_.model.optional_terms:
-            raise ValueError(
-                "This fit has class terms, which the GPflow model lacks. Refit with "
-                "classwise=False."
-            )
-        if self._gpflow_model is not None:
+        if self._subgroups is not None:
+            warn("The GPflow model reads only scores, so it has the common map without subgroups.")
+        is_plain = not self.posterior_.model.optional_terms and self._prior_ratio is None
+        if is_plain and self._gpflow_model is not None and self._gpflow_model.pickled:
             return deserialise(self._gpflow_model)
-        from gpcal.gp._gpflow_bridge import to_svgp
+        from gpcal.gp._gpflow_bridge import to_additive_svgp, to_svgp
 
-        return to_svgp(self.posterior_, self._logits, self._reading, self._seed)
+        if is_plain and self._gpflow_model is None:
+            return to_svgp(self.posterior_, self._logits, self._reading, self._seed)
+        form = self._logits, self.n_features_in_, self._reading
+        return to_additive_svgp(self.posterior_, form, self._discount, self._prior_ratio)
 
     @reads_one_state
     def __getstate__(self) -> dict[str, Any]:

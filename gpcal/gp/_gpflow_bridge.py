@@ -6,21 +6,28 @@ from typing import Any
 import numpy as np
 
 from gpcal._numerics.blocks import single_blas_thread
+from gpcal._numerics.graph import Graph, Tensor
 from gpcal._numerics.rows import Rows
 from gpcal._numerics.scores import Reading, Scores
 from gpcal._numerics.temperature import FIXED_PRIOR, is_separable
+from gpcal._numerics.traced_scores import trace_scores
+from gpcal._utils.types import Floats
 from gpcal.gp._inference.engine import Options, first_model, to_fit, total_weight
 from gpcal.gp._inference.likelihood import Likelihood
 from gpcal.gp._inference.newton import solve
 from gpcal.gp._inference.posterior import Fit, Posterior
 from gpcal.gp._inference.prior import Prior
-from gpcal.gp._latent.curve import LENGTH_SCALE, TabulatedCurve
+from gpcal.gp._latent.curve import LENGTH_SCALE, TabulatedCurve, trace_tables
+from gpcal.gp._latent.inputs import Inputs
 from gpcal.gp._latent.layout import CURVE, TEMPERATURE
 from gpcal.gp._latent.model import Model
 from gpcal.gp._latent.optional_terms import choose_terms
 from gpcal.gp._latent.temperature import Temperature
+from gpcal.gp._latent.term import RowTerm
 from gpcal.gpflow import SharedSVGP, SoftmaxCategorical
+from gpcal.gpflow._additive_model import AdditiveSVGP, Prediction
 from gpcal.gpflow._engine import train
+from gpcal.gpflow._features import FeatureGraph
 from gpcal.gpflow._from_numpy import ClippedMatern32, LogOdds, TemperedLogSigmoid
 from gpcal.gpflow._tabulate import Table
 
@@ -58,6 +65,69 @@ def to_svgp(posterior: Posterior, logits: bool, reading: Reading, seed: int) -> 
         # The factor is triangular and β comes first, so this block is conditional on β.
         q_sqrt=posterior.cholesky[None, weights, weights] / np.sqrt(variance),
     )
+
+
+def to_additive_svgp(
+    posterior: Posterior,
+    form: tuple[bool, int, Reading],
+    discount: float,
+    prior_ratio: Floats | None,
+) -> AdditiveSVGP:
+    """Any fit, given β. `form` says how its scores are read, as for `trace_scores`."""
+    model, (mean, centre) = posterior.model, np.array([posterior.mean, posterior.centre])
+    mean[TEMPERATURE], centre[TEMPERATURE] = np.exp([mean[TEMPERATURE], centre[TEMPERATURE]])
+    prediction = Prediction(
+        posterior.shrinkage,
+        centre - (1 - posterior.shrinkage) * mean,
+        posterior.mixture_weight,
+        np.ones(model.n_classes) if prior_ratio is None else prior_ratio,
+    )
+    # The factor is triangular and β comes first, so the rest of it is conditional on β.
+    moments = mean[CURVE:], posterior.cholesky[CURVE:, CURVE:], posterior.deviations
+    terms, variances = (
+        model.layout.term_numbers()[CURVE:] - CURVE,
+        posterior.prior_variances[CURVE:],
+    )
+    return AdditiveSVGP(
+        _trace_features(model, form),
+        terms,
+        variances,
+        moments,
+        mean[TEMPERATURE],
+        prediction,
+        discount,
+    )
+
+
+def _trace_features(model: Model, form: tuple[bool, int, Reading]) -> FeatureGraph:
+    graph, curve = Graph(model.n_classes), model.curve
+    scores, _ = trace_scores(Tensor(graph, "columns"), *form)
+    features = model.features(Inputs(*scores[:4], model.scaling))
+
+    def read(table: Any) -> Tensor:
+        rows = np.broadcast_to(
+            table, np.broadcast_shapes(np.shape(table), (1, len(curve.residual)))
+        )
+        return trace_tables(np.eye(len(rows)), rows, features[curve.name])
+
+    def name(feature: Any) -> str:
+        results.append(feature if isinstance(feature, Tensor) else graph.constant(feature))
+        return results[-1].name
+
+    results: list[Tensor] = []
+    fixed = [
+        name(own)
+        for own in (features[model.temperature.name][0], read(curve.offset), read(curve.residual))
+    ]
+    shared = [(name(read(curve.basis)), len(curve.basis))]
+    shared += [
+        (name(own), 1) for term in model.shared_terms[CURVE + 1 :] for own in features[term.name]
+    ]
+    own = [
+        (name(features[term.name]), term.size(model.n_classes) if isinstance(term, RowTerm) else 0)
+        for term in model.class_terms
+    ]
+    return FeatureGraph(graph.steps_to(*results), fixed[0], fixed[1], fixed[2], shared, own)
 
 
 def _to_posterior(table: Table, start: Model, logits: bool) -> Posterior:

@@ -137,8 +137,7 @@ def test_class_terms_and_intervals_work_on_this_engine(custom):
     assert "class offsets        matters" in custom.summary()
     lower, upper = custom.predict_interval(scores[:50])
     assert ((lower < p[:50]) & (p[:50] < upper)).all()
-    with pytest.raises(ValueError, match="classwise=False"):
-        custom.to_gpflow()
+    np.testing.assert_allclose(custom.to_gpflow().predict_y(scores)[0], p, atol=1e-6)
 
 
 def test_a_pickle_serves_without_tensorflow(custom, tmp_path):
