@@ -2,7 +2,7 @@ import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import CALIBRATORS, NO_DATA
+from support import CALIBRATORS, NO_DATA, marks_of
 
 # Real data is not distributed, and scikit-learn's checks of the array API do not concern gpcal.
 ALLOWED_SKIPS = (NO_DATA, "array_api")
@@ -19,7 +19,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.fixture(params=CALIBRATORS)
+@pytest.fixture(params=[pytest.param(name, marks=marks_of(name)) for name in CALIBRATORS])
 def make(request):
     """The constructor of each calibrator in turn."""
     return CALIBRATORS[request.param]

@@ -14,12 +14,15 @@ from scipy.special import softmax
 from gpcal import (
     BayesianBinning,
     BetaCalibration,
+    DirichletCalibration,
     GPCalibration,
     HistogramBinning,
     IsotonicCalibration,
     NoCalibration,
     PlattScaling,
     TemperatureScaling,
+    VectorScaling,
+    VennAbers,
 )
 
 ROOT = Path(__file__).parents[1]
@@ -31,6 +34,7 @@ OPTIONAL = {
     "mondrian": "numba",
     "torch": "torch",
     "transformers": "transformers",
+    "venn-abers": "venn_abers",
     "vision": "timm",
     "xgboost": "xgboost",
 }
@@ -47,8 +51,25 @@ CALIBRATORS = {
     "histogram": HistogramBinning,
     "histogram-equal-mass": lambda **options: HistogramBinning(binning="equal_mass", **options),
     "bbq": BayesianBinning,
+    "vector": VectorScaling,
+    "dirichlet": DirichletCalibration,
+    "venn-abers": VennAbers,
     "none": NoCalibration,
 }
+
+
+def marks_of(calibrator):
+    return [pytest.mark.slow] if calibrator in ("vector", "dirichlet", "venn-abers") else []
+
+
+for_many_classes = pytest.mark.parametrize(
+    "make",
+    [
+        pytest.param(make, id=name, marks=marks_of(name))
+        for name, make in CALIBRATORS.items()
+        if name != "dirichlet"  # It refuses more than 256 classes.
+    ],
+)
 
 
 def simulate(n_rows=300, n_classes=4, *, spread=2.0, seed=0):

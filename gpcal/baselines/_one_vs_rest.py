@@ -57,10 +57,11 @@ class OneVsRest(Calibrator):
 
     _private_state = ("_maps", "_typical_margin")
     _typical_margin: float | None = None  # by which logits are compressed, if they saturate
+    _needs_both_outcomes = True
 
     @abstractmethod
     def _fit_binary(self, inputs: Floats, outcomes: Floats, weights: Floats) -> BinaryMap:
-        """Fit to distinct (input, outcome) pairs in ascending order; both outcomes occur."""
+        """Fit to distinct (input, outcome) pairs in ascending order."""
 
     def _inputs(self, scores: Scores) -> Floats:
         """The (K, n) values that the maps read."""
@@ -84,7 +85,7 @@ class OneVsRest(Calibrator):
             outcomes, merged = (pairs % 2).astype(float), totals[pairs]
             if np.count_nonzero(np.diff(outcomes)) < 2:  # Only the rows' number restrains the map.
                 merged /= effect()
-            if 0 < outcomes.sum() < len(pairs):
+            if 0 < outcomes.sum() < len(pairs) or not self._needs_both_outcomes:
                 maps.append(self._fit_binary(values[pairs // 2], outcomes, merged))
             else:
                 maps.append(constant((merged @ outcomes + 1) / (merged.sum() + 2)))

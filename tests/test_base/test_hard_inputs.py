@@ -6,7 +6,15 @@ from scipy.special import softmax
 
 from gpcal import GPCalibration, TemperatureScaling
 
-from support import HARD_LOGITS, HARD_PROBABILITIES, assert_valid, masked, mean_loss, simulate
+from support import (
+    HARD_LOGITS,
+    HARD_PROBABILITIES,
+    assert_valid,
+    for_many_classes,
+    masked,
+    mean_loss,
+    simulate,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:Higher scores do not always")  # Some are reversed.
 
@@ -60,6 +68,7 @@ def test_a_handful_of_rows(make, data, n_rows):
     assert_valid(calibrator.predict_proba(logits), logits.shape)
 
 
+@for_many_classes
 def test_rounding_may_erase_whole_rows(make):
     logits, labels = simulate(30, 400, spread=0.1)
     scores = softmax(logits, axis=1).round(2)

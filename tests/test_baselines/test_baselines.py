@@ -23,7 +23,7 @@ from gpcal import (
     metrics,
 )
 
-from support import assert_valid, data_folder, simulate
+from support import assert_valid, data_folder, for_many_classes, simulate
 
 
 class Passthrough(ClassifierMixin, BaseEstimator):
@@ -123,6 +123,7 @@ def test_bad_parameters_are_named(calibrator):
         calibrator.fit([0.2, 0.8], [0, 1])
 
 
+@for_many_classes
 def test_a_thousand_classes_on_a_thousand_rows(make):
     logits, labels = simulate(1200, 1000, spread=5)
     assert len(set(labels[:1000])) < 667

@@ -1,0 +1,129 @@
+"""What vector and matrix scaling share: an affine map of the log-probabilities, and its fit.
+
+With x the log-probabilities over the best temperature, the new logits are x + W·x + b. So zeros
+mean temperature scaling. W is a matrix, or a column that stands for a diagonal one.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.sparse.linalg import LinearOperator, cg
+
+from gpcal._numerics.blocks import single_blas_thread
+from gpcal._numerics.repeats import discount
+from gpcal._numerics.rows import exact_rows
+from gpcal._numerics.scores import Scores
+from gpcal._numerics.softmax import softmax
+from gpcal._numerics.temperature import CAUCHY_PRIOR, SEPARABLE_PRIOR, fit_log_beta, is_separable
+from gpcal._utils.records import Record
+from gpcal._utils.types import Floats, Integers
+from gpcal.baselines._logit_scaling import LogitScaling
+
+LOWEST = -100.0  # W reads no x below this, so a masked class stays masked
+RIDGE = 0.01  # on every parameter; it keeps them finite where a class is absent or always right
+
+
+class Tempered(NamedTuple):
+    """Calibration rows after temperature scaling."""
+
+    x: Floats  # (K, n)
+    labels: Integers
+    weights: Floats  # in independent rows
+    beta: float
+
+    @classmethod
+    def of(cls, scores: Scores, labels: Integers, weights: Floats) -> Self:
+        weights = weights / discount(scores, labels, weights)
+        blocks = exact_rows(scores, labels, weights)
+        prior = SEPARABLE_PRIOR if is_separable(blocks) else CAUCHY_PRIOR
+        beta = float(np.exp(fit_log_beta(blocks, prior, tolerance=1e-9)))
+        # A temperature that erased the scores would leave nothing for W to work with.
+        if (margin := np.average(scores.leads(labels)[1], weights=weights)) > 0:
+            beta = max(beta, 0.2 / float(margin))
+        return cls(_tempered(scores.shifted_logits().astype(float), beta), labels, weights, beta)
+
+    def take(self, rows: Any) -> "Tempered":
+        return Tempered(self.x[:, rows], self.labels[rows], self.weights[rows], self.beta)
+
+    def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
+        """θ is W with b as a last column."""
+        inputs, at_label = np.maximum(self.x, LOWEST), (self.labels, np.arange(len(self.labels)))
+        latent = self.x + _affine(theta, inputs)
+        error, log_total = softmax(latent)
+        error[at_label] -= 1
+        loss = self.weights @ (log_total - latent[at_label])
+        return loss, _pull_back(error * self.weights, inputs, theta)
+
+    @single_blas_thread()
+    def fit(self, precisions: Floats, start: Floats | None = None, rough: bool = False) -> Floats:
+        """The θ that minimises the loss plus Σ precision·θ² / 2."""
+        precisions, inputs = precisions + RIDGE, np.maximum(self.x, LOWEST)
+        p = softmax(self.x)[0]
+        # In these units, each parameter has a curvature of 1 at the start.
+        units = (_pull_back(p * (1 - p) * self.weights, inputs**2, precisions) + precisions) ** -0.5
+
+        def theta_of(flat: Floats) -> Floats:
+            return units * flat.reshape(units.shape)
+
+        def objective(flat: Floats) -> tuple[float, Any]:
+            theta = theta_of(flat)
+            loss, gradient = self.loss_and_gradient(theta)
+            pull = precisions * theta
+            return loss + np.sum(pull * theta) / 2, (units * (gradient + pull)).ravel()
+
+        def times_hessian(flat: Floats) -> Any:
+            change = p * _affine(theta_of(flat), inputs)
+            change = self.weights * (change - p * change.sum(axis=0))
+            return (
+                units * (_pull_back(change, inputs, units) + precisions * theta_of(flat))
+            ).ravel()
+
+        flat = np.zeros(units.size) if start is None else (start / units).ravel()
+        options = {"ftol": 1e-7 if rough else 1e-10, "gtol": 1e-8, "maxiter": 2000, "maxcor": 20}
+        flat = minimize(objective, flat, jac=True, method="L-BFGS-B", options=options).x
+        # The loss is too flat to guide the last digits, which Newton's steps find by the gradient.
+        for _ in range(0 if rough else 10):
+            p, (loss, gradient) = (
+                softmax(self.x + _affine(theta_of(flat), inputs))[0],
+                objective(flat),
+            )
+            hessian = LinearOperator((units.size, units.size), times_hessian, dtype=float)
+            better = flat - cg(hessian, gradient, atol=1e-10, maxiter=500)[0]
+            if np.array_equal(better, flat) or not objective(better)[0] <= loss * (1 + 1e-12):
+                break
+            flat = better
+        return theta_of(flat)
+
+
+@dataclass(frozen=True)
+class AffineMap(Record):
+    beta: float
+    theta: Floats
+
+
+class AffineScaling(LogitScaling):
+    _private_state = ("_map",)
+    _map: AffineMap
+
+    def _scale(self, shifted: Any) -> Any:
+        x, theta = _tempered(shifted, self._map.beta), self._map.theta
+        latent = x + _affine(theta, np.maximum(x, LOWEST))
+        return latent - latent.max(axis=0)
+
+
+def _tempered(shifted: Any, beta: float) -> Any:
+    """β times the log-probabilities."""
+    return beta * (shifted - np.log(np.exp(shifted).sum(axis=0)))
+
+
+def _affine(theta: Floats, inputs: Any) -> Any:
+    slopes, offsets = theta[:, :-1], theta[:, -1:]
+    return (slopes * inputs if slopes.shape[1] == 1 else slopes @ inputs) + offsets
+
+
+def _pull_back(values: Floats, inputs: Floats, like: Floats) -> Floats:
+    """The transpose of `_affine`, for a θ shaped like `like`."""
+    slopes = np.einsum("kn,kn->k", values, inputs) if like.shape[1] == 2 else values @ inputs.T
+    return np.column_stack([slopes, values.sum(axis=1)])
