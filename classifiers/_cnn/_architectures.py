@@ -18,10 +18,11 @@ def build(family: str, depth: int, n_classes: int) -> Any:
         raise ValueError(f"The depth of a {family} is {step}n + {rest}, so it cannot be {depth}.")
     if family == "densenet":
         layers, width = _densenet(n_blocks)
-    elif family == "wide-resnet":
-        layers, width = _wide_resnet(n_blocks)
+    elif family in ("wide-resnet", "preact-resnet"):
+        layers, width = _wide_resnet(n_blocks, WIDENING if family == "wide-resnet" else 1)
     else:
-        layers, width = _resnet(n_blocks, LAST_SURVIVAL if family == "resnet-sd" else 1.0)
+        last_survival = 1.0 if family == "resnet" else LAST_SURVIVAL
+        layers, width = _resnet(n_blocks, last_survival, rectifies=family != "linear-resnet-sd")
     return nn.Sequential(
         *layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, n_classes)
     )
@@ -30,8 +31,13 @@ def build(family: str, depth: int, n_classes: int) -> Any:
 class ResidualBlock(torch.nn.Module):
     """He et al.'s block with a shortcut of no parameters, skipped in 1 − `survival` of batches."""
 
-    def __init__(self, before: int, after: int, stride: int, survival: float) -> None:
+    rectifies = True  # the sum; pickles of release 0.1.0 lack the attribute
+
+    def __init__(
+        self, before: int, after: int, stride: int, survival: float, rectifies: bool
+    ) -> None:
         super().__init__()
+        self.rectifies = rectifies
         self.stride, self.new_channels, self.survival = stride, after - before, survival
         first, second = _conv(before, after, stride), _conv(after, after)
         self.branch = nn.Sequential(first, *_activation(after), second, nn.BatchNorm2d(after))
@@ -43,7 +49,8 @@ class ResidualBlock(torch.nn.Module):
             shortcut = functional.pad(pooled, (0, 0, 0, 0, 0, self.new_channels))
         if self.training and torch.rand(()) >= self.survival:
             return shortcut
-        return functional.relu(shortcut + self.branch(x) * (1 if self.training else self.survival))
+        total = shortcut + self.branch(x) * (1 if self.training else self.survival)
+        return functional.relu(total) if self.rectifies else total
 
 
 class WideBlock(torch.nn.Module):
@@ -70,17 +77,17 @@ class DenseLayer(torch.nn.Module):
         return torch.cat([x, self.branch(x)], dim=1)
 
 
-def _resnet(n_blocks: int, last_survival: float) -> tuple[list[Any], int]:
+def _resnet(n_blocks: int, last_survival: float, rectifies: bool) -> tuple[list[Any], int]:
     blocks = [
-        ResidualBlock(*shape, survival=1 - (1 - last_survival) * place / (3 * n_blocks))
+        ResidualBlock(*shape, 1 - (1 - last_survival) * place / (3 * n_blocks), rectifies)
         for place, shape in enumerate(_block_shapes(n_blocks, 1), 1)
     ]
     return [_conv(3, 16), *_activation(16), *blocks], 64
 
 
-def _wide_resnet(n_blocks: int) -> tuple[list[Any], int]:
-    blocks = [WideBlock(*shape) for shape in _block_shapes(n_blocks, WIDENING)]
-    return [_conv(3, 16), *blocks, *_activation(64 * WIDENING)], 64 * WIDENING
+def _wide_resnet(n_blocks: int, widening: int) -> tuple[list[Any], int]:
+    blocks = [WideBlock(*shape) for shape in _block_shapes(n_blocks, widening)]
+    return [_conv(3, 16), *blocks, *_activation(64 * widening)], 64 * widening
 
 
 def _densenet(n_layers: int) -> tuple[list[Any], int]:

@@ -47,7 +47,32 @@ class Recipe:
         return self.rate * self.drop**n_drops / (1 + self.step_decay * step)
 
 
+# As the author's code has them. Keras's l2(1e-4) is a weight decay of 2e-4.
 RECIPES = {
+    "resnet110": Recipe("preact-resnet", 110, 200, (80, 150), weight_decay=2e-4, per_pixel=True),
+    "resnet110-sd": Recipe("linear-resnet-sd", 110, 500, (250, 375), weight_decay=2e-4),
+    "resnet152-sd": Recipe(
+        "linear-resnet-sd", 152, 50, (30, 35), first_rate=0.04, weight_decay=2e-4, padding=None
+    ),
+    "densenet40": Recipe("densenet", 40, 300, (150, 225), batch_size=64, weight_decay=2e-4),
+    "wide-resnet32": Recipe(
+        "wide-resnet", 32, 200, (60, 120, 160), drop=0.2, weight_decay=0.0, padding="reflect"
+    ),
+    "resnet50-finetuned": Recipe(
+        "imagenet-dense",
+        50,
+        250,
+        (),
+        batch_size=64,
+        rate=1e-4,
+        step_decay=1e-6,
+        weight_decay=2e-4,
+        patience=10,
+    ),
+}
+# As the thesis's text has them. They serve only to resume the checkpoints of release 0.1.0, whose
+# keys hold their repr: neither they nor the fields of Recipe may change.
+TEXT_RECIPES = {
     "resnet110": Recipe("resnet", 110, 200, (100, 150), per_pixel=True),
     "resnet110-sd": Recipe("resnet-sd", 110, 500, (250, 375), keeps_best=True),
     "resnet152-sd": Recipe(
@@ -61,3 +86,11 @@ RECIPES = {
         "imagenet", 50, 250, (), batch_size=64, rate=1e-4, step_decay=1e-6, patience=10
     ),
 }
+
+
+def recipe_for(name: str, n_classes: int) -> Recipe:
+    if name not in RECIPES:
+        raise ValueError(f"name must be one of {', '.join(RECIPES)}, not {name!r}.")
+    if (name, n_classes) == ("resnet110-sd", 10):  # Only the script for CIFAR-10 has this decay.
+        return replace(RECIPES[name], step_decay=1e-4)
+    return RECIPES[name]

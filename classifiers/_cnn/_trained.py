@@ -14,9 +14,9 @@ from classifiers._cnn import _architectures, _preprocessing
 from classifiers._cnn._images import Images
 from classifiers._cnn._network import Network, progress_bar, run_network
 from classifiers._cnn._pretrained import load_module
-from classifiers._cnn._recipes import RECIPES, Recipe
+from classifiers._cnn._recipes import TEXT_RECIPES, Recipe, recipe_for
 from classifiers._cnn._torch import choose_device, torch
-from classifiers._cnn._training import Training
+from classifiers._cnn._training import Training, read_checkpoint
 from classifiers._utils import Floats, PathLike, check_count, draw_seed
 from gpcal import metrics
 
@@ -85,31 +85,28 @@ class TrainedCNN(Network):
         y : array-like of shape (n,)
             The true labels.
         validation : pair of images and labels, optional
-            With these, some recipes keep the best epoch or stop early.
+            They are scored after each epoch, and fine-tuning stops early by them.
 
         Returns
         -------
         self
             The fitted estimator.
         """
-        if (recipe := RECIPES.get(self.name)) is None:
-            raise ValueError(f"name must be one of {', '.join(RECIPES)}, not {self.name!r}.")
-        if self.epochs is not None:
-            recipe = recipe.lasting(check_count("epochs", self.epochs))
         classes, labels = np.unique(np.ravel(y), return_inverse=True)
         if len(labels) != len(X):
             raise ValueError(f"X has {len(X)} images and y {len(labels)} labels. Pass one each.")
-        self._batch_size = check_count("batch_size", self.batch_size or recipe.batch_size)
         seed, device = draw_seed(self.random_state), choose_device(self.device)
+        saved = None if self.checkpoint is None else read_checkpoint(self.checkpoint)
+        recipe, key = self._choose_recipe(X, labels, seed, saved)
 
         with torch.random.fork_rng(devices=[]):  # all that is random is drawn on the CPU
             torch.default_generator.manual_seed(seed)
             module, (augment, self.transform_) = self._build(recipe, X, len(classes))
-            key = _fingerprint((recipe, self.depth, self._batch_size, seed), X, labels)
             training = Training(module.to(device), recipe, self.mixed_precision, key)
             if self.checkpoint is not None:
                 Path(self.checkpoint).parent.mkdir(parents=True, exist_ok=True)
-                training.resume(self.checkpoint)
+            if saved is not None:
+                training.resume(saved)
             images, validate = (
                 Images(X, augment),
                 partial(self._validate, module, validation, classes),
@@ -147,13 +144,29 @@ class TrainedCNN(Network):
         check_is_fitted(self, "module_")
         return self._logits(self.module_, X, self.progress)
 
+    def _choose_recipe(self, X: Any, labels: Any, seed: int, saved: Any) -> tuple[Recipe, str]:
+        """The recipe and the run's key. A checkpoint goes on with the recipe that began it."""
+        for recipe in (recipe_for(self.name, labels.max(initial=0) + 1), TEXT_RECIPES[self.name]):
+            if self.epochs is not None:
+                recipe = recipe.lasting(check_count("epochs", self.epochs))
+            self._batch_size = check_count("batch_size", self.batch_size or recipe.batch_size)
+            key = _fingerprint((recipe, self.depth, self._batch_size, seed), X, labels)
+            if saved is None or saved.get("key") == key:
+                return recipe, key
+        raise ValueError(f"{self.checkpoint} is from other data or settings. Choose another path.")
+
     def _build(self, recipe: Recipe, X: Any, n_classes: int) -> tuple[Any, tuple[Any, Any]]:
         depth = check_count("depth", self.depth or recipe.depth)
-        if recipe.family != "imagenet":
+        if not recipe.family.startswith("imagenet"):
             module = _architectures.build(recipe.family, depth, n_classes)
             return module, _preprocessing.for_small_images(X, recipe)
         module = load_module(f"resnet{depth}", self.weights)
         module.reset_classifier(n_classes)
+        if recipe.family == "imagenet-dense":
+            hidden = torch.nn.Linear(module.num_features, 1024)
+            module.fc = torch.nn.Sequential(
+                hidden, torch.nn.ReLU(), torch.nn.Linear(1024, n_classes)
+            )
         return module, _preprocessing.for_photos()
 
     def _logits(self, module: Any, X: Any, progress: bool | None) -> Floats:

@@ -79,18 +79,19 @@ class Training:
         with atomic_save(os.path.realpath(path), overwrite_part=True) as file:
             torch.save({"format_version": 1, **state, **plain}, file)
 
-    def resume(self, path: PathLike) -> None:
-        if not os.path.exists(path):
-            return
-        try:
-            state = torch.load(path, map_location="cpu", weights_only=True)
-        except (EOFError, OSError, RuntimeError, pickle.UnpicklingError) as error:
-            raise ValueError(
-                f"{path} is no checkpoint, or damaged. Choose another path."
-            ) from error
-        if not isinstance(state, dict) or state.get("key") != self.key:
-            raise ValueError(f"{path} is from other data or settings. Choose another path.")
+    def resume(self, state: dict[str, Any]) -> None:
         self.module.load_state_dict(state["module"])
         self.optimiser.load_state_dict(state["optimiser"])
         self.scaler.load_state_dict(state["scaler"] or self.scaler.state_dict())
         self.history, self.n_steps, self.best = state["history"], state["n_steps"], state["best"]
+
+
+def read_checkpoint(path: PathLike) -> dict[str, Any] | None:
+    """Its state on the CPU, whatever device wrote it; None if there is no such file."""
+    if not os.path.exists(path):
+        return None
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    except (EOFError, OSError, RuntimeError, pickle.UnpicklingError) as error:
+        raise ValueError(f"{path} is no checkpoint, or damaged. Choose another path.") from error
+    return state if isinstance(state, dict) else {}

@@ -14,7 +14,7 @@ need_extra("vision")
 from classifiers import PretrainedCNN, TrainedCNN, imagenet_folder, make_classifier
 from classifiers._cnn._architectures import ResidualBlock, build
 from classifiers._cnn._preprocessing import for_small_images
-from classifiers._cnn._recipes import RECIPES
+from classifiers._cnn._recipes import RECIPES, TEXT_RECIPES, recipe_for
 from classifiers._cnn._torch import timm, torch
 from classifiers._cnn._training import Training
 from experiments._datasets._images import load_division
@@ -107,7 +107,7 @@ def test_every_imagenet_architecture_runs(name, millions, pixels):
 @pytest.mark.parametrize(
     ("name", "depth", "parameters"),
     [  # 97,216 for each further block in all three stages of a ResNet
-        ("resnet110", 110, 1_727_962),
+        ("resnet110", 110, 1_727_962 + 16 * 32 + 32 * 64),  # with two projections
         ("resnet110-sd", 110, 1_727_962),
         ("resnet152-sd", 152, 1_727_962 + 7 * 97_216),
         ("densenet40", 40, 1_059_298),
@@ -123,14 +123,15 @@ def test_depths_and_parameter_counts(name, depth, parameters):
     assert logits.isfinite().all()
 
 
-def test_stochastic_depth():
-    blocks = [layer for layer in build("resnet-sd", 14, 10) if isinstance(layer, ResidualBlock)]
+@pytest.mark.parametrize(("family", "floor"), [("resnet-sd", 0), ("linear-resnet-sd", -np.inf)])
+def test_stochastic_depth(family, floor):
+    blocks = [layer for layer in build(family, 14, 10) if isinstance(layer, ResidualBlock)]
     assert [block.survival for block in blocks] == pytest.approx(1 - np.arange(1, 7) / 12)
     torch.manual_seed(0)
     x = torch.rand(2, 64, 2, 2)
     assert np.mean([blocks[-1](x) is x for _ in range(400)]) == pytest.approx(0.5, abs=0.08)
     last = blocks[-1].eval()
-    assert torch.equal(last(x), (x + last.branch(x) / 2).relu())
+    assert torch.equal(last(x), (x + last.branch(x) / 2).clamp(min=floor))
 
 
 def test_a_list_of_a_networks_outputs_can_be_calibrated():
@@ -143,7 +144,9 @@ def test_schedules():
     def rates(recipe, *epochs):
         return pytest.approx([recipe.rate_at(epoch, 0) for epoch in epochs])
 
-    assert rates(RECIPES["resnet110"], 99, 100, 150) == [0.1, 0.01, 0.001]
+    assert rates(RECIPES["resnet110"], 79, 80, 150) == [0.1, 0.01, 0.001]
+    assert rates(RECIPES["wide-resnet32"], 59, 60, 120, 160) == [0.1, 0.02, 0.004, 0.0008]
+    assert [recipe_for("resnet110-sd", k).rate_at(0, 10_000) for k in (10, 100)] == [0.05, 0.1]
     assert rates(RECIPES["resnet152-sd"], 0, 1, 30, 35) == [0.04, 0.1, 0.01, 0.001]
     assert rates(RECIPES["densenet40"].lasting(20), 9, 10, 15) == [0.1, 0.01, 0.001]
 
@@ -162,7 +165,10 @@ def test_normalisation_and_augmentation(name, axes):
     assert 10 < (misses.argmin(axis=1) < 81).sum() < 30
 
 
-def test_training_resumes_exactly_and_keeps_the_best_epoch(tmp_path, monkeypatch):
+@pytest.mark.parametrize("recipes", [RECIPES, TEXT_RECIPES], ids=["last epoch", "best epoch"])
+def test_training_resumes_exactly(recipes, tmp_path, monkeypatch):
+    monkeypatch.setitem(RECIPES, "resnet110-sd", recipe := recipes["resnet110-sd"])
+
     def train(labels=LABELS, **options):
         model = TrainedCNN("resnet110-sd", depth=8, epochs=4, batch_size=8, n_workers=0, **options)
         return model.fit(IMAGES, labels, validation=(IMAGES[:12], LABELS[:12]))
@@ -182,8 +188,9 @@ def test_training_resumes_exactly_and_keeps_the_best_epoch(tmp_path, monkeypatch
     assert torch.equal(state, torch.get_rng_state())
     np.testing.assert_array_equal(resumed.predict_logits(IMAGES), straight.predict_logits(IMAGES))
     best = min(resumed.history_, key=lambda epoch: epoch["validation_error"])
+    kept = best if recipe.keeps_best else resumed.history_[-1]
     losses = -np.log(resumed.predict_proba(IMAGES[:12])[np.arange(12), LABELS[:12]])
-    assert losses.mean() == pytest.approx(best["validation_loss"], rel=1e-4)
+    assert losses.mean() == pytest.approx(kept["validation_loss"], rel=1e-4)
     with pytest.raises(ValueError, match="other data or settings"):
         train(LABELS[::-1], checkpoint=tmp_path / "run.pt")
 
@@ -193,6 +200,15 @@ def test_fine_tuning_starts_from_the_given_weights(photos, tmp_path):
     model = TrainedCNN("resnet50-finetuned", depth=18, epochs=1, weights=tmp_path / "w.pt")
     assert_valid(model.fit(photos[0][:4], [*"abab"]).predict_proba(photos[0][:2]), (2, 2))
     assert 0 < (model.module_.conv1.weight.cpu() - start["conv1.weight"]).abs().max() < 0.01
+    assert count(model.module_.fc) == 513 * 1024 + 1025 * 2
+
+
+@pytest.mark.slow
+def test_resnet110_learns_from_its_first_steps():
+    rows = load_division("cifar10_subset", data_folder()).train.sample(192)
+    model = TrainedCNN(epochs=1, batch_size=32, n_workers=0).fit(*rows)
+    assert model.history_[0]["rate"] == 0.1
+    assert model.history_[0]["loss"] < 1.2 * np.log(10)
 
 
 @pytest.mark.slow
