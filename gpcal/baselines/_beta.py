@@ -1,5 +1,6 @@
 """Beta calibration."""
 
+import threading
 import warnings
 from dataclasses import astuple, dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from gpcal._utils.types import Floats
 from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest, constant
 
 EPSILON = float(np.finfo(float).eps)  # where betacal clips
+_FILTERS = threading.Lock()  # Without it, one thread would restore what another's betacal had set.
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class BetaCalibration(OneVsRest):
     """
 
     def _fit_binary(self, inputs: Floats, outcomes: Floats, weights: Floats) -> BinaryMap:
-        with warnings.catch_warnings():  # betacal would silence every warning for good
+        with _FILTERS, warnings.catch_warnings():  # betacal would silence every warning for good
             warnings.filterwarnings("ignore", "'C' was deprecated", FutureWarning)
             fitted = betacal.BetaCalibration().fit(inputs, outcomes, weights).calibrator_
         a, b, _ = fitted.map_

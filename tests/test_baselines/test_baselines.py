@@ -1,6 +1,7 @@
 """The baselines against their reference implementations, hand arithmetic and the thesis."""
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import betacal
@@ -154,3 +155,13 @@ def test_the_thesis_is_reproduced(calibrator, resnet110, densenet40):
         ours = [100 * measure(labels[~fit], p) for measure in measures]
         print(calibrator.__name__, network, np.round(ours, 3))
         assert_allclose(ours, published, atol=0.02)
+
+
+def test_beta_fits_in_threads_leave_the_warning_filters_alone():
+    logits, labels = simulate(200, 3)
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda _: BetaCalibration(logits=True).fit(logits, labels), range(8)))
+    assert ("ignore", None, Warning, None, 0) not in [
+        f for f in warnings.filters if f not in before
+    ]
