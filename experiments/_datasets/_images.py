@@ -91,7 +91,7 @@ def _birds(folder: Path) -> tuple[Part, Part]:
             tarfile.open(path) as archive,
             tempfile.TemporaryDirectory(dir=folder) as draft,
         ):
-            archive.extractall(draft, filter="data")
+            _extract_files(archive, Path(draft))
             os.replace(Path(draft) / home.name, home)
     files, labels, is_training = (
         np.loadtxt(home / f"{name}.txt", dtype=str, usecols=1)
@@ -99,3 +99,14 @@ def _birds(folder: Path) -> tuple[Part, Part]:
     )
     birds = Part(np.array([home / "images" / file for file in files]), labels.astype(int) - 1)
     return birds.take(is_training == "1"), birds.take(is_training != "1")
+
+
+def _extract_files(archive: tarfile.TarFile, folder: Path) -> None:
+    """Plain files only, and only into `folder`. Python before 3.11.4 has no filter for that."""
+    for member in archive:
+        target = (folder / member.name).resolve()
+        if not target.is_relative_to(folder.resolve()):
+            raise ValueError(f"{member.name} would lie outside its folder")
+        if member.isfile() and (content := archive.extractfile(member)):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(content.read())

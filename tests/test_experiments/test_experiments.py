@@ -93,6 +93,13 @@ def test_birds(served, tmp_path):
     assert sorted([*data.validation.y, *data.test.y]) == [1, 3, 5, 7]
 
 
+def test_an_archive_stays_in_its_folder(served, tmp_path):
+    write_tar(served / "birds.tgz", {"../stray.txt": b"text"})
+    with pytest.raises(ValueError, match="outside its folder"):
+        _images.load_division("birds", tmp_path)
+    assert not list(tmp_path.rglob("stray.txt"))
+
+
 def test_missing_or_damaged_data_say_where_to_get_them(served, tmp_path, capsys):
     arguments = ["--data-dir", str(tmp_path / "data"), "--out", str(tmp_path / "out")]
     assert main(["kitti", *arguments]) == main(["imagenet", *arguments]) == 1
