@@ -1,5 +1,6 @@
 """Images from files or arrays, in batches."""
 
+import multiprocessing
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -75,7 +76,7 @@ class Images(torch.utils.data.Dataset):
     def batches(self, size: int, n_workers: int | None, shuffle: bool = False) -> Iterator[Any]:
         """Pairs of images and their rows. None means workers if there are several batches."""
         if n_workers is None:
-            n_workers = min(MAX_WORKERS, cpu_count(), (len(self) - 1) // size)
+            n_workers = min(MAX_WORKERS, cpu_count(), (len(self) - 1) // size) if _forks() else 0
         loader = torch.utils.data.DataLoader(
             self, size, shuffle, num_workers=n_workers, collate_fn=_collate
         )
@@ -83,6 +84,12 @@ class Images(torch.utils.data.Dataset):
             if isinstance(batch, str):
                 raise ValueError(batch)
             yield batch
+
+
+def _forks() -> bool:
+    """Other workers import the user's script again, which fails unless it guards its main code."""
+    chosen = multiprocessing.get_start_method(allow_none=True)
+    return (chosen or multiprocessing.get_all_start_methods()[0]) == "fork"
 
 
 def _collate(items: list[Any]) -> Any:

@@ -2,6 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable
+from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from scipy.special import softmax
 from tqdm.auto import tqdm
 
 from classifiers._base import Classifier
-from classifiers._cnn._torch import autocast, torch
+from classifiers._cnn._torch import autocast, choose_device, explaining_memory, torch
 from classifiers._utils import Floats
 
 
@@ -44,12 +46,28 @@ class Network(Classifier):
         """
         return softmax(self.predict_logits(X).astype(float), axis=1)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The weights are saved from the CPU, so that the pickle opens without a GPU."""
+        state = dict(super().__getstate__())
+        if state.get("device_", "cpu") != "cpu":
+            state["module_"] = deepcopy(state["module_"]).cpu()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "device_" in state:
+            device = torch.device("cpu")
+            with suppress(ValueError):  # This machine lacks the device.
+                device = choose_device(state["device_"])
+            state = state | {"module_": state["module_"].to(device), "device_": str(device)}
+        super().__setstate__(state)
+
 
 def progress_bar(progress: bool | None, **counts: Any) -> Any:
     """If `progress` is None, it shows only on a terminal."""
     return tqdm(disable=None if progress is None else not progress, **counts)
 
 
+@explaining_memory()
 def run_network(
     module: Any, batches: Iterable[Any], n_images: int, mixed_precision: bool, progress: bool | None
 ) -> Floats:

@@ -30,7 +30,7 @@ class PretrainedCNN(Network):
     mixed_precision : bool
     batch_size : int
     n_workers : int, optional
-        Processes that load images; by default up to eight.
+        Processes that load images; by default up to eight where they can be forked, else none.
     progress : bool, optional
         Whether to show a bar; by default, only on a terminal.
     """

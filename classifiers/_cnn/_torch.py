@@ -1,6 +1,8 @@
 """Start PyTorch safely, and choose its device."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from classifiers._utils import from_extra
@@ -14,7 +16,7 @@ with from_extra("vision"):
     import torch
     import torchvision
 
-__all__ = ["autocast", "choose_device", "timm", "torch", "torchvision"]
+__all__ = ["autocast", "choose_device", "explaining_memory", "timm", "torch", "torchvision"]
 
 
 def choose_device(name: str) -> Any:
@@ -24,9 +26,23 @@ def choose_device(name: str) -> Any:
         name = next((kind for kind, there in present.items() if there), "cpu")
     if not (present | {"cpu": True}).get(name.partition(":")[0]):
         raise ValueError(f"PyTorch finds no device {name!r}. Pass device='auto'.")
-    return torch.device(name)
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise ValueError(f"PyTorch finds no device {name!r}. Pass device='auto'.")
+    return device
 
 
 def autocast(device: Any, enabled: bool) -> Any:
     """Mixed precision: float16 on a GPU and bfloat16 on the CPU."""
-    return torch.autocast(device.type, enabled=enabled)
+    return torch.autocast(device.type) if enabled else nullcontext()
+
+
+@contextmanager
+def explaining_memory() -> Iterator[None]:
+    """Add a remedy to PyTorch's error when a GPU is full. On Apple's it is a plain RuntimeError."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "out of memory" in str(error):
+            error.add_note("Lower batch_size, or pass mixed_precision=True or device='cpu'.")
+        raise

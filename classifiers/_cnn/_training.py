@@ -3,14 +3,13 @@
 import os
 import pickle
 from collections.abc import Callable, Iterable
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
 from boltons.fileutils import atomic_save
 
 from classifiers._cnn._recipes import Recipe
-from classifiers._cnn._torch import autocast, torch
+from classifiers._cnn._torch import autocast, explaining_memory, torch
 from classifiers._utils import PathLike
 
 MOMENTUM = 0.9
@@ -46,6 +45,7 @@ class Training:
         stale = len(losses) - 1 - int(np.argmin(losses)) if losses else 0
         return len(self.history) >= self.recipe.epochs or stale == self.recipe.patience
 
+    @explaining_memory()
     def run_epoch(
         self, batches: Iterable[Any], labels: Any, validate: Callable[[], dict[str, float]]
     ) -> None:
@@ -57,7 +57,7 @@ class Training:
             self.optimiser.zero_grad()
             with autocast(self.device, self.mixed_precision):
                 logits = self.module(images.to(self.device))
-                loss = torch.nn.functional.cross_entropy(logits, labels[rows].to(self.device))
+            loss = torch.nn.functional.cross_entropy(logits.float(), labels[rows].to(self.device))
             self.scaler.scale(loss).backward()
             self.scaler.step(self.optimiser)
             self.scaler.update()
@@ -68,7 +68,7 @@ class Training:
         record = {"rate": rate, "loss": mean, **validate()}
         errors = [epoch.get("validation_error", 0) for epoch in self.history]
         if self.recipe.keeps_best and record.get("validation_error", 2) < min(errors, default=2):
-            self.best = deepcopy(self.module.state_dict())
+            self.best = {k: v.to("cpu", copy=True) for k, v in self.module.state_dict().items()}
         self.history.append(record)
 
     def save(self, path: PathLike) -> None:

@@ -24,6 +24,8 @@ def start_tensorflow() -> None:
     """Import GPflow and set up its devices, or raise an ImportError that says what to install."""
     global _started_in
     _refuse_crashing_versions()
+    if "tensorflow" not in sys.modules:  # It would claim all of a GPU's memory at its first use.
+        os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     try:
         with _without_chatter(), warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)

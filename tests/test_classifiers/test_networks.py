@@ -1,5 +1,6 @@
 """Pretrained and trained networks."""
 
+import pickle
 import shutil
 from importlib.util import find_spec
 
@@ -235,3 +236,37 @@ STEPS = {
 def test_gpflow_and_a_network_share_a_process(order):
     code = "\n".join(["import numpy", *(STEPS[step] for step in order.split()), "print('alive')"])
     assert run_python("-c", code).stdout == "alive\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("method", "guard", "n_workers"),
+    [("forkserver", "True", None), ("spawn", "__name__ == '__main__'", 1)],
+)
+def test_only_workers_that_were_asked_for_need_a_main_guard(method, guard, n_workers, tmp_path):
+    (tmp_path / "script.py").write_text(
+        f"""import multiprocessing, numpy, classifiers
+if {guard}:
+    multiprocessing.set_start_method({method!r})
+    model = classifiers.TrainedCNN(depth=8, epochs=1, batch_size=4, n_workers={n_workers})
+    print(len(model.fit(numpy.zeros((12, 8, 8, 3), "uint8"), [0, 1] * 6).history_))"""
+    )
+    assert run_python(str(tmp_path / "script.py")).stdout == "1\n"
+
+
+def test_a_pickle_from_a_device_that_is_missing_opens_on_the_cpu():
+    model = TrainedCNN(depth=8, epochs=1, n_workers=0, device="cpu").fit(IMAGES, LABELS)
+    model.device_ = "cuda:99"
+    loaded = pickle.loads(pickle.dumps(model))
+    assert loaded.device_ == "cpu"
+    np.testing.assert_array_equal(loaded.predict_logits(IMAGES), model.predict_logits(IMAGES))
+
+
+def test_a_full_gpu_gets_a_remedy():
+    def fill(*_):
+        raise torch.cuda.OutOfMemoryError("CUDA out of memory.")
+
+    model = PretrainedCNN("resnet18", weights=None).fit()
+    model.module_.register_forward_pre_hook(fill)
+    with pytest.raises(torch.cuda.OutOfMemoryError, match="Lower batch_size"):
+        model.predict(IMAGES[:1])
