@@ -47,6 +47,11 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "choices": ("python", "metrics", "commands"),
         "help": "what to measure (default: all)",
     },
+    "device": {
+        "choices": ("auto", "cpu"),
+        "default": "auto",
+        "help": "what to compare with the CPU (default: the GPU that each library finds)",
+    },
     "mixed-precision": {"action": "store_true", "help": "run the networks in half precision"},
 }
 EXPERIMENTS: dict[str, tuple[str, list[str]]] = {
@@ -71,4 +76,5 @@ EXPERIMENTS: dict[str, tuple[str, list[str]]] = {
     ),
     "network-speed": ("the memory of fit_batches, and the time of the torch module", []),
     "gpflow-speed": ("both engines against GPflow evaluated at every score", []),
+    "gpu-check": ("each path that can use a GPU, against the CPU", ["device"]),
 }
