@@ -23,6 +23,7 @@ from classifiers import save_scores
 from experiments._datasets import Part
 from experiments._tables import Table
 from experiments._types import Floats, Integers
+from gpcal.baselines._dirichlet import MOST_CLASSES
 
 METHODS = (
     "none",
@@ -31,7 +32,10 @@ METHODS = (
     "beta",
     "bbq",
     "histogram",
+    "venn-abers",
     "temperature",
+    "vector",
+    "dirichlet",
     "gp-published",
     "gp",
 )
@@ -122,8 +126,11 @@ class Run:
             self.write(f"cache/{path.name}", json.dumps(rows))
         return pd.DataFrame([row for path in paths for row in json.loads(path.read_bytes())])
 
-    def calibrators(self) -> dict[str, Any]:
+    def calibrators(self, data: ScoreFile) -> dict[str, Any]:
+        """Every method that takes these scores."""
         methods = {name: gpcal.make_calibrator(name) for name in METHODS}
+        if data.scores.ndim == 2 and data.scores.shape[1] > MOST_CLASSES:
+            methods.pop("dirichlet", None)
         if self.quick and "gp-published" in methods:
             methods["gp-published"].set_params(max_iter=5, n_draws=5)
         return methods
@@ -134,7 +141,7 @@ class Run:
         comparison = gpcal.cross_validate(
             data.scores,
             data.labels,
-            self.calibrators(),
+            self.calibrators(data),
             logits=data.logits,
             n_jobs=self.n_jobs,
             cache=self.out / "cache",

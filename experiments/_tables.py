@@ -1,7 +1,10 @@
 """Tables of results, as Markdown and LaTeX."""
 
+import operator
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from importlib import resources
 
 import numpy as np
@@ -71,7 +74,7 @@ def to_text(
     values: pd.DataFrame,
     digits: int = 4,
     spread: pd.DataFrame | None = None,
-    published: pd.DataFrame | None = None,
+    published: Sequence[pd.DataFrame] = (),
 ) -> pd.DataFrame:
     """Cells such as "0.0123 ± 0.0011 (0.0130)"."""
 
@@ -80,9 +83,11 @@ def to_text(
         return aligned.map(lambda v: missing if np.isnan(v) else template.format(f"{v:.{digits}f}"))
 
     cells = text(values, "{}", "-")
-    for table, template in ((spread, " ± {}"), (published, " ({})")):
-        if table is not None:
-            cells += text(table, template)
+    if spread is not None:
+        cells += text(spread, " ± {}")
+    if published:  # A dash keeps the place of a source without the figure.
+        joined = reduce(operator.add, (text(own, "{}; ", "-; ") for own in published))
+        cells += joined.map(lambda own: f" ({own.rstrip('-; ')})".removesuffix(" ()"))
     return cells
 
 

@@ -1,5 +1,7 @@
 """Kängsepp's thesis: each network's validation rows calibrate, and its test rows judge."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
@@ -7,12 +9,14 @@ from classifiers import make_classifier
 from experiments._catalogue import THESIS_ROWS
 from experiments._datasets import join
 from experiments._datasets._images import Division, load_division, load_imagenet
+from experiments._datasets._thesis_logits import LOGITS, load_logits
 from experiments._figures import draw_errors, draw_reliability
 from experiments._run import Run, ScoreFile
 from experiments._tables import Table, by_method, read_published, to_text
 from experiments._types import Floats, Integers
 
 SMALL_ROW, SMALL_NETWORK = "cifar10_subset_resnet8", {"depth": 8, "epochs": 30}
+QUICK_ROW = "cifar10_resnet110"
 # Each metric's title, factor and decimals.
 TABLES = {
     "ece": ("ECE %", 100, 2),
@@ -35,37 +39,58 @@ def thesis_brier(labels: Integers, probabilities: Floats) -> float:
 
 
 def main(run: Run) -> None:
-    wanted = run.options["train"] or ([SMALL_ROW] if run.quick else [])
     tables = []
     for row in THESIS_ROWS:
-        cached = [
-            run.data_dir / "scores" / f"kangsepp_{row}.npz",
-            run.out / "scores" / f"{row}.npz",
-        ]
-        if row in wanted:
+        if row in (run.options["train"] or []):
             data = _train_and_score(run, row)
-        elif path := next((path for path in cached if path.exists()), None):
-            data = ScoreFile.read(path)
+        elif found := _find_logits(run, row):
+            data = found
             if run.quick:
                 data = ScoreFile(
                     data.scores[::30], data.labels[::30], True, data.is_calibration[::30]
                 )
         else:
-            run.not_run[row] = f"It has no cached logits; pass --train {row}."
             continue
         measures = {"thesis_brier": thesis_brier}
         tables.append(run.compare(row, data, split=data.is_calibration, measures=measures))
-        figure = draw_reliability(data, data.is_calibration, run.calibrators())
+        figure = draw_reliability(data, data.is_calibration, run.calibrators(data))
         run.write_figure(f"reliability-{row}.png", figure)
     if not tables:
         raise FileNotFoundError(
-            f"{run.data_dir} has no scores/kangsepp_*.npz. Pass --train with the rows to train."
+            f"No row has logits. {run.not_run[QUICK_ROW]} Or pass --train with the rows to train."
         )
     splits = pd.concat(tables, ignore_index=True)
-    run.write_results(splits, [_table(splits, metric) for metric in TABLES], n_shown=6)
+    results = [_table(splits, metric) for metric in TABLES]
+    run.write_results(splits, [*results, _timing(splits)], n_shown=6)
     run.write_figure(
         "ece.png", draw_errors(splits, "ece", "ECE", read_published("thesis", "ece") / 100)
     )
+
+
+def _local_copies(run: Run, row: str) -> list[Path]:
+    paths = [run.data_dir / "scores" / f"kangsepp_{row}.npz", run.out / "scores" / f"{row}.npz"]
+    paths += [run.data_dir / LOGITS[row][0]] if row in LOGITS else []
+    return [path for path in paths if path.exists()]
+
+
+def _find_logits(run: Run, row: str) -> ScoreFile | None:
+    """A local copy, else the author's file. A quick run downloads only what it needs to start."""
+    copies = _local_copies(run, row)
+    if copies and copies[0].suffix == ".npz":
+        return ScoreFile.read(copies[0])
+    has_others = run.options["train"] or any(_local_copies(run, own) for own in THESIS_ROWS)
+    if row in LOGITS and (copies or not run.quick or (row == QUICK_ROW and not has_others)):
+        try:
+            validation, test = load_logits(row, run.data_dir)
+        except (OSError, ValueError) as error:
+            run.not_run[row] = str(error)
+            return None
+        both = join(validation, test)
+        return ScoreFile(both.X, both.y, True, np.arange(len(both.y)) < len(validation.y))
+    if row != SMALL_ROW:
+        remedy = "run without --quick" if row in LOGITS else f"pass --train {row}"
+        run.not_run[row] = f"It has no cached logits; {remedy}."
+    return None
 
 
 def _train_and_score(run: Run, row: str) -> ScoreFile:
@@ -94,8 +119,31 @@ def _table(splits: pd.DataFrame, metric: str) -> Table:
     values = by_method(splits, metric) * factor
     if metric in UNRANKED:
         return Table(title, to_text(values, digits))
-    published = None if metric == "brier" else read_published("thesis", metric)
-    cells = to_text(values, digits, published=published)
-    ranks = values.round(digits).rank(axis=1, method="min").mean()
-    cells.loc["average rank"] = to_text(ranks.to_frame().T, 2).iloc[0]
-    return Table(title if published is None else f"{title} (published in brackets)", cells)
+    sources = {} if metric == "brier" else {"the thesis": read_published("thesis", metric)}
+    if metric in ("ece", "mce", "error", "log_loss"):
+        sources["Guo et al."] = read_published("guo", metric)
+    published = list(sources.values())
+    ranks = average_ranks(values.round(digits))
+    rows = [to_text(ranks.to_frame("average rank").T, 2)]
+    if published:
+        name = "average rank among the thesis's methods"
+        theirs = [average_ranks(own).to_frame(name).T for own in published]
+        ours = average_ranks(values.round(digits).filter(published[0].columns))
+        rows.append(to_text(ours.reindex(ranks.index).to_frame(name).T, 2, published=theirs))
+        values = values.reindex(published[0].index.union(values.index, sort=False))
+        title += f" (in brackets: {'; '.join(sources)})"
+    return Table(title, pd.concat([to_text(values, digits, published=published), *rows]))
+
+
+def average_ranks(values: pd.DataFrame) -> pd.Series:
+    """Ties share the better rank, and a method without a result comes last."""
+    return values.rank(axis=1, method="min", na_option="bottom").mean()
+
+
+def _timing(splits: pd.DataFrame) -> Table:
+    seconds = by_method(splits, "fit_time") + by_method(splits, "predict_time")
+    title = (
+        "Seconds to fit and predict (the thesis: 2 to 3 for every method, and on ImageNet "
+        "temperature scaling five times as fast as beta calibration)"
+    )
+    return Table(title, to_text(seconds, 3))

@@ -48,11 +48,13 @@ def compare_and_report(run: Run, dataset: str, files: dict[str, ScoreFile], n_te
         measures, n_splits = {"paper_ece": PAPER_ECE}, 1 if run.quick else 10
         tables.append(run.compare(name, data, n_splits=n_splits, measures=measures, **protocol))
         mask = np.random.default_rng(0).permutation(n_rows) < size
-        shown = {k: v for k, v in run.calibrators().items() if k in ("none", "temperature", "gp")}
+        shown = {
+            k: v for k, v in run.calibrators(data).items() if k in ("none", "temperature", "gp")
+        }
         run.write_figure(f"reliability-{name}.png", draw_reliability(data, mask, shown))
 
     splits = pd.concat(tables, ignore_index=True)
-    paper = to_text(by_method(splits, "paper_ece"), published=published)
+    paper = to_text(by_method(splits, "paper_ece"), published=[published])
     results = [Table(f"{dataset}: ECE by the paper's estimator (published in brackets)", paper)]
     for metric in (name for name in splits if name in metrics.METRICS or name.endswith("_time")):
         cells = to_text(by_method(splits, metric), spread=by_method(splits, metric, "std"))

@@ -20,18 +20,23 @@ CHECKSUMS = {
 
 
 @contextmanager
-def fetched(path: Path, url: str) -> Iterator[Path]:
-    """`path`, downloaded first if need be. Failing to read it in the block says what to do."""
+def fetched(path: Path, url: str, sha256: str | None = None) -> Iterator[Path]:
+    """`path`, downloaded first if need be. Failing to read it in the block says what to do.
+
+    With `sha256`, a copy that was already there must match it too.
+    """
     if not path.exists():
-        _download(path, url)
+        _download(path, url, sha256)
     try:
+        if sha256 is not None and pooch.file_hash(path) != sha256:
+            raise ValueError("its checksum is wrong")
         yield path
     except (BadZipFile, EOFError, KeyError, MatReadError, TarError, ValueError) as error:
         raise ValueError(f"{path} is damaged ({error}). Replace it with {url}") from error
 
 
-def _download(path: Path, url: str) -> None:
-    checksum = next((known for end, known in CHECKSUMS.items() if url.endswith(end)), None)
+def _download(path: Path, url: str, sha256: str | None) -> None:
+    checksum = next((known for end, known in CHECKSUMS.items() if url.endswith(end)), sha256)
     downloader = pooch.HTTPDownloader(sys.stderr.isatty(), chunk_size=2**20, timeout=60)
     try:
         pooch.retrieve(url, checksum, path.name, path.parent, downloader=downloader)

@@ -2,8 +2,12 @@
 
 import io
 import json
+import pickle
+import shutil
+import sys
 import tarfile
 import threading
+import warnings
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
@@ -17,11 +21,11 @@ from classifiers import AdaBoost
 from experiments import _run
 from experiments.__main__ import main
 from experiments._benchmark import _report
-from experiments._datasets import _features, _images
+from experiments._datasets import _features, _images, _thesis_logits
 from experiments._tables import Table, read_published
-from experiments._thesis import thesis_brier
+from experiments._thesis import average_ranks, thesis_brier
 
-from support import data_folder
+from support import data_folder, need_extra
 
 IMAGES = np.random.default_rng(0).integers(256, size=(40, 32, 32, 3), dtype=np.uint8)
 
@@ -37,6 +41,7 @@ def served(tmp_path, monkeypatch):
     for name, file in {"CIFAR_URL": "", "SVHN_URL": "", "BIRDS_URL": "birds.tgz"}.items():
         monkeypatch.setattr(_images, name, url + file)
     monkeypatch.setattr(_features, "KITTI_URL", url + "kitti.zip")
+    monkeypatch.setattr(_thesis_logits, "LOGITS_URL", url)
     yield folder
     server.shutdown()
     server.server_close()
@@ -156,6 +161,58 @@ def test_the_thesis_brier_scores_are_explained(row):
     assert ours == pytest.approx(
         read_published("thesis", "thesis_brier").loc[row, "none"], abs=1e-4
     )
+
+
+def test_the_thesis_downloads_what_it_can(served, tmp_path, monkeypatch):
+    monkeypatch.setattr(_run, "METHODS", ("none", "temperature"))
+    shutil.copy(data_folder() / "probs_resnet110_c10_logits.p", served)
+    (served / "probs_densenet40_c10_logits.p").write_text("something else")
+    assert main(["thesis", "--data-dir", str(tmp_path / "data"), "--out", str(tmp_path)]) == 0
+    tables = (tmp_path / "tables.md").read_text()
+    assert "| cifar10_resnet110 | 4.75 (4.75; 4.60) | 1.13 (1.13; 0.83) |" in tables
+    assert "| birds_resnet50 | - (2.35; 9.19) |" in tables
+    assert "does not match the known hash" in tables
+    assert "Seconds to fit" in tables
+    assert [path.name for path in (tmp_path / "data").iterdir()] == ["probs_resnet110_c10_logits.p"]
+
+
+def test_a_quick_thesis_needs_no_pytorch(served, tmp_path, monkeypatch):
+    monkeypatch.setattr(_run, "METHODS", ("none",))
+    monkeypatch.setitem(sys.modules, "classifiers._cnn._trained", None)
+    shutil.copy(data_folder() / "probs_resnet110_c10_logits.p", served)
+    assert main(["thesis", "--quick", "--data-dir", str(tmp_path), "--out", str(tmp_path)]) == 0
+    assert pd.read_csv(tmp_path / "splits.csv")["classifier"].tolist() == ["cifar10_resnet110"]
+
+
+@pytest.mark.slow
+def test_the_thesis_trains_a_row(tmp_path, monkeypatch):
+    need_extra("vision")
+    monkeypatch.setattr(_run, "METHODS", ("none",))
+    folders = ["--data-dir", str(data_folder()), "--out", str(tmp_path)]
+    with warnings.catch_warnings(action="ignore"):  # of forking, and of CUDA
+        assert main(["thesis", "--quick", "--train", "cifar10_subset_resnet8", *folders]) == 0
+    assert "cifar10_subset_resnet8" in set(pd.read_csv(tmp_path / "splits.csv")["classifier"])
+
+
+def test_logits_are_checked_before_they_are_unpickled(tmp_path):
+    (tmp_path / "probs_resnet110_c10_logits.p").write_bytes(other := pickle.dumps(len))
+    with pytest.raises(ValueError, match="checksum is wrong"):
+        _thesis_logits.load_logits("cifar10_resnet110", tmp_path)
+    with pytest.raises(ValueError, match=r"builtins\.len, which is no part of an array"):
+        _thesis_logits.ArrayUnpickler(io.BytesIO(other)).load()
+
+
+@pytest.mark.parametrize(
+    ("source", "measure", "ranks"),
+    [
+        ("thesis", "ece", [4.42, 3.92, 3.00, 1.25, 2.42]),
+        ("thesis", "error", [2.00, 5.00, 3.42, 2.00, 1.42]),
+        ("guo", "mce", [3.83, 2.42, 2.08, 1.67]),
+        ("guo", "log_loss", [3.00, 3.58, 2.42, 1.00]),
+    ],
+)
+def test_the_published_figures_give_the_published_ranks(source, measure, ranks):
+    assert average_ranks(read_published(source, measure)).round(2).tolist() == ranks
 
 
 def test_names_stay_text_in_tables():
