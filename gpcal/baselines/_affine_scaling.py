@@ -60,41 +60,42 @@ class Tempered(NamedTuple):
     def fit(self, precisions: Floats, start: Floats | None = None, rough: bool = False) -> Floats:
         """The θ that minimises the loss plus Σ precision·θ² / 2."""
         precisions, inputs = precisions + RIDGE, np.maximum(self.x, LOWEST)
-        p = softmax(self.x)[0]
-        # In these units, each parameter has a curvature of 1 at the start.
-        units = (_pull_back(p * (1 - p) * self.weights, inputs**2, precisions) + precisions) ** -0.5
+        start = np.zeros_like(precisions) if start is None else start
+        p = softmax(self.x + _affine(start, inputs))[0]
+        basis = _whitening(p * (1 - p) * self.weights, inputs, precisions)
 
-        def theta_of(flat: Floats) -> Floats:
-            return units * flat.reshape(units.shape)
+        def step_of(flat: Floats) -> Any:
+            return np.einsum("kji,kj->ki", basis, flat.reshape(precisions.shape))
+
+        def whitened(gradient: Floats) -> Any:
+            return np.einsum("kij,kj->ki", basis, gradient).ravel()
 
         def objective(flat: Floats) -> tuple[float, Any]:
-            theta = theta_of(flat)
+            theta = start + step_of(flat)
             loss, gradient = self.loss_and_gradient(theta)
             pull = precisions * theta
-            return loss + np.sum(pull * theta) / 2, (units * (gradient + pull)).ravel()
+            return loss + np.sum(pull * theta) / 2, whitened(gradient + pull)
 
         def times_hessian(flat: Floats) -> Any:
-            change = p * _affine(theta_of(flat), inputs)
+            change = p * _affine(step := step_of(flat), inputs)
             change = self.weights * (change - p * change.sum(axis=0))
-            return (
-                units * (_pull_back(change, inputs, units) + precisions * theta_of(flat))
-            ).ravel()
+            return whitened(_pull_back(change, inputs, step) + precisions * step)
 
-        flat = np.zeros(units.size) if start is None else (start / units).ravel()
-        options = {"ftol": 1e-7 if rough else 1e-10, "gtol": 1e-8, "maxiter": 2000, "maxcor": 20}
+        flat = np.zeros(precisions.size)
+        options = {"ftol": 1e-8 if rough else 1e-10, "gtol": 1e-8, "maxiter": 2000, "maxcor": 20}
         flat = minimize(objective, flat, jac=True, method="L-BFGS-B", options=options).x
         # The loss is too flat to guide the last digits, which Newton's steps find by the gradient.
         for _ in range(0 if rough else 10):
             p, (loss, gradient) = (
-                softmax(self.x + _affine(theta_of(flat), inputs))[0],
+                softmax(self.x + _affine(start + step_of(flat), inputs))[0],
                 objective(flat),
             )
-            hessian = LinearOperator((units.size, units.size), times_hessian, dtype=float)
+            hessian = LinearOperator((flat.size, flat.size), times_hessian, dtype=float)
             better = flat - cg(hessian, gradient, atol=1e-10, maxiter=500)[0]
             if np.array_equal(better, flat) or not objective(better)[0] <= loss * (1 + 1e-12):
                 break
             flat = better
-        return theta_of(flat)
+        return start + step_of(flat)
 
 
 @dataclass(frozen=True)
@@ -127,3 +128,13 @@ def _pull_back(values: Floats, inputs: Floats, like: Floats) -> Floats:
     """The transpose of `_affine`, for a θ shaped like `like`."""
     slopes = np.einsum("kn,kn->k", values, inputs) if like.shape[1] == 2 else values @ inputs.T
     return np.column_stack([slopes, values.sum(axis=1)])
+
+
+def _whitening(mass: Floats, inputs: Floats, precisions: Floats) -> Floats:
+    """For each class, the inverse Cholesky factor of the Hessian in its own row of θ."""
+    hessians, ones = [], np.ones(inputs.shape[1])
+    for k, own in enumerate(precisions):
+        features = np.vstack([inputs[k] if len(own) == 2 else inputs, ones]) * np.sqrt(mass[k])
+        hessian = features @ features.T
+        hessians.append(hessian + np.diag(own + 1e-10 * hessian.diagonal()))
+    return np.linalg.inv(np.linalg.cholesky(hessians))
