@@ -93,8 +93,9 @@ class GPCalibration(GPFitting):
     random_state : int, NumPy generator or None
         Seeds the draws for `monte_carlo` and `predict_interval`, once per fit.
     exact : bool
-        Whether `fit` reads every score. By default it pools each row's smallest scores when there
-        are more than 24 classes, which is many times faster. `partial_fit` always pools.
+        Whether `fit` reads every score. By default it bins or samples very many rows, and pools
+        each row's smallest scores when there are more than 24 classes, which is many times faster.
+        `partial_fit` always pools.
     increasing : {"auto", True, False}
         For two classes, whether a higher score never gets a lower probability. "auto" keeps the
         order on the NumPy engine unless the rows are clearly against it, and then warns.
