@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -150,12 +151,8 @@ def _gpflow(device: str, is_reference: bool) -> Callable[[], Any]:
 
 
 def _tensorflow() -> Any:
-    from gpcal._utils.tensorflow import start_tensorflow
-
-    start_tensorflow()
-    import tensorflow
-
-    return tensorflow
+    import_module("gpcal.gpflow")  # first, so that TensorFlow starts quietly
+    return import_module("tensorflow")
 
 
 def _torch_gpu() -> str:
