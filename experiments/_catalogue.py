@@ -47,6 +47,12 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "choices": ("python", "metrics", "commands"),
         "help": "what to measure (default: all)",
     },
+    "scores": {
+        "type": Path,
+        "metavar": "FILE",
+        "help": "an .npz file of logits (default: DIR/scores/kangsepp_cifar10_resnet110.npz)",
+    },
+    "without-gpflow": {"action": "store_true", "help": "leave out gp-published, which is slow"},
     "device": {
         "choices": ("auto", "cpu"),
         "default": "auto",
@@ -64,6 +70,11 @@ EXPERIMENTS: dict[str, tuple[str, list[str]]] = {
     "thesis": (
         "Kängsepp's tables and reliability diagrams",
         ["train", "images", "mixed-precision"],
+    ),
+    "latent": ("Wenger et al.: the latent function, for probabilities and logits", ["scores"]),
+    "calibration-size": (
+        "ECE and log-loss against the number of calibration rows",
+        ["without-gpflow"],
     ),
     "active-learning": ("Wenger et al.: a Mondrian forest queries labels from a KITTI stream", []),
     "active-calibration": ("chosen against random calibration rows, on a folder of scores", []),

@@ -23,7 +23,6 @@ from classifiers import save_scores
 from experiments._datasets import Part
 from experiments._tables import Table
 from experiments._types import Floats, Integers
-from gpcal.baselines._dirichlet import MOST_CLASSES
 
 METHODS = (
     "none",
@@ -39,6 +38,7 @@ METHODS = (
     "gp-published",
     "gp",
 )
+MOST_DIRICHLET_CLASSES = 256
 PACKAGES = (
     "numpy scipy scikit-learn pandas betacal gpflow tensorflow torch timm xgboost numba probmetrics"
 )
@@ -129,7 +129,7 @@ class Run:
     def calibrators(self, data: ScoreFile) -> dict[str, Any]:
         """Every method that takes these scores."""
         methods = {name: gpcal.make_calibrator(name) for name in METHODS}
-        if data.scores.ndim == 2 and data.scores.shape[1] > MOST_CLASSES:
+        if data.scores.ndim == 2 and data.scores.shape[1] > MOST_DIRICHLET_CLASSES:
             methods.pop("dirichlet", None)
         if self.quick and "gp-published" in methods:
             methods["gp-published"].set_params(max_iter=5, n_draws=5)
@@ -168,6 +168,7 @@ class Run:
         self.write(name, text)
 
     def write_figure(self, name: str, figure: Figure) -> None:
+        self.out.mkdir(parents=True, exist_ok=True)
         with atomic_save(str(self.out / name), overwrite_part=True) as file:
             figure.savefig(file, format="png", dpi=130)
 

@@ -25,7 +25,7 @@ from experiments._datasets import _features, _images, _thesis_logits
 from experiments._tables import Table, read_published
 from experiments._thesis import average_ranks, thesis_brier
 
-from support import data_folder, need_extra
+from support import data_folder, mean_loss, need_extra, simulate
 
 IMAGES = np.random.default_rng(0).integers(256, size=(40, 32, 32, 3), dtype=np.uint8)
 
@@ -213,6 +213,22 @@ def test_logits_are_checked_before_they_are_unpickled(tmp_path):
 )
 def test_the_published_figures_give_the_published_ranks(source, measure, ranks):
     assert average_ranks(read_published(source, measure)).round(2).tolist() == ranks
+
+
+def test_calibration_size_reports_what_a_fit_gives(tmp_path, monkeypatch):
+    monkeypatch.setattr(_run, "METHODS", ("none", "gp"))
+    logits, labels = simulate(1200, 3)
+    np.savez(tmp_path / "hot.npz", scores=4 * logits, labels=labels, kind="logits")
+    folders = ["--data-dir", str(tmp_path), "--out", str(tmp_path / "out")]
+    assert main(["calibration-size", "--quick", "--n-jobs", "1", *folders]) == 0
+    losses = pd.read_csv(tmp_path / "out" / "splits.csv").set_index(["size", "method"])["log_loss"]
+    test = np.random.default_rng(0).permutation(1200)[100:]
+    plain = mean_loss(softmax(4 * logits[test], axis=1), labels[test])
+    assert losses[100, "none"] == pytest.approx(plain, rel=1e-3)
+    ratios = [losses[size, "none"] / losses[size, "gp"] for size in (30, 100)]
+    assert (
+        "| none | {:.3f} | {:.3f} |".format(*ratios) in (tmp_path / "out" / "tables.md").read_text()
+    )
 
 
 def test_names_stay_text_in_tables():

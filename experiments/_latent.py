@@ -1,0 +1,54 @@
+"""The slides' figures of the latent function, for probabilities and for logits."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy.special import ndtri, softmax
+
+from experiments._datasets import Part
+from experiments._run import Run, ScoreFile
+from gpcal import GPCalibration
+
+LEVEL = 0.95
+N_ROWS = 1000
+
+
+def main(run: Run) -> None:
+    path = run.options["scores"] or run.data_dir / "scores" / "kangsepp_cifar10_resnet110.npz"
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist. Pass a file of logits as --scores.")
+    data = ScoreFile.read(path)
+    if not data.logits or data.scores.ndim != 2:
+        raise ValueError(f"{path} must hold a logit for each class. Pass another as --scores.")
+    rows = data.split(N_ROWS, seed=0)[0]
+    figure = Figure((10, 8), layout="constrained")
+    left, right = figure.subplots(2, 2).T
+    _draw(run, Part(softmax(rows.X.astype(float), axis=1), rows.y), False, left)
+    _draw(run, rows, True, right)
+    figure.suptitle(path.stem, parse_math=False)
+    run.write_figure("latent.png", figure)
+
+
+def _draw(run: Run, rows: Part, logits: bool, panels: np.ndarray) -> None:
+    """The published model above the default, each against the map that changes nothing."""
+    published = GPCalibration.published(logits=logits, max_iter=5 if run.quick else 1000)
+    models = {"As published": published, "Default": GPCalibration(logits=logits)}
+    for ax, (name, model) in zip(panels, models.items(), strict=True):
+        try:
+            model.fit(*rows)
+        except ImportError as error:
+            print(f"Not run: {name}. {error}")
+            ax.set_visible(False)
+            continue
+        if logits:
+            model.plot_latent(ax, level=LEVEL)
+        else:  # The slides draw it over the probability itself.
+            grid = np.linspace(0.001, 0.999, 500)
+            mean, variance = model.latent(grid)
+            margin = ndtri((1 + LEVEL) / 2) * np.sqrt(variance)
+            ax.plot(grid, mean, label="Posterior mean")
+            band = f"{LEVEL:.0%} credible band"
+            ax.fill_between(grid, mean - margin, mean + margin, alpha=0.2, lw=0, label=band)
+            ax.plot(grid, np.log(grid), "--", color="C3", label="No calibration")
+            ax.set(xlabel="Probability of a class", ylabel="Latent function")
+            ax.legend()
+        ax.set_title(f"{name}, on {'logits' if logits else 'probabilities'}")
