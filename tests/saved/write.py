@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import softmax
 
-from gpcal import GPCalibration
+from gpcal import GPCalibration, MultilabelCalibration
 from gpcal._persistence.file import FORMAT_VERSION
 from gpcal._registry import METHODS, make_calibrator
 
@@ -56,6 +56,7 @@ def main():
     write(
         "gp-risks", risks.with_class_prior(0.01), np.array([0, 0.3, 0.5, 1]), ["a", "b", "c", "a"]
     )
+    write("multi-label", MultilabelCalibration(logits=True).fit(z, np.eye(3)[y]), z[:5])
     z, y = simulate(30)
     write("gp-pooled", GPCalibration(logits=True).fit(z, y), z[:2])
 

@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 
 import gpcal
 from gpcal._persistence.file import FORMAT_VERSION
-from gpcal._registry import DEFAULT_METHODS
+from gpcal._registry import METHODS
 
 from support import HARD_LOGITS, HARD_PROBABILITIES, ROOT, need_extra, run_python, simulate
 
@@ -168,5 +168,5 @@ def test_released_files_still_open(file):
 
 def test_every_calibrator_has_a_released_file():
     assert {json.loads(file.read_text())["method"] for file in SAVED} == {
-        type(gpcal.make_calibrator(name)).__name__ for name in DEFAULT_METHODS
-    }
+        type(gpcal.make_calibrator(name)).__name__ for name in METHODS
+    } | {"MultilabelCalibration"}
