@@ -102,7 +102,9 @@ def test_next_token_logits_of_a_language_model():
             for logs in (logits.log_softmax(-1), fitted.to_torch()(logits))
         )
     assert after < before
-    assert metrics.log_loss(labels, fitted.predict_proba(logits)) == pytest.approx(after, rel=1e-4)
+    assert metrics.log_loss(labels, fitted.predict_proba(logits)) == pytest.approx(
+        after.item(), rel=1e-4
+    )
 
 
 @pytest.mark.slow
