@@ -124,6 +124,7 @@ def test_bad_parameters_are_named(calibrator):
         calibrator.fit([0.2, 0.8], [0, 1])
 
 
+@pytest.mark.slow
 @for_many_classes
 def test_a_thousand_classes_on_a_thousand_rows(make):
     logits, labels = simulate(1200, 1000, spread=5)

@@ -61,6 +61,7 @@ def test_adapt_finds_new_shares_and_leaves_old_ones(n_classes):
     assert calibrator.adapt(z[rows], force=True).class_prior_[-1] > calibrator.class_prior_[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_classes", "n_rows"), [(2, 200), (2, 2000), (10, 1000)])
 def test_both_tests_keep_their_level(n_classes, n_rows):
     unchanged, shifted = [], []
