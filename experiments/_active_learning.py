@@ -47,7 +47,7 @@ def main(run: Run) -> None:
     )
     published = read_published("active_learning", "kitti")
     cells = [
-        to_text(final[names].mean(), digits, final[names].std(), published)
+        to_text(final[names].mean(), digits, final[names].std(), [published])
         for names, digits in ((["n_labels", "n_calibration"], 0), (list(SHOWN), 3))
     ]
     table = pd.concat(cells, axis=1).rename(columns=column_title)
