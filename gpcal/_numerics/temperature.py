@@ -39,6 +39,10 @@ CAUCHY_PRIOR = TemperaturePrior(scale=0.55, power=1.0)
 SEPARABLE_PRIOR = TemperaturePrior(scale=0.3, power=3.0)
 
 
+def temperature_prior(separable: bool) -> TemperaturePrior:
+    return SEPARABLE_PRIOR if separable else CAUCHY_PRIOR
+
+
 def is_separable(blocks: list[Rows]) -> bool:
     """Whether every row's true class has the top score."""
     return not any(rows.shifted[rows.at_label].any() for rows in blocks)

@@ -16,7 +16,7 @@ from gpcal._numerics.repeats import discount
 from gpcal._numerics.rows import exact_rows
 from gpcal._numerics.scores import Scores
 from gpcal._numerics.softmax import softmax
-from gpcal._numerics.temperature import CAUCHY_PRIOR, SEPARABLE_PRIOR, fit_log_beta, is_separable
+from gpcal._numerics.temperature import fit_log_beta, is_separable, temperature_prior
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
 from gpcal.baselines._logit_scaling import LogitScaling
@@ -37,7 +37,7 @@ class Tempered(NamedTuple):
     def of(cls, scores: Scores, labels: Integers, weights: Floats) -> Self:
         weights = weights / discount(scores, labels, weights)
         blocks = exact_rows(scores, labels, weights)
-        prior = SEPARABLE_PRIOR if is_separable(blocks) else CAUCHY_PRIOR
+        prior = temperature_prior(is_separable(blocks))
         beta = float(np.exp(fit_log_beta(blocks, prior, tolerance=1e-9)))
         # A temperature that erased the scores would leave nothing for W to work with.
         if (margin := np.average(scores.leads(labels)[1], weights=weights)) > 0:

@@ -8,14 +8,14 @@ import numpy as np
 from gpcal._numerics.blocks import single_blas_thread
 from gpcal._numerics.rows import Rows
 from gpcal._numerics.softmax import softmax
-from gpcal._numerics.temperature import fit_log_beta, is_separable
+from gpcal._numerics.temperature import fit_log_beta, is_separable, temperature_prior
 from gpcal._utils.types import Floats
 from gpcal.gp._inference.averaging import probability_of_no_change
 from gpcal.gp._inference.likelihood import Likelihood, Loss
 from gpcal.gp._inference.monotone import rising_step
 from gpcal.gp._inference.newton import Solution, solve
 from gpcal.gp._inference.posterior import Fit, Posterior
-from gpcal.gp._inference.prior import Prior, temperature_prior
+from gpcal.gp._inference.prior import Prior
 from gpcal.gp._inference.sampling import CorrectedLikelihood, is_worth_sampling, sample_blocks
 from gpcal.gp._latent.curve import MaternCurve
 from gpcal.gp._latent.inputs import Scaling

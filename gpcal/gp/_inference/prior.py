@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gpcal._numerics.temperature import CAUCHY_PRIOR, FIXED_PRIOR, SEPARABLE_PRIOR, TemperaturePrior
+from gpcal._numerics.temperature import FIXED_PRIOR, TemperaturePrior, temperature_prior
 from gpcal._utils.types import Floats, Integers
 from gpcal.gp._latent.curve import TabulatedCurve
 from gpcal.gp._latent.layout import CURVE, TEMPERATURE
@@ -16,10 +16,6 @@ from gpcal.gp._latent.model import Model
 # holds an unsupported term near its scale, yet barely restrains a large one.
 DEGREES_OF_FREEDOM = 0.4
 SEPARABLE_CURVE_SCALE = 0.25
-
-
-def temperature_prior(separable: bool) -> TemperaturePrior:
-    return SEPARABLE_PRIOR if separable else CAUCHY_PRIOR
 
 
 def was_separable(variances: Floats) -> bool:
