@@ -25,12 +25,13 @@ from gpcal._selection.splits import fixed_split, random_splits
 from gpcal._selection.trial import ON_HALF, TIMES, Outcome, Study, Trial, run_trial
 from gpcal._utils.files import PathLike
 from gpcal._utils.progress import progress_bar
+from gpcal._validation.dense import USUAL_LAYOUT
 from gpcal._validation.parameters import check_count, check_flag, draw_seed
 from gpcal.baselines._no_calibration import NoCalibration
 from gpcal.gp._multilabel import MultilabelCalibration
 from gpcal.metrics._registry import STANDARD_METRICS, Metric, to_metric
 
-FLAT_ROWS: dict[str, Any] = {"classes": None, "class_axis": -1, "ignore_index": None}
+FLAT_ROWS: dict[str, Any] = {"classes": None, **USUAL_LAYOUT}
 STATUS = ("failed", "reason", "warning")
 
 

@@ -11,6 +11,8 @@ from gpcal._utils.warnings import warn
 from gpcal._validation.arrays import to_numpy
 from gpcal._validation.positions import Positions, with_shape
 
+USUAL_LAYOUT: dict[str, Any] = {"class_axis": -1, "ignore_index": None}
+
 
 class FlatRows(NamedTuple):
     """Rows that are not yet validated. `fit` takes them in place of X."""

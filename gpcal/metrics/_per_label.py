@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpcal._utils.types import Floats
+from gpcal._validation.dense import USUAL_LAYOUT
 from gpcal._validation.multilabel import is_multilabel
 from gpcal.metrics._predictions import (
     Predictions,
@@ -17,7 +18,7 @@ from gpcal.metrics._predictions import (
 )
 
 Function = TypeVar("Function", bound=Callable[..., float])
-DATA_OPTIONS = {"sample_weight": None, "classes": None, "class_axis": -1, "ignore_index": None}
+DATA_OPTIONS = {"sample_weight": None, "classes": None, **USUAL_LAYOUT}
 
 
 def per_label(

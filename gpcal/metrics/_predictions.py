@@ -11,7 +11,7 @@ from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.observations import Observations, find_observations
 from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Floats, Integers
-from gpcal._validation.dense import flatten
+from gpcal._validation.dense import USUAL_LAYOUT, flatten
 from gpcal._validation.labels import match_labels
 from gpcal._validation.multilabel import (
     MISSING,
@@ -150,9 +150,8 @@ def fastest_form(predictions: Predictions, metric: Any) -> Any:
 
 def options_of(estimator: Any) -> dict[str, Any]:
     """What a metric must know to read the probabilities of a fitted estimator."""
-    usual = {"class_axis": -1, "ignore_index": None}
-    layout = {name: getattr(estimator, name, default) for name, default in usual.items()}
-    return {"classes": estimator.classes_} | ({} if layout == usual else layout)
+    layout = {name: getattr(estimator, name, default) for name, default in USUAL_LAYOUT.items()}
+    return {"classes": estimator.classes_} | ({} if layout == USUAL_LAYOUT else layout)
 
 
 def check_predictions(
