@@ -3,10 +3,11 @@
 import json
 import platform
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import metadata
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import BadZipFile
@@ -20,7 +21,7 @@ from tqdm.auto import tqdm
 
 import gpcal
 from classifiers import save_scores
-from experiments._datasets import Part
+from experiments._datasets import Part, _public_scores
 from experiments._tables import Table
 from experiments._types import Floats, Integers
 
@@ -40,8 +41,10 @@ METHODS = (
 )
 MOST_DIRICHLET_CLASSES = 256
 PACKAGES = (
-    "numpy scipy scikit-learn pandas betacal gpflow tensorflow torch timm xgboost numba probmetrics"
+    "numpy scipy scikit-learn pandas betacal gpflow tensorflow torch timm xgboost numba "
+    "probmetrics venn-abers splinecalib"
 )
+IMAGE_FILES = ("mnist", "cifar10", "cifar100", "cifar10_subset")  # These .npz files are no scores.
 Rows = list[dict[str, Any]]
 NO_EFFECT_ON_SCORES = ("n_jobs", "n_workers", "progress", "checkpoint")
 
@@ -104,14 +107,28 @@ class Run:
         return ScoreFile.read(path)
 
     def score_files(self) -> dict[str, Path]:
-        """The .npz files of the data folder, or of its subfolder scores; two of them if quick."""
-        paths = sorted(self.data_dir.glob("scores/*.npz")) or sorted(self.data_dir.glob("*.npz"))
-        if not paths:
+        """The data folder's own files of scores, else the public ones; two of them if quick."""
+        paths = sorted(self.data_dir.glob("scores/*.npz")) or [
+            path for path in sorted(self.data_dir.glob("*.npz")) if path.stem not in IMAGE_FILES
+        ]
+        return {
+            path.stem: path for path in islice(paths or self._download(), 2 if self.quick else None)
+        }
+
+    def _download(self) -> Iterator[Path]:
+        """Each public file of scores. A failure is noted, and costs only its file."""
+        print(f"{self.data_dir} has no scores of its own, so the public ones are used.", flush=True)
+        loaders = _public_scores.loaders()
+        for name, load in loaders.items():
+            try:
+                yield _public_scores.download_scores(name, load, self.data_dir)
+            except (OSError, ValueError) as error:
+                self.not_run[name] = str(error)
+        if loaders.keys() <= self.not_run.keys():
             raise FileNotFoundError(
-                f"{self.data_dir} has no .npz files of scores. Point --data-dir at a folder laid "
-                "out as in docs/development.md."
+                f"No file of scores could be downloaded. {self.not_run[min(loaders)]} A folder of "
+                "your own needs .npz files with scores, labels and kind."
             )
-        return {path.stem: path for path in paths[: 2 if self.quick else None]}
 
     def each(self, work: Callable[..., Rows], jobs: list[tuple[Any, ...]]) -> pd.DataFrame:
         """The rows of `work` on each job's arguments. Finished jobs are kept for a later run."""

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import joblib
@@ -21,7 +22,8 @@ TOO_SLOW = "skipped: it was too slow on a smaller input"
 def main(run: Run) -> None:
     limit = run.options["time_limit"]
     methods = [method for method in CONTENDERS if not (run.quick and method == PLAIN)]
-    rows = [row for method in methods for row in _run_method(run, method, limit)]
+    files = run.score_files()
+    rows = [row for method in methods for row in _run_method(run, files, method, limit)]
     results = pd.DataFrame(rows).reindex(
         columns=[*_report.CASE, "method", *_report.QUALITY, *_report.COST, "reason"]
     )
@@ -33,10 +35,12 @@ def main(run: Run) -> None:
         path.unlink()
 
 
-def _run_method(run: Run, method: str, limit: float) -> Iterator[dict[str, Any]]:
+def _run_method(
+    run: Run, files: dict[str, Path], method: str, limit: float
+) -> Iterator[dict[str, Any]]:
     given_up = set()
     with Worker(method, limit) as worker:
-        for case in tqdm(chain(real_cases(run), simulated_cases(run)), method, disable=None):
+        for case in tqdm(chain(real_cases(run, files), simulated_cases(run)), method, disable=None):
             if not _applies(method, case):
                 continue
             line = case.place["series"], case.place["file"]

@@ -1,6 +1,7 @@
 """The inputs: splits of real score files for quality, and simulated scores of any size for cost."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,8 +25,8 @@ class Case(NamedTuple):
     logits: bool
 
 
-def real_cases(run: Run) -> Iterator[Case]:
-    for name, path in run.score_files().items():
+def real_cases(run: Run, files: dict[str, Path]) -> Iterator[Case]:
+    for name, path in files.items():
         data = ScoreFile.read(path)
         if not data.logits:  # some peers refuse the rounding errors of real files
             scores = data.scores.clip(0, 1)

@@ -1,4 +1,4 @@
-"""The logits that Kängsepp published for nine rows of his thesis's tables."""
+"""The logits that Kängsepp published for nine rows of his thesis's tables, and for LeNet-5."""
 
 import pickle
 from pathlib import Path
@@ -46,6 +46,14 @@ LOGITS = {
     "cifar100_wide_resnet32": (
         "probs_resnet_wide32_c100_logits.p",
         "dfbc5525227cf89ab2f0c34d6b52f16a6f7a89bf1403b4a25078796d1ab8621c",
+    ),
+    "cifar10_lenet5": (
+        "probs_lenet5_c10_logits.p",
+        "02fafb7c9f39bd0a67088397fc3ebe9a8dab1c55c68c332cbdec366f1a2ea999",
+    ),
+    "cifar100_lenet5": (
+        "probs_lenet5_c100_logits.p",
+        "56092c244c07fc1277f0cfaa5119014f26f198e5ded2629d88afb86243a428a9",
     ),
     "svhn_resnet152_sd": (
         "probs_resnet152_SD_SVHN_logits.p",

@@ -6,10 +6,7 @@ import pickle
 import shutil
 import sys
 import tarfile
-import threading
 import warnings
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pandas as pd
@@ -28,23 +25,6 @@ from experiments._thesis import average_ranks, thesis_brier
 from support import data_folder, mean_loss, need_extra, simulate
 
 IMAGES = np.random.default_rng(0).integers(256, size=(40, 32, 32, 3), dtype=np.uint8)
-
-
-@pytest.fixture
-def served(tmp_path, monkeypatch):
-    """A folder that stands in for every public source."""
-    (folder := tmp_path / "served").mkdir()
-    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder))
-    threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-    url = f"http://127.0.0.1:{server.server_port}/"
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    for name, file in {"CIFAR_URL": "", "SVHN_URL": "", "BIRDS_URL": "birds.tgz"}.items():
-        monkeypatch.setattr(_images, name, url + file)
-    monkeypatch.setattr(_features, "KITTI_URL", url + "kitti.zip")
-    monkeypatch.setattr(_thesis_logits, "LOGITS_URL", url)
-    yield folder
-    server.shutdown()
-    server.server_close()
 
 
 def write_tar(path, files):

@@ -1,0 +1,27 @@
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+
+from experiments._datasets import _features, _images, _public_scores, _thesis_logits
+
+
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    """A folder that stands in for every public source."""
+    (folder := tmp_path / "served").mkdir()
+    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder))
+    threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    url = f"http://127.0.0.1:{server.server_port}/"
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    for name, file in {"CIFAR_URL": "", "SVHN_URL": "", "BIRDS_URL": "birds.tgz"}.items():
+        monkeypatch.setattr(_images, name, url + file)
+    monkeypatch.setattr(_features, "KITTI_URL", url + "kitti.zip")
+    monkeypatch.setattr(_thesis_logits, "LOGITS_URL", url)
+    sources = _public_scores.sources()
+    sources["url"] = sources["url"].str.replace("https://raw.githubusercontent.com/", url)
+    monkeypatch.setattr(_public_scores, "sources", lambda: sources)
+    yield folder
+    server.shutdown()
+    server.server_close()

@@ -1,0 +1,89 @@
+"""Downloading the public scores, from a local server that holds files in their makers' layouts."""
+
+import hashlib
+import io
+import shutil
+from urllib.parse import urlsplit
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from experiments._datasets import _public_scores
+from experiments._run import Run, ScoreFile
+
+from support import data_folder
+
+
+def serve(served, name, holds, content, *, as_published=False):
+    """Put `content` at a source's address. Unless it is the published file, its checksum is new."""
+    sources = _public_scores.sources()
+    path = served / urlsplit(sources.loc[(name, holds), "url"]).path.lstrip("/")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    if not as_published:
+        sources.loc[(name, holds), "sha256"] = hashlib.sha256(content).hexdigest()
+
+
+def saved(save, *arrays, **named):
+    save(file := io.BytesIO(), *arrays, **named)
+    return file.getvalue()
+
+
+def test_the_published_files_match_their_checksums_and_give_the_local_scores(served, tmp_path):
+    local = {
+        name: ScoreFile.read(data_folder() / "scores" / f"{name}.npz")
+        for name in ("cleanlab_imdb", "ferrer_sst2_gpt2", "kangsepp_cifar10_resnet110")
+    }
+    for name, kind, types in [
+        ("cleanlab_imdb", "probabilities", ("float64", "uint16")),
+        ("ferrer_sst2_gpt2", "logits", ("float32", "int64")),
+    ]:
+        for holds, array, dtype in zip((kind, "labels"), local[name][:2], types, strict=True):
+            serve(served, name, holds, saved(np.save, array.astype(dtype)), as_published=True)
+    shutil.copy(data_folder() / "probs_resnet110_c10_logits.p", served)
+
+    files = Run(tmp_path / "data", tmp_path / "out").score_files()
+    assert list(files) == list(local)
+    for name, path in files.items():
+        np.testing.assert_equal(ScoreFile.read(path)[:3], local[name][:3])
+
+
+@pytest.mark.parametrize("incomes", [[1, 0], [">50K", "<=50K"]])
+def test_a_failed_download_costs_one_file_and_is_tried_again(incomes, served, tmp_path):
+    columns = {f"score_{model}": [0.75, 0.5] for model in _public_scores.ADULT_MODELS}
+    table = pd.DataFrame(columns | {"score_LR": [1, 0.25], "income-per-year": incomes})
+    serve(served, "ji_adult", "both", table.to_csv().encode())
+    archive = saved(np.savez, predictions=[[0.25, 0.75]], ground_truth=[1])
+    serve(served, "netcal_cifar10_lenet5", "both", archive, as_published=True)
+
+    run = Run(tmp_path / "data", tmp_path / "out")
+    files = run.score_files()
+    assert (len(files), len(run.not_run)) == (5, 24)
+    assert "does not match the known hash" in run.not_run["netcal_cifar10_lenet5"]
+    assert "404" in run.not_run["cleanlab_mnist"]
+    np.testing.assert_equal(
+        ScoreFile.read(files["ji_adult_lr"])[:3], ([[0, 1], [0.75, 0.25]], [1, 0], False)
+    )
+
+    shutil.rmtree(served / "disiji")  # What came is kept.
+    serve(served, "netcal_cifar10_lenet5", "both", archive)
+    files = Run(tmp_path / "data", tmp_path / "out").score_files()
+    assert len(files) == 6
+    np.testing.assert_equal(
+        ScoreFile.read(files["netcal_cifar10_lenet5"])[:3], ([[0.25, 0.75]], [1], False)
+    )
+
+
+def test_a_folder_with_scores_of_its_own_downloads_nothing(served, tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    np.savez(folder / "mine.npz", scores=[[0.5, 0.5]], labels=[0], kind="probabilities")
+    np.savez(folder / "mnist.npz", x_train=[0])
+    run = Run(folder, tmp_path / "out")
+    assert run.score_files() == {"mine": folder / "mine.npz"}
+    assert not run.not_run
+
+
+def test_no_download_at_all_is_an_error_with_both_remedies(served, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"Get it from http://127.*A folder of your own"):
+        Run(tmp_path / "data", tmp_path / "out").score_files()
