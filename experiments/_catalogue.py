@@ -80,7 +80,10 @@ EXPERIMENTS: dict[str, tuple[str, list[str]]] = {
     "active-calibration": ("chosen against random calibration rows, on a folder of scores", []),
     "online": ("partial_fit against one batch fit, on a folder of scores", []),
     "mondrian-speed": ("the Mondrian forest on MNIST, and against river's on KITTI", []),
-    "benchmark": ("quality, time and memory against the peers, side by side", ["time-limit"]),
+    "benchmark": (
+        "quality, time and memory against the peers, on public scores or your own",
+        ["time-limit"],
+    ),
     "speed": (
         "time and memory of the default calibrator and the commands, against peers",
         ["parts"],

@@ -29,6 +29,7 @@ ROOT = Path(__file__).parents[1]
 NO_DATA = "needs real classifier outputs: set GPCAL_DATA (see docs/development.md)"
 # What the light `test` extra may lack, and a module that shows whether each is installed.
 OPTIONAL = {
+    "benchmark": "probmetrics",
     "catboost": "catboost",
     "gpflow": "gpflow",
     "mondrian": "numba",

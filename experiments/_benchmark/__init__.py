@@ -10,9 +10,10 @@ import joblib
 import pandas as pd
 from tqdm.auto import tqdm
 
-from experiments._benchmark import _report
+from experiments._benchmark import _figures, _report
 from experiments._benchmark._cases import Case, real_cases, simulated_cases
 from experiments._benchmark._contenders import BINARY_ONLY, CONTENDERS, PLAIN
+from experiments._benchmark._ratios import CASE, COST, QUALITY
 from experiments._benchmark._worker import Worker
 from experiments._run import Run
 
@@ -24,13 +25,12 @@ def main(run: Run) -> None:
     methods = [method for method in CONTENDERS if not (run.quick and method == PLAIN)]
     files = run.score_files()
     rows = [row for method in methods for row in _run_method(run, files, method, limit)]
-    results = pd.DataFrame(rows).reindex(
-        columns=[*_report.CASE, "method", *_report.QUALITY, *_report.COST, "reason"]
-    )
-    tables = list(_report.tables(results))
+    results = pd.DataFrame(rows).reindex(columns=[*CASE, "method", *QUALITY, *COST, "reason"])
+    tables = [*_report.quality_tables(results), *_report.cost_tables(results)]
+    tables += _report.detail_tables(results)
     run.write_results(results, tables, n_shown=len(tables))
-    run.write_figure("quality.png", _report.draw_quality(results))
-    run.write_figure("scaling.png", _report.draw_scaling(results))
+    run.write_figure("quality.png", _figures.draw_quality(results))
+    run.write_figure("scaling.png", _figures.draw_scaling(results))
     for path in (run.out / "unfinished").iterdir():  # a new run measures everything anew
         path.unlink()
 
@@ -57,7 +57,7 @@ def _applies(method: str, case: Case) -> bool:
     """GPflow takes seconds for any fit, so on real files it gets one split of 1,000 rows."""
     if method == PLAIN and case.place["series"] == "real":
         return (case.place["rows"], case.place["seed"]) == (1000, 0)
-    return method != BINARY_ONLY or case.place["classes"] == 2
+    return method not in BINARY_ONLY or case.place["classes"] == 2
 
 
 def _outcome(run: Run, worker: Worker, case: Case) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
@@ -13,7 +14,8 @@ from experiments._types import Floats, Integers
 from gpcal import GPCalibration
 
 Predictor = Callable[[Floats], Floats]
-OURS, BINARY_ONLY, PLAIN = "gpcal", "probmetrics quadratic", "plain GPflow SVGP"
+Contender = Callable[[Floats, Integers, bool], Predictor]
+OURS, UNCALIBRATED, PLAIN = "gpcal", "uncalibrated", "plain GPflow SVGP"
 
 
 class Probabilities(ClassifierMixin, BaseEstimator):
@@ -73,14 +75,60 @@ def _probmetrics(method: str, scores: Floats, labels: Integers, logits: bool) ->
     return predict
 
 
-CONTENDERS: dict[str, Callable[[Floats, Integers, bool], Predictor]] = {
+def _venn_abers(scores: Floats, labels: Integers, logits: bool) -> Predictor:
+    from venn_abers import VennAbers
+
+    peer = VennAbers()
+    peer.fit(scores, labels)
+    return lambda new: peer.predict_proba(new)[0]
+
+
+def _splinecalib(scores: Floats, labels: Integers, logits: bool) -> Predictor:
+    from splinecalib import SplineCalib
+
+    peer = SplineCalib()
+    peer.fit(scores[:, 1], labels)
+    return lambda new: peer.calibrate(new[:, 1])
+
+
+def _uncalibrated(scores: Floats, labels: Integers, logits: bool) -> Predictor:
+    return np.asarray
+
+
+def _on_probabilities(peer: Contender, scores: Floats, labels: Integers, logits: bool) -> Predictor:
+    def convert(X: Floats) -> Floats:
+        return softmax(X.astype(float), axis=1) if logits else X.astype(float)
+
+    predict = peer(convert(scores), labels, False)
+    return lambda new: predict(convert(new))
+
+
+def _on_logits(peer: Contender, scores: Floats, labels: Integers, logits: bool) -> Predictor:
+    def convert(X: Floats) -> Floats:
+        return X if logits else np.log(X.clip(1e-15))
+
+    predict = peer(convert(scores), labels, True)
+    return lambda new: predict(convert(new))
+
+
+BINARY_ONLY: dict[str, Contender] = {
+    "probmetrics quadratic": partial(_probmetrics, "quadratic-scaling"),
+    "probmetrics beta": partial(_probmetrics, "beta"),
+    "Venn-Abers": partial(_on_probabilities, _venn_abers),
+    "SplineCalib": partial(_on_probabilities, _splinecalib),
+}
+CONTENDERS: dict[str, Contender] = {
     OURS: partial(_gpcal, GPCalibration),
+    UNCALIBRATED: partial(_on_probabilities, _uncalibrated),
     "scikit-learn temperature": partial(_scikit_learn, "temperature"),
-    "scikit-learn sigmoid": partial(_scikit_learn, "sigmoid"),
+    "scikit-learn sigmoid": partial(_on_logits, partial(_scikit_learn, "sigmoid")),
+    "scikit-learn sigmoid on probabilities": partial(
+        _on_probabilities, partial(_scikit_learn, "sigmoid")
+    ),
     "scikit-learn isotonic": partial(_scikit_learn, "isotonic"),
     "probmetrics temperature": partial(_probmetrics, "ts-mix"),
     "probmetrics SVS": partial(_probmetrics, "svs"),
     "probmetrics SMS": partial(_probmetrics, "sms"),
-    BINARY_ONLY: partial(_probmetrics, "quadratic-scaling"),
+    **BINARY_ONLY,
     PLAIN: partial(_gpcal, partial(GPCalibration.published, exact=True)),
 }

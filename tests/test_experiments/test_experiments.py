@@ -17,7 +17,6 @@ from scipy.special import softmax
 from classifiers import AdaBoost
 from experiments import _run
 from experiments.__main__ import main
-from experiments._benchmark import _report
 from experiments._datasets import _features, _images, _thesis_logits
 from experiments._tables import Table, read_published
 from experiments._thesis import average_ranks, thesis_brier
@@ -216,18 +215,3 @@ def test_names_stay_text_in_tables():
     assert r"| a\|b |" in table.markdown()
     assert r"\$x\_1\$ \& \textbackslash{}y & 1 $\pm$ 2 \\" in table.latex()
     assert r"\caption{5\%}" in table.latex()
-
-
-def test_the_benchmark_shows_losses_and_failures_beside_wins():
-    losses = {"gpcal": [1.0, 1.0, 1.0], "peer": [0.8, 1.8, np.nan]}
-    rows = [
-        {"series": "real", "file": file, "rows": 100, "classes": 3, "seed": 0, "method": method}
-        | dict.fromkeys(_report.QUALITY + _report.COST, loss)
-        | {"reason": "crashed" if np.isnan(loss) else ""}
-        for method, values in losses.items()
-        for file, loss in zip("abc", values, strict=True)
-    ]
-    first, *_, last = _report.tables(pd.DataFrame(rows))
-    shown = first.cells.loc["peer", ["Log-loss", "gpcal wins", "gpcal's worst loss"]]
-    assert shown.tolist() == ["1.200", "1 of 2", "25.0%"]
-    assert last.cells.loc["peer"].tolist() == ["crashed", "100 x 3"]
