@@ -33,7 +33,7 @@ def read_file(name: str) -> dict[str, Any]:
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise ValueError(
             f"{name} has format version {version}, which is newer than the {FORMAT_VERSION} that "
-            f"gpcal {__version__} reads. Upgrade gpcalib."
+            f"gpcal {__version__} reads. Upgrade gpcal from a newer clone."
         )
     if content.pop("checksum", None) != _checksum(content):
         raise ValueError(f"{name} was edited or damaged: its checksum does not match. {REMEDY}")

@@ -11,7 +11,7 @@ from importlib import import_module, metadata
 
 import numpy as np
 
-INSTALL = 'pip install "gpcalib[gpflow]" (it needs Python 3.11 or 3.12)'
+INSTALL = 'pip install ".[gpflow]" in your clone of gpcal (it needs Python 3.11 or 3.12)'
 LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
 CHATTER = re.compile(
     r"I\d{4} |\d{4}-\S+ \S+: I |WARNING: All log messages before absl|To enable the following"

@@ -45,7 +45,7 @@ for name in ("xgboost", "mondrian-forest", "vgg19", "densenet40"):
         print(str(error).split()[-1])
 """
     extras = ["xgboost", "mondrian", "vision", "vision"]
-    assert run_python("-c", code).stdout.split() == [f'"gpcalib[{name}]"' for name in extras]
+    assert run_python("-c", code).stdout.split() == [f'".[{name}]"' for name in extras]
     with pytest.raises(ValueError, match="no classifier 'svm'"):
         make_classifier("svm")
 

@@ -20,7 +20,7 @@ try:
 except ImportError as error:
     print(error)
 """
-    assert 'pip install "gpcalib[gpflow]"' in run_python("-c", script).stdout
+    assert 'pip install ".[gpflow]"' in run_python("-c", script).stdout
 
 
 def test_a_pair_that_would_segfault_is_refused_before_import(tmp_path, monkeypatch):
