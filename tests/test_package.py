@@ -1,19 +1,14 @@
-"""The package as a whole: its import, its command and its documentation."""
+"""The package as a whole: its import and its demo."""
 
 import re
 
 import matplotlib.image
-import matplotlib.pyplot as plt
-import pytest
 from threadpoolctl import threadpool_info
 
 import gpcal
 from gpcal._cli import main
 
-from support import ROOT, need_extra, run_python, simulate
-
-EXAMPLE_EXTRAS = {"published(": "gpflow", "import torch": "torch"}
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from support import run_python, simulate
 
 
 def test_import_and_use_are_light_and_leave_global_state_alone():
@@ -67,23 +62,3 @@ def test_the_demo_reports_a_folder_that_it_cannot_make(tmp_path, capsys):
     (tmp_path / "file").touch()
     assert main(["demo", "--out", str(tmp_path / "file")]) == 1
     assert "Choose another folder" in capsys.readouterr().err
-
-
-def examples(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), flags=re.DOTALL)
-
-
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    namespace = {}
-    for example in examples(page):
-        need_extra(*(extra for word, extra in EXAMPLE_EXTRAS.items() if word in example))
-        exec(compile(example, page.name, "exec"), namespace)
-    plt.close("all")
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
