@@ -20,7 +20,9 @@ def from_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise ImportError(f'{error}. In your clone of gpcal, run: pip install ".[{extra}]"') from error
+        raise ImportError(
+            f'{error}. In your clone of gpcal, run: pip install ".[{extra}]"'
+        ) from error
 
 
 def check_count(name: str, value: Any, least: int = 1) -> int:

@@ -9,6 +9,6 @@ def require(module: str, extra: str) -> Any:
         return import_module(module)
     except ImportError as error:
         raise ImportError(
-            f'This needs {module}, which cannot be imported ({error}). In your clone of gpcal, '
+            f"This needs {module}, which cannot be imported ({error}). In your clone of gpcal, "
             f'run: pip install ".[{extra}]"'
         ) from error
