@@ -19,6 +19,7 @@ theme:
     - content.code.copy
     - navigation.footer
     - navigation.tabs
+    - toc.integrate # This leaves room for 100 columns of code.
 extra_css: [style.css]
 
 hooks: [docs/run_tutorials.py]
