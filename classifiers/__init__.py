@@ -1,6 +1,6 @@
 """Models that produce scores, behind scikit-learn's interface. docs/classifiers.md lists them.
 
-Each name in __init__.pyi loads on first use, and says which extra it needs if that is missing.
+Each name in `__init__.pyi` loads on first use, and says which extra it needs if that is missing.
 """
 
 import lazy_loader

@@ -1,6 +1,6 @@
 """Turn a classifier's scores into probabilities that can be trusted.
 
-The public names are listed in __init__.pyi. They load on first use, so `import gpcal` is instant.
+The public names, which `__init__.pyi` lists, load on first use, so `import gpcal` is instant.
 """
 
 import lazy_loader
