@@ -52,7 +52,7 @@ markdown_extensions:
 
 nav:
   - Getting started:
-      - First steps: index.md
+      - Overview: index.md
       - install.md
       - upgrading.md
   - Tutorials:
