@@ -90,5 +90,6 @@ def test_commands_keep_their_flags(command, old):
 
 
 @pytest.mark.parametrize(("command", "old"), recorded("json-keys.json"))
+@pytest.mark.slow
 def test_json_output_keeps_its_keys(command, old, tmp_path):
     assert set(old) <= set(interface.json_keys(command, tmp_path))

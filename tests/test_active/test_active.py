@@ -189,6 +189,7 @@ def test_chosen_rows_narrow_the_posterior_more_than_random_ones():
     assert widths["auto"] < 0.8 * widths["random"]
 
 
+@pytest.mark.slow
 def test_chosen_rows_help_an_accurate_network():
     losses = {"auto": [], "random": []}
     for seed in range(3):

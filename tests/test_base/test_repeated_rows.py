@@ -70,6 +70,7 @@ def test_copies_leave_a_calibrator_as_it_was(make, separable):
 
 @pytest.mark.parametrize("name", REAL)
 @pytest.mark.parametrize("case", ["adjacent", "shuffled", "in passes", "survey weights"])
+@pytest.mark.slow
 def test_real_scores_in_batch_and_in_streams(name, case, tmp_path):
     logits, (scores, labels), test = real_split(name)
     rng, rows = np.random.default_rng(0), np.arange(1000)

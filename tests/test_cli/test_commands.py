@@ -85,6 +85,7 @@ def test_compare(gp):
     assert none["log_loss"] == pytest.approx(log_loss(Y[100:], softmax(Z[100:], axis=1)))
 
 
+@pytest.mark.slow
 def test_the_report_in_a_browser(gp, tmp_path):
     from playwright.sync_api import sync_playwright
 

@@ -71,6 +71,7 @@ def test_overconfidence_is_not_taken_for_a_wrong_rate():
     )
 
 
+@pytest.mark.slow
 def test_the_verdict_raises_few_false_alarms(monkeypatch):
     monkeypatch.setattr("gpcal._cli._verdict.count_resamples", lambda n_rows: 200)
     rng, p = np.random.default_rng(2), expit(Z[:500] - 3)

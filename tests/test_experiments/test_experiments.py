@@ -112,6 +112,7 @@ def test_real_mnist_and_kitti():
     assert (train.X.shape, test.X.shape) == ((16_000, 60), (9090, 60))
 
 
+@pytest.mark.slow
 def test_a_run_writes_everything_and_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(_run, "METHODS", ("none", "gp"))
     monkeypatch.setattr("experiments._wenger.CLASSIFIERS", ("adaboost",))

@@ -169,6 +169,7 @@ def test_pooling_matches_the_exact_fit(shift):
 @pytest.mark.parametrize(
     "name", ["ferrer_cifar100_repvgg_a2", "ferrer_cifar100_resnet20", "imagenet_val1300_resnet50"]
 )
+@pytest.mark.slow
 def test_pooling_matches_the_exact_fit_on_real_scores(name):
     pooled, exact = pooled_and_exact_loss(*real_split(name, 500)[1:])
     assert pooled == pytest.approx(exact, rel=0.005)
@@ -176,6 +177,7 @@ def test_pooling_matches_the_exact_fit_on_real_scores(name):
 
 @pytest.mark.parametrize("monte_carlo", [False, True])
 @pytest.mark.parametrize(("n_classes", "spread"), [(2, 0.5), (2, 2), (10, 2), (10, 12)])
+@pytest.mark.slow
 def test_a_hundred_rows_do_a_calibrated_model_no_harm(n_classes, spread, monte_carlo):
     logits, labels = simulate(5000, n_classes, spread=spread)
     truth, test, losses = softmax(logits[2000:], axis=1), logits[2000:], []

@@ -184,6 +184,7 @@ def test_monte_carlo_and_intervals_match_brute_force(fitted):
     assert_allclose(calibrator.predict_interval(logits[:20], 0.8), quantiles, atol=0.015)
 
 
+@pytest.mark.slow
 def test_monte_carlo_matches_quadrature_for_two_classes():
     logits, labels = simulate(60, 2)
     calibrator = GPCalibration(logits=True, monte_carlo=True, n_draws=20000, classwise=False)

@@ -49,6 +49,7 @@ def _short_memory(monkeypatch):
 
 @pytest.mark.parametrize("name", ["kangsepp_cifar10_resnet110", "ferrer_agnews_gpt2"])
 @pytest.mark.parametrize("n_fitted", [0, 100])
+@pytest.mark.slow
 def test_a_real_stream_ends_within_one_percent_of_a_batch_fit(name, n_fitted):
     _, (scores, labels), (new_scores, truth) = real_split(name, 5000)
     start = new().fit(scores[:n_fitted], labels[:n_fitted]) if n_fitted else new()

@@ -29,6 +29,7 @@ def rows_of(variant, n_classes, seed, scale=1.0, n_rows=6000):
 
 @pytest.mark.parametrize("variant", ["plain", "weights", "copies"])
 @pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.slow
 def test_intervals_are_those_of_resampled_rows(n_classes, variant):
     rows, chosen = rows_of(variant, n_classes, 0, scale=1.5), OF_ANY + OF_TWO * (n_classes == 2)
     for metric, quick in zip(chosen, quick_intervals(rows, chosen, 0.8, 300, 0), strict=True):

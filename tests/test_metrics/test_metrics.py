@@ -232,6 +232,7 @@ def test_the_bootstrap_matches_the_standard_error_of_a_mean():
     assert metrics.bootstrap_interval(y, p, n_bins=3, n_resamples=5).estimate == ece(y, p, n_bins=3)
 
 
+@pytest.mark.slow
 def test_the_calibration_test_keeps_its_false_alarm_rate_and_has_power():
     def p_values(sharpen, n_runs):
         runs = [(predictions(300, 3, sharpen, seed), seed + 10**6) for seed in range(n_runs)]

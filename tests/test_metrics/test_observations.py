@@ -49,6 +49,7 @@ def test_an_interval_is_as_wide_as_the_standard_error_says(form):
 
 
 @every_form
+@pytest.mark.slow
 def test_the_calibration_test_keeps_its_level_and_its_power(form):
     def alarms(n_samples, bias=0.0):
         samples = (sample(form, seed, bias=bias)[0] for seed in range(n_samples))

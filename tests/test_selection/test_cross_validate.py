@@ -70,6 +70,7 @@ def test_the_summary_has_the_corrected_paired_interval():
     assert summary.loc["none", "std"] == pytest.approx(losses["none"].std())
 
 
+@pytest.mark.slow
 def test_the_interval_covers_the_true_difference_where_a_naive_one_does_not():
     class Fixed(TemperatureScaling):
         def fit(self, X, y):
@@ -89,6 +90,7 @@ def test_the_interval_covers_the_true_difference_where_a_naive_one_does_not():
     assert np.mean(covered) > 0.85 > 0.65 > np.mean(naive)
 
 
+@pytest.mark.slow
 def test_with_few_calibration_rows_the_interval_covers_and_is_not_far_too_wide():
     options = {"calibrators": ["none", "temperature"], "logits": True, "calibration_size": 50}
     rows = []
