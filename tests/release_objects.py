@@ -11,16 +11,25 @@ import gpcal
 NAMES = np.array(["cat", "élan", "NA"])
 
 
-def observe(item, rows):
+def sites(n_rows):
+    return {"site": np.resize(["north", "south", "süd"], n_rows), "ward": np.arange(n_rows) % 2}
+
+
+def observe(name, item, rows):
     """Named results. Those that start with "continued" come from further learning."""
+    if "subgroups" in name:
+        scores = rows["scores"][:6, -item.n_features_in_ :]
+        return {"probabilities": item.predict_proba(scores, subgroups=sites(6))}
+    if isinstance(item, gpcal.MultilabelCalibration):
+        return {"probabilities": item.predict_proba(rows["scores"][:4]), "slopes": item.slopes_}
     if isinstance(item, gpcal.Comparison):
         return {"rank": item.summary("sharpness")["mean"], "log_loss": item.summary()["mean"]}
     if isinstance(item, gpcal.active.Simulation):
         return {"history": item.history, "rows": item.training_rows}
     if isinstance(item, tuple):
-        return {name: value for name, value in item._asdict().items() if name != "calibrator"}
+        return {key: value for key, value in item._asdict().items() if key != "calibrator"}
     if hasattr(item, "plot"):
-        return {name: value for name, value in vars(item).items() if not isinstance(value, str)}
+        return {key: value for key, value in vars(item).items() if not isinstance(value, str)}
     if hasattr(item, "predict_logits"):
         return {"logits": item.predict_logits(rows["images"][:2])[:, :5]}
     if hasattr(item, "predict_y"):
@@ -37,12 +46,14 @@ def _observe_estimator(estimator, rows):
         return {"continued by fit": estimator.fit(scores, labels).predict_proba(scores[:4])}
     if len(estimator.classes_) > len(NAMES):
         scores, labels = rows["wide_scores"], rows["wide_labels"]
-    new = np.vstack([scores[:3], 50 * scores[:1]])
+    elif len(estimator.classes_) == 2:
+        scores, labels = scores[:, 2], rows["labels"] == 2
+    new = np.concatenate([scores[:3], 50 * scores[:1]])
     seen = {
         "probabilities": estimator.predict_proba(new),
         "predicted": estimator.predict(new)[:, None] == estimator.classes_,
     }
-    for name in ("temperature_", "elbo_", "n_iter_", "n_features_in_"):
+    for name in ("temperature_", "elbo_", "n_iter_", "n_features_in_", "class_prior_"):
         if hasattr(estimator, name):
             seen[name] = getattr(estimator, name)
     if isinstance(estimator, gpcal.GPCalibration):

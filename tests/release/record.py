@@ -19,7 +19,7 @@ import gpcal
 from gpcal import GPCalibration, active, metrics, plots
 
 import release_interface as interface
-from release_objects import NAMES, observe, train
+from release_objects import NAMES, observe, sites, train
 from support import CALIBRATORS, simulate
 
 FOLDER = Path(__file__).parent / gpcal.__version__
@@ -49,6 +49,19 @@ def core_objects(rows):
     yield "gp-short-stream", GPCalibration(**few).partial_fit(scores[:80], labels[:80])
     stream = GPCalibration(forgetting=0.001, **few).partial_fit(scores[:900], labels[:900])
     yield "gp-long-stream", stream.partial_fit(scores[900:1100], labels[900:1100])
+    plain = GPCalibration(**few).fit(scores, labels)
+    yield "gp-changed-prior", plain.with_class_prior([0.7, 0.2, 0.1])
+    temperature = gpcal.TemperatureScaling(**options).fit(scores, labels)
+    yield "temperature-changed-prior", temperature.with_class_prior([0.7, 0.2, 0.1])
+    yield "gp-copies", GPCalibration(**few).fit(scores[:200].repeat(3, 0), labels[:200].repeat(3))
+    by_site = scores + np.outer(sites(len(scores))["site"] == "south", [0, 0, 3])
+    yield "gp-subgroups", GPCalibration(**few).fit(by_site, labels, subgroups=sites(len(scores)))
+    risks, outcomes = scores[:, 2], rows["labels"] == 2
+    yield "gp-two-classes", GPCalibration(logits=True).fit(risks, outcomes)
+    stream = GPCalibration(logits=True).partial_fit(risks[:900], outcomes[:900])
+    yield "gp-two-class-stream", stream.partial_fit(risks[900:1100], outcomes[900:1100])
+    several = np.eye(3)[rows["labels"]] + np.roll(np.eye(3)[rows["labels"]], 1, axis=0) > 0
+    yield "multi-label", gpcal.MultilabelCalibration(logits=True).fit(scores, several)
     wrapper = gpcal.CalibratedClassifier(GaussianNB(), GPCalibration(n_inducing_points=3))
     yield "calibrated-classifier", wrapper.fit(scores, labels)
     yield "adaboost", classifiers.AdaBoost(3).fit(scores, labels)
@@ -120,7 +133,7 @@ def main():
             (FOLDER / "pickles" / f"{name}.pkl.xz").write_bytes(
                 lzma.compress(pickle.dumps(item, 4))
             )
-            seen = observe(item, rows).items()
+            seen = observe(name, item, rows).items()
             observed[name] = {key: np.asarray(value, float).tolist() for key, value in seen}
     write_json("observed.json", observed)
 

@@ -38,16 +38,16 @@ def read_rows(release):
 def test_a_pickle_behaves_as_it_did(path, monkeypatch):
     release, name = path.parents[1], path.name.removesuffix(".pkl.xz")
     need_extra(*(extra for start, extra in EXTRAS.items() if name.startswith(start)))
-    if name == "adaboost" and path.parts[-3] == "0.1.0" and Version(sklearn_version) >= NEW_TREES:
+    if name == "adaboost" and Version(sklearn_version) >= NEW_TREES:
         pytest.skip("scikit-learn 1.10 cannot read its own earlier decision trees")
     item = pickle.loads(lzma.decompress(path.read_bytes()))
     item = pickle.loads(pickle.dumps(item))  # It must also survive being stored again.
     if name == "gp-monte-carlo" and path.parts[-3] == "0.1.0":
-        # An updated fit averages over a narrower spread, as docs/upgrading.md says. What it learns
+        # An updated fit averages over a narrower spread, as CHANGELOG.md says. What it learns
         # is compared under the release's averaging; the old fit itself is checked as it is.
         assert _estimator.for_averaging(item.posterior_) is item.posterior_
         monkeypatch.setattr(_estimator, "for_averaging", lambda posterior: posterior)
-    seen = observe(item, read_rows(release))
+    seen = observe(name, item, read_rows(release))
     for key, expected in json.loads((release / "observed.json").read_text())[name].items():
         tolerance = 0.01 if key.startswith("continued") else 1e-4 if key == "logits" else 1e-6
         got = np.asarray(seen[key], float)
