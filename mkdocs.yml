@@ -54,7 +54,6 @@ nav:
   - Getting started:
       - Overview: index.md
       - install.md
-      - upgrading.md
   - Tutorials:
       - Fix a classifier: tutorials/classifier.md
       - A rare-event risk model: tutorials/risk-model.md
