@@ -53,7 +53,7 @@ def _spend(name: str, data: ScoreFile, budgets: tuple[int, ...], seed: int) -> R
                 )
                 loss, ece = (
                     metrics.log_loss(test.y, p),
-                    metrics.expected_calibration_error(test.y, p),
+                    metrics.expected_calibration_error(test.y, p, target="top_label"),
                 )
                 place = {"file": name, "seed": seed, "strategy": strategy, "labels": budget}
                 rows.append(place | {"log_loss": loss, "ece": ece})

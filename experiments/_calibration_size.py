@@ -8,13 +8,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.base import clone
 
-from experiments._run import Rows, Run, ScoreFile
+from experiments._run import TOP_LABEL_ERRORS, Rows, Run, ScoreFile
 from experiments._tables import Table, column_title, to_text
 from gpcal import metrics
 
 SIZES = (30, 100, 300, 1000, 3000)
 LEAST_TEST_ROWS = 1000
-MEASURES = {"log_loss": metrics.log_loss, "ece": metrics.expected_calibration_error}
+MEASURES = {"log_loss": metrics.log_loss, "ece": TOP_LABEL_ERRORS["ece"]}
 
 
 def main(run: Run) -> None:

@@ -40,7 +40,9 @@ def draw_reliability(data: ScoreFile, mask: Any, calibrators: dict[str, Any]) ->
             calibrator.set_params(logits=data.logits).fit(data.scores[mask], data.labels[mask])
             predictions[name] = calibrator.predict_proba(data.scores[~mask])
     figure, panels = _grid(len(predictions), 3.7, 4.7)
-    plots.compare_reliability(data.labels[~mask], predictions, ax=panels, emphasis=False)
+    plots.compare_reliability(
+        data.labels[~mask], predictions, ax=panels, emphasis=False, target="top_label"
+    )
     return figure
 
 

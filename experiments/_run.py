@@ -5,7 +5,8 @@ import platform
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib import metadata
 from itertools import islice
 from pathlib import Path
@@ -45,6 +46,12 @@ PACKAGES = (
     "probmetrics venn-abers splinecalib"
 )
 IMAGE_FILES = ("mnist", "cifar10", "cifar100", "cifar10_subset")  # These .npz files are no scores.
+# The papers judge the top label, whatever the number of classes.
+TOP_LABEL_ERRORS = {
+    name: replace(metric, function=partial(metric.function, target="top_label"))
+    for name, metric in gpcal.metrics.METRICS.items()
+    if name in ("ece", "mce")
+}
 Rows = list[dict[str, Any]]
 NO_EFFECT_ON_SCORES = ("n_jobs", "n_workers", "progress", "checkpoint")
 

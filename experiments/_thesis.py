@@ -11,7 +11,7 @@ from experiments._datasets import join
 from experiments._datasets._images import Division, load_division, load_imagenet
 from experiments._datasets._thesis_logits import LOGITS, load_logits
 from experiments._figures import draw_errors, draw_reliability
-from experiments._run import Run, ScoreFile
+from experiments._run import TOP_LABEL_ERRORS, Run, ScoreFile
 from experiments._tables import Table, by_method, read_published, to_text
 from experiments._types import Floats, Integers
 
@@ -51,7 +51,7 @@ def main(run: Run) -> None:
                 )
         else:
             continue
-        measures = {"thesis_brier": thesis_brier}
+        measures = TOP_LABEL_ERRORS | {"thesis_brier": thesis_brier}
         tables.append(run.compare(row, data, split=data.is_calibration, measures=measures))
         figure = draw_reliability(data, data.is_calibration, run.calibrators(data))
         run.write_figure(f"reliability-{row}.png", figure)

@@ -10,12 +10,12 @@ from sklearn.exceptions import ConvergenceWarning
 from classifiers import make_classifier
 from experiments._datasets import Part
 from experiments._figures import draw_errors, draw_reliability
-from experiments._run import Run, ScoreFile
+from experiments._run import TOP_LABEL_ERRORS, Run, ScoreFile
 from experiments._tables import Table, by_method, column_title, read_published, to_text
 from gpcal import metrics
 
 CLASSIFIERS = ("adaboost", "xgboost", "mondrian-forest", "random-forest", "mlp")
-PAPER_ECE = partial(metrics.expected_calibration_error, n_bins=100, form="bin_centre")
+PAPER_ECE = partial(TOP_LABEL_ERRORS["ece"], n_bins=100, form="bin_centre")
 CALIBRATION_SIZE = 1000
 
 
@@ -45,7 +45,8 @@ def compare_and_report(run: Run, dataset: str, files: dict[str, ScoreFile], n_te
         n_rows = len(data.labels)
         size = CALIBRATION_SIZE if n_rows > 1.2 * CALIBRATION_SIZE else n_rows // 2
         protocol = {"calibration_size": size, "test_size": min(n_test, n_rows - size)}
-        measures, n_splits = {"paper_ece": PAPER_ECE}, 1 if run.quick else 10
+        measures = TOP_LABEL_ERRORS | {"paper_ece": PAPER_ECE}
+        n_splits = 1 if run.quick else 10
         tables.append(run.compare(name, data, n_splits=n_splits, measures=measures, **protocol))
         mask = np.random.default_rng(0).permutation(n_rows) < size
         shown = {

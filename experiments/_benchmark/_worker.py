@@ -80,7 +80,7 @@ def _measure(method: str, fit: Part, test: Part, logits: bool) -> dict[str, Any]
         return {
             "log_loss": metrics.log_loss(test.y, p),
             "brier": metrics.brier_score(test.y, p),
-            "ece": metrics.expected_calibration_error(test.y, p),
+            "ece": metrics.expected_calibration_error(test.y, p, target="top_label"),
             "fit_time": fit_time,
             "predict_time": predict_time,
             "memory": memory,

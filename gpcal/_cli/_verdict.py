@@ -89,7 +89,7 @@ def _tests(predictions: Any, options: dict[str, Any]) -> Iterator[CalibrationTes
         return metrics.calibration_test(rows.labels, rows, **options, **own)
 
     if predictions.probabilities.shape[1] == 2:
-        variants: Any = {}, {"metric": metrics.log_loss}, {"target": "positive_class"}
+        variants: Any = {}, {"metric": metrics.log_loss}
         yield from (test(condensed(predictions), **variant) for variant in variants)
         return
     if is_large(predictions):

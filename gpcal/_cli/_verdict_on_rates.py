@@ -35,7 +35,7 @@ def judge_rates(predictions: Predictions, options: dict[str, Any]) -> tuple[floa
     of_shape = min(
         events.test_halves(everyone, whole)[0][0],
         metrics.calibration_test(rows.labels, rows, metric=metrics.log_loss, **options).p_value,
-        metrics.calibration_test(rows.labels, rows, target="positive_class", **options).p_value,
+        metrics.calibration_test(rows.labels, rows, **options).p_value,
     )
     p_value = float(min(1, 2 * of_rate, 6 * of_shape))
     rates = f"The model predicts a rate of {percent(predicted)}, and {percent(observed)} occur"

@@ -29,7 +29,7 @@ def expected_calibration_error(
     n_bins: int = 15,
     p: float = 1,
     binning: str = "equal_width",
-    target: str = "top_label",
+    target: str = "auto",
     form: str = "plain",
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
@@ -49,13 +49,15 @@ def expected_calibration_error(
     p : float
         At least 1; `inf` gives the maximum calibration error.
     binning : {"equal_width", "equal_mass"}
-    target : {"top_label", "classwise", "positive_class"}
+    target : {"auto", "top_label", "classwise", "positive_class"}
         Judge each row's largest probability; every class, averaging their ECE_p^p; or the second
-        class of two.
+        class of two. "auto" is the positive class for two classes and for multi-label data, and
+        otherwise the top label.
     form : {"plain", "debiased", "bin_centre"}
         "debiased" takes off what sampling noise adds to each bin. "bin_centre" is the estimator
         of Wenger et al., who use `n_bins=100`: top-label bins cover [1/K, 1], and a bin's centre
-        stands for its mean probability. Use it only to compare with that paper.
+        stands for its mean probability. Use it only to compare with that paper, for which "auto"
+        is always the top label.
     sample_weight : array-like of shape (n,), optional
         The weight of each row.
     classes : array-like of shape (K,), optional
@@ -80,8 +82,9 @@ def expected_calibration_error(
     predictions = check_predictions(
         y_true, y_prob, sample_weight, classes, class_axis, ignore_index
     )
-    from_chance = form == "bin_centre" and target == "top_label"
-    start = 1 / predictions.probabilities.shape[1] if from_chance else 0.0
+    start = 0.0
+    if form == "bin_centre" and target in ("auto", "top_label"):
+        target, start = "top_label", 1 / predictions.probabilities.shape[1]
 
     sizes = predictions.observations().sizes(predictions.weights) if form == "debiased" else None
     columns = []
@@ -106,7 +109,7 @@ def maximum_calibration_error(
     *,
     n_bins: int = 15,
     binning: str = "equal_width",
-    target: str = "top_label",
+    target: str = "auto",
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
@@ -124,7 +127,7 @@ def maximum_calibration_error(
         The number of bins.
     binning : {"equal_width", "equal_mass"}
         How the bins are placed.
-    target : {"top_label", "classwise", "positive_class"}
+    target : {"auto", "top_label", "classwise", "positive_class"}
         As in `expected_calibration_error`.
     sample_weight : array-like of shape (n,), optional
         The weight of each row.
@@ -150,7 +153,7 @@ def smooth_calibration_error(
     y_true: ArrayLike,
     y_prob: ArrayLike,
     *,
-    target: str = "top_label",
+    target: str = "auto",
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
@@ -167,7 +170,7 @@ def smooth_calibration_error(
         The true labels.
     y_prob : array-like of shape (n, K), or (n,) for the positive class of two
         The predicted probabilities.
-    target : {"top_label", "classwise", "positive_class"}
+    target : {"auto", "top_label", "classwise", "positive_class"}
         As in `expected_calibration_error`.
     sample_weight : array-like of shape (n,), optional
         The weight of each row.

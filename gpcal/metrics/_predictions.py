@@ -25,7 +25,7 @@ from gpcal._validation.positions import Positions
 from gpcal._validation.scores import as_float_matrix, check_scores
 from gpcal._validation.weights import check_weights
 
-TARGETS = ("top_label", "classwise", "positive_class")
+TARGETS = ("auto", "top_label", "classwise", "positive_class")
 
 
 @dataclass(frozen=True)
@@ -120,10 +120,16 @@ class Predictions:
             self._memo["risks"] = np.unique(risks, return_inverse=True)
         return self._memo["risks"]
 
+    def resolve_target(self, target: str) -> str:
+        """Of two classes, "auto" avoids the top label, whose errors on either side of ½ cancel."""
+        if check_choice("target", target, TARGETS) != "auto":
+            return target
+        return "positive_class" if self.probabilities.shape[1] == 2 else "top_label"
+
     def events(self, target: str) -> Iterator[tuple[Floats, Floats]]:
         """The forecast and the 0/1 outcome of each event that `target` names."""
-        n_classes = self.probabilities.shape[1]
-        if check_choice("target", target, TARGETS) == "top_label":
+        n_classes, target = self.probabilities.shape[1], self.resolve_target(target)
+        if target == "top_label":
             yield self.top_label()
             return
         if target == "positive_class" and n_classes != 2:

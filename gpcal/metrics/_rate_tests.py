@@ -27,8 +27,7 @@ class Events(NamedTuple):
     @classmethod
     def of(cls, predictions: Predictions) -> Self:
         """The positive class of two, or else that the top label is right."""
-        two = predictions.probabilities.shape[1] == 2
-        (event,) = predictions.events("positive_class" if two else "top_label")
+        (event,) = predictions.events("auto")
         weights = predictions.weights
         return cls(*event, weights, predictions.observations().sizes(weights))
 

@@ -60,7 +60,7 @@ class ReliabilityDisplay:
         *,
         n_bins: int = 15,
         binning: str = "equal_width",
-        target: str = "top_label",
+        target: str = "auto",
         level: float = 0.9,
         sample_weight: ArrayLike | None = None,
         classes: ArrayLike | None = None,
@@ -79,9 +79,9 @@ class ReliabilityDisplay:
             The number of bins.
         binning : {"equal_width", "equal_mass"}
             How the bins are placed.
-        target : {"top_label", "positive_class"}
-            Judge each row's largest probability, or the second class of two. Of multi-label data,
-            all cells are judged together, by the probability of their label.
+        target : {"auto", "top_label", "positive_class"}
+            Judge each row's largest probability, or the second class of two, as "auto" does where
+            there are two. Of multi-label data, all cells are judged together.
         level : float
             The probability of the range that chance alone explains.
         sample_weight : array-like of shape (n,), optional
@@ -96,12 +96,12 @@ class ReliabilityDisplay:
         ReliabilityDisplay
             The numbers, which `plot` draws.
         """
-        check_choice("target", target, AXIS_LABELS)
+        check_choice("target", target, ("auto", *AXIS_LABELS))
         tail = (1 - check_level(level)) / 2
         predictions = check_predictions(
             y_true, y_prob, sample_weight, classes, class_axis, ignore_index
         )
-        target = target if predictions.label_names is None else "positive_class"
+        target = predictions.resolve_target(target)
         (bins,) = binned_events(predictions, target, n_bins, binning)
         sizes = predictions.observations().sizes(predictions.weights)
         n_rows = np.maximum(np.rint(bins.effective_rows(predictions.weights, sizes)), 1)

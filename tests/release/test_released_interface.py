@@ -20,6 +20,9 @@ EXTRAS = {
     "classifiers:imagenet_folder": "vision",
 }
 
+# Defaults that have changed on purpose. CHANGELOG.md has the upgrade step of each.
+NEW_DEFAULTS = {("target", "'top_label'"): "'auto'"}
+
 
 def recorded(file):
     return [
@@ -41,7 +44,7 @@ def broken_calls(old, new):
             yield f"{name} is gone"
         elif now[name][0] not in (kind, "POSITIONAL_OR_KEYWORD"):
             yield f"{name} became {now[name][0]}"
-        elif default not in (None, now[name][1]):
+        elif NEW_DEFAULTS.get((name, default), default) not in (None, now[name][1]):
             yield f"the default of {name} changed"
     for name in now.keys() - {p[0] for p in old}:
         if now[name][1] is None and not now[name][0].startswith("VAR"):

@@ -90,7 +90,8 @@ def test_a_value_on_an_edge_belongs_to_the_bin_below(dtype, n_bins):
         together = abs(0.5 - p.mean())
         assert ece([1, 0], p, n_bins=n_bins, target="positive_class") == approx(together, abs=1e-6)
         if edge > 0.6:  # as the confidence 1 − p
-            assert ece([0, 1], 1 - p, n_bins=n_bins) == approx(together, abs=1e-6)
+            got = ece([0, 1], 1 - p, n_bins=n_bins, target="top_label")
+            assert got == approx(together, abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -124,7 +125,7 @@ def test_smooth_ece_matches_relplot(sharpen):
     got = metrics.smooth_calibration_error(y, p, target="positive_class")
     assert got == approx(relplot.smECE(p[:, 1], y), abs=1e-3)
     expected = relplot.smECE(p.max(axis=1), p.argmax(axis=1) == y)
-    assert metrics.smooth_calibration_error(y, p) == approx(expected, abs=1e-3)
+    assert metrics.smooth_calibration_error(y, p, target="top_label") == approx(expected, abs=1e-3)
 
 
 def test_smooth_ece_matches_its_definition_up_to_the_ends():
@@ -210,7 +211,7 @@ def test_the_theorem(seed, n_classes, sharpen, p, more, n_bins):
     y, q = predictions(200, n_classes, sharpen, seed)
     wrong = metrics.error_rate(y, q)
     gap = abs(metrics.overconfidence(y, q) * wrong - metrics.underconfidence(y, q) * (1 - wrong))
-    low, high = (ece(y, q, p=power, n_bins=n_bins) for power in (p, p + more))
+    low, high = (ece(y, q, p=power, n_bins=n_bins, target="top_label") for power in (p, p + more))
     assert gap <= low + 1e-12 <= high + 2e-12
 
 

@@ -1,0 +1,38 @@
+"""With two classes, the defaults notice a rate that is off, and certain scores decide nothing."""
+
+import numpy as np
+import pytest
+from scipy.special import expit, logit
+
+from gpcal import NoCalibration, cross_validate, metrics, plots
+
+# At 0.3 the event occurs in 40% of the rows, and at 0.7 in 80%: the top label's errors cancel.
+RISKS = np.repeat([0.3, 0.7], 10)
+OUTCOMES = np.concatenate([np.arange(10) < 4, np.arange(10) < 8]).astype(int)
+
+
+@pytest.mark.parametrize("name", ["ece", "mce", "smooth_ece"])
+def test_errors_on_the_two_sides_of_a_half_do_not_cancel(name):
+    metric = metrics.METRICS[name]
+    assert metric(OUTCOMES, RISKS) == pytest.approx(0.1)
+    assert metric(OUTCOMES, RISKS, target="top_label") == pytest.approx(0, abs=1e-9)
+    assert metric(np.tile(OUTCOMES, (3, 1)).T, np.tile(RISKS, (3, 1)).T) == pytest.approx(0.1)
+
+
+def test_plots_scorers_and_comparisons_judge_the_positive_class():
+    assert plots.ReliabilityDisplay.from_predictions(OUTCOMES, RISKS).ece == pytest.approx(0.1)
+    scorer = metrics.scorer(metrics.expected_calibration_error)
+    assert scorer(NoCalibration().fit(RISKS, OUTCOMES), RISKS, OUTCOMES) == pytest.approx(-0.1)
+    rows = np.append(0.5, RISKS), np.append(0, OUTCOMES)
+    table = cross_validate(*rows, ["none"], split=np.arange(21) == 0).table
+    assert table["ece"].item() == pytest.approx(0.1)
+
+
+def test_the_test_finds_log_odds_that_are_too_low():
+    rng = np.random.default_rng(1)
+    risks = rng.uniform(0.05, 0.95, (20, 500))
+    outcomes = rng.random(risks.shape) < expit(logit(risks) + 0.5)
+    tests = [
+        metrics.calibration_test(y, p, n_resamples=99) for y, p in zip(outcomes, risks, strict=True)
+    ]
+    assert sum(test.p_value <= 0.05 for test in tests) >= 17
