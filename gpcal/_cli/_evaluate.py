@@ -6,7 +6,7 @@ from math import nan
 from gpcal._cli import _labels
 from gpcal._cli._confidence import NEED_EVERY_CLASS
 from gpcal._cli._console import describe, print_json, print_table, read_scores
-from gpcal._cli._risk_table import interval_cells, risk_intervals
+from gpcal._cli._risk_table import certain_scores, interval_cells, risk_intervals
 from gpcal._cli._subgroups import print_subgroups, subgroup_figures
 from gpcal._cli._verdict import count_resamples, judge, own_predictions
 from gpcal._io.labelled import LabelledScores
@@ -28,14 +28,16 @@ def run(options: Namespace) -> None:
         intervals |= dict.fromkeys(NEED_EVERY_CLASS, Interval(nan, nan, nan))
     if data.is_risk:
         intervals |= risk_intervals(predictions, options.level, n_resamples, options.seed)
+    certain, remarks = certain_scores(predictions) if data.is_risk else ({}, [])
     verdict = judge(data.indices, predictions, options.seed)
     if options.json:
         values = {name: interval._asdict() for name, interval in intervals.items()}
         figures = {"level": options.level, "measures": values, "verdict": verdict._asdict()}
+        figures |= {"certain_scores": certain} if certain else {}
         print_json(describe(data) | figures | subgroup_figures(data))
         return
     print_table(interval_cells(intervals, options.level))
-    print(f"\n{verdict.text}")
+    print("", *remarks, verdict.text, sep="\n")
     if verdict.miscalibrated:
         print("`gpcal compare` shows which method recalibrates it best.")
     print_subgroups(data)

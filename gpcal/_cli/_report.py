@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from gpcal import Comparison, __version__
 from gpcal._cli import _labels, _subgroups, _tables
 from gpcal._cli._report_figures import draw
-from gpcal._cli._risk_table import interval_cells, risk_intervals
+from gpcal._cli._risk_table import certain_scores, interval_cells, risk_intervals
 from gpcal._cli._verdict import count_resamples, judge, own_predictions
 from gpcal._io.labelled import LabelledScores
 from gpcal._utils.files import PathLike, write_atomically
@@ -77,6 +77,7 @@ def write_report(
     if data.is_risk:
         intervals = risk_intervals(predictions, 0.9, count_resamples(len(data.indices)), seed)
         diagnosis += "<h2>The scores as they are</h2>" + _table(interval_cells(intervals, 0.9))
+        diagnosis += _paragraphs(*certain_scores(predictions)[1])
     if data.subgroups is not None:
         levels = _subgroups.by_subgroup(data)
         diagnosis += "<h2>Subgroups</h2>" + _paragraphs(_subgroups.conclusion(levels))

@@ -2,6 +2,7 @@
 
 from functools import partial
 from math import isnan
+from typing import Any
 
 from gpcal import metrics
 from gpcal._cli._tables import figure
@@ -35,6 +36,16 @@ def risk_intervals(
         predictions, RISK_METRICS, level, min(n_resamples, MOST_RESAMPLES), seed
     )
     return {metric.name: interval for metric, interval in zip(RISK_METRICS, found, strict=True)}
+
+
+def certain_scores(predictions: Any) -> tuple[dict[str, float], list[str]]:
+    """The counts of scores of exactly 0 or 1, and a sentence on them if there are any."""
+    counts = metrics.certain_scores(predictions.labels, predictions)
+    sentence = (
+        f"The slope and the intercept leave out {counts.n_rows:,.10g} scores of exactly 0 or 1, "
+        f"of which {counts.n_wrong:,.10g} were wrong."
+    )
+    return counts._asdict(), [sentence] if counts.n_rows else []
 
 
 def interval_cells(intervals: dict[str, Interval], level: float) -> list[list[str]]:

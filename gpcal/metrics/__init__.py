@@ -27,6 +27,7 @@ from gpcal.metrics._resampling import bootstrap_interval, calibration_test
 from gpcal.metrics._risk_models import (
     calibration_intercept,
     calibration_slope,
+    certain_scores,
     observed_over_expected,
     roc_auc,
 )
@@ -42,6 +43,7 @@ __all__ = [
     "calibration_intercept",
     "calibration_slope",
     "calibration_test",
+    "certain_scores",
     "confidence_ratio",
     "discrimination",
     "error_rate",

@@ -17,6 +17,7 @@ from gpcal._utils.types import Floats, Integers
 from gpcal.metrics._per_label import evaluate
 from gpcal.metrics._predictions import Predictions
 from gpcal.metrics._resampling import CalibrationTest, Interval, bootstrap_intervals
+from gpcal.metrics._risks import is_certain
 from gpcal.metrics._scoring_rules import SMALLEST_PROBABILITY, log_loss
 
 MANY_ROWS = 5000
@@ -93,7 +94,7 @@ def log_loss_test(predictions: Predictions) -> CalibrationTest:
 def _of_two(predictions: Predictions) -> Predictions:
     """Both outcomes of a bin have its mean probability, so a calibrated model stays calibrated."""
     ((risks, _),), weights = predictions.events("positive_class"), predictions.weights
-    bins = _steps(logit(risks), STEP)
+    bins = _steps(logit(risks), STEP) + ~is_certain(risks)  # Zeros get a bin of their own.
     means = np.bincount(bins, weights * risks) / np.maximum(np.bincount(bins, weights), 1e-300)
     used, totals, memo = _tally(predictions, 2 * bins + predictions.labels)
     both = np.column_stack([1 - means[used // 2], means[used // 2]])

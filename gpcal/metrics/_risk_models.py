@@ -1,6 +1,6 @@
 """How risk models are judged: by their rate, their slope and their ranking. For two classes."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,8 +9,13 @@ from scipy.special import expit, log_expit, logit
 
 from gpcal._utils.types import Floats
 from gpcal.metrics._per_label import averages_labels
-from gpcal.metrics._risks import Risks, check_two_classes, tally_risks
+from gpcal.metrics._risks import Risks, check_two_classes, is_certain, tally_risks
 from gpcal.metrics._scoring_rules import SMALLEST_PROBABILITY
+
+
+class CertainScores(NamedTuple):
+    n_rows: float
+    n_wrong: float
 
 
 @averages_labels
@@ -62,6 +67,8 @@ def calibration_intercept(
 ) -> float:
     """What must be added to the log-odds so that the predicted rate is the observed one.
 
+    Scores of exactly 0 or 1 have no log-odds and are left out. `certain_scores` counts them.
+
     Parameters
     ----------
     y_true : array-like of shape (n,)
@@ -81,7 +88,7 @@ def calibration_intercept(
         0 if calibrated, and more if the probabilities are too low. NaN if a class never occurs.
     """
     risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
-    if not risks.has_both_classes():
+    if not (risks := risks.without_certain_scores()).has_both_classes():
         return np.nan
     log_odds, observed = _log_odds(risks), risks.observed
     return brentq(lambda shift: risks.shares @ expit(log_odds + shift) - observed, -800, 800)
@@ -98,6 +105,8 @@ def calibration_slope(
     ignore_index: Any = None,
 ) -> float:
     """The slope of a logistic regression of the labels on the log-odds (Cox, 1958).
+
+    Scores of exactly 0 or 1 have no log-odds and are left out. `certain_scores` counts them.
 
     Parameters
     ----------
@@ -119,11 +128,53 @@ def calibration_slope(
         or separate the classes.
     """
     risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
-    log_odds = _log_odds(risks)
+    log_odds = _log_odds(risks := risks.without_certain_scores())
     positive, negative = log_odds[risks.rates > 0], log_odds[risks.rates < 1]
     if not (risks.has_both_classes() and positive[0] < negative[-1] and negative[0] < positive[-1]):
         return np.nan
     return _logistic_slope(log_odds - risks.shares @ log_odds, risks)
+
+
+def certain_scores(
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: Any = None,
+) -> CertainScores:
+    """Count the scores of exactly 0 or 1, which the calibration slope and intercept leave out.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n,) for the positive class, or (n, 2)
+        The predicted probabilities.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row. The counts are then sums of weights.
+    classes : array-like of shape (2,), optional
+        The negative and the positive label.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
+
+    Returns
+    -------
+    CertainScores
+        `n_rows` have such a score, and `n_wrong` of them had the other outcome.
+
+    Examples
+    --------
+    >>> certain_scores([0, 1, 1, 1], [0, 0, 0.4, 1])
+    CertainScores(n_rows=3.0, n_wrong=1.0)
+    """
+    predictions = check_two_classes(
+        y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+    )
+    ((risks, outcomes),) = predictions.events("positive_class")
+    weights = predictions.weights * is_certain(risks)
+    return CertainScores(float(weights.sum()), float(weights @ (risks != outcomes)))
 
 
 @averages_labels

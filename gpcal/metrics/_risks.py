@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpcal._utils.types import Floats
 from gpcal.metrics._predictions import Predictions, check_predictions
@@ -22,7 +23,16 @@ class Risks(NamedTuple):
         return float(self.shares @ self.probabilities)
 
     def has_both_classes(self) -> bool:
-        return bool(self.rates.max() > 0 and self.rates.min() < 1)
+        return bool((self.rates > 0).any() and (self.rates < 1).any())
+
+    def without_certain_scores(self) -> "Risks":
+        probabilities, shares, rates = (own[~is_certain(self.probabilities)] for own in self)
+        return Risks(probabilities, shares / shares.sum(), rates)
+
+
+def is_certain(risks: Floats) -> NDArray[np.bool_]:
+    """Whether each is exactly 0 or 1. `NoCalibration` returns 1e-300 for a score of 0."""
+    return (risks <= 1e-300) | (risks >= 1)
 
 
 def check_two_classes(*arguments: Any) -> Predictions:

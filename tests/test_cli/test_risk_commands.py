@@ -164,3 +164,10 @@ def test_adapt_and_check_shift(gp):
 def test_refusals(gp, line, message):
     assert message in gp(f"{line} -o out.json", status=1).err
     assert not Path("out.json").exists()
+
+
+def test_evaluate_counts_the_scores_that_the_slope_leaves_out(gp):
+    FRAME[:300].assign(p=np.append([0.0] * 10, P[10:300])).to_csv("zeros.csv", index=False)
+    assert (
+        f"10 scores of exactly 0 or 1, of which {Y[:10].sum()} were" in gp("evaluate zeros.csv").out
+    )

@@ -73,7 +73,7 @@ def test_what_is_undefined_is_nan():
 
 @pytest.mark.parametrize("metric", EVERY)
 def test_scores_of_0_and_1_and_many_classes(metric):
-    assert np.isfinite(metric([0, 1, 0, 1, 1, 0], [0, 0, 0.4, 0.6, 1, 1]))
+    assert np.isfinite(metric([0, 1, 0, 1, 0, 1, 0], [0, 0, 0.4, 0.6, 0.7, 1, 1]))
     with pytest.raises(ValueError, match="needs two classes"):
         metric([0, 1, 2], np.eye(3))
 

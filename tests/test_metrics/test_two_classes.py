@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.special import expit, logit
+from sklearn.linear_model import LogisticRegression
 
 from gpcal import NoCalibration, cross_validate, metrics, plots
 
@@ -36,3 +37,17 @@ def test_the_test_finds_log_odds_that_are_too_low():
         metrics.calibration_test(y, p, n_resamples=99) for y, p in zip(outcomes, risks, strict=True)
     ]
     assert sum(test.p_value <= 0.05 for test in tests) >= 17
+
+
+def test_certain_scores_are_counted_and_decide_neither_slope_nor_intercept():
+    rng = np.random.default_rng(0)
+    log_odds = rng.normal(size=200)
+    outcomes = rng.random(200) < expit(1.3 * log_odds)
+    y, p = np.append(outcomes, [1, 0, 1]), np.append(expit(log_odds), [0, 0, 1])
+    regression = LogisticRegression(C=1e12, tol=1e-8).fit(log_odds[:, None], outcomes)
+    assert metrics.calibration_slope(y, p) == pytest.approx(regression.coef_.item(), rel=1e-4)
+    shifted = expit(log_odds + metrics.calibration_intercept(y, p))
+    assert shifted.mean() == pytest.approx(outcomes.mean())
+    assert metrics.certain_scores(y, p) == (3, 1)
+    assert np.isnan(metrics.calibration_slope(y[200:], p[200:]))
+    assert np.isnan(metrics.calibration_intercept(y[200:], p[200:]))
