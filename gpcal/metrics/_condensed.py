@@ -64,7 +64,11 @@ def quick_intervals(
         for metric in if_slow(metrics, "Metrics", len(metrics))
     )
     return [
-        Interval(estimate, low + estimate - centre, high + estimate - centre)
+        Interval(
+            estimate,
+            max(estimate + (low - centre), -np.inf if min(low, estimate) < 0 else 0.0),
+            estimate + (high - centre),
+        )
         for estimate, (centre, low, high) in zip(estimates, rough, strict=True)
     ]
 

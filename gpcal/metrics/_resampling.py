@@ -18,6 +18,7 @@ from gpcal.metrics._per_label import evaluate
 from gpcal.metrics._predictions import Predictions, check_predictions
 
 MetricFunction = Callable[..., float]
+BIAS_FACTOR = 4.5  # At least 2 + √2 is needed, and the bias itself is uncertain.
 
 
 class Interval(NamedTuple):
@@ -46,12 +47,12 @@ def bootstrap_interval(
     ignore_index: Any = None,
     **options: Any,
 ) -> Interval:
-    """`metric`, called with `options`, and the percentile interval from resampling rows.
+    """`metric`, called with `options`, and a bias-corrected interval from resampling rows.
 
     Copies of a row are resampled together, and a table of counts as the rows that it stands for.
     So are the pixels of an image, the tokens of a text and the labels of a row.
-    Resamples on which the metric is NaN are left out. Noise only ever adds to a calibration error,
-    so to ask whether it is 0, use `calibration_test`.
+    Resamples on which the metric is NaN are left out. The interval always contains the estimate.
+    To ask whether a calibration error is 0, use `calibration_test`.
 
     Parameters
     ----------
@@ -104,12 +105,27 @@ def bootstrap_intervals(
         [own(weights) for own in bound]
         for weights in if_slow(islice(resampled, n_resamples), "Resampling", n_resamples)
     ]
-    intervals = []
-    for own, values in zip(bound, np.transpose(table), strict=True):
-        defined = values[~np.isnan(values)]
-        low, high = np.quantile(defined, [tail, 1 - tail]) if defined.size else (np.nan, np.nan)
-        intervals.append(Interval(own(), float(low), float(high)))
-    return intervals
+    return [
+        _interval(own(), values[~np.isnan(values)], tail)
+        for own, values in zip(bound, np.transpose(table), strict=True)
+    ]
+
+
+def _interval(estimate: float, resampled: Floats, tail: float) -> Interval:
+    """The percentile interval, corrected for any bias that the resamples clearly show.
+
+    Noise inflates a calibration error, and resampling adds noise again. For a calibrated model the
+    second step adds only √2 − 1 times as much as the first, so the end on the side of the truth
+    must move by several times the bias that the resamples show.
+    """
+    if not resampled.size:
+        return Interval(estimate, np.nan, np.nan)
+    ends = np.quantile(resampled, [tail, 1 - tail])
+    if np.isfinite(bias := resampled.mean() - estimate):
+        clear = max(abs(bias) - 2 * resampled.std() / np.sqrt(len(resampled)), 0)
+        ends -= clear * np.array([BIAS_FACTOR, 1] if bias > 0 else [-1, -BIAS_FACTOR])
+        ends = ends.clip(0 if resampled.min() >= 0 else -np.inf)
+    return Interval(estimate, float(min(ends[0], estimate)), float(max(ends[1], estimate)))
 
 
 def calibration_test(

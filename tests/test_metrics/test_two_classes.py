@@ -51,3 +51,27 @@ def test_certain_scores_are_counted_and_decide_neither_slope_nor_intercept():
     assert metrics.certain_scores(y, p) == (3, 1)
     assert np.isnan(metrics.calibration_slope(y[200:], p[200:]))
     assert np.isnan(metrics.calibration_intercept(y[200:], p[200:]))
+
+
+def intervals_of_the_ece(shift, n_samples):
+    rng = np.random.default_rng(1)
+    risks = rng.uniform(0.02, 0.98, (n_samples, 500))
+    outcomes = rng.random(risks.shape) < expit(logit(risks) + shift)
+    pairs = zip(outcomes, risks, strict=True)
+    return np.transpose([metrics.bootstrap_interval(y, p, n_resamples=200) for y, p in pairs])
+
+
+def test_an_interval_contains_its_estimate():
+    estimate, low, high = intervals_of_the_ece(0, 5)
+    assert ((low >= 0) & (low < estimate) & (estimate <= high)).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shift", [0, 0.2, 0.8])
+def test_an_interval_covers_the_true_error(shift):
+    grid = np.linspace(0.02, 0.98, 10_000)
+    truth = np.mean(expit(logit(grid) + shift) - grid).round(9)
+    _, low, high = intervals_of_the_ece(shift, 100)
+    print(f"coverage at 90%: {np.mean((low <= truth) & (truth <= high)):.2f}")
+    assert np.mean((low <= truth) & (truth <= high)) >= 0.84  # two standard errors below 90%
+    assert np.mean(high - low) < 0.12
