@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from gpcal import NoCalibration, metrics
+from gpcal import metrics
 from gpcal._cli._verdict_on_rates import judge_rates
 from gpcal._io.labelled import LabelledScores
+from gpcal._io.schema.kind import as_scores
 from gpcal._utils.types import Floats, Integers
 from gpcal.metrics._by_subgroup import FALSE_ALARMS
 from gpcal.metrics._condensed import condensed, is_large, log_loss_test, top_label_events
@@ -31,8 +32,7 @@ def own_probabilities(scores: Floats, logits: bool) -> Floats:
     """What the model itself says, with one column per class."""
     if not logits and scores.shape[1] > 1:
         return scores
-    identity = NoCalibration(logits=logits).fit(scores[:1], scores[:1].argmax(axis=1))
-    return identity.predict_proba(scores)
+    return as_scores(scores, "logits" if logits else "probabilities").probabilities().T
 
 
 def own_predictions(data: LabelledScores) -> Any:

@@ -32,9 +32,11 @@ def rows_of(variant, n_classes, seed, scale=1.0, n_rows=6000):
 @pytest.mark.slow
 def test_intervals_are_those_of_resampled_rows(n_classes, variant):
     rows, chosen = rows_of(variant, n_classes, 0, scale=1.5), OF_ANY + OF_TWO * (n_classes == 2)
-    for metric, quick in zip(chosen, quick_intervals(rows, chosen, 0.8, 300, 0), strict=True):
+    for metric in chosen:
+        n = 1500 if metric is OF_ANY[0] else 300  # The ECE's bias must be estimated as well.
+        (quick,) = quick_intervals(rows, [metric], 0.8, n, 0)
         slow = metrics.bootstrap_interval(
-            rows.labels, rows, metric=metric, level=0.8, n_resamples=300
+            rows.labels, rows, metric=metric, level=0.8, n_resamples=n
         )
         assert quick.estimate == slow.estimate
         np.testing.assert_allclose(quick[1:], slow[1:], atol=0.2 * (slow.high - slow.low))

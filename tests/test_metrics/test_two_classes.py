@@ -49,6 +49,7 @@ def test_certain_scores_are_counted_and_decide_neither_slope_nor_intercept():
     shifted = expit(log_odds + metrics.calibration_intercept(y, p))
     assert shifted.mean() == pytest.approx(outcomes.mean())
     assert metrics.certain_scores(y, p) == (3, 1)
+    assert metrics.certain_scores(y, NoCalibration().fit(p, y).predict_proba(p)) == (3, 1)
     assert np.isnan(metrics.calibration_slope(y[200:], p[200:]))
     assert np.isnan(metrics.calibration_intercept(y[200:], p[200:]))
 
