@@ -51,8 +51,8 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         The label of each column of scores.
     class_axis : int
         The axis of the scores along which the classes run, such as 1 for (N, K, H, W).
-    ignore_index : label, optional
-        Positions with this label are left out of a fit, such as 255 for void or -100 for padding.
+    ignore_index : label or list of labels, optional
+        Positions with such a label are left out of a fit, such as 255 for void or -100 for padding.
 
     Attributes
     ----------

@@ -20,7 +20,14 @@ class Cache:
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
             common = fingerprint(
-                (__version__, study.scores, study.labels, study.weights, study.examples)
+                (
+                    __version__,
+                    study.scores,
+                    study.labels,
+                    study.weights,
+                    study.examples,
+                    study.ignored,
+                )
             )
             self.keys = {
                 name: fingerprint((common, study.metrics, calibrator))

@@ -133,7 +133,9 @@ def cross_validate(
     metrics = _all_metrics(measures)
     methods = {name: prepare(name, own, logits, multilabel, layout) for name, own in given.items()}
     weighting = None if (data.weights == 1).all() else data.weights
-    study = Study(data.values, data.labels, methods, splits, metrics, weighting, data.examples)
+    study = Study(
+        data.values, data.labels, methods, splits, metrics, weighting, data.examples, data.ignored
+    )
     _check_weighted(study)
 
     trials = [

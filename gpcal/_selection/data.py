@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Floats, Integers
-from gpcal._validation.dense import flatten
+from gpcal._validation.dense import flatten, ignored_columns
 from gpcal._validation.inputs import Checked
 from gpcal._validation.labels import match_labels
 from gpcal._validation.multilabel import MISSING, check_label_matrix, flatten_labels
@@ -24,6 +24,7 @@ class Data(NamedTuple):
     examples: Integers | None
     positions: Positions
     scores: Scores  # of all the rows
+    ignored: tuple[int, ...] = ()  # the columns of classes whose rows were left out
 
     def take(self, rows: Any) -> "Data":
         examples = None if self.examples is None else self.examples[rows]
@@ -58,6 +59,7 @@ def check_data(
     with rows.positions.explained():
         values = as_float_matrix(rows.X, "scores")
         scores = check_scores(values, logits=logits, name="scores")
-        indices, _ = match_labels(rows.y, scores, rows.X, classes, "labels")
+        indices, classes = match_labels(rows.y, scores, rows.X, classes, "labels")
         weights = check_weights(rows.sample_weight, len(values))
-    return Data(values, indices, weights, rows.examples, rows.positions, scores)
+    ignored = ignored_columns(classes, layout["ignore_index"])
+    return Data(values, indices, weights, rows.examples, rows.positions, scores, ignored)

@@ -4,10 +4,11 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
@@ -44,6 +45,7 @@ class Study:
     metrics: dict[str, Metric]
     weights: Floats | None
     examples: Integers | None = None
+    ignored: tuple[int, ...] = ()  # the columns of classes whose rows were left out
 
 
 def run_trial(study: Study, trial: Trial) -> tuple[Trial, Outcome]:
@@ -96,9 +98,8 @@ def _scorer(study: Study, rows: Integers, probabilities: Floats) -> Callable[[Me
             evaluate, predictions=check_multilabel(labels, probabilities, weights, None, -1, None)
         )
     weighting: Any = {} if weights is None else {"sample_weight": weights}
-    return partial(
-        evaluate, predictions=check_predictions(labels, probabilities, None, None), **weighting
-    )
+    predictions = check_predictions(labels, probabilities, None, np.arange(probabilities.shape[1]))
+    return partial(evaluate, predictions=replace(predictions, ignored=study.ignored), **weighting)
 
 
 def _score_half(study: Study, test: Integers, probabilities: Floats) -> dict[str, float]:

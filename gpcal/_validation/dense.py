@@ -1,5 +1,6 @@
 """Scores, labels and weights of any rank as rows, without those that `ignore_index` marks."""
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,20 +69,27 @@ def labelled_positions(
         labels = positions.rows(labels)
     else:
         raise _misfit(shape, labels.shape, class_axis)
-    if (ignored := is_ignored(labels, ignore_index).all(axis=1)).any():
+    ignored = is_ignored(labels, ignore_index).all(axis=1)
+    if ignored.any():
         positions = positions._replace(kept=np.flatnonzero(~ignored))
         labels = labels[~ignored]
     return positions, labels[:, 0] if labels.shape[1] == 1 else labels
 
 
 def is_ignored(labels: NDArray[Any], ignore_index: Any) -> NDArray[np.bool_]:
+    """Whether each label is `ignore_index`, which may be None, one label or several."""
+    if isinstance(ignore_index, list | tuple | set | range) or np.ndim(ignore_index):
+        each = (is_ignored(labels, marker) for marker in ignore_index)
+        return reduce(np.logical_or, each, np.zeros(labels.shape, bool))
     if ignore_index is None:
         return np.zeros(labels.shape, bool)
-    if np.ndim(ignore_index):
-        raise ValueError(f"ignore_index must be one label, such as -100, not {ignore_index!r}.")
     if labels.dtype.kind in "biuf" and not isinstance(ignore_index, str):
         return np.isnan(labels) if ignore_index != ignore_index else labels == ignore_index
     return labels.astype(str) == str(ignore_index)
+
+
+def ignored_columns(classes: NDArray[Any], ignore_index: Any) -> tuple[int, ...]:
+    return tuple(np.flatnonzero(is_ignored(classes, ignore_index)).tolist())
 
 
 def _take(data: Any, rows: Integers | None) -> Any:

@@ -41,8 +41,8 @@ class MultilabelCalibration(Calibrator):
         The names of the labels; by default, those of a frame's columns.
     class_axis : int
         The axis of scores and labels along which the labels run.
-    ignore_index : number, optional
-        A further marker of a missing label, such as -1.
+    ignore_index : number or list of numbers, optional
+        Further markers of a missing label, such as -1.
 
     Attributes
     ----------

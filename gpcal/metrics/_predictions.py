@@ -11,7 +11,7 @@ from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.observations import Observations, find_observations
 from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Floats, Integers
-from gpcal._validation.dense import USUAL_LAYOUT, flatten
+from gpcal._validation.dense import USUAL_LAYOUT, flatten, ignored_columns
 from gpcal._validation.labels import match_labels
 from gpcal._validation.multilabel import (
     MISSING,
@@ -39,6 +39,7 @@ class Predictions:
     label_names: NDArray[Any] | None = None  # of multi-label data, whose cells come label by label
     classes: NDArray[Any] | None = None
     positions: Positions | None = None  # of the rows in the caller's arrays
+    ignored: tuple[int, ...] = ()  # the columns of classes whose rows were left out
     _memo: dict[str, Any] = field(default_factory=dict)  # shared by copies with other labels
 
     @classmethod
@@ -105,6 +106,7 @@ class Predictions:
             self.weights[rows],
             self.given[rows],
             self.is_confidence,
+            ignored=self.ignored,
             _memo=memo,
         )
 
@@ -119,6 +121,10 @@ class Predictions:
             risks = self._pick(np.ones_like(self.labels))
             self._memo["risks"] = np.unique(risks, return_inverse=True)
         return self._memo["risks"]
+
+    def judged_columns(self) -> Integers:
+        """An ignored class never occurs among the rows, so it cannot be judged on its own."""
+        return np.setdiff1d(np.arange(self.probabilities.shape[1]), self.ignored)
 
     def resolve_target(self, target: str) -> str:
         """Of two classes, "auto" avoids the top label, whose errors on either side of ½ cancel."""
@@ -137,7 +143,7 @@ class Predictions:
                 f"target='positive_class' needs two classes, but y_prob has {n_classes}. "
                 "Use target='classwise' or 'top_label'."
             )
-        for k in range(n_classes) if target == "classwise" else [1]:
+        for k in self.judged_columns() if target == "classwise" else [1]:
             yield (
                 self.probabilities[:, k].astype(float).clip(0, 1),
                 (self.labels == k).astype(float),
@@ -157,7 +163,8 @@ def fastest_form(predictions: Predictions, metric: Any) -> Any:
 def options_of(estimator: Any) -> dict[str, Any]:
     """What a metric must know to read the probabilities of a fitted estimator."""
     layout = {name: getattr(estimator, name, default) for name, default in USUAL_LAYOUT.items()}
-    return {"classes": estimator.classes_} | ({} if layout == USUAL_LAYOUT else layout)
+    is_usual = layout["class_axis"] == -1 and layout["ignore_index"] is None
+    return {"classes": estimator.classes_} | ({} if is_usual else layout)
 
 
 def check_predictions(
@@ -181,9 +188,8 @@ def check_predictions(
         scores = check_scores(values, logits=False, name="y_prob", remedy=remedy)
         labels, names = match_labels(rows.y, scores, rows.X, classes, "y_true")
         weights = check_weights(rows.sample_weight, len(labels))
-    return Predictions(
-        scores.values, labels, weights, values, False, rows.examples, None, names, rows.positions
-    )
+    layout = rows.examples, None, names, rows.positions, ignored_columns(names, ignore_index)
+    return Predictions(scores.values, labels, weights, values, False, *layout)
 
 
 def check_multilabel(

@@ -301,5 +301,7 @@ def _events_by_name(predictions: Predictions) -> Iterator[tuple[str, Events]]:
         return
     weights, names = predictions.weights, cast(Any, predictions.classes)
     sizes = predictions.observations().sizes(weights)
-    for name, event in zip(names, predictions.events("classwise"), strict=True):
+    for name, event in zip(
+        names[predictions.judged_columns()], predictions.events("classwise"), strict=True
+    ):
         yield f"Class {name}", Events(*event, weights, sizes)

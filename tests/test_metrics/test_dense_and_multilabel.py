@@ -1,5 +1,7 @@
 """Metrics and plots of dense outputs and of multi-label data."""
 
+from functools import partial
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -7,6 +9,7 @@ import pytest
 from scipy.special import expit, softmax
 from sklearn import metrics as sklearn_metrics
 
+import gpcal
 from gpcal import TemperatureScaling, metrics, plots
 
 from support import simulate, simulate_images, simulate_labels
@@ -129,3 +132,20 @@ def test_plots_show_all_cells_and_each_label():
     figure = plots.compare_classes(labels, p, classes=["cat", "dog", "$x$"])
     assert [ax.get_title() for ax in figure.axes] == ["Label cat", "Label dog", "Label $x$"]
     plt.close(figure)
+
+
+def test_classwise_errors_leave_out_ignored_classes():
+    logits, labels = simulate(400, 4)
+    p, marked = softmax(logits, axis=1), np.where(np.arange(400) % 9, labels, 255)
+    kept = (marked != 0) & (marked != 255)
+    classwise = partial(metrics.expected_calibration_error, target="classwise")
+    each = [metrics.expected_calibration_error(labels[kept] == k, p[kept, k]) for k in (1, 2, 3)]
+    assert classwise(marked, p, ignore_index=[0, 255]) == pytest.approx(np.mean(each))
+    figure = plots.compare_classes(marked, p, ignore_index=np.array([0, 255]))
+    assert not any("Class 0" in ax.get_title() for ax in figure.axes)
+    plt.close(figure)
+    split = np.arange(800) < 400
+    rows = np.vstack([p[:, ::-1], p]), np.tile(marked, 2)
+    options = {"split": split, "ignore_index": (0, 255), "measures": {"classwise": classwise}}
+    table = gpcal.cross_validate(*rows, "none", classes=range(4), **options).table
+    assert table["classwise"].item() == pytest.approx(np.mean(each))
