@@ -21,6 +21,7 @@ from gpcal._io.table import FileError, listing, quote
 from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Floats
 from gpcal._validation.names import tidy_label
+from gpcal._validation.weights import check_weights
 
 
 @dataclass
@@ -73,6 +74,8 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     kind = kind or detect_kind(values, chosen, is_confidence="predicted" in roles)
     values = as_checked(values, kind, labels.index)
 
+    given_weights = read_weights(content.cells[roles["weight"]]) if "weight" in roles else None
+    weights = check_weights(given_weights, len(values))
     spellings, own_names = [*listed, *written.unique()], [] if table.anonymous else chosen
     if "predicted" in roles:
         indices, every = top_label.outcomes(labels, content.cells[roles["predicted"]])
@@ -80,7 +83,9 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
         meaning = f"the scores are the confidence in {quote(names[roles['predicted']])}"
     else:
         scores = as_scores(values, kind)
-        found = _checked(seen, scores) if listed else find_classes(own_names, scores, labels)
+        found = (
+            _checked(seen, scores) if listed else find_classes(own_names, scores, labels, weights)
+        )
         indices, classes, predicted_classes = (
             to_indices(labels, found),
             typed(found, spellings),
@@ -100,7 +105,7 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
         f"{len(values):,} rows of {kind} in {listing(chosen)}",
         f"labels in {listing([names[c] for c in label] or [options.labels])}, {meaning}",
         *table.notes,
-        *doubts.remarks(values, indices, unused, "weight" in roles),
+        *doubts.remarks(values, indices, weights, unused, "weight" in roles),
     ]
     data = LabelledScores(values, indices, classes, kind == "logits", own_names or None, notes)
     data.predicted_classes = predicted_classes
@@ -134,15 +139,17 @@ def read_roles(data: LabelledScores, cells: dict[str, pd.Series]) -> None:
         )
         data.is_calibration = marks.to_numpy(bool)
     if "weight" in cells:
-        data.weights = weights = parse_cells(list(cells["weight"]))
-        _require(
-            np.isfinite(weights) & (weights >= 0),
-            cells["weight"],
-            "--weight",
-            "Give a number of at least 0.",
-        )
+        data.weights = read_weights(cells["weight"])
     if "group" in cells:
         data.groups = labelling.tidied(cells["group"], "group").to_numpy()
+
+
+def read_weights(cells: pd.Series) -> Floats:
+    weights = parse_cells(list(cells))
+    _require(
+        np.isfinite(weights) & (weights >= 0), cells, "--weight", "Give a number of at least 0."
+    )
+    return weights
 
 
 def _require(is_valid: Any, cells: pd.Series, flag: str, remedy: str) -> None:

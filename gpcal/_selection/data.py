@@ -59,7 +59,7 @@ def check_data(
     with rows.positions.explained():
         values = as_float_matrix(rows.X, "scores")
         scores = check_scores(values, logits=logits, name="scores")
-        indices, classes = match_labels(rows.y, scores, rows.X, classes, "labels")
         weights = check_weights(rows.sample_weight, len(values))
+        indices, classes = match_labels(rows.y, scores, rows.X, classes, weights, "labels")
     ignored = ignored_columns(classes, layout["ignore_index"])
     return Data(values, indices, weights, rows.examples, rows.positions, scores, ignored)

@@ -8,9 +8,8 @@ from boltons.cacheutils import cachedproperty
 from numpy.typing import NDArray
 
 from gpcal._numerics.scores import Scores
-from gpcal._utils.types import Integers
-from gpcal._utils.warnings import warn
-from gpcal._validation.agreement import CLEAR, Agreement
+from gpcal._utils.types import Floats, Integers
+from gpcal._validation.agreement import Agreement
 from gpcal._validation.arrays import first_row, preview, to_numpy
 from gpcal._validation.families import find_families
 from gpcal._validation.names import (
@@ -23,7 +22,7 @@ from gpcal._validation.names import (
 )
 
 CLASSES_REMEDY = "Pass classes=[...] with the label of each column of scores, in order."
-MOST_CHECKED_CLASSES = 256
+NEGATIONS = ("no", "non", "not")
 Classes = NDArray[Any]
 
 
@@ -38,42 +37,74 @@ def check_classes(classes: Any, n_classes: int) -> Classes:
 
 
 @dataclass(frozen=True)
-class Clues:
-    """All that can tell which column a label belongs to."""
+class LabelHints:
+    """What can tell which column a label belongs to.
+
+    The labels and the columns' names decide. The scores can only cause an error.
+    """
 
     seen: NDArray[Any]  # the sorted distinct labels
     places: Integers  # of each row's label among those
     scores: Scores
+    weights: Floats
     columns: list[Any]  # the names of the scores, if they have any
     dtype: Any  # of the labels, which may list categories
     name: str  # of the labels, for messages
 
     def classes(self) -> Classes:
-        """What the clues state, or else the labels in sorted order."""
-        if (classes := self.stated()) is not None:
-            return classes
-        self._refuse_unless_one_label_per_column(self._column_names_as_labels())
-        self._doubt(self.seen, "in sorted order")
-        return self.seen
+        """What the hints state, or else the labels in sorted order."""
+        if (classes := self.stated()) is None:
+            self._refuse_unless_one_label_per_column(self._column_names_as_labels())
+            classes = self.seen
+        if (rival := self.better_than(classes)) is not None:
+            raise ValueError(
+                f"The labels in {self.name} would be matched to the columns as {preview(classes)}, "
+                f"but the scores suit the order {preview(rival)} far better. {CLASSES_REMEDY} "
+                "Drop any rows whose label only marks padding."
+            )
+        return classes
 
     def stated(self) -> Classes | None:
         """The classes by the first rule that applies, for arrays and files alike."""
-        named = self._column_names_as_labels()
-        if named is not None and np.isin(self.seen, named).all():
-            return check_classes(named, self.scores.n_classes)
-        rules = self._from_affixes, self._from_one_name, self._from_categories, self._no_and_yes
-        found = (rule() for rule in (*rules, self._as_indices, self._counted_from_one))
-        return next((classes for classes in found if classes is not None), None)
+        rules = (self._from_names, self._from_affixes, self._from_one_name, self._from_categories)
+        rules += (self._no_and_yes, self._as_indices, self._counted_from_one)
+        return next((classes for rule in rules if (classes := rule()) is not None), None)
+
+    def better_than(self, classes: Classes) -> Classes | None:
+        """Another reading of the labels, if the scores plainly suit it better than `classes`."""
+        if self._from_names() is not None:
+            return None
+        indices = np.arange(len(classes))
+        possible = (
+            indices,
+            indices + 1,
+            np.sort(classes),
+            self._categories(),
+            self._with_named_class_last(),
+        )
+        matching = self._matching(classes)
+        for rival in (own for own in possible if own is not None):
+            other = self._matching(rival)
+            if (
+                other.min() >= 0
+                and (other != matching).any()
+                and self._agreement.prefers(other, matching)
+            ):
+                return rival
+        if classes.tolist() == indices.tolist():  # Column indices have no other order.
+            return None
+        if (best := self._agreement.better_than(matching)) is None:
+            return None
+        return self.seen[np.argsort(best)]
 
     @cachedproperty
     def _agreement(self) -> Agreement:
-        return Agreement(self.scores, self.places)
+        return Agreement(self.scores, self.places, self.weights)
 
     def _matching(self, classes: Classes) -> Integers:
-        return np.array([classes.tolist().index(label) for label in self.seen.tolist()])
-
-    def _lead(self, classes: Classes, other: Classes) -> float:
-        return self._agreement.lead(self._matching(classes), self._matching(other))
+        """The column of each label that was seen, or -1."""
+        column_of = {label: column for column, label in enumerate(classes.tolist())}
+        return np.array([column_of.get(label, -1) for label in self.seen.tolist()])
 
     def _as_indices(self) -> Classes | None:
         seen, indices = self.seen, np.arange(self.scores.n_classes)
@@ -82,90 +113,74 @@ class Clues:
         return indices.astype(bool) if seen.dtype == bool and len(indices) == 2 else indices
 
     def _counted_from_one(self) -> Classes | None:
-        """Whole numbers up to K, with at least half of them present."""
+        """The numbers 1 to K, if the labels are at least half of them."""
         numbers = 1 + np.arange(self.scores.n_classes)
-        is_partial = self.seen.dtype.kind in "iuf" and len(numbers) / 2 <= len(self.seen) < len(
-            numbers
-        )
+        are_enough = self.seen.dtype.kind in "iuf" and len(self.seen) >= len(numbers) / 2
+        is_partial = are_enough and len(self.seen) < len(numbers)
         return numbers if is_partial and np.isin(self.seen, numbers).all() else None
 
     def _no_and_yes(self) -> Classes | None:
         if self.seen.dtype.kind != "U" or not len(self.seen) == self.scores.n_classes == 2:
             return None
-        first, second = map(fold, self.seen)
-        if first in POSITIVES and second in NEGATIVES:  # A classifier may have sorted them.
-            return self.seen[::-1] if self._lead(self.seen[::-1], self.seen) > -CLEAR else self.seen
-        return self.seen if first in NEGATIVES and second in POSITIVES else None
+        orders = self.seen, self.seen[::-1]
+        return next(
+            (o for o in orders if fold(o[0]) in NEGATIVES and fold(o[1]) in POSITIVES), None
+        )
 
     def _column_names_as_labels(self) -> Classes | None:
         is_complete = len(self.columns) == self.scores.n_classes
         return _typed_like(self.seen, self.columns) if is_complete else None
 
+    def _from_names(self) -> Classes | None:
+        named = self._column_names_as_labels()
+        if named is None or not np.isin(self.seen, named).all():
+            return None
+        return check_classes(named, self.scores.n_classes)
+
     def _from_affixes(self) -> Classes | None:
         """Names such as ".pred_poor" and ".pred_good", if they cover the labels."""
-        names, texts = list(map(str, self.columns)), list(map(tidy_label, self.seen.tolist()))
-        if len(names) != self.scores.n_classes or set(names) & set(texts):
+        if len(names := list(map(str, self.columns))) != self.scores.n_classes:
             return None
-        key = folding_for(names)
+        texts, key = list(map(tidy_label, self.seen.tolist())), folding_for(names)
         spelling = dict(zip(map(key, texts), self.seen.tolist(), strict=True))
-        for family in find_families(dict(enumerate(names)), texts):
+        for family in (
+            [] if set(names) & set(texts) else find_families(dict(enumerate(names)), texts)
+        ):
             parts = [spelling.get(key(part), part) for part in family.classes.values()]
             classes = _typed_like(self.seen, parts)
-            if classes is None or len(set(classes)) < len(names):
-                continue
-            if not np.isin(self.seen, classes).all():
-                continue
-            indices = self._as_indices()
-            if indices is not None and set(indices) != set(classes):  # as in "x1" and "x2"
-                return classes if self._lead(classes, indices) >= 0 else None
-            if indices is None or (classes != indices).any():
-                self._doubt(classes, "by the columns' names")
-            return classes
+            is_whole = classes is not None and len(set(classes)) == len(names)
+            if is_whole and self._matching(classes).min() >= 0:
+                return classes
         return None
 
     def _from_one_name(self) -> Classes | None:
-        """A single column that is named after the first of two classes."""
+        """A single column is for the class that its name ends in. "fold_0" names no class."""
+        if (classes := self._with_named_class_last()) is None:
+            return None
+        is_plain = self.seen.dtype.kind == "U" or fold(self.columns[0]).startswith(("p", "class"))
+        return classes if is_plain else None
+
+    def _with_named_class_last(self) -> Classes | None:
+        """The two labels, if a single column's name ends in one. "not_churn" names the other."""
         if len(self.columns) != 1 or len(self.seen) != 2 or not isinstance(self.columns[0], str):
             return None
-        texts, swapped = list(map(tidy_label, self.seen.tolist())), self.seen[::-1]
-        named = class_named_by(self.columns[0], texts)
-        if named != texts[0]:
-            return self.seen if named is not None and self.seen.dtype.kind == "U" else None
-        # "fold_0" and "not_churn" only seem to name a class, so the scores have a say.
-        is_plain = self.seen.dtype.kind == "U" or fold(self.columns[0]).startswith(("p", "class"))
-        needed = -CLEAR if is_plain else CLEAR
-        return swapped if self._lead(swapped, self.seen) > needed else None
+        texts = list(map(tidy_label, self.seen.tolist()))
+        if (named := class_named_by(self.columns[0], texts)) is None:
+            return None
+        is_negated = class_named_by(self.columns[0], [f"{word} {named}" for word in NEGATIONS])
+        return self.seen if (named == texts[1]) != bool(is_negated) else self.seen[::-1]
 
-    def _from_categories(self) -> Classes | None:
-        """The categories' own order, as in R and statsmodels, or scikit-learn's sorted one."""
+    def _categories(self) -> Classes | None:
         categories: Any = getattr(self.dtype, "categories", None)
         if not hasattr(categories, "to_list") or len(categories) != self.scores.n_classes:
             return None
-        own = np.array(categories.to_list())
-        ordinary = self._as_indices()
-        ordinary = np.sort(own) if ordinary is None else ordinary
-        if np.array_equal(own, ordinary) and len(self.seen) == len(own):
-            return None
-        lead, is_ordered = self._lead(own, ordinary), getattr(self.dtype, "ordered", True)
-        if abs(lead) <= CLEAR and is_ordered and not np.array_equal(own, ordinary):
-            warn(
-                f"The columns of scores were taken in the order of the categories, {preview(own)}. "
-                f"scikit-learn's classifiers sort them instead, and the scores do not show which "
-                f"is meant. {CLASSES_REMEDY}"
-            )
-        classes = own if lead > (-CLEAR if is_ordered else CLEAR) else ordinary
-        self._doubt(classes, "by their categories")
-        return classes
+        return np.array(categories.to_list())
 
-    def _doubt(self, classes: Classes, how: str) -> None:
-        if len(classes) > MOST_CHECKED_CLASSES:
-            return
-        if (better := self._agreement.better_than(self._matching(classes))) is not None:
-            warn(
-                f"The labels were matched to the columns {how}, as {preview(classes)}, but the "
-                f"scores suit the order {preview(self.seen[np.argsort(better)])} far better. "
-                f"{CLASSES_REMEDY} Drop any rows whose label only marks padding."
-            )
+    def _from_categories(self) -> Classes | None:
+        """Ordered categories keep their order. Others are read as plain labels would be."""
+        if (own := self._categories()) is None or getattr(self.dtype, "ordered", True):
+            return own
+        return None if len(self.seen) == len(own) else np.sort(own)
 
     def _refuse_unless_one_label_per_column(self, named: Classes | None) -> None:
         seen, n_classes = self.seen, self.scores.n_classes

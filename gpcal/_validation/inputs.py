@@ -40,8 +40,9 @@ class InputMixin:
         with rows.positions.explained():
             scores = check_scores(rows.X, logits=check_flag("logits", self.logits))
             self._note_columns(rows)
-            labels, self.classes_ = match_labels(rows.y, scores, rows.X, classes)
-            scores, labels, weights = _weighted(scores, labels, rows)
+            weights = check_weights(rows.sample_weight, len(scores))
+            labels, self.classes_ = match_labels(rows.y, scores, rows.X, classes, weights)
+            scores, labels, weights = _weighted(scores, labels, weights, rows)
         scores = with_fitted_reading(scores, labels)
         self.n_features_in_ = scores.n_columns
         self._logits, self._reading = scores.logits, scores.reading
@@ -52,7 +53,7 @@ class InputMixin:
         scores = self._check_new_rows(rows.X, rows.positions)
         with rows.positions.explained():
             labels, _ = check_labels(rows.y, scores.values.shape, classes=self.classes_)
-            return _weighted(scores, labels, rows)
+            return _weighted(scores, labels, check_weights(rows.sample_weight, len(scores)), rows)
 
     def _flatten(self, X: Any, y: Any, sample_weight: Any) -> FlatRows:
         return flatten(X, y, sample_weight, self.class_axis, self.ignore_index)
@@ -110,9 +111,8 @@ class InputMixin:
         return view
 
 
-def _weighted(scores: Scores, labels: Integers, rows: FlatRows) -> Checked:
+def _weighted(scores: Scores, labels: Integers, weights: Floats, rows: FlatRows) -> Checked:
     """The rows that count, with their weights."""
     scores = replace(scores, examples=rows.examples)
-    weights = check_weights(rows.sample_weight, len(scores))
     used = slice(None) if rows.sample_weight is None or weights.all() else weights > 0
     return scores.take(used), labels[used], weights[used]

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import DataConversionWarning
 
 from gpcal._numerics.scores import Scores
-from gpcal._utils.types import Integers
+from gpcal._utils.types import Floats, Integers
 from gpcal._utils.warnings import warn
 from gpcal._validation.arrays import check_length, first_row, preview, to_numpy
-from gpcal._validation.classes import Clues, check_classes
+from gpcal._validation.classes import LabelHints, check_classes
 from gpcal._validation.scores import SEVERAL_LABELS
 
 
@@ -24,23 +24,28 @@ def column_names(data: Any) -> list[Any] | None:
 
 
 def match_labels(
-    y: Any, scores: Scores, X: Any, classes: Any, name: str = "y"
+    y: Any, scores: Scores, X: Any, classes: Any, weights: Floats, name: str = "y"
 ) -> tuple[Integers, NDArray[Any]]:
     """Each label's column in `scores`, and the class of each column. `X` is their given form.
 
     docs/inputs.md has the rules. One-hot rows name their column directly.
     """
     columns = column_names(X) or ([X.name] if hasattr(X, "name") else [])
-    clues = partial(
-        Clues, scores=scores, columns=columns, dtype=getattr(y, "dtype", None), name=name
+    hints = partial(
+        LabelHints,
+        scores=scores,
+        weights=weights,
+        columns=columns,
+        dtype=getattr(y, "dtype", None),
+        name=name,
     )
-    return check_labels(y, scores.values.shape, classes, name, clues)
+    return check_labels(y, scores.values.shape, classes, name, hints)
 
 
 def check_labels(
-    y: Any, shape: tuple[int, ...], classes: Any, name: str = "y", clues: Any = None
+    y: Any, shape: tuple[int, ...], classes: Any, name: str = "y", hints: Any = None
 ) -> tuple[Integers, NDArray[Any]]:
-    """The same for scores of this `shape`. Without `classes`, it needs a maker of `Clues`."""
+    """The same for scores of this `shape`. Without `classes`, it needs a maker of `LabelHints`."""
     n_rows, n_classes = shape
     if classes is not None:
         classes = check_classes(classes, n_classes)
@@ -50,7 +55,7 @@ def check_labels(
     check_length(labels, n_rows, name)
     if labels.ndim == 2 and labels.shape[1] != 1:
         indices = _decode_one_hot(labels, n_classes, name)
-        others = clues.keywords["columns"] if classes is None else classes.tolist()
+        others = hints.keywords["columns"] if classes is None else classes.tolist()
         if (order := order_by_names(column_names(y), others)) is None:
             return indices, np.arange(n_classes) if classes is None else classes
         if classes is not None or set(others) != set(column_names(y) or ()):
@@ -68,7 +73,7 @@ def check_labels(
 
     seen, inverse = _distinct(labels, name)
     if classes is None:
-        classes = clues(seen, inverse).classes()
+        classes = hints(seen, inverse).classes()
     column_of = {label: column for column, label in enumerate(classes.tolist())}
     columns = np.array([column_of.get(label, -1) for label in seen.tolist()])
     indices = inverse if (columns == np.arange(len(columns))).all() else columns[inverse]

@@ -128,7 +128,10 @@ def choose_rows(
 
     indices, guesses = known, checked.values.argmax(axis=1)
     if len(known):
-        indices, _ = match_labels(labels, checked.take(known), scores, classes, "labels")
+        labelled = checked.take(known)
+        indices, _ = match_labels(
+            labels, labelled, scores, classes, np.ones(len(labelled)), "labels"
+        )
         guesses[known] = indices
     checked = with_fitted_reading(checked, guesses)
     return free[most_informative(checked.take(free), n_rows, checked.take(known), indices, rng)]

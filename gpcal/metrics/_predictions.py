@@ -186,8 +186,8 @@ def check_predictions(
         values = as_float_matrix(rows.X, "y_prob")
         remedy = "If these are logits, apply a softmax first."
         scores = check_scores(values, logits=False, name="y_prob", remedy=remedy)
-        labels, names = match_labels(rows.y, scores, rows.X, classes, "y_true")
-        weights = check_weights(rows.sample_weight, len(labels))
+        weights = check_weights(rows.sample_weight, len(values))
+        labels, names = match_labels(rows.y, scores, rows.X, classes, weights, "y_true")
     layout = rows.examples, None, names, rows.positions, ignored_columns(names, ignore_index)
     return Predictions(scores.values, labels, weights, values, False, *layout)
 

@@ -182,7 +182,7 @@ def test_what_was_understood_is_announced(read):
     for part in ("80 rows of probabilities", "Windows-1252", "above row 2", "not use '', 'id'"):
         assert part in notes
     assert read(CLEAN, kind="logits").logits
-    assert "WARNING" in read(pd.DataFrame({"score": P[:, 0], "y": Y != 0})).notes[-1]
+    assert "WARNING" in read(pd.DataFrame({"score": P[:, 0], "y": 1 * (Y != 0)})).notes[-1]
 
 
 def bomb(file):
@@ -265,3 +265,11 @@ def test_chunks_join_up(read, monkeypatch):
 )
 def test_numbers(text, decimal, value):
     np.testing.assert_equal(parse_number(text, decimal), value)
+
+
+def test_the_check_against_chance_uses_the_weights(read):
+    scores = np.linspace(0.1, 0.9, 40).repeat(2)
+    counts = pd.DataFrame({"score": scores, "y": [0, 1] * 40})
+    counts["n"] = np.rint(100 * np.where(counts["y"], scores, 1 - scores))
+    assert "WARNING" not in str(read(counts, weight="n").notes)
+    assert "WARNING" in str(read(counts.assign(y=1 - counts["y"]), weight="n").notes)

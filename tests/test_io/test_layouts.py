@@ -162,7 +162,9 @@ def test_a_predicted_label_with_its_confidence(evaluate, names, classes):
     figures = evaluate("f.csv")
     for name, value in figures.items():
         is_unknown = len(classes) == 3 and name in ("log_loss", "brier")
-        assert value == (None if is_unknown else pytest.approx(gpcal.metrics.METRICS[name](y, p)))
+        target = {"target": "top_label"} if name in ("ece", "mce") else {}
+        expected = gpcal.metrics.METRICS[name](y, p, **target)
+        assert value == (None if is_unknown else pytest.approx(expected))
 
 
 def test_a_predicted_label_beside_the_probability_of_a_class_changes_nothing(evaluate):

@@ -27,6 +27,14 @@ def assert_matched(scores, labels, p=P, y=Y):
         assert ((predicted == np.asarray(labels)) == (p.argmax(axis=1) == y)).all()
 
 
+def assert_refused(scores, labels, classes, p=P, y=Y):
+    """In a calibrator, a metric and a comparison alike, with a remedy that works."""
+    for call in (NoCalibration().fit, cross_validate, lambda p, y: metrics.log_loss(y, p)):
+        with pytest.raises(ValueError, match=r"suit the order.*classes="):
+            call(scores, labels)
+    assert metrics.log_loss(labels, scores, classes=classes) == pytest.approx(mean_loss(p, y))
+
+
 @pytest.mark.parametrize(
     "labels", [[-100, 0, 1], [0, 1, 255], [0, 2, 255], [-1, 0, 2], [1, 2, 999], [-100, 0, 255]]
 )
@@ -47,17 +55,20 @@ def test_usual_numberings_keep_working(labels):
     assert_matched(p, np.array(labels)[y], p, y)
 
 
-@pytest.mark.parametrize("columns", [LEVELS, np.sort(LEVELS)], ids=["own order", "sorted"])
 @pytest.mark.parametrize(
-    "categorical",
+    ("categorical", "order", "other"),
     [
-        lambda y: pd.Categorical(y, LEVELS, ordered=True),
-        lambda y: pd.Series(pd.Categorical(y, LEVELS)),
-        lambda y: pl.Series(y, dtype=pl.Enum(LEVELS.tolist())),
+        (lambda y: pd.Categorical(y, LEVELS, ordered=True), LEVELS, np.sort(LEVELS)),
+        (lambda y: pd.Series(pd.Categorical(y, LEVELS)), np.sort(LEVELS), LEVELS),
+        (lambda y: pl.Series(y, dtype=pl.Enum(LEVELS.tolist())), LEVELS, np.sort(LEVELS)),
     ],
 )
-def test_categories_are_taken_in_the_order_that_the_scores_bear_out(columns, categorical):
-    assert_matched(P, categorical(columns[Y]))
+def test_only_ordered_categories_keep_their_order(categorical, order, other):
+    assert_matched(P, categorical(order[Y]))
+    assert NoCalibration().fit(P * 0 + 1 / 3, categorical(order[Y])).classes_.tolist() == list(
+        order
+    )
+    assert_refused(P, categorical(other[Y]), other)
 
 
 def test_a_category_may_be_absent():
@@ -65,9 +76,24 @@ def test_a_category_may_be_absent():
     assert metrics.log_loss(labels, P[Y != 1]) == pytest.approx(mean_loss(P[Y != 1], Y[Y != 1]))
 
 
-def test_categories_whose_order_the_scores_do_not_show_are_warned_of():
-    with pytest.warns(UserWarning, match=r"order of the categories.*classes="):
-        metrics.log_loss(pd.Categorical(LEVELS[Y], LEVELS, ordered=True), P * 0 + 1 / 3)
+def test_the_scores_never_choose_between_no_and_yes():
+    labels = np.array(["nein", "ja"])[Y2]
+    assert NoCalibration().fit(P2[:, 1], labels).classes_.tolist() == ["nein", "ja"]
+    assert_refused(P2[:, ::-1], labels, ["ja", "nein"], P2, Y2)
+
+
+@pytest.mark.parametrize("n_classes", [3, 10, 2000])
+def test_labels_from_one_that_lack_the_last_class_are_not_read_as_indices(n_classes):
+    z, y = simulate(300, n_classes)
+    p, y = softmax(z, axis=1)[y < n_classes - 1], y[y < n_classes - 1]
+    assert_refused(p, y + 1, 1 + np.arange(n_classes), p, y)
+    assert metrics.log_loss(y[y > 0], p[y > 0]) == pytest.approx(mean_loss(p[y > 0], y[y > 0]))
+
+
+def test_rows_without_weight_contradict_nothing():
+    labels, weights = np.append(Y2, np.tile(1 - Y2, 3)), np.repeat([1, 1e-3, 0, 0], 600)
+    loss = metrics.log_loss(labels + 5, np.tile(P2, (4, 1)), sample_weight=weights)
+    assert loss == pytest.approx(mean_loss(P2, Y2), abs=0.01)
 
 
 @pytest.mark.parametrize("pattern", [".pred_{}", "P({})", "{}_score", "Prob {}", "prediction.{}"])
@@ -84,10 +110,9 @@ def test_one_hot_columns_are_matched_through_their_prefixes():
     assert_matched(frame, pd.get_dummies(LEVELS[Y], prefix="y"))
 
 
-def test_columns_that_merely_count_from_one_leave_indices_alone():
+def test_columns_that_count_from_one_name_the_labels_or_get_an_error():
     rows, frame = Y > 0, pd.DataFrame(P, columns=["x1", "x2", "x3"])
-    expected = pytest.approx(mean_loss(P[rows], Y[rows]))
-    assert metrics.log_loss(Y[rows], frame[rows]) == expected
+    assert_refused(frame[rows], Y[rows], range(3), P[rows], Y[rows])
     assert metrics.log_loss(Y[Y < 2] + 1, frame[Y < 2]) == pytest.approx(
         mean_loss(P[Y < 2], Y[Y < 2])
     )
@@ -113,8 +138,8 @@ def test_one_column_is_for_the_class_that_it_names(name, labels, container):
         (P, np.where(Y == 2, -1, Y), "0, 1, -1"),
     ],
 )
-def test_a_sorted_order_that_the_scores_contradict_is_warned_of(scores, labels, order):
-    with pytest.warns(UserWarning, match=rf"suit the order \[{order}\].*classes="):
+def test_a_sorted_order_that_the_scores_contradict_is_refused(scores, labels, order):
+    with pytest.raises(ValueError, match=rf"suit the order \[{order}\].*classes="):
         NoCalibration().fit(scores, labels)
 
 

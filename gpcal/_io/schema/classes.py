@@ -1,7 +1,6 @@
 """Match the labels in a file to its columns of scores, by the rule of the Python API."""
 
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,8 +11,8 @@ from scipy.optimize import linear_sum_assignment
 from gpcal._io.numbers import MISSING
 from gpcal._io.table import FileError, listing, quote
 from gpcal._numerics.scores import Scores
-from gpcal._utils.types import Integers
-from gpcal._validation.classes import Clues
+from gpcal._utils.types import Floats, Integers
+from gpcal._validation.classes import LabelHints
 from gpcal._validation.families import find_families
 from gpcal._validation.names import folding_for, tidy, tidy_label
 
@@ -21,7 +20,7 @@ WHOLE = re.compile(r"-?\d{1,18}")
 REMEDY = "List the class of each column, in order, with --classes."
 
 
-def find_classes(names: list[str], scores: Scores, labels: pd.Series) -> list[str]:
+def find_classes(names: list[str], scores: Scores, labels: pd.Series, weights: Floats) -> list[str]:
     """The class of each column; for one column, the negative class and then the positive.
 
     Labels that cannot be classes are set aside here, so that `to_indices` can name their rows.
@@ -37,10 +36,15 @@ def find_classes(names: list[str], scores: Scores, labels: pd.Series) -> list[st
     kept = (numbers if are_numbers else kept)[: scores.n_classes]
     seen = np.sort(typed(kept))
     places = labels.map({label: place for place, label in enumerate(map(str, seen))})
-    known = scores.take(places.notna().to_numpy()), places.dropna().to_numpy(int)
-    with warnings.catch_warnings(action="ignore"):  # The command says so in its own words.
-        stated = Clues(seen, known[1], known[0], names, None, "the labels").stated()
-    if stated is not None:
+    is_known = places.notna().to_numpy()
+    known = scores.take(is_known), places.dropna().to_numpy(int)
+    hints = LabelHints(seen, known[1], known[0], weights[is_known], names, None, "")
+    if (stated := hints.stated()) is not None:
+        if (rival := hints.better_than(stated)) is not None:
+            cause = (
+                f"the scores suit the classes {listing(rival)} far better than {listing(stated)}."
+            )
+            raise FileError(f"{cause} {REMEDY}")
         return list(map(tidy_label, stated))
     if len(seen) == scores.n_classes and (are_numbers or _is_best_matching(*known)):
         return list(map(str, seen))

@@ -59,11 +59,14 @@ def of_unused(unused: list[str], weighted: bool) -> Iterator[str]:
         yield f"{quote(name)} looks like weights; add {option('--weight', name)} to use them"
 
 
-def remarks(values: Floats, indices: Integers, unused: list[str], weighted: bool) -> Iterator[str]:
+def remarks(
+    values: Floats, indices: Integers, weights: Floats, unused: list[str], weighted: bool
+) -> Iterator[str]:
     yield from of_unused(unused, weighted)
     columns = np.column_stack([-values, values]) if values.shape[1] == 1 else values
-    step = 1 + columns.size // max(2**16, 2000 * columns.shape[1])
-    ranks, indices = pd.DataFrame(columns[::step]).rank(pct=True).to_numpy(), indices[::step]
-    lift = ranks[np.arange(len(indices)), indices].mean() - ranks.mean()
-    if len(indices) >= 50 and lift <= 0 and len(set(indices)) > 1 and np.ptp(ranks) > 0:
+    rows = np.flatnonzero(weights)[:: 1 + columns.size // max(2**16, 2000 * columns.shape[1])]
+    ranks, indices = pd.DataFrame(columns[rows]).rank().to_numpy(), indices[rows]
+    ranks = ranks - np.average(ranks, axis=0, weights=weights[rows])
+    lift = weights[rows] @ ranks[np.arange(len(rows)), indices]
+    if len(rows) >= 50 and lift <= 0 and len(set(indices)) > 1 and np.ptp(ranks) > 0:
         yield "WARNING: the scores do no better than chance. Check the classes and their order"
