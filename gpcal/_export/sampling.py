@@ -1,6 +1,5 @@
 """A calibrator of two classes as a function of one score, sampled wherever it changes."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -81,8 +80,7 @@ def _first_scores(calibrator: Any) -> Floats:
 
 def _log_odds(calibrator: Any, scores: Floats) -> Floats:
     scores = np.where(np.abs(scores) > LARGEST, np.copysign(np.inf, scores), scores)
-    with warnings.catch_warnings(action="ignore"):  # A few logits may look like probabilities.
-        checked = check_scores(scores, logits=calibrator._logits)
+    checked = check_scores(scores, logits=calibrator._logits, trusted=True)
     p = calibrator._calibrate(checked.read_as(calibrator._reading))
     with np.errstate(divide="ignore"):
         return np.diff(np.log(p))[:, 0].clip(-MOST_LOG_ODDS, MOST_LOG_ODDS).round(9)

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
 from gpcal._utils.types import Integers
-from gpcal._utils.warnings import warn
 from gpcal._validation.arrays import to_numpy
 from gpcal._validation.positions import Positions, with_shape
 
@@ -60,7 +59,8 @@ def labelled_positions(
     shape, labels = tuple(X.shape), to_numpy(y, "y")
     positions = Positions.of(shape, class_axis)
     if labels.shape == positions.shape:
-        _doubt_axis(X, labels, positions)
+        if class_axis == -1:
+            _check_default_axis(X, labels, positions)
         labels = labels.reshape(-1, 1)
     elif (
         labels.ndim == len(positions.shape) + 1
@@ -119,7 +119,7 @@ def _misfit(shape: tuple[int, ...], of_labels: tuple[int, ...], class_axis: Any)
     )
 
 
-def _doubt_axis(X: Any, labels: NDArray[Any], positions: Positions) -> None:
+def _check_default_axis(X: Any, labels: NDArray[Any], positions: Positions) -> None:
     """Where the shapes allow another class axis, the top classes must not suit it far better."""
     axes = _fitting_axes(tuple(X.shape), labels.shape)
     if len(axes) < 2 or not positions.is_dense or labels.dtype.kind not in "iu":
@@ -127,7 +127,8 @@ def _doubt_axis(X: Any, labels: NDArray[Any], positions: Positions) -> None:
     hits = {a: np.sum(to_numpy(X.argmax(a), "X") == labels) for a in axes}
     best = max(hits, key=hits.__getitem__)
     if hits[best] > 1.5 * hits[positions.axis] + 20:
-        warn(
-            f"The labels suit axis {best} of the scores far better than axis {positions.axis}. If "
-            f"the classes run along it, pass class_axis={best}."
+        raise ValueError(
+            f"The labels suit axis {best} of the scores far better than the last one. If the "
+            f"classes run along it, pass class_axis={best}, and otherwise "
+            f"class_axis={positions.axis}."
         )

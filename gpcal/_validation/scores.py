@@ -10,29 +10,30 @@ from scipy.sparse import issparse
 from gpcal._numerics.blocks import THREADED_ENTRIES, map_blocks, row_blocks
 from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Floats
-from gpcal._utils.warnings import warn
 from gpcal._validation.arrays import first_row, to_numpy
 
 SUM_TOLERANCE = 0.02
 ROUNDING_SLACK = 1e-3  # real files hold probabilities such as 1.00001
+MANY_LONE_SCORES = 50  # Fewer log-odds may all lie between 0 and 1 by chance.
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 SEVERAL_LABELS = "If a row can have several labels, use MultilabelCalibration."
 LOGITS_REMEDY = "If these are logits, pass logits=True."
 
 
 def check_scores(
-    data: Any, *, logits: bool, name: str = "X", remedy: str = LOGITS_REMEDY
+    data: Any, *, logits: bool, name: str = "X", remedy: str = LOGITS_REMEDY, trusted: bool = False
 ) -> Scores:
     """Turn (n, K) scores, or (n,) or (n, 1) of the positive class, into `Scores`.
 
-    `remedy` is the advice given when supposed probabilities look like logits.
+    `remedy` is the advice given when supposed probabilities look like logits. `trusted` logits are
+    accepted even if they look like probabilities, as a part of a larger input may.
     """
     values = as_float_matrix(data, name)
     lowest, highest = _check_range(values, logits, name, remedy)
     n_columns = values.shape[1]
     if logits:
-        if lowest >= 0 and highest <= 1:
-            _warn_if_probabilities(values, name)
+        if lowest >= 0 and highest <= 1 and not trusted:
+            _refuse_probabilities(values, name)
         infinite = math.isinf(lowest) or math.isinf(highest)
         if n_columns == 1:
             values = _both_logits(values[:, 0])
@@ -55,7 +56,7 @@ def check_cells(values: Floats, logits: bool, name: str, remedy: str = LOGITS_RE
     """Check scores that each stand alone, as the probability or the log-odds of a label."""
     lowest, highest = _check_range(values, logits, name, remedy)
     if logits and lowest >= 0 and highest <= 1:
-        _warn_if_probabilities(values.reshape(-1, 1), name)
+        _refuse_probabilities(values.reshape(-1, 1), name)
 
 
 def as_float_matrix(data: Any, name: str) -> Floats:
@@ -169,14 +170,21 @@ def _check_row_sums(values: Floats, name: str, remedy: str) -> None:
             )
 
 
-def _warn_if_probabilities(values: Floats, name: str) -> None:
-    """`values` all lie in [0, 1]; a handful of true log-odds may do so by chance."""
+def _refuse_probabilities(values: Floats, name: str) -> None:
+    """`values` were declared to be logits, but all lie in [0, 1]. A few may do so by chance."""
     if values.shape[1] == 1:
-        suspicious = len(values) >= 20 and bool(values.any())
-    else:
-        suspicious = np.allclose(values.sum(axis=1), 1, atol=0.005 * min(values.shape[1], 20))
-    if suspicious:
-        warn(
-            f"{name} was declared to hold logits, but looks like probabilities. "
-            "If it holds probabilities, pass logits=False."
+        if len(values) >= MANY_LONE_SCORES and np.ptp(values):
+            raise ValueError(
+                f"{name} was declared to hold logits, but all {len(values):,} lie between 0 and 1. "
+                "If they are probabilities, use logits=False. If they are log-odds, convert them "
+                "with scipy.special.expit and do the same, both to fit and to predict."
+            )
+        return
+    is_few = len(values) < 3
+    slack = 1e-6 if is_few else 0.005 * min(values.shape[1], 20)
+    if (np.abs(values.sum(axis=1) - 1) <= slack).all() and not (is_few and values.max() == 1):
+        raise ValueError(
+            f"{name} was declared to hold logits, but its rows are probabilities that sum to 1. "
+            "Pass their logarithms, or use logits=False. If they really are logits, subtract 1 "
+            "from all of them, which leaves their softmax as it is."
         )

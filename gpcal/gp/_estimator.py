@@ -365,7 +365,7 @@ class GPCalibration(GPFitting):
         """
         check_is_fitted(self)
         values = to_numpy(z, "z")
-        if self._logits:  # not through check_scores, which would warn of a grid on [0, 1]
+        if self._logits:  # not through check_scores, which would refuse a grid on [0, 1]
             log_odds = values.astype(np.float64).ravel() / self._reading.unit
             if not np.isfinite(log_odds).all():
                 raise ValueError("z contains NaN or infinity. Pass finite log-odds.")

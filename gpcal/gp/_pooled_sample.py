@@ -1,6 +1,5 @@
 """Rows of batches, pooled as they come, so that a language model's tokens all fit in memory."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -60,6 +59,5 @@ class PooledSample(RowSample):
         return len(self.pooling.counts) + 1 + MAX_KEPT
 
     def _to_stored(self, scores: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
-        with warnings.catch_warnings(action="ignore"):  # The fit warns once.
-            checked = check_scores(scores, logits=self.logits, name="a batch").read_as(self.reading)
+        checked = check_scores(scores, logits=self.logits, name="a batch").read_as(self.reading)
         return np.hstack(self.pooling.entries(checked, labels), dtype=np.float32)

@@ -107,9 +107,9 @@ def test_errors_name_the_likely_axis_and_the_position():
         GPCalibration(logits=True, class_axis=1).fit(logits[:2], masks[:2])
 
 
-def test_a_wrong_axis_of_the_same_length_gets_a_warning():
+def test_a_wrong_axis_of_the_same_length_is_refused():
     logits, labels = simulate(400, 5)
-    with pytest.warns(UserWarning, match="pass class_axis=1"):
+    with pytest.raises(ValueError, match=r"pass class_axis=1.*otherwise class_axis=2"):
         TemperatureScaling(logits=True).fit(
             logits.reshape(80, 5, 5).transpose(0, 2, 1), labels.reshape(80, 5)
         )

@@ -98,7 +98,6 @@ def test_maps_of_several_labels_keep_their_shape():
     )
 
 
-@pytest.mark.filterwarnings("ignore:X was declared to hold logits")
 @pytest.mark.parametrize("scale", [0, 1e-12, 1e9, 1e300, np.inf])
 @pytest.mark.parametrize("logits", [False, True])
 def test_extreme_scores_give_valid_probabilities_in_their_order(scale, logits):

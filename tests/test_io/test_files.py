@@ -181,7 +181,8 @@ def test_what_was_understood_is_announced(read):
     notes = " | ".join(read(("Title\n" + FRAME.assign(id=1).to_csv()).encode("cp1252")).notes)
     for part in ("80 rows of probabilities", "Windows-1252", "above row 2", "not use '', 'id'"):
         assert part in notes
-    assert read(CLEAN, kind="logits").logits
+    with pytest.raises(ValueError, match="Pass --probabilities in place of --logits"):
+        read(CLEAN, kind="logits")
     assert "WARNING" in read(pd.DataFrame({"score": P[:, 0], "y": 1 * (Y != 0)})).notes[-1]
 
 

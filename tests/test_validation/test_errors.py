@@ -101,13 +101,17 @@ def test_bad_scores_in_prediction(make):
             calibrator.predict_proba(scores)
 
 
-def test_probabilities_given_as_logits_warn(make):
-    with pytest.warns(UserWarning, match="looks like probabilities.*logits=False"):
+def test_probabilities_given_as_logits_are_refused(make):
+    with pytest.raises(ValueError, match=r"declared to hold logits.*logits=False"):
         make(logits=True).fit(P, LABELS)
-    with pytest.warns(UserWarning, match="looks like probabilities"):
+    with pytest.raises(ValueError, match="declared to hold logits"):
         make(logits=True).fit(P[:, 1], LABELS == 1)
-    with pytest.warns(UserWarning, match="looks like probabilities"):
-        make(logits=True).fit(LOGITS, LABELS).predict(P)
+    calibrator = make(logits=True).fit(LOGITS, LABELS)
+    for rows in (P, P[:1], P.round(2)):
+        with pytest.raises(ValueError, match="declared to hold logits"):
+            calibrator.predict(rows)
+    assert calibrator.predict_proba(P - 1).shape == P.shape
+    assert calibrator.predict_proba([[1, 0, 0], [0.3, 0.3, 0.401]]).shape == (2, 3)
 
 
 def test_a_failed_fit_leaves_the_earlier_one_intact(make):

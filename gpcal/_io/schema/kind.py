@@ -1,7 +1,6 @@
 """Whether a file's scores are probabilities, percentages or logits."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -78,20 +77,20 @@ def as_checked(values: Floats, kind: str, rows: Any, multilabel: bool = False) -
     values = values / 100 if kind == "percentages" else values
     try:
         if multilabel:
-            with warnings.catch_warnings(action="ignore"):
-                check_cells(values, kind == "logits", "the scores", REMEDY)
+            check_cells(values, kind == "logits", "the scores", REMEDY)
         else:
             as_scores(values, kind)
     except ValueError as error:
         cause = re.sub(r"(?<=ow )\d+", lambda match: str(rows[int(match[0])]), str(error), count=1)
         cause = cause.replace("use MultilabelCalibration", "add --multilabel")
+        if "declared to hold logits" in cause:
+            cause = "these look like probabilities. Pass --probabilities in place of --logits."
         raise FileError(cause[0].lower() + cause[1:]) from None
     return values
 
 
 def as_scores(values: Floats, kind: str) -> Scores:
-    with warnings.catch_warnings(action="ignore"):
-        return check_scores(values, logits=kind == "logits", name="the scores", remedy=REMEDY)
+    return check_scores(values, logits=kind == "logits", name="the scores", remedy=REMEDY)
 
 
 def _within(values: Floats, top: float) -> Floats:
