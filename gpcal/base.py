@@ -148,8 +148,9 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         y : array-like of shape (n,), or one-hot of shape (n, K)
             The true labels. With further axes, they have X's shape without the class axis.
         sample_weight : array-like of shape (n,), optional
-            A weight of 2 is the row twice. Copies and large weights count by the information that
-            they carry, not by their number. Dense outputs take one per position or per example.
+            Whole weights count rows, and of any others only the ratios matter. Copies and large
+            weights count by the information that they carry, not by their number. Dense outputs
+            take one per position or per example.
 
         Returns
         -------

@@ -52,6 +52,10 @@ class Clustering(Record):
     def joined(self, later: "Clustering") -> "Clustering":
         return Clustering(*map(add, astuple(self), astuple(later)))
 
+    def scaled(self, factor: float) -> "Clustering":
+        """With every weight multiplied by `factor`."""
+        return Clustering(factor**2 * self.between, factor * self.within, self.n_examples)
+
     def design_effect(self) -> float:
         """1, unless it lies over two standard errors above that."""
         effect = self.between / self.within if self.within else 1.0

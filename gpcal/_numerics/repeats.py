@@ -53,6 +53,9 @@ class Tally(Record):
         both: Any = {name: np.append(own, getattr(other, name)) for name, own in self._columns()}
         return Tally(**both)._merged()._up_to(min(self.limit, other.limit))
 
+    def scaled(self, factor: float) -> "Tally":
+        return replace(self, right=factor * self.right, wrong=factor * self.wrong)
+
     def sample(self, size: int) -> "Tally":
         """At most `size` clusters."""
         if len(self.keys) <= size:

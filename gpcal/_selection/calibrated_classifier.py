@@ -1,6 +1,5 @@
 """A scikit-learn classifier that calibrates another."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -20,11 +19,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from gpcal._selection.adapter import configure, predict_every_class, to_calibrator
+from gpcal._selection.adapter import configure, fit_rows, predict_every_class, to_calibrator
 from gpcal._selection.classifier_scores import class_scores, score_method
 from gpcal._selection.folds import Fold, fold_scores, unfitted_copy, usable_folds
 from gpcal._selection.routing import group_arguments, takes_weights, weight_arguments
 from gpcal._utils.types import Floats, Integers
+from gpcal._validation.dense import FlatRows
 from gpcal._validation.labels import encode_labels
 from gpcal._validation.parameters import check_count
 from gpcal._validation.weights import check_weights
@@ -271,6 +271,4 @@ def _fit_calibrator(
         calibrator.fit(scores, labels, **weighting)
         return
     shares = (1 if weights is None else weights[rows]) / repeats
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Weights count rows here")  # They are meant to be small.
-        calibrator.fit(scores, labels, **weight_arguments(calibrator, shares))
+    fit_rows(calibrator, FlatRows.of(scores, labels, shares, examples=rows))

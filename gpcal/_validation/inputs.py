@@ -17,7 +17,7 @@ from gpcal._validation.labels import check_labels, column_names, match_labels
 from gpcal._validation.parameters import check_flag
 from gpcal._validation.positions import Positions, flatten_scores
 from gpcal._validation.scores import as_float_matrix, check_scores
-from gpcal._validation.weights import check_weights
+from gpcal._validation.weights import WeightScale, check_weights
 
 Checked = tuple[Scores, Integers, Floats]  # with each label's column, and positive weights
 
@@ -28,6 +28,7 @@ class InputMixin:
     ignore_index: Any = None
     classes_: NDArray[Any]
     _floor: float
+    _weight_scale: WeightScale | None = None  # Fits before release 0.3.0 lack it.
 
     @cachedproperty
     def _reading(self) -> Reading:
@@ -43,12 +44,15 @@ class InputMixin:
             weights = check_weights(rows.sample_weight, len(scores))
             labels, self.classes_ = match_labels(rows.y, scores, rows.X, classes, weights)
             scores, labels, weights = _weighted(scores, labels, weights, rows)
+        self._weight_scale = WeightScale.of(weights)
+        weights = self._weight_scale.in_rows(weights)
         scores = with_fitted_reading(scores, labels)
         self.n_features_in_ = scores.n_columns
         self._logits, self._reading = scores.logits, scores.reading
         return scores, labels, weights
 
     def _check_further_rows(self, X: Any, y: Any, sample_weight: Any) -> Checked:
+        """The weights stay as they were given, since their scale depends on the earlier rows."""
         rows = self._flatten(X, y, sample_weight)
         scores = self._check_new_rows(rows.X, rows.positions)
         with rows.positions.explained():

@@ -1,11 +1,12 @@
 """Validation of sample weights."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
+from gpcal._utils.records import Record
 from gpcal._utils.types import Floats
-from gpcal._utils.warnings import warn
 from gpcal._validation.arrays import check_length, first_row, to_numpy
 
 MANY_ROWS = 2**15  # beyond which equal weights take no memory
@@ -32,10 +33,33 @@ def check_weights(sample_weight: Any, n_rows: int) -> Floats:
     return weights
 
 
-def warn_if_not_counts(weights: Floats) -> None:
-    """For methods that weigh evidence, where the weights' scale matters."""
-    if weights[0] < 1 and weights.mean() <= 0.1 and weights.max() < 1:
-        warn(
-            f"Weights count rows here, so these {len(weights)} rows count as only "
-            f"{weights.sum():.3g}. Unless you mean that, scale sample_weight to a mean of 1."
-        )
+@dataclass(frozen=True)
+class WeightScale(Record):
+    """Whole weights count rows. Any others are relative, so they are scaled to a mean of 1."""
+
+    total: float
+    n_rows: int  # with a positive weight
+    are_whole: bool = True
+
+    @classmethod
+    def of(cls, weights: Floats) -> Self:
+        if weights.strides == (0,) and weights[0] == 1:
+            return cls(float(len(weights)), len(weights))
+        are_whole = bool((weights == np.rint(weights)).all())
+        return cls(float(weights.sum()), int(np.count_nonzero(weights)), are_whole)
+
+    @property
+    def unit(self) -> float:
+        """The weight that counts as one row."""
+        return 1.0 if self.are_whole else self.total / self.n_rows
+
+    def joined(self, later: "WeightScale") -> "WeightScale":
+        are_whole = self.are_whole and later.are_whole
+        return WeightScale(self.total + later.total, self.n_rows + later.n_rows, are_whole)
+
+    def in_rows(self, weights: Floats) -> Floats:
+        """Equal weights of any size become exactly 1."""
+        if self.are_whole:
+            return weights
+        scaled = weights / self.unit
+        return np.where(np.abs(scaled - 1) < 1e-12, 1.0, scaled)

@@ -10,7 +10,6 @@ from gpcal._numerics.repeats import discount
 from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.parameters import check_count
-from gpcal._validation.weights import warn_if_not_counts
 from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest, Steps
 
 PRIOR_ROWS = 2  # the strength of the prior, shared among a binning's bins
@@ -52,7 +51,6 @@ class BayesianBinning(OneVsRest):
         self.max_bins = max_bins
 
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
-        warn_if_not_counts(weights)
         weights = weights / discount(scores, labels, weights)
         root = min(np.cbrt(weights.sum()), MOST_BINS / 10)
         fewest, most = max(1, int(root / 10)), max(1, int(min(10 * root, weights.sum())))

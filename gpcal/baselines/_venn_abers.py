@@ -11,7 +11,6 @@ from gpcal._numerics.scores import Scores
 from gpcal._utils.records import Record
 from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats, Integers
-from gpcal._validation.weights import warn_if_not_counts
 from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest, Steps
 
 TIE = 1e-14  # the relative distance within which a score ties with one of the calibration rows
@@ -80,7 +79,6 @@ class VennAbers(OneVsRest):
         return positions.restore(lower), positions.restore(upper)
 
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
-        warn_if_not_counts(weights)
         super()._fit(scores, labels, weights / discount(scores, labels, weights))
 
     def _fit_binary(self, inputs: Floats, outcomes: Floats, weights: Floats) -> BinaryMap:

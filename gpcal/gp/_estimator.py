@@ -309,7 +309,8 @@ class GPCalibration(GPFitting):
             classes = None
         with self._all_or_nothing() as trial:
             if hasattr(self, "classes_"):
-                rows = trial._check_further_rows(X, y, sample_weight)
+                scores, labels, weights = trial._check_further_rows(X, y, sample_weight)
+                rows = scores, labels, trial._rescaled(weights)
             else:
                 given = self.classes if classes is None else classes
                 rows = trial._check_first_rows(X, y, sample_weight, given)

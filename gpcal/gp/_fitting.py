@@ -22,7 +22,7 @@ from gpcal._validation.parameters import (
     check_flag,
     draw_seed,
 )
-from gpcal._validation.weights import warn_if_not_counts
+from gpcal._validation.weights import WeightScale
 from gpcal.base import Calibrator
 from gpcal.gp._increasing import CLEAR_EVIDENCE, IncreasingMap, find_increasing_map
 from gpcal.gp._inference.engine import Options, fit_numpy
@@ -70,6 +70,7 @@ class GPFitting(Calibrator):
         "_gpflow_model",
         "_stream",
         "_tally",
+        "_weight_scale",
         "_clustering",
         "_discount",
         "_increasing_map",
@@ -93,7 +94,6 @@ class GPFitting(Calibrator):
 
     def _discounted(self, scores: Scores, labels: Integers, weights: Floats) -> Floats:
         """The weights in independent rows."""
-        warn_if_not_counts(weights)
         of_copies, self._tally = count_repeats(scores, labels, weights, TALLIED_BY_FIT)
         self._clustering = Clustering.of(scores, labels, weights)
         self._discount = max(of_copies, self._clustering.design_effect())
@@ -120,6 +120,16 @@ class GPFitting(Calibrator):
         weights = self._discounted(entries, np.zeros(len(entries), int), np.ones(len(entries)))
         self._tally = None  # Its hashes are those of pooled rows.
         self._adopt(self._run_engine(pooled.blocks(weights), rows[0]), rows, len(entries))
+
+    def _rescaled(self, weights: Floats) -> Floats:
+        """Further weights in rows. If their mean changes the unit, the earlier rows follow it."""
+        earlier = self._weight_scale or WeightScale(self._n_rows, self._n_rows)
+        self._weight_scale = earlier.joined(WeightScale.of(weights))
+        if (factor := earlier.unit / self._weight_scale.unit) != 1:
+            self._tally = self._tally and self._tally.scaled(factor)
+            self._clustering = self._clustering.scaled(factor)
+            self._discount *= factor
+        return self._weight_scale.in_rows(weights)
 
     def _update(self, scores: Scores, labels: Integers, weights: Floats, forgetting: float) -> None:
         before, stream = getattr(self, "posterior_", None), self._stream

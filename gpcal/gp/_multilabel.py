@@ -19,7 +19,7 @@ from gpcal._validation.multilabel import MISSING, check_label_matrix, check_shap
 from gpcal._validation.parameters import check_flag
 from gpcal._validation.positions import Positions, flatten_scores
 from gpcal._validation.scores import check_cells
-from gpcal._validation.weights import warn_if_not_counts
+from gpcal._validation.weights import WeightScale
 from gpcal.base import Calibrator
 from gpcal.gp._label_maps import LabelMaps
 
@@ -153,7 +153,7 @@ class MultilabelCalibration(Calibrator):
     def _fit_anew(self, X: Any, y: Any, sample_weight: Any) -> Any:
         rows, self._logits = self._flatten(X, y, sample_weight), check_flag("logits", self.logits)
         matrix = check_label_matrix(rows, self._logits, self.ignore_index, self.classes)
-        warn_if_not_counts(matrix.weights[matrix.weights > 0])
+        matrix = matrix._replace(weights=WeightScale.of(matrix.weights).in_rows(matrix.weights))
         self._note_columns(rows)
         self.classes_, self.n_features_in_, self._reading = (
             matrix.names,

@@ -10,7 +10,7 @@ from gpcal import GPCalibration
 from gpcal._numerics import repeats
 from gpcal._validation.scores import check_scores
 
-from support import mean_loss, real_split, simulate
+from support import mean_loss, real_split, simulate, simulate_labels
 
 REAL = ["kangsepp_cifar10_resnet110", "cleanlab_imdb", "ferrer_cifar100_resnet20"]
 
@@ -108,3 +108,34 @@ def test_forgetting_counts_rows_whatever_their_weights():
         plain.partial_fit(z[rows], y[rows])
         heavy.partial_fit(z[rows], y[rows], sample_weight=np.full(300, 1000))
     assert_allclose(heavy.predict_proba(z), plain.predict_proba(z), atol=1e-6)
+
+
+@pytest.mark.parametrize("factor", [1e-3, 0.11, 37.3])
+def test_the_scale_of_weights_that_are_not_whole_changes_nothing(make, factor):
+    z, y = simulate(200, 3)
+    weights = np.random.default_rng(0).uniform(0.5, 2, 200)
+
+    def fitted(weights):
+        return make(logits=True).fit(3 * z, y, weights).predict_proba(3 * z)
+
+    np.testing.assert_array_equal(fitted(np.full(200, factor)), fitted(None))
+    np.testing.assert_allclose(fitted(factor * weights), fitted(weights), atol=1e-4)
+
+
+def test_a_stream_keeps_the_ratios_of_weights_between_its_batches():
+    z, y = simulate(600, 3)
+    z[:200], weights = 4 * z[:200], np.repeat([1e-4, 3e-3, 2e-3], 200)
+    stream = gpcal.GPCalibration(logits=True)
+    for rows in np.split(np.arange(600), 3):
+        stream.partial_fit(z[rows], y[rows], sample_weight=weights[rows])
+    whole = gpcal.GPCalibration(logits=True).fit(z, y, 100 * weights)
+    np.testing.assert_allclose(stream.predict_proba(z), whole.predict_proba(z), atol=1e-4)
+
+
+def test_the_scale_of_weights_changes_nothing_among_several_labels():
+    log_odds, labels = simulate_labels(200, 3)
+    fits = (
+        gpcal.MultilabelCalibration(logits=True).fit(3 * log_odds, labels, weights)
+        for weights in (None, np.full(200, 1 / 200))
+    )
+    np.testing.assert_allclose(*(fit.predict_proba(log_odds) for fit in fits))

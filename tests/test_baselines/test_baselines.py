@@ -49,7 +49,7 @@ class Passthrough(ClassifierMixin, BaseEstimator):
 )
 def test_platt_and_isotonic_match_scikit_learn(n_classes, calibrator, method, view):
     truth, labels = simulate(800, n_classes)
-    p, labels, weights = softmax(1.6 * truth, axis=1), labels[:500], np.linspace(0.5, 2, 500)
+    p, labels, weights = softmax(1.6 * truth, axis=1), labels[:500], np.linspace(0.4, 1.6, 500)
     frozen = FrozenEstimator(Passthrough().fit(p, labels))
     theirs = CalibratedClassifierCV(frozen, method=method).fit(view(p[:500]), labels, weights)
     ours = calibrator().fit(p[:500], labels, weights)

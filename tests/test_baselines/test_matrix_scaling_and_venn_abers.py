@@ -77,7 +77,7 @@ def test_venn_abers_is_two_isotonic_fits_with_the_new_row(seed):
     p = rng.random(40).round(1 + seed % 2)
     labels, weights = (
         rng.random(40) < p * (seed < 5),
-        rng.uniform(0.1, 0.4, 40) if seed > 2 else np.ones(40),
+        rng.permutation(np.linspace(0.7, 1.3, 40)) if seed > 2 else np.ones(40),
     )
     new = np.append(p[:10], [0, 0.001, 0.555, 0.999, 1])
     with warnings.catch_warnings(action="ignore"):  # The last labels lack a class.

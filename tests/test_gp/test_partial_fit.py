@@ -122,8 +122,12 @@ def test_it_recovers_from_a_change_with_forgetting_and_not_without(change):
 
 
 def test_forgetting_weighs_rows_by_their_age_whatever_the_batches():
-    expected = new().fit(Z[:200], Y[:200], 0.99 ** np.arange(199, -1, -1)).predict_proba(Z[:9])
-    for size in (200, 70):
+    expected = feed(new(forgetting=0.01), Z[:200], Y[:200], 200)
+    assert expected.posterior_.weight == pytest.approx(np.sum(0.99 ** np.arange(200)))
+    weighted = new().fit(Z[:200], Y[:200], 0.99 ** np.arange(199, -1, -1))
+    assert expected.temperature_ == pytest.approx(weighted.temperature_, rel=0.02)
+    expected = expected.predict_proba(Z[:9])
+    for size in (30, 70):
         got = feed(new(forgetting=0.01), Z[:200], Y[:200], size).predict_proba(Z[:9])
         np.testing.assert_allclose(got, expected, rtol=1e-6)
 

@@ -133,11 +133,6 @@ def test_a_fit_that_stops_early_warns():
     np.testing.assert_array_equal(calibrator.predict_proba(P), before)
 
 
-def test_weights_that_sum_to_one_warn():
-    with pytest.warns(UserWarning, match="60 rows count as only 1.*mean of 1"):
-        GPCalibration().fit(P, LABELS, sample_weight=np.full(60, 1 / 60))
-
-
 @pytest.mark.parametrize(
     ("name", "value"),
     [
