@@ -1,38 +1,98 @@
-"""Decide from the calibration rows how to read zeros, and logits of extreme size."""
+"""Decide from the calibration rows how to read zeros, markers, and logits of extreme size."""
+
+from dataclasses import replace
 
 import numpy as np
+from scipy.special import logsumexp
 
 from gpcal._numerics.blocks import row_blocks
-from gpcal._numerics.scores import BELOW_ALL_FLOATS, MASKED_LOGIT, Reading, Scores
+from gpcal._numerics.rows import exact_rows
+from gpcal._numerics.scores import MASKED_LOGIT, Reading, Scores
+from gpcal._numerics.temperature import fit_log_beta, is_separable, temperature_prior
 from gpcal._utils.types import Integers
 
 USUAL_MARGINS = 1e-8, 1e7  # between the two top logits; a temperature can undo any of these
-SAMPLED_ROWS = 200
+SAMPLED_ROWS, SAMPLED_SCORES = 200, 2**13
+UNPRINTED = float(np.log(5e-5))  # Below this, four decimals print a probability as 0.
+SHORT_TAIL = 4.0  # nats below that, within which the smallest score says enough
+HIGHEST_MARKER, MARKER_GAP = -45.0, 5.0
 
 
 def with_fitted_reading(scores: Scores, labels: Integers) -> Scores:
-    return with_fitted_floor(scores.read_as(Reading(unit=_unit(scores))), labels)
+    masked = without_markers(scores, labels)
+    return scores.read_as(_find_floor(masked.read_as(Reading(unit=_unit(masked))), labels))
 
 
-def with_fitted_floor(scores: Scores, labels: Integers) -> Scores:
+def with_floor_for_first_zeros(scores: Scores, labels: Integers) -> Scores:
+    """A stream keeps its reading, unless these rows are the first to show what a zero is worth."""
+    is_guess = 0 < UNPRINTED - scores.reading.floor <= SHORT_TAIL + np.log(2)
+    if scores.reading.soft_floor and not is_guess:
+        return scores
+    if not (masked := without_markers(scores, labels)).has_zeros:
+        return scores
+    return scores.read_as(_find_floor(masked, labels))
+
+
+def without_markers(scores: Scores, labels: Integers) -> Scores:
+    """With -inf for a logit such as -9999, which some models give for "very unlikely".
+
+    A marker matters once a true class has it. It lies many times as far below its row's top as any
+    ordinary logit does.
+    """
+    if not scores.logits:
+        return scores
+    of_labels = scores.values[np.arange(len(scores)), labels]
+    if of_labels.min(where=np.isfinite(of_labels), initial=0) > HIGHEST_MARKER:
+        return scores
+    with np.errstate(over="ignore"):
+        depths = scores.values.max(axis=1, keepdims=True) - scores.values
+    of_labels = depths[np.arange(len(scores)), labels]
+    deepest = of_labels.max(where=np.isfinite(of_labels), initial=0)
+    is_marker = depths > 0.9 * deepest
+    if deepest < -HIGHEST_MARKER or depths.max(where=~is_marker, initial=0) > deepest / MARKER_GAP:
+        return scores
+    return replace(scores, values=np.where(is_marker, -np.inf, scores.values), has_zeros=True)
+
+
+def _find_floor(scores: Scores, labels: Integers) -> Reading:
     """A logit of -inf is a mask, unless it was ever given to the true class.
 
     Otherwise a zero stands for half the smallest positive score, and a row's zeros for under 10%
-    together. If the rows have none, nothing says what a zero is worth: it ranks below any float.
+    together.
     """
     plain = scores.read_as(Reading(unit=scores.reading.unit))
     if scores.logits and not (
         scores.has_zeros and np.isinf(scores.values[np.arange(len(scores)), labels]).any()
     ):
-        return plain
+        return plain.reading
     if not scores.logits and not scores.has_zeros:
-        return scores.read_as(Reading(BELOW_ALL_FLOATS))
+        return _floor_for_unseen_zeros(plain, labels)
     smallest = 0.0
     for rows in row_blocks(*scores.values.shape):
         shifted = plain.take(rows).shifted_logits()
         smallest = float(shifted.min(where=shifted > MASKED_LOGIT / 2, initial=smallest))
     floor = float(min(smallest - np.log(2), np.log(0.1 / scores.n_classes)))
-    return scores.read_as(Reading(floor, True, scores.reading.unit))
+    return Reading(floor, True, scores.reading.unit)
+
+
+def _floor_for_unseen_zeros(scores: Scores, labels: Integers) -> Reading:
+    """A later zero is a probability that was too small to print, and stands for their average.
+
+    That is taken after temperature scaling, because it is what the calibrated probability of such a
+    score will be on average. If no score is much smaller, a zero can rank below all others.
+    """
+    if (smallest := np.log(float(scores.values.min()))) >= UNPRINTED - SHORT_TAIL:
+        return Reading(float(min(smallest, UNPRINTED) - np.log(2)), True)
+    rows = slice(
+        None, None, 1 + len(scores) // max(SAMPLED_ROWS, SAMPLED_SCORES // scores.n_classes)
+    )
+    sample = scores.take(rows)
+    blocks = exact_rows(sample, labels[rows], np.ones(len(sample)))
+    small = np.concatenate([own.shifted[own.shifted < UNPRINTED] for own in blocks], dtype=float)
+    if not len(small):
+        return Reading(UNPRINTED - SHORT_TAIL)
+    beta = np.exp(fit_log_beta(blocks, temperature_prior(is_separable(blocks)), tolerance=0.05))
+    return Reading(float(logsumexp(beta * small, b=1 / len(small)) / beta))
 
 
 def _unit(scores: Scores) -> float:

@@ -13,7 +13,6 @@ from gpcal._utils.types import Floats, Integers
 # The shifted logit of a masked class. A softmax sends it to 0, and its square fits in float32.
 MASKED_LOGIT = -1e15
 MASKED_SINGLE = float(np.float32(MASKED_LOGIT))
-BELOW_ALL_FLOATS = -746.0  # less than the logarithm of any positive float
 
 
 class Reading(NamedTuple):

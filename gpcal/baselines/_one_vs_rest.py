@@ -137,7 +137,8 @@ def _margin_if_saturated(scores: Scores, labels: Integers, weights: Floats) -> f
     They do if the logits are of extreme size, or if 5% of the errors have a probability of 1.
     """
     _, margins, is_right = scores.read_as(Reading(unit=scores.reading.unit)).leads(labels)
-    used = (margins > 0) & (margins < -MASKED_LOGIT / 2)  # Neither ties nor zeros count.
+    largest = -scores.reading.floor if scores.reading.soft_floor else -MASKED_LOGIT / 2
+    used = (margins > 0) & (margins < largest)  # Neither ties nor zeros and markers count.
     margins, errors, weights = margins[used], (weights * ~is_right)[used], weights[used]
     is_saturated = errors[margins > SATURATED].sum() > 0.05 * errors.sum()
     if not used.any() or not (is_saturated or scores.reading.unit != 1):

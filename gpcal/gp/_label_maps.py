@@ -13,10 +13,10 @@ from scipy.special import expit, log_expit
 
 from gpcal._numerics.binned_rows import Block, as_two_classes, bin_blocks
 from gpcal._numerics.blocks import map_blocks
-from gpcal._numerics.reading import with_fitted_reading
+from gpcal._numerics.reading import with_fitted_reading, without_markers
 from gpcal._numerics.repeats import discount
 from gpcal._numerics.rows import exact_rows
-from gpcal._numerics.scores import BELOW_ALL_FLOATS, MASKED_LOGIT
+from gpcal._numerics.scores import MASKED_LOGIT, Scores
 from gpcal._numerics.tables import trace_interpolation
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
@@ -28,6 +28,7 @@ from gpcal.gp._subgroups import SubgroupEffects, fit_effects
 OPTIONS = Options(classwise=True, monotone=False, n_inducing=16, max_iter=1000)
 BINS_PER_NAT, REACH = 8, 32  # of the bins of g(u), on which the labels' own terms are fitted
 PROBED_LABELS = 5  # by which copies and weights are judged
+SAMPLED_CELLS = 2**16
 LARGEST_LOGIT = -MASKED_LOGIT / 10
 
 
@@ -39,13 +40,13 @@ class LabelMaps(Record):
     values: Floats
     offsets: Floats  # (L,)
     slopes: Floats
+    unseen: float | None = None  # what a probability of 1 stands for instead, if the fit saw none
 
     @classmethod
     def fit(cls, matrix: LabelMatrix, logits: bool) -> Self:
         n_labels = len(matrix.names)
-        start = cls(
-            logits, _limit(matrix.values, logits), *np.empty((2, 0)), *np.zeros((2, n_labels))
-        )
+        limit, unseen = _limits(matrix, logits)
+        start = cls(logits, limit, *np.empty((2, 0)), *np.zeros((2, n_labels)), unseen)
         matrix = matrix._replace(weights=matrix.weights / start._discount(matrix))
         fits = [shared._with_label_terms(matrix) for shared in start._with_curves(matrix)]
         return max(fits, key=lambda fit: fit[1])[0]
@@ -63,7 +64,7 @@ class LabelMaps(Record):
         return np.interp(self._log_odds(scores), self.knots, self.values)
 
     def _log_odds(self, scores: Any) -> Any:
-        return _to_log_odds(scores.astype(float), self.logits, self.limit)
+        return _to_log_odds(scores.astype(float), self.logits, self.limit, self.unseen)
 
     def _discount(self, matrix: LabelMatrix) -> float:
         """The median design effect of the commonest labels."""
@@ -151,25 +152,36 @@ def _shifts_by_rate(
     return best.x * rates
 
 
-def _to_log_odds(scores: Any, logits: bool, limit: float) -> Any:
+def _to_log_odds(scores: Any, logits: bool, limit: float, unseen: float | None = None) -> Any:
     """Of arrays or of traced scores."""
     if not logits:
         is_zero, is_one = ~(scores > 0), ~(scores < 1)
         inner = np.where(is_zero, 0.5, np.where(is_one, 0.5, scores))
-        scores = np.where(
-            is_zero, -limit, np.where(is_one, limit, np.log(inner) - np.log(1 - inner))
-        )
+        end = unseen or limit
+        scores = np.where(is_zero, -end, np.where(is_one, end, np.log(inner) - np.log(1 - inner)))
     return scores.clip(-limit, limit)
 
 
-def _limit(values: Floats, logits: bool) -> float:
-    """Just beyond all other scores if some are certain, and else beyond any that may come."""
+def _limits(matrix: LabelMatrix, logits: bool) -> tuple[float, float | None]:
+    """`limit` lies just beyond all other scores if some are certain, and else beyond any."""
+    values, is_known = matrix.values, matrix.outcomes != MISSING
     low, high = (-LARGEST_LOGIT, LARGEST_LOGIT) if logits else (0, 1)
+    if logits and np.abs(values).max() > 90:  # Only then can there be markers.
+        cells = as_two_classes(values[is_known].clip(low, high)), matrix.outcomes[is_known]
+        if (markers := np.isinf(without_markers(*cells).values).any(axis=1)).any():
+            high = np.abs(values[is_known][markers]).min().clip(max=high)
+            low = -high
     if low < values.min() and values.max() < high:
-        return LARGEST_LOGIT if logits else -BELOW_ALL_FLOATS
+        if logits:
+            return LARGEST_LOGIT, None
+        step = 1 + is_known.sum() // SAMPLED_CELLS
+        p = values[is_known][::step].astype(float)
+        scores = Scores(np.column_stack([1 - p, p]), False, 1, False)
+        reading = with_fitted_reading(scores, matrix.outcomes[is_known][::step]).reading
+        return -reading.floor if reading.soft_floor else LARGEST_LOGIT, -reading.floor
     inner = (values > low) & (values < high)
     usual = 0.0 if logits else 0.5
     ends = np.array(
         [values.min(where=inner, initial=usual), values.max(where=inner, initial=usual)], float
     )
-    return float(max(np.abs(_to_log_odds(ends, logits, np.inf)).max() + np.log(2), 3))
+    return float(max(np.abs(_to_log_odds(ends, logits, np.inf)).max() + np.log(2), 3)), None

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from gpcal._batches.sample import Batch, RowSample
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.rows import FIT_BLOCK_ENTRIES, MAX_KEPT, Pooling, Rows
-from gpcal._numerics.scores import BELOW_ALL_FLOATS, MASKED_LOGIT, Reading, Scores
+from gpcal._numerics.scores import MASKED_LOGIT, Reading, Scores
 from gpcal._utils.types import Floats
 from gpcal._validation.scores import check_scores
 
@@ -21,7 +21,7 @@ class PooledSample(RowSample):
     def __init__(self, max_scores: int, logits: bool) -> None:
         super().__init__(max_scores)
         self.logits, self.is_complete = logits, True
-        self.reading = Reading(MASKED_LOGIT if logits else BELOW_ALL_FLOATS)
+        self.reading = Reading()
 
     @property
     def pooling(self) -> Pooling:
@@ -37,7 +37,8 @@ class PooledSample(RowSample):
     def suits(self, reading: Reading, classes: NDArray[Any]) -> bool:
         """Whether a fit reads the scores and labels as they were read here."""
         is_indices = classes.tolist() == list(range(self.width))
-        return self.is_complete and reading == self.reading and is_indices
+        is_plain = reading.unit == 1 and not reading.soft_floor
+        return self.is_complete and is_plain and is_indices
 
     def entries(self) -> Scores:
         """The pooled logits, with each row's label first."""

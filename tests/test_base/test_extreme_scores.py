@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy.special import expit, softmax
+from scipy.special import expit, log_softmax, softmax
 from sklearn.metrics import roc_auc_score
 
 import gpcal
@@ -40,7 +40,7 @@ def test_zeros_and_ones_keep_their_place(method, seed, seen_in_fit, two_columns)
 
 @given(seeds, st.booleans())
 def test_a_zero_never_outranks_a_tiny_probability_among_many_classes(seed, seen_in_fit):
-    z, y = simulate(200, 4, seed=seed)
+    z, y = simulate(200, 4, spread=2 if seen_in_fit else 1.5, seed=seed)  # none far below 1e-5
     p = softmax(z, axis=1).round(2 if seen_in_fit else 16)
     rows = np.array([[tiny, 0.2, 0.3, 0.5] for tiny in GRID[:6]])
     assert (np.diff(gpcal.TemperatureScaling().fit(p, y).predict_proba(rows)[:, 0]) >= 0).all()
@@ -90,3 +90,45 @@ def test_the_temperature_and_a_saved_file_keep_the_scale(method, tmp_path):
     calibrator.save(tmp_path / "model.json")
     p = gpcal.load(tmp_path / "model.json").predict_proba(1e20 * z)
     assert mean_loss(p, y) == pytest.approx(mean_loss(softmax(z, axis=1), y), rel=0.01)
+
+
+@pytest.mark.parametrize("decimals", [2, 4, 6])
+@pytest.mark.parametrize("method", ["gp", "temperature"])
+@pytest.mark.parametrize(("n_classes", "sharpening"), [(2, 1), (2, 4), (10, 1), (10, 4)])
+def test_a_zero_that_the_fit_never_saw_is_too_small_to_print(
+    method, decimals, n_classes, sharpening
+):
+    z, y = simulate(4000, n_classes, spread=3)
+    exact = softmax(sharpening * z, axis=1)
+    served = exact.round(decimals)
+    fits = (gpcal.make_calibrator(method).fit(p[:1000], y[:1000]) for p in (exact, served))
+    of_exact, of_rounded = (mean_loss(fit.predict_proba(served[1000:]), y[1000:]) for fit in fits)
+    assert of_exact < 1.25 * of_rounded
+
+
+@pytest.mark.parametrize("marker", [-9999, -1000, -1e9, float(np.finfo("f4").min)])
+def test_a_marker_of_unlikely_classes_is_minus_infinity(make, marker):
+    z, y = simulate(600, 4, spread=2.5)
+    stated = log_softmax(3 * z, axis=1)
+    marked, masked = (np.where(stated < -12, value, stated) for value in (marker, -np.inf))
+    got, expected = (make(logits=True).fit(s, y).predict_proba(s) for s in (marked, masked))
+    assert_allclose(got, expected, atol=1e-6)
+
+
+def test_markers_in_a_stream_and_among_several_labels():
+    u, y = log_odds_and_labels(0, 3000)
+    marked, masked = (np.where(u < -2, value, u) for value in (-9999, -np.inf))
+    streams = (gpcal.GPCalibration(logits=True).fit(u[:1000], y[:1000]) for _ in range(2))
+    pairs = zip(streams, (marked, masked), strict=True)
+    assert_allclose(*(c.partial_fit(s, y).predict_proba(s) for c, s in pairs), atol=1e-6)
+    fit, labels = gpcal.MultilabelCalibration(logits=True).fit, y.reshape(-1, 3)
+    cells = marked.reshape(-1, 3), masked.reshape(-1, 3)
+    assert_allclose(*(fit(s, labels).predict_proba(s) for s in cells), atol=1e-6)
+
+
+def test_an_unseen_zero_among_several_labels_is_too_small_to_print():
+    u, y = log_odds_and_labels(0, 6000)
+    exact, labels = expit(4 * u).reshape(-1, 3), y.reshape(-1, 3)
+    fits = (gpcal.MultilabelCalibration().fit(p, labels) for p in (exact, exact.round(4)))
+    losses = [gpcal.metrics.log_loss(labels, fit.predict_proba(exact.round(4))) for fit in fits]
+    assert losses[0] < 1.05 * losses[1]

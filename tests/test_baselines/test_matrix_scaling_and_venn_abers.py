@@ -74,10 +74,12 @@ def test_dirichlet_calibration_refuses(options, n_classes, message):
 @pytest.mark.parametrize("seed", range(6))
 def test_venn_abers_is_two_isotonic_fits_with_the_new_row(seed):
     rng = np.random.default_rng(seed)
-    p = rng.random(40).round(1 + seed % 2)
+    p = rng.random(40).round(
+        1 + seed % 2 if seed < 5 else 9
+    )  # Without a positive, ties look like copies.
     labels, weights = (
         rng.random(40) < p * (seed < 5),
-        rng.permutation(np.linspace(0.7, 1.3, 40)) if seed > 2 else np.ones(40),
+        rng.permutation(np.linspace(0.7, 1.3, 40)) if seed in (3, 4) else np.ones(40),
     )
     new = np.append(p[:10], [0, 0.001, 0.555, 0.999, 1])
     with warnings.catch_warnings(action="ignore"):  # The last labels lack a class.

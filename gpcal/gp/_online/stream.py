@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from gpcal._numerics.blocks import single_blas_thread
-from gpcal._numerics.reading import with_fitted_floor, with_fitted_reading
+from gpcal._numerics.reading import with_fitted_reading, with_floor_for_first_zeros
 from gpcal._numerics.rows import Rows, compact_rows
-from gpcal._numerics.scores import BELOW_ALL_FLOATS, MASKED_LOGIT, Scores
+from gpcal._numerics.scores import Scores
 from gpcal._numerics.temperature import is_separable
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
@@ -97,8 +97,8 @@ def recent_rows(
     # Once an approximation rests on the reading, that changes only for the first zeros.
     if stream is None or stream.approximation is None:
         scores = with_fitted_reading(scores, labels[alive])
-    elif has_zeros and scores.reading.floor in (MASKED_LOGIT, BELOW_ALL_FLOATS):
-        scores = with_fitted_floor(scores, labels[alive])
+    else:
+        scores = with_floor_for_first_zeros(scores, labels[alive])
     return scores, labels[alive], weights[alive]
 
 
