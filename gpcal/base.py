@@ -347,7 +347,7 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
     def _fit_checked(self, rows: Checked) -> None:
         warn_of_absent_classes(rows[0], rows[1], self.classes_)
         self._fit(*rows)
-        self._assume(ScoreSummary.of(*rows, self._discount), None)
+        self._assume(ScoreSummary.of(*rows, self._discount).blurred(), None)
 
     def _new_samples(self, max_scores: int) -> list[RowSample]:
         return [RowSample(max_scores)]

@@ -9,7 +9,7 @@ from gpcal import __version__
 from gpcal._utils.files import PathLike, write_atomically
 
 FORMAT = "gpcal-calibrator"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LARGEST_FILE = 2**30
 REMEDY = "Restore the original file, or fit and save again."
 

@@ -13,6 +13,7 @@ from gpcal._utils.types import Floats
 def describe(calibrator: Any) -> dict[str, Any]:
     kind = type(calibrator)
     stated_prior = None if calibrator._prior_ratio is None else calibrator.class_prior_
+    summary = calibrator._summary and calibrator._summary.blurred()
     return {
         "method": kind.__qualname__,
         "module": "gpcal" if kind.__module__.startswith("gpcal.") else kind.__module__,
@@ -25,7 +26,7 @@ def describe(calibrator: Any) -> dict[str, Any]:
             "logits": calibrator._logits,
             **calibrator._reading._asdict(),
         },
-        "class_shares": _each(encode, {"summary": calibrator._summary, "prior": stated_prior}),
+        "class_shares": _each(encode, {"summary": summary, "prior": stated_prior}),
         "learned": _each(encode, calibrator._get_state()),
     }
 

@@ -14,6 +14,7 @@ from gpcal._utils.types import Floats, Integers
 MOST_ROWS, MOST_SCORES = 50_000, 2**21  # in a sample
 OCTAVES = 12  # of the margin, on either side of 1
 FEW_ROWS = 20  # per class
+CROWD = 20  # rows, at least, that share their labels in a stored summary
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class ScoreSummary(Record):
     totals: Floats  # (K,) each label's weight, in independent rows
     cells: Integers  # bin·K + label, where the first K + 1 bins are those of the top class
     counts: Floats  # the weight in each cell, from a sample of the rows
+    is_blurred: bool = False
 
     @classmethod
     def of(
@@ -53,6 +55,31 @@ class ScoreSummary(Record):
         least = n_classes / (2 * n_rows + n_classes)  # half a row per class, as in Jeffreys' prior
         lean = np.clip((n_classes - 3) / max(chi_squared, 1e-9), least, 1)  # James and Stein
         return (1 - lean) * self.totals / n_rows + lean / n_classes
+
+    def blurred(self) -> Self:
+        """With neighbouring bins of few rows sharing their labels, so that none tells a row's own.
+
+        Each bin keeps its weight, and each label its own.
+        """
+        if self.is_blurred:
+            return self
+        n_classes = len(self.totals)
+        bins, labels = np.divmod(self.cells, n_classes)
+        by_top = bins <= n_classes
+        used, place = np.unique(bins[~by_top], return_inverse=True)
+        table = np.zeros((len(used), n_classes))
+        table[place, labels[~by_top]] = self.counts[~by_top]
+        sizes, start = table.sum(axis=1), 0
+        for end in range(1, len(used) + 1):
+            if min(sizes[start:end].sum(), sizes[end:].sum()) >= CROWD or end == len(used):
+                run = slice(start, start := end)
+                table[run] = np.outer(sizes[run], table[run].sum(axis=0)) / max(
+                    sizes[run].sum(), 1e-9
+                )
+        place, of_cells = np.nonzero(table := table.round(3))
+        cells = np.append(self.cells[by_top], used[place] * n_classes + of_cells)
+        counts = np.append(self.counts[by_top], table[place, of_cells])
+        return type(self)(self.totals, cells, counts, True)
 
     def table(self) -> Any:
         """The sparse (bins, K) counts."""

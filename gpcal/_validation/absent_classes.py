@@ -1,4 +1,4 @@
-"""The warning that calibration rows lack a class which the classifier often predicts."""
+"""Calibration rows that lack a class: a warning in a fit, and an error in a sorted stream."""
 
 from typing import Any
 
@@ -7,9 +7,12 @@ from numpy.typing import NDArray
 
 from gpcal._numerics.repeats import discount
 from gpcal._numerics.scores import Scores
-from gpcal._utils.types import Integers
+from gpcal._utils.types import Floats, Integers
 from gpcal._utils.warnings import warn
 from gpcal._validation.arrays import preview
+
+LATEST_ROWS = 200  # at least, which are compared with all earlier ones
+COMMON, MISSED = 20, 30  # rows of a class on one side, and rows to be expected of it on the other
 
 
 def warn_of_absent_classes(scores: Scores, labels: Integers, classes: NDArray[Any]) -> None:
@@ -26,6 +29,31 @@ def warn_of_absent_classes(scores: Scores, labels: Integers, classes: NDArray[An
         warn(
             f"The classes {preview(classes[often])} are absent from y, though the classifier "
             f"predicts them in {predicted[often].sum()} of {len(labels):,} rows, so calibration "
-            "may make them improbable. Add rows of these classes; if a stream's rows are sorted by "
-            "class, shuffle them; or pass classes= if the labels are matched to the wrong columns."
+            "may make them improbable. Add rows of these classes, or pass classes= if the "
+            "labels are matched to the wrong columns."
         )
+
+
+def refuse_sorted_stream(
+    past_totals: Floats | None, labels: Integers, weights: Floats, n_new: int, classes: NDArray[Any]
+) -> None:
+    """Raise if a class is common in the earlier or in the latest rows, and absent from the others.
+
+    Past rows, with these totals by label, are approximated near the fit of their time. That does
+    not hold for a fit whose class shares are wholly different.
+    """
+    start = max(len(labels) - max(n_new, LATEST_ROWS), 0)
+    earlier, latest = (
+        np.bincount(labels[rows], weights[rows], len(classes))
+        for rows in (slice(start), slice(start, None))
+    )
+    earlier = earlier if past_totals is None else earlier + past_totals
+    for here, there in ((earlier, latest), (latest, earlier)):
+        missed = (there == 0) & (here >= COMMON) & (here * there.sum() >= MISSED * here.sum())
+        if missed.any():
+            raise ValueError(
+                f"The rows seem to be sorted by class: {preview(classes[missed])} are common in "
+                "one part of the stream and absent from another, which partial_fit cannot learn "
+                "from. Shuffle the rows, or use fit_batches, which takes them in any order. If the "
+                "classes really come and go, set forgetting."
+            )

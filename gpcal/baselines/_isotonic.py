@@ -28,6 +28,8 @@ class Polyline(Record):
 class IsotonicCalibration(OneVsRest):
     """The best non-decreasing map of each class's probability (Zadrozny and Elkan, 2002).
 
+    The map consists of calibration scores, so a saved file reveals some rows and their outcomes.
+
     Parameters
     ----------
     logits : bool

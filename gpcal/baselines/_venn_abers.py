@@ -36,7 +36,8 @@ class VennAbers(OneVsRest):
     """Two isotonic fits for each new row, one for each label it may have (Vovk et al., 2015).
 
     They give an interval (p₀, p₁), and the probability p₁ / (1 − p₀ + p₁). A fit takes O(n log n).
-    Beyond two classes it is one-vs-rest.
+    Beyond two classes it is one-vs-rest. The map consists of calibration scores, so a saved file
+    reveals rows and their outcomes.
 
     Parameters
     ----------

@@ -442,11 +442,15 @@ class GPCalibration(GPFitting):
 
     @reads_one_state
     def __getstate__(self) -> dict[str, Any]:
-        return {name: serialise(value) for name, value in super().__getstate__().items()}
+        state = {name: serialise(value) for name, value in super().__getstate__().items()}
+        if state.get("_stream") is None:  # Only a stream's pickle may hold rows.
+            state.pop("_tally", None)
+        return state
 
     def _get_state(self) -> dict[str, Any]:
         exact = self.monte_carlo or self._stream is not None
-        return super()._get_state() | {"posterior_": packed(self.posterior_, exact)}
+        posterior, stream = packed(self.posterior_, exact), self._stream_without_rows()
+        return super()._get_state() | {"posterior_": posterior, "_stream": stream}
 
     def _set_state(self, state: dict[str, Any]) -> None:
         super()._set_state(

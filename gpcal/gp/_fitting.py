@@ -8,13 +8,13 @@ from sklearn.exceptions import ConvergenceWarning
 from gpcal._batches.sample import RowSample
 from gpcal._numerics.binned_rows import MOST_UNBINNED, binned_rows
 from gpcal._numerics.clustering import Clustering
-from gpcal._numerics.repeats import Tally, count_repeats, row_keys
+from gpcal._numerics.repeats import NEGLIGIBLE, Tally, count_repeats, row_keys
 from gpcal._numerics.rows import Rows, compact_rows, exact_rows
 from gpcal._numerics.scores import Scores
 from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.types import Floats, Integers
 from gpcal._utils.warnings import warn
-from gpcal._validation.absent_classes import warn_of_absent_classes
+from gpcal._validation.absent_classes import refuse_sorted_stream, warn_of_absent_classes
 from gpcal._validation.inputs import Checked
 from gpcal._validation.parameters import (
     check_choice,
@@ -33,7 +33,7 @@ from gpcal.gp._pickled_object import deserialise, serialise
 from gpcal.gp._pooled_sample import PooledSample
 from gpcal.gp._subgroups import SubgroupEffects
 
-TALLIED_BY_FIT = 80  # clusters of rows; more would make a saved file large
+TALLIED_BY_FIT = 80  # clusters of rows
 
 
 class GPFitting(Calibrator):
@@ -58,6 +58,7 @@ class GPFitting(Calibrator):
     _increasing_map: IncreasingMap | None = None  # which replaces the posterior's, if that dips
     _falls = False  # whether the rows are clearly against the order
     _tally: Tally | None = None  # a sample of the rows, by which a stream recognises copies
+    _untallied = 1.0, 0.0  # the discount and the given weight of the rows before that sample
     _clustering = Clustering()  # of the rows of dense outputs within their examples
     _discount = 1.0  # by which the weights were divided
     _subgroups: SubgroupEffects | None = None
@@ -69,7 +70,6 @@ class GPFitting(Calibrator):
         "_histogram",
         "_gpflow_model",
         "_stream",
-        "_tally",
         "_weight_scale",
         "_clustering",
         "_discount",
@@ -114,7 +114,7 @@ class GPFitting(Calibrator):
         if len(given.X) == sample.n_seen or not pooled.suits(self._reading, self.classes_):
             self._fit_checked(rows)
             return
-        self._assume(ScoreSummary.of(*rows), None)
+        self._assume(ScoreSummary.of(*rows).blurred(), None)
         self._begin()
         entries = pooled.entries()
         weights = self._discounted(entries, np.zeros(len(entries), int), np.ones(len(entries)))
@@ -124,27 +124,33 @@ class GPFitting(Calibrator):
     def _rescaled(self, weights: Floats) -> Floats:
         """Further weights in rows. If their mean changes the unit, the earlier rows follow it."""
         earlier = self._weight_scale or WeightScale(self._n_rows, self._n_rows)
+        if self._tally is None:
+            self._untallied = self._discount, earlier.total
         self._weight_scale = earlier.joined(WeightScale.of(weights))
         if (factor := earlier.unit / self._weight_scale.unit) != 1:
             self._tally = self._tally and self._tally.scaled(factor)
             self._clustering = self._clustering.scaled(factor)
             self._discount *= factor
+            self._untallied = factor * self._untallied[0], self._untallied[1]
         return self._weight_scale.in_rows(weights)
 
     def _update(self, scores: Scores, labels: Integers, weights: Floats, forgetting: float) -> None:
         before, stream = getattr(self, "posterior_", None), self._stream
         if before is not None and stream is None:
-            stream = Stream.after(before, self.elbo_, forgetting)
+            totals = self._summary and self._summary.totals
+            stream = Stream.after(before, self.elbo_, forgetting, totals)
         tally = Tally.of(scores, labels, weights, row_keys(scores.values))
         tally = tally if self._tally is None else self._tally.joined(tally)
         if scores.examples is not None:  # A fit on one image alone would hide its common error.
             predicted = None if before is None else self._calibrate(scores)
             later = Clustering.of(scores, labels, weights, predicted)
             self._clustering = self._clustering.joined(later)
-        discount = max(tally.discount(), self._clustering.design_effect())
+        discount = max(self._discount_with_untallied(tally), self._clustering.design_effect())
         stream = stream and stream.reweighted(self._discount / discount)
         self._tally, self._discount, weights = tally.sample(KEPT_ROWS), discount, weights / discount
         rows = recent_rows(stream, scores, labels, weights, forgetting)
+        if stream is not None and stream.approximation is not None and not forgetting:
+            refuse_sorted_stream(stream.past_totals, *rows[1:], len(scores), self.classes_)
         options = self._options()
         fit, self._stream = update(stream, before, rows, weights.sum(), forgetting, options)
         was_exact = stream is None or stream.approximation is None
@@ -160,6 +166,20 @@ class GPFitting(Calibrator):
         self._adopt(fit, rows, len(scores))
         self.temperature_ = self._reading.unit * float(np.exp(-self._stream.placement.log_beta))
 
+    def _discount_with_untallied(self, tally: Tally) -> float:
+        """A design effect is a mean over the rows, so that of saved rows counts by their weight."""
+        discount, weight = self._untallied
+        share = weight / self._weight_scale.total if self._weight_scale else 0.0
+        mean = share * discount + (1 - share) * tally.discount()
+        return mean if mean > NEGLIGIBLE else 1.0
+
+    def _stream_without_rows(self) -> Stream | None:
+        if (stream := self._stream) is None or not len(stream.values):
+            return stream
+        has_zeros = np.isinf(stream.values.min()) if self._logits else stream.values.min() <= 0
+        form = self._logits, self.n_features_in_, bool(has_zeros), self._reading
+        return stream.without_rows(self.posterior_, Scores(stream.values, *form), self._options())
+
     def _begin(self) -> None:
         if self.n_classes is not None and self.n_classes != len(self.classes_):
             raise ValueError(
@@ -173,6 +193,7 @@ class GPFitting(Calibrator):
         self._seed, self._n_rows = draw_seed(self.random_state), 0
         self._gpflow_model: Any = None
         self._stream, self._subgroups, self._falls = None, None, False
+        self._tally, self._untallied = None, GPFitting._untallied
 
     def _adopt(self, fit: Fit, rows: Checked, n_new: int) -> None:
         self.posterior_, self.elbo_, self.n_iter_, converged = fit

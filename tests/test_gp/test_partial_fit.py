@@ -102,10 +102,27 @@ def test_first_batches_may_lack_classes():
     assert held_out_loss(online) < 1.005 * held_out_loss(new().fit(distort(Z[:2000]), Y[:2000]))
 
 
-def test_a_stream_sorted_by_class_is_warned_of():
-    order = np.argsort(Y, kind="stable")[:1100]
-    with pytest.warns(UserWarning, match="shuffle them"):
-        feed(new(), Z[order], Y[order], 550)
+@pytest.mark.filterwarnings("ignore:The classes .* are absent")
+@pytest.mark.parametrize("size", [100, 500, 2000])
+@pytest.mark.parametrize("case", ["four classes", "rare class last", "rare class first"])
+def test_a_stream_sorted_by_class_is_refused(case, size):
+    z, y = (Z, Y) if case == "four classes" else rare_event(0.08)
+    order = np.argsort(-y if case == "rare class first" else y, kind="stable")
+    with pytest.raises(ValueError, match=r"sorted by class.*fit_batches"):
+        feed(new(increasing=False), z[order], y[order], size)
+
+
+def rare_event(rate):
+    log_odds = np.random.default_rng(0).normal(np.log(rate) - 1, 1.5, 4000)
+    return log_odds, (log_odds + np.random.default_rng(1).logistic(size=4000) > 0).astype(int)
+
+
+@pytest.mark.parametrize("rate", [0.001, 0.01, 0.3])
+def test_batches_without_a_positive_or_sorted_within_are_fine(rate):
+    z, y = rare_event(rate)
+    order = np.lexsort((y, np.arange(4000) // 400))
+    fits = feed(new(), z[order], y[order], 400), new().fit(z, y)
+    assert np.divide(*(mean_loss(fit.predict_proba(z), y) for fit in fits)) < 1.05
 
 
 @pytest.mark.parametrize("change", ["temperature", "class shares"])
@@ -134,8 +151,8 @@ def test_forgetting_weighs_rows_by_their_age_whatever_the_batches():
 
 @pytest.mark.usefixtures("_short_memory")
 @pytest.mark.parametrize(("n_classes", "fits_first"), [(2, False), (4, True), (40, False)])
-def test_saving_mid_stream_changes_nothing(n_classes, fits_first, tmp_path):
-    z, y = simulate(400, n_classes)
+def test_a_saved_stream_goes_on_as_one_that_was_never_saved(n_classes, fits_first, tmp_path):
+    z, y = simulate(2400, n_classes)
     z = HARD_LOGITS["masked"](z, y).astype("f4")
     kept, reloaded = (new(forgetting=0.001) for _ in range(2))
     for rows in np.split(np.arange(400), [30, 31, 200, 300]):
@@ -145,7 +162,21 @@ def test_saving_mid_stream_changes_nothing(n_classes, fits_first, tmp_path):
             )
         reloaded.save(tmp_path / "model.json")
         reloaded = gpcal.load(tmp_path / "model.json")
-        np.testing.assert_array_equal(reloaded.predict_proba(z), kept.predict_proba(z))
+        losses = [mean_loss(own.predict_proba(z[400:]), y[400:]) for own in (reloaded, kept)]
+        assert losses[0] == pytest.approx(losses[1], rel=0.002)
+
+
+@pytest.mark.parametrize("saved_at", [500, 1500])
+def test_a_saved_stream_keeps_its_log_loss_and_its_discount(saved_at, tmp_path):
+    z, y = distort(Z[:1500]).repeat(2, axis=0), Y[:1500].repeat(2)
+    kept = feed(new(), z[:saved_at], y[:saved_at], 500)
+    kept.save(tmp_path / "model.json")
+    fits = [
+        feed(own, z[saved_at:], y[saved_at:], 500)
+        for own in (gpcal.load(tmp_path / "model.json"), kept)
+    ]
+    assert held_out_loss(fits[0]) == pytest.approx(held_out_loss(fits[1]), rel=0.002)
+    assert "discounted by 2 " in fits[0].summary()
 
 
 @pytest.mark.usefixtures("_short_memory")

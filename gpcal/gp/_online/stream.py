@@ -46,10 +46,14 @@ class Stream(Record):
     approximation: QuadraticApproximation | None = None  # of earlier rows
     past_weight: float = 0.0  # their weight
     separable: bool = True  # whether all of them were classified correctly
+    past_totals: Floats | None = None  # (K,) their weight by label, if it is known
+    model: Model | None = None  # of the approximation, if that is not the posterior's
 
     @classmethod
-    def after(cls, posterior: Posterior, elbo: float, forgetting: float) -> Self:
-        """Go on from a batch fit."""
+    def after(
+        cls, posterior: Posterior, elbo: float, forgetting: float, totals: Floats | None
+    ) -> Self:
+        """Go on from a batch fit, whose rows had these `totals` by label."""
         none = np.empty(0, dtype=int)
         values, weight = np.empty((0, posterior.model.n_classes)), weight_behind(posterior)
         past = (
@@ -57,12 +61,38 @@ class Stream(Record):
             weight,
             was_separable(posterior.prior_variances),
         )
-        stream = cls(values, none, np.empty(0), Placement.of(posterior.model), *past)
+        stream = cls(values, none, np.empty(0), Placement.of(posterior.model), *past, totals)
         return stream.faded(1 / max(1, forgetting * weight))  # to what a stream would remember
+
+    def without_rows(self, posterior: Posterior, scores: Scores, options: Options) -> Self:
+        """As a file holds it: the kept rows, which have these `scores`, are approximated too."""
+        model, theta = posterior.model, posterior.mean
+        if self.approximation is None and options.classwise:
+            # Later rows may call for further terms, on which the approximation must have a say.
+            model = model.with_terms(*choose_terms(model.n_classes, np.inf))
+            theta = translation(posterior.model, model) @ theta
+        stream = self.with_approximated((scores, self.labels, self.weights), model, theta)
+        kept = {"values": self.values[:0], "labels": self.labels[:0], "weights": self.weights[:0]}
+        return replace(stream, model=model, **kept)
+
+    def with_approximated(self, rows: Checked, model: Model, theta: Floats) -> Self:
+        """With these rows added to the approximation, which is then expanded around `theta`."""
+        (scores, labels, weights), blocks = rows, compact_rows(*rows)
+        all_rows = AllRows(self.approximation, Likelihood(model, blocks))
+        totals = np.bincount(labels, weights, scores.n_classes)
+        return replace(
+            self,
+            approximation=QuadraticApproximation.of(all_rows, theta),
+            past_weight=self.past_weight + float(weights.sum()),
+            separable=self.separable and is_separable(blocks),
+            past_totals=totals if self.past_totals is None else self.past_totals + totals,
+        )
 
     def faded(self, factor: float) -> Self:
         approximation = self.approximation and self.approximation.weighted(factor)
-        return replace(self, approximation=approximation, past_weight=self.past_weight * factor)
+        totals = None if self.past_totals is None else factor * self.past_totals
+        weight = factor * self.past_weight
+        return replace(self, approximation=approximation, past_weight=weight, past_totals=totals)
 
     def reweighted(self, factor: float) -> Self:
         """With the weight of every row multiplied, kept or not."""
@@ -126,6 +156,7 @@ def update(
         # An approximation says little of terms that come later, so all of them come at once.
         model = model.with_terms(*choose_terms(n_classes, np.inf if n_over else 0))
         model = model.with_terms(*before.model.optional_terms if before else ())
+        model = model.with_terms(*stream.model.optional_terms if stream and stream.model else ())
     if stream is None or stream.approximation is None or before is None:
         stream = Stream(scores.values, labels, weights, Placement.of(model))
         start, variances = np.log([model.scaling.beta]), None
@@ -150,15 +181,9 @@ def update(
     prior, weight = Prior.of(model, separable), stream.past_weight + weights.sum()
     fit = fit_model(model, likelihood, prior, start, weight, options, variances)
     if n_over:
-        oldest = compact_rows(scores.take(slice(n_over)), labels[:n_over], weights[:n_over])
-        approximation = QuadraticApproximation.of(
-            AllRows(stream.approximation, Likelihood(model, oldest)),
-            fit.posterior.mean,
-        )
-        past_weight = stream.past_weight + float(weights[:n_over].sum())
-        stream = replace(
-            stream, approximation=approximation, past_weight=past_weight, separable=separable
-        )
+        oldest = scores.take(slice(n_over)), labels[:n_over], weights[:n_over]
+        stream = replace(stream, separable=separable)
+        stream = stream.with_approximated(oldest, model, fit.posterior.mean)
     values = scores.values[n_over:].copy()
     return fit, replace(
         stream, values=values, labels=labels[n_over:].copy(), weights=weights[n_over:].copy()
@@ -176,14 +201,12 @@ def _follow(
     old = Placement.of(before.model)
     placement = old.following(stream.placement, patience)
     model = placement.applied_to(wanted)
-    if not stream.approximation or (placement == old and model.layout.matches(before.model.layout)):
-        return model, stream, before.mean
-    approximation = stream.approximation.carried(before.model, Likelihood(model, blocks))
-    return (
-        model,
-        replace(stream, approximation=approximation),
-        translation(before.model, model) @ before.mean,
-    )
+    approximation, source = stream.approximation, stream.model or before.model
+    if approximation and not (placement == old and model.layout.matches(source.layout)):
+        approximation = approximation.carried(source, Likelihood(model, blocks))
+    is_same = placement == old and model.layout.matches(before.model.layout)
+    start = before.mean if is_same else translation(before.model, model) @ before.mean
+    return model, replace(stream, approximation=approximation, model=None), start
 
 
 def _outgrown(before: Posterior, weight: float) -> bool:
