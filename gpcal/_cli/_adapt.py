@@ -19,7 +19,8 @@ def run(options: Namespace) -> None:
         try:
             adapted = calibrator.adapt(scores, force=options.force)
         except ValueError as error:
-            raise ValueError(str(error).replace("force=True", "--force")) from None
+            cause = str(error).replace("force=True", "--force")
+            raise ValueError(cause.replace("with_class_prior", "--class-prior")) from None
     adapted.save(options.out)
     if options.json:
         print_json(

@@ -15,8 +15,13 @@ LEAST_COUNT, MOST_BINS = 10, 20
 MANY_SCORES = 150  # more than two decimals give
 
 
-def shift_p_values(summary: ScoreSummary, scores: Scores) -> tuple[float, float]:
-    """For the hypotheses that nothing has changed, and that only the class shares have."""
+def shift_p_values(
+    summary: ScoreSummary, scores: Scores, stated: Floats | None
+) -> tuple[float, float]:
+    """For the hypotheses that nothing has changed, and that only the class shares have.
+
+    The first takes the `stated` class shares, or else those of the summarised rows.
+    """
     table, n_classes = summary.table(), scores.n_classes
     new = np.bincount(np.concatenate(find_bins(scores)), minlength=n_bins(n_classes)) / _copies(
         scores
@@ -25,7 +30,12 @@ def shift_p_values(summary: ScoreSummary, scores: Scores) -> tuple[float, float]
         _merged(table[rows], new[rows], most)
         for rows, most in ((slice(n_classes + 1), np.inf), (slice(n_classes + 1, None), MOST_BINS))
     )
-    unchanged = min(_same_distribution(old.sum(axis=1), now) for old, now in (by_top, by_margin))
+    unchanged = min(
+        _same_distribution(old.sum(axis=1), now)
+        if stated is None
+        else _same_mixture(old, now, stated, 0)
+        for old, now in (by_top, by_margin)
+    )
     # For two classes, the margin's sign is the top class, and fitting the shares costs a degree.
     shares = _best_mixture(*by_margin) if n_classes == 2 else _best_mixture(table, new)
     return min(1.0, 2 * unchanged), _same_mixture(*by_margin, shares, int(n_classes == 2))

@@ -9,7 +9,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpcal._numerics.scores import Scores
 from gpcal._shift.chi_squared import shift_p_values
-from gpcal._shift.prior import MORE_THAN_SHARES, NO_SHIFT, ShiftCheck, check_prior, estimate_prior
+from gpcal._shift.prior import (
+    MORE_THAN_SHARES,
+    MOST_OVERLAP,
+    NO_SHIFT,
+    ROWS_FOR_OVERLAP,
+    ShiftCheck,
+    cautious_prior,
+    check_prior,
+    estimate_prior,
+    overlap,
+)
 from gpcal._shift.summary import ScoreSummary, sample_rows
 from gpcal._utils.snapshots import SnapshotMixin, reads_one_state
 from gpcal._utils.types import Floats
@@ -42,7 +52,7 @@ class ClassSharesMixin(InputMixin, SnapshotMixin):
 
     @reads_one_state
     def check_shift(self, X: ArrayLike) -> ShiftCheck:
-        """Test whether unlabelled scores differ from those of the calibration rows, and how.
+        """Test whether unlabelled scores differ from those that `class_prior_` implies, and how.
 
         Parameters
         ----------
@@ -55,16 +65,14 @@ class ClassSharesMixin(InputMixin, SnapshotMixin):
             The estimated `class_prior`; a `p_value` that is small if anything has changed; and a
             `label_shift_p_value` that is small if more than the class shares has.
         """
-        summary, scores = self._required_summary(), self._check_new_scores(X)[0]
-        scores = scores.take(sample_rows(scores))
-        prior = estimate_prior(self._calibrate(scores), summary.class_prior())
-        return ShiftCheck(prior, *shift_p_values(summary, scores))
+        return self._compare_with_fit(X)[0]
 
     @reads_one_state
     def adapt(self, X: ArrayLike, force: bool = False) -> Self:
         """Correct for class shares that are estimated from unlabelled scores.
 
-        Without evidence of a change, the result has the shares of the calibration rows.
+        The shares move from `class_prior_` only as far as the scores can tell. Without evidence of
+        a change, as with few rows, they stay.
 
         Parameters
         ----------
@@ -81,9 +89,10 @@ class ClassSharesMixin(InputMixin, SnapshotMixin):
         Raises
         ------
         ValueError
-            If more than the class shares has changed, so that the correction may do harm.
+            If more than the class shares has changed, or if the scores say too little about
+            their classes. The correction may then do harm.
         """
-        check = self.check_shift(X)
+        check, ratios = self._compare_with_fit(X)
         if check_flag("force", force):
             return self._with_prior(check.class_prior)
         if check.label_shift_p_value < MORE_THAN_SHARES:
@@ -92,7 +101,26 @@ class ClassSharesMixin(InputMixin, SnapshotMixin):
                 f"{check.label_shift_p_value:.1g}), and correcting for them may do harm. Fit again "
                 "with new labels, or pass force=True."
             )
-        return self._with_prior(check.class_prior if check.p_value < NO_SHIFT else None)
+        if len(ratios) >= ROWS_FOR_OVERLAP and overlap(ratios) > MOST_OVERLAP:
+            raise ValueError(
+                "These scores say too little about their classes to tell the class shares. Count "
+                "the shares in labelled rows and state them with with_class_prior, or pass "
+                "force=True."
+            )
+        if check.p_value >= NO_SHIFT:
+            return deepcopy(self)
+        return self._with_prior(
+            cautious_prior(ratios, self.class_prior_, check.label_shift_p_value)
+        )
+
+    def _compare_with_fit(self, X: ArrayLike) -> tuple[ShiftCheck, Floats]:
+        """The check, and each row's likelihoods of the classes, up to a factor."""
+        summary, scores = self._required_summary(), self._check_new_scores(X)[0]
+        scores = scores.take(sample_rows(scores))
+        ratios = self._calibrate(scores) / summary.class_prior()
+        stated = None if self._prior_ratio is None else self.class_prior_
+        p_values = shift_p_values(summary, scores, stated)
+        return ShiftCheck(estimate_prior(ratios, self.class_prior_), *p_values), ratios
 
     def _calibrate(self, scores: Scores) -> Floats:
         raise NotImplementedError
@@ -109,7 +137,7 @@ class ClassSharesMixin(InputMixin, SnapshotMixin):
             raise ValueError("Release 0.1.0 made this fit, and kept no class shares. Fit it again.")
         return self._summary
 
-    def _with_prior(self, prior: Floats | None) -> Self:
+    def _with_prior(self, prior: Floats) -> Self:
         copy = deepcopy(self)
         copy._assume(self._required_summary(), prior)
         return copy

@@ -10,6 +10,8 @@ from gpcal._validation.arrays import preview, to_numpy
 
 PSEUDO_ROWS = 5  # per class, with the old shares
 NO_SHIFT, MORE_THAN_SHARES = 0.01, 1e-4  # the p-values by which `adapt` decides
+DOUBTING_ROWS = 80  # with the old shares, for scores that overlap wholly
+MOST_OVERLAP, ROWS_FOR_OVERLAP = 0.99, 30
 
 
 class ShiftCheck(NamedTuple):
@@ -36,12 +38,33 @@ def check_prior(given: Any, classes: NDArray[Any]) -> Floats:
     return prior / prior.sum()
 
 
-def estimate_prior(probabilities: Floats, assumed: Floats) -> Floats:
-    """The most probable shares, by the EM algorithm of Saerens, Latinne and Decaestecker (2002)."""
-    ratios, prior, pseudo = probabilities / assumed, assumed, PSEUDO_ROWS * len(assumed) * assumed
+def estimate_prior(ratios: Floats, assumed: Floats, doubt: float = 0.0) -> Floats:
+    """The most probable shares, by the EM algorithm of Saerens, Latinne and Decaestecker (2002).
+
+    `ratios` are each row's likelihoods of the classes, up to a factor. The estimate starts at the
+    `assumed` shares, and `doubt` further rows with those shares hold it there.
+    """
+    prior = assumed = np.maximum(assumed, 1e-12)
+    pseudo = (PSEUDO_ROWS * len(assumed) + doubt) * assumed
     for _ in range(1000):
         counts = prior * (1 / (ratios @ prior) @ ratios) + pseudo
         prior, previous = counts / counts.sum(), prior
         if np.abs(prior / previous - 1).max() < 1e-5:
             break
     return prior
+
+
+def cautious_prior(ratios: Floats, assumed: Floats, label_shift_p_value: float) -> Floats:
+    """Shares that move from the `assumed` ones only as far as the scores can tell.
+
+    Where the classes' scores overlap, any small change in the scores reads as a large one in the
+    shares. So the move shrinks with that overlap, and with any sign that more has changed.
+    """
+    surprise = -np.log(label_shift_p_value)
+    return estimate_prior(ratios, assumed, DOUBTING_ROWS * overlap(ratios) * (1 + surprise))
+
+
+def overlap(ratios: Floats) -> float:
+    """From 0 if each row's scores tell its class, to 1 if they are the same for all classes."""
+    balanced = ratios / ratios.sum(axis=1, keepdims=True)
+    return float(np.mean(1 - (balanced**2).sum(axis=1)) / (1 - 1 / ratios.shape[1]))

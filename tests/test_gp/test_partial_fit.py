@@ -151,7 +151,9 @@ def test_forgetting_weighs_rows_by_their_age_whatever_the_batches():
 
 @pytest.mark.usefixtures("_short_memory")
 @pytest.mark.parametrize(("n_classes", "fits_first"), [(2, False), (4, True), (40, False)])
-def test_a_saved_stream_goes_on_as_well_as_one_that_was_never_saved(n_classes, fits_first, tmp_path):
+def test_a_saved_stream_goes_on_as_well_as_one_that_was_never_saved(
+    n_classes, fits_first, tmp_path
+):
     z, y = simulate(2400, n_classes)
     z = HARD_LOGITS["masked"](z, y).astype("f4")
     kept, reloaded = (new(forgetting=0.001) for _ in range(2))

@@ -1,10 +1,12 @@
 """Changed class shares: known, estimated, and when more than they has changed."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 import gpcal
 from gpcal import GPCalibration, TemperatureScaling
@@ -30,7 +32,7 @@ def test_known_shares_follow_bayes_rule_and_are_saved(make, prior, tmp_path):
     loaded = gpcal.load(tmp_path / "model.json")
     assert_allclose(loaded.predict_proba(z), expected / expected.sum(axis=1, keepdims=True))
     assert_allclose(loaded.class_prior_, [0.7, 0.2, 0.1])
-    assert loaded.check_shift(z).p_value == 1
+    assert loaded.check_shift(z).p_value < 1e-6 < 0.99 < calibrator.check_shift(z).p_value
     assert_array_equal(calibrator.predict_proba(z), before)
 
 
@@ -116,3 +118,42 @@ def test_a_class_without_calibration_rows_counts_as_half_a_row():
     with pytest.warns(UserWarning, match="3"):
         calibrator = GPCalibration(logits=True).fit(z, labels)
     assert calibrator.class_prior_ == pytest.approx(np.array([900.5, 90.5, 10.5, 0.5]) / 1002)
+
+
+@pytest.mark.parametrize("n_rows", [20, 1000])
+def test_adapt_starts_from_a_stated_prior(n_rows):
+    rng = np.random.default_rng(0)
+    truth = rng.normal(-4, 1.5, 40_000)
+    p, y = expit(1.5 * truth + 1), rng.random(40_000) < expit(truth)
+    kept = np.flatnonzero(y[:20_000] | (rng.random(20_000) < 0.05))
+    stated = GPCalibration().fit(p[kept], y[kept]).with_class_prior(y.mean())
+    for rows in np.split(p[20_000 : 20_000 + 10 * n_rows], 10):
+        assert stated.adapt(rows).class_prior_[1] == pytest.approx(y.mean(), rel=0.25)
+    more = 20_000 + redrawn(1 * y[20_000:], np.array([0.7, 0.3]), 2000, rng)
+    assert stated.adapt(p[more]).class_prior_[1] == pytest.approx(0.3, abs=0.06)
+
+
+def test_scores_that_say_little_cannot_tell_the_shares():
+    z, y = simulate(4000, 2, spread=0.05)
+    with pytest.raises(ValueError, match=r"too little.*with_class_prior"):
+        GPCalibration(logits=True).fit(z[:2000], y[:2000]).adapt(z[2000:])
+
+
+@pytest.mark.parametrize(
+    ("name", "most"),
+    [("sport_mlb_538", 1.01), ("sport_nba_538", 1.01), ("housing_california", 1.05)],
+)
+def test_adapting_to_each_block_of_a_real_stream_does_little_harm(name, most):
+    table = pd.read_parquet(data_folder() / "streams" / f"{name}.parquet")
+    p, y = table["score"].to_numpy(float), table["label"].to_numpy()
+    fitted, blocks = GPCalibration().fit(p[:2000], y[:2000]), []
+    for start in range(2250, len(y), 250):
+        current = fitted
+        with suppress(ValueError):
+            current = fitted.adapt(p[start - 250 : start])
+        blocks.append(current.predict_proba(p[start : start + 250]))
+    ratio = mean_loss(np.vstack(blocks), y[2250:]) / mean_loss(
+        fitted.predict_proba(p[2250:]), y[2250:]
+    )
+    print(f"{name}: adapted / unchanged {ratio:.3f}")
+    assert ratio <= most
