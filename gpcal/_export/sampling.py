@@ -11,6 +11,7 @@ from gpcal._utils.types import Floats
 from gpcal._validation.scores import check_scores
 
 STEP, TOLERANCE = 2e-5, 5e-5  # in probability: between samples, and off the segments that remain
+ODDS_TOLERANCE, ODDS_REACH = 0.004, 21.0  # the same in log-odds, for probabilities from 1e-9
 LARGEST = 1e300  # A logit beyond this counts as infinite.
 MOST_LOG_ODDS = 100.0
 
@@ -18,7 +19,7 @@ MOST_LOG_ODDS = 100.0
 class Samples(NamedTuple):
     scores: Floats  # the second class's probability or log-odds, ascending
     log_odds: Floats  # after the common calibration
-    sensitivity: Floats  # the most that a probability changes per unit of those, at any level
+    sensitivity: Floats  # how much of the tolerance a unit of those takes, at the worst level
 
     def take(self, kept: Any) -> "Samples":
         return Samples(*(column[kept] for column in self))
@@ -28,15 +29,16 @@ class Samples(NamedTuple):
         return self.take(simplify(self.scores, self.log_odds, share * TOLERANCE / self.sensitivity))
 
     def thinned(self) -> "Samples":
-        """Fewer, which still suit every level: those of a finer polyline, and every 50th."""
+        """Fewer, which still suit every level: those of a finer polyline, and every 20th."""
         is_kept = np.isin(self.scores, self.simplified(0.2).scores)
-        is_kept[::50] = True
+        is_kept[::20] = True
         return self.take(is_kept)
 
     def polyline(self, slope: float, offset: float) -> tuple[Floats, Floats]:
         """Scores and probabilities between which to interpolate."""
-        p = expit(slope * self.log_odds + offset).round(9)
-        kept = simplify(self.scores, p, TOLERANCE)
+        p = expit(slope * self.log_odds + offset).round(14)
+        of_odds = ODDS_TOLERANCE * np.maximum(p * (1 - p), np.exp(-ODDS_REACH))
+        kept = simplify(self.scores, p, np.minimum(of_odds, TOLERANCE))
         return self.scores[kept], p[kept]
 
 
@@ -99,4 +101,5 @@ def _reach(calibrator: Any) -> tuple[Floats, Floats]:
 def _sensitivity(first: Floats, second: Floats, slopes: Floats, offsets: Floats) -> Floats:
     ends = np.multiply.outer(slopes, [first, second]).reshape(4, -1)
     nearest = np.clip(0, ends.min(axis=0) + offsets[0], ends.max(axis=0) + offsets[1])
-    return slopes[1] * expit(nearest) * expit(-nearest) + 1e-12
+    allowed = ODDS_TOLERANCE + np.maximum(np.abs(nearest) - ODDS_REACH, 0) / 2
+    return slopes[1] * np.maximum(expit(nearest) * expit(-nearest), TOLERANCE / allowed)

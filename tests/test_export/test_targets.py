@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
 import gpcal
 
@@ -63,6 +63,10 @@ def run_graph(calibrator, path, scores, levels=None):
 def check(target, got, expected):
     print(f"largest error in {target}: {np.abs(got - expected).max():.1e}")
     np.testing.assert_allclose(got, expected, atol=1e-4, rtol=0)
+    inner = (expected >= 1e-9) & (expected <= 1 - 1e-9)
+    errors = np.abs(np.expm1(logit(got[inner]) - logit(expected[inner])))
+    print(f"largest error of the odds in {target}: {errors.max():.1e}")
+    assert errors.max() <= 0.01
 
 
 @every_binary
@@ -100,11 +104,29 @@ def test_sql(method, logits, database, request, tmp_path_factory):
     check(database, got[:-1], expected[:-1])
 
 
+@pytest.mark.parametrize("logits", [False, True])
+@pytest.mark.parametrize("by_site", [False, True])
+def test_sql_and_tables_keep_the_odds_of_a_rare_event(logits, by_site, sqlite, tmp_path):
+    rng = np.random.default_rng(0)
+    u, site = rng.normal(-7, 3, 5000), rng.choice(["a", "b"], 5000)
+    y, form = u + (site == "a") + rng.logistic(size=5000) > 0, np.array if logits else expit
+    new = pd.DataFrame({"score": form(np.linspace(-30, 25, 400)), "site": "a"})
+    old, levels = ({"site": site}, new[["site"]]) if by_site else (None, None)
+    calibrator = gpcal.GPCalibration(logits=logits).fit(form(1.3 * u), y, subgroups=old)
+    expected = calibrator.predict_proba(new["score"], levels)[:, 1]
+    calibrator.export(tmp_path / "m.sql")
+    check("sqlite", sqlite((tmp_path / "m.sql").read_text(), new), expected)
+    calibrator.export(tmp_path / "m.csv")
+    table = pd.read_csv(tmp_path / "m.csv", float_precision="round_trip")
+    table = table[table["site"] == "a"] if by_site else table
+    check("csv", np.interp(new["score"], table["score"], table["probability"]), expected)
+
+
 @every_binary
 def test_the_table(method, logits, tmp_path):
     calibrator, new, expected = binary_case(method, logits)
     calibrator.export(tmp_path / "m.csv")
-    table = pd.read_csv(tmp_path / "m.csv", keep_default_na=False, converters={"score": float})
+    table = pd.read_csv(tmp_path / "m.csv", keep_default_na=False, float_precision="round_trip")
     got = []
     for score, *levels in new.itertuples(index=False):
         rows = table
