@@ -137,7 +137,10 @@ def test_adapt_and_check_shift(gp):
     FRAME[kept][["p"]].to_csv("fewer.csv", index=False)
     assert "shares have changed" in gp("check-shift model.json fewer.csv").out
     gp("adapt model.json fewer.csv -o adapted.json")
-    assert gpcal.load("adapted.json").class_prior_[1] == pytest.approx(Y[kept].mean(), abs=0.04)
+    gp("adapt model.json fewer.csv -o estimated.json --force")
+    cautious, estimate = (gpcal.load(f"{n}.json").class_prior_[1] for n in ("adapted", "estimated"))
+    assert estimate == pytest.approx(Y[kept].mean(), abs=0.04)
+    assert estimate < cautious < estimate + (Y.mean() - estimate) / 4
     stated = json.loads(gp("adapt model.json --class-prior 0.9 0.1 -o known.json --json").out)
     assert stated == {"classes": ["no", "yes"], "class_prior": [0.9, 0.1]}
 
