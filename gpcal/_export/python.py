@@ -27,12 +27,14 @@ def predict_proba(scores, subgroups=None):
     scores = scores[:, None] if scores.ndim == 1 else scores
     if scores.ndim != 2 or scores.shape[1] != {width} or np.isnan(scores).any():
         raise ValueError("scores must have shape (rows, {width}), and no NaN.")
+    if (subgroups is None) != ({n_subgroups} == 0):
+        raise ValueError("subgroups must have {n_subgroups} columns, as in the fit.")
     if subgroups is not None:
         subgroups = np.asarray(subgroups, dtype=object).reshape(len(scores), {n_subgroups})
     blocks = [np.empty((0, len(CLASSES)))]
     for start in range(0, len(scores), {block}):
         rows = slice(start, start + {block})
-        levels = [[None] * {n_subgroups}] if subgroups is None else subgroups[rows]
+        levels = None if subgroups is None else subgroups[rows]
         with np.errstate(all="ignore"):
             blocks.append(_calibrate(scores[rows].T, levels).T)
     return np.concatenate(blocks)

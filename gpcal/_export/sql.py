@@ -9,7 +9,6 @@ from gpcal._utils.types import Floats
 from gpcal._validation.subgroups import places_of
 
 BRANCHES = 8  # of each CASE, since SQLite parses only shallow ones
-BOOLEANS = {"true": "True", "1": "True", "false": "False", "0": "False"}  # as databases cast them
 
 
 def to_sql(calibrator: Any, score_column: str | None) -> str:
@@ -68,7 +67,6 @@ def _segment(score: str, x: Floats, y: Floats) -> str:
 
 def _lookup(column: str, levels: list[str], values: Floats) -> str:
     places = places_of(levels)
-    places = {text: places[own] for text, own in BOOLEANS.items() if own in places} | places
     cases = [f"WHEN {_text(text)} THEN {_number(values[place])}" for text, place in places.items()]
     if not cases:
         return "0e0"

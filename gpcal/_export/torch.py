@@ -113,6 +113,6 @@ class CalibrationModule(torch.nn.Module):
         if not self.levels:
             raise ValueError("This fit had no subgroups. Pass them to fit, or leave them out.")
         if subgroups is None:
-            return torch.full((1, len(self.levels)), -1, device=columns.device)
+            raise ValueError("This fit had subgroups. Pass each example's places in `levels`.")
         codes = subgroups.reshape(columns.shape[1], len(self.levels))
         return codes.repeat_interleave(math.prod(columns.shape[2:]), dim=0)

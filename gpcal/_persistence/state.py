@@ -54,7 +54,9 @@ def trial_predictions(calibrator: Any) -> Floats:
     rows = np.random.default_rng(0).dirichlet(np.ones(len(calibrator.classes_)), size=3)
     rows = rows[:, -calibrator.n_features_in_ :]
     with np.errstate(all="ignore"):
-        return calibrator._on_rows().predict_proba(np.log(rows) if calibrator._logits else rows)
+        return calibrator._on_rows(common=True).predict_proba(
+            np.log(rows) if calibrator._logits else rows
+        )
 
 
 def _each(convert: Callable[[Any], Any], values: dict[str, Any]) -> dict[str, Any]:

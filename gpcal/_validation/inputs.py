@@ -108,10 +108,12 @@ class InputMixin:
             )
         return values
 
-    def _on_rows(self) -> Self:
-        """A view of this calibrator that takes and returns (n, K) rows, whatever its class axis."""
+    def _on_rows(self, *, common: bool = False) -> Self:
+        """A view that takes and returns (n, K) rows. The `common` one has no subgroups."""
         view = object.__new__(type(self))
-        view.__dict__ = self.__dict__ | {"class_axis": -1}
+        view.__dict__ = (
+            self.__dict__ | {"class_axis": -1} | ({"_subgroups": None} if common else {})
+        )
         return view
 
 

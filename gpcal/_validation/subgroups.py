@@ -1,6 +1,9 @@
-"""Validation of subgroups: one or more categorical columns, whose levels are compared as text."""
+"""Validation of subgroups: one or more categorical columns, whose levels are matched by value."""
 
 import re
+from collections.abc import Callable
+from decimal import Decimal
+from functools import cache
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -9,9 +12,14 @@ from numpy.typing import NDArray
 
 from gpcal._utils.types import Integers
 from gpcal._utils.warnings import warn
-from gpcal._validation.arrays import check_length
+from gpcal._validation.arrays import check_length, preview
 from gpcal._validation.labels import column_names
 from gpcal._validation.positions import Positions
+
+NUMBER = re.compile(r"[+-]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})(e[+-]?0?\d)?", re.ASCII)
+DATE = re.compile(r"\d{4}-\d\d-\d\d")
+MIDNIGHT = re.compile(rf"^({DATE.pattern})[ t]00:00:00(\.0+)?$")
+MANY_ROWS = 20
 
 
 class Subgroups(NamedTuple):
@@ -24,18 +32,13 @@ class Subgroups(NamedTuple):
     def levels(self) -> list[list[str]]:
         levels = [sorted(set(column) - {""}) for column in self.columns]
         for own in levels:
-            _warn_of_spellings(own, own)
+            _warn_of_spellings(own)
         return levels
 
     def codes(self, levels: list[list[str]]) -> list[Integers]:
         """Each row's place among the `levels`, or their number for any other."""
-        for own, column in zip(levels, self.columns, strict=True):
-            _warn_of_spellings(sorted(set(column) - {"", *own}), own)
-        places = ({level: place for place, level in enumerate(own)} for own in levels)
-        pairs = zip(places, self.columns, strict=True)
-        return [
-            np.array([own.get(text, len(own)) for text in column], int) for own, column in pairs
-        ]
+        pairs = zip(levels, self.columns, strict=True)
+        return [np.array(list(map(cache(level_finder(own)), column)), int) for own, column in pairs]
 
     def matched(self, names: list[str] | None, n_columns: int) -> "Subgroups":
         """The columns of a fit: by name if both have names, and else by position."""
@@ -61,7 +64,8 @@ def check_subgroups(given: Any, n_rows: int) -> Subgroups:
         columns = [np.asarray(list(given[name]), object) for name in names]
     else:
         names = [given.name] if getattr(given, "name", None) else None
-        values = np.asarray(given, object)
+        is_dated = isinstance(given, np.ndarray) and given.dtype.kind == "M"
+        values = np.asarray(given.astype("M8[us]") if is_dated else given, object)
         columns = list(values.T) if values.ndim == 2 else [values]
     if not columns or any(column.ndim != 1 for column in columns):
         raise ValueError("subgroups must hold one or more columns, with a level for each row.")
@@ -73,15 +77,51 @@ def check_subgroups(given: Any, n_rows: int) -> Subgroups:
     return Subgroups(names and list(map(str, names)), texts)
 
 
-def _warn_of_spellings(texts: list[str], levels: list[str]) -> None:
-    """Exports compare levels exactly, so near matches are pointed out rather than merged."""
+def level_finder(levels: list[str]) -> Callable[[str], int]:
+    """From a text to its place among the `levels`, or to their number for any other.
 
-    def plain(text: str) -> str:
-        return normalize("NFKC", text).casefold().strip().rstrip(".")
+    The same text comes first, and then the one level that has the same value.
+    """
+    places = {level: place for place, level in enumerate(levels)}
+    by_value: dict[str, int] = {}
+    for level, place in places.items():
+        key = value_of(level)
+        by_value[key] = len(levels) if key in by_value else place
+    return lambda text: (
+        places[text] if text in places else by_value.get(value_of(text), len(levels))
+    )
 
-    known = {plain(level): level for level in levels} if texts else {}
-    for text in texts:
-        if (twin := known.get(plain(text), text)) != text:
+
+def value_of(text: str) -> str:
+    """What 3, 3.0 and "03" share, or True, "TRUE" and 1, or "North" and "north "."""
+    plain = normalize("NFKC", text).casefold().strip()
+    plain = {"true": "1", "false": "0"}.get(plain, MIDNIGHT.sub(r"\1", plain))
+    if not NUMBER.fullmatch(plain):
+        return plain.rstrip(".") or text
+    if (number := Decimal(plain)) == number.to_integral_value():
+        return str(int(number))
+    return str(np.float32(plain))  # Single precision is all that both float types hold.
+
+
+def refuse_unknown_column(
+    name: str, column: NDArray[Any], codes: Integers, levels: list[str]
+) -> None:
+    """Rows from one new level are plausible. Many rows of several, or of none, are a mistake."""
+    if len(codes) < MANY_ROWS or not levels or (codes < len(levels)).any():
+        return
+    if len(found := sorted(set(column) - {""})) != 1:
+        raise ValueError(
+            f"None of the {len(codes):,} rows has a level of {name!r} that the fit saw: they have "
+            f"{preview(np.array(found))}, and it had {preview(np.array(levels))}. "
+            "Check the column. For the common map, give them one new level, such as 'other'."
+        )
+
+
+def _warn_of_spellings(levels: list[str]) -> None:
+    """A fit keeps near matches apart, since they may be meant so, as the codes 1.1 and 1.10 are."""
+    known = {value_of(level): level for level in levels}
+    for text in levels:
+        if (twin := known[value_of(text)]) != text and not NUMBER.fullmatch(text):
             warn(f"{text!a} and {twin!a} count as two levels. If they are one, spell them alike.")
             return
 
@@ -92,9 +132,17 @@ def level_text(level: Any) -> str:
 
 
 def places_of(levels: list[str]) -> dict[str, int]:
-    """Each text that stands for a level, with its place, for exports that lack `level_text`."""
-    floats = {f"{own}.0": i for i, own in enumerate(levels) if re.fullmatch(r"-?\d+", own)}
-    return floats | {level: i for i, level in enumerate(levels)}
+    """The usual texts for each level, with its place, for exports that lack `level_finder`."""
+    find, texts = level_finder(levels), list(levels)
+    for value in map(value_of, levels):
+        if NUMBER.fullmatch(value):
+            texts += [value, f"{value}.0" if "." not in value else str(float(np.float32(value)))]
+        if value in ("0", "1"):
+            texts += ["true", "True", "TRUE"] if value == "1" else ["false", "False", "FALSE"]
+        if DATE.fullmatch(value):
+            texts += [value, f"{value} 00:00:00"]
+    places = {text: find(level_text(text)) for text in texts}
+    return {text: place for text, place in places.items() if place < len(levels)}
 
 
 def levels_of_rows(given: Any, positions: Positions) -> Subgroups:

@@ -14,7 +14,6 @@ from gpcal._numerics.scores import Scores, TracedScores
 from gpcal._numerics.softmax import log_normalised
 from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats
-from gpcal._utils.warnings import warn
 from gpcal._validation.arrays import preview, to_numpy
 from gpcal._validation.dense import FlatRows
 from gpcal._validation.parameters import (
@@ -23,7 +22,7 @@ from gpcal._validation.parameters import (
 )
 from gpcal._validation.positions import Positions, flatten_scores
 from gpcal._validation.scores import as_float_matrix, check_scores
-from gpcal._validation.subgroups import levels_of_rows
+from gpcal._validation.subgroups import check_subgroups, levels_of_rows
 from gpcal._validation.weights import check_weights
 from gpcal.gp._fitting import GPFitting
 from gpcal.gp._inference.evidence import describe, for_averaging
@@ -223,8 +222,7 @@ class GPCalibration(GPFitting):
         X : array-like
             Scores in the form that `fit` was given.
         subgroups : optional
-            The columns that `fit` was given. A new or missing level gets the common map, and so
-            does every row if this is left out.
+            The columns that `fit` was given, if any. A new or missing level gets the common map.
 
         Returns
         -------
@@ -248,7 +246,7 @@ class GPCalibration(GPFitting):
         float64 array
             As from `Calibrator.predict_log_proba`.
         """
-        if subgroups is None:
+        if subgroups is None and self._subgroups is None:
             return super().predict_log_proba(X)
         scores, positions = self._check_new_scores(X)
         with np.errstate(divide="ignore"):
@@ -271,6 +269,34 @@ class GPCalibration(GPFitting):
         """
         p = self.predict_proba(X) if subgroups is None else self.predict_proba(X, subgroups)
         return self._most_probable(p)
+
+    @reads_one_state
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        subgroups: Any = None,
+    ) -> float:
+        """The accuracy after calibration. `gpcal.metrics` judges the probabilities.
+
+        Parameters
+        ----------
+        X, y, sample_weight, subgroups
+            As in `fit`.
+
+        Returns
+        -------
+        float
+            The share of the labelled rows that `predict` gets right.
+        """
+        if subgroups is None:
+            return super().score(X, y, sample_weight)
+        rows = self._flatten(X, y, sample_weight)
+        from sklearn.metrics import accuracy_score
+
+        predicted = self._on_rows().predict(rows.X, levels_of_rows(subgroups, rows.positions))
+        return float(accuracy_score(rows.y, predicted, sample_weight=rows.sample_weight))
 
     @available_if(_can_stream)
     def partial_fit(
@@ -321,7 +347,9 @@ class GPCalibration(GPFitting):
         return self
 
     @reads_one_state
-    def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Floats, Floats]:
+    def predict_interval(
+        self, X: ArrayLike, level: float = 0.9, subgroups: Any = None
+    ) -> tuple[Floats, Floats]:
         """Compute a credible interval for every probability.
 
         It is Gaussian in log-odds, and always contains the value of `predict_proba`.
@@ -332,6 +360,9 @@ class GPCalibration(GPFitting):
             Scores in the form that `fit` was given.
         level : float
             The probability that the interval holds, such as 0.9.
+        subgroups : optional
+            As in `predict_proba`. The interval moves with a level's correction, but leaves out the
+            uncertainty of that correction.
 
         Returns
         -------
@@ -341,10 +372,9 @@ class GPCalibration(GPFitting):
         level, (scores, positions) = check_level(level), self._check_new_scores(X)
         common = self._calibrate(scores)
         lower, upper = credible_intervals(self.posterior_, scores, common, level, self._seed)
-        if self._prior_ratio is not None:
-            lower, upper = moved_intervals(
-                lower, upper, common, self._at_class_prior(common.copy())
-            )
+        adjusted = self._adjusted(common.copy(), subgroups, positions)
+        if self._prior_ratio is not None or subgroups is not None:
+            lower, upper = moved_intervals(lower, upper, common, adjusted)
         return positions.restore(lower), positions.restore(upper)
 
     @reads_one_state
@@ -429,7 +459,10 @@ class GPCalibration(GPFitting):
         """
         check_is_fitted(self)
         if self._subgroups is not None:
-            warn("The GPflow model reads only scores, so it has the common map without subgroups.")
+            raise ValueError(
+                "A GPflow model reads only scores, so it cannot hold this fit's subgroups. Fit "
+                "without them to convert the common map."
+            )
         is_plain = not self.posterior_.model.optional_terms and self._prior_ratio is None
         if is_plain and self._gpflow_model is not None and self._gpflow_model.pickled:
             return deserialise(self._gpflow_model)
@@ -476,11 +509,17 @@ class GPCalibration(GPFitting):
         return super()._flatten(X, y, sample_weight)
 
     def _adjusted(self, common: Floats, subgroups: Any, positions: Positions) -> Floats:
-        if subgroups is not None:
-            if self._subgroups is None:
-                raise ValueError("This fit had no subgroups. Pass them to fit, or leave them out.")
-            codes = self._subgroups.codes(levels_of_rows(subgroups, positions))
+        if self._subgroups is not None:
+            if subgroups is None:
+                raise ValueError(
+                    "This fit had subgroups, so its predictions depend on them. Pass subgroups= "
+                    f"with each row's {', '.join(self._subgroups.column_names())}."
+                )
+            of_examples = self._subgroups.codes(check_subgroups(subgroups, positions.shape[0]))
+            codes = [own[positions.owners()] for own in of_examples]
             common = np.ascontiguousarray(self._subgroups.apply(common.T, codes).T)
+        elif subgroups is not None:
+            raise ValueError("This fit had no subgroups. Pass them to fit, or leave them out.")
         return self._at_class_prior(common)
 
     def _calibration_map(self) -> Callable[[Scores], Floats]:

@@ -16,7 +16,7 @@ from scipy.special import softmax
 
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
-from gpcal._validation.subgroups import Subgroups
+from gpcal._validation.subgroups import Subgroups, refuse_unknown_column
 
 OFFSET_SCALE, SLOPE_SCALE = 0.1, 0.05  # of the half-Cauchy priors on the deviations
 DEVIATIONS = np.append(0, np.geomspace(0.01, 3, 24))  # A deviation of 0 has half of the prior.
@@ -47,7 +47,11 @@ class SubgroupEffects(Record):
         return cls(subgroups.names, levels, *effects)
 
     def codes(self, subgroups: Subgroups) -> list[Integers]:
-        return subgroups.matched(self.names, len(self.levels)).codes(self.levels)
+        subgroups = subgroups.matched(self.names, len(self.levels))
+        codes = subgroups.codes(self.levels)
+        for own in zip(self.column_names(), subgroups.columns, codes, self.levels, strict=True):
+            refuse_unknown_column(*own)
+        return codes
 
     def coefficients(self, codes: list[Any], table: Any = np.asarray) -> tuple[Any, Any]:
         """The (n,) factor on lp and the (K, n) offsets. An export's `table` makes constants."""

@@ -67,7 +67,7 @@ class MapDisplay:
                 f"{type(estimator).__name__} is no gpcal calibrator. Pass one, such as the "
                 "calibrator_ of a CalibratedClassifier."
             )
-        estimator = estimator._on_rows()
+        estimator = estimator._on_rows(common=True)
         n_classes, logits = len(estimator.classes_), bool(estimator.logits)
         is_binary = n_classes == 2 and not estimator._is_multilabel
         shown = [1] if is_binary else list(range(min(n_classes, MOST_CLASSES)))

@@ -25,16 +25,17 @@ def write(name, calibrator, scores, subgroups=None):
     if model.exists():
         return
     calibrator.save(model)
+    common = {} if subgroups is None else {"subgroups": [None] * len(scores)}
     expected = {
         "scores": scores.tolist(),
         "classes": calibrator.classes_.tolist(),
-        "probabilities": calibrator.predict_proba(scores).tolist(),
+        "probabilities": calibrator.predict_proba(scores, **common).tolist(),
     }
     if subgroups is not None:
         expected["subgroups"] = subgroups
         expected["by_subgroup"] = calibrator.predict_proba(scores, subgroups).tolist()
     if isinstance(calibrator, GPCalibration):
-        expected["intervals"] = np.array(calibrator.predict_interval(scores)).tolist()
+        expected["intervals"] = np.array(calibrator.predict_interval(scores, **common)).tolist()
     if hasattr(calibrator, "partial_fit") and subgroups is None:
         labels = calibrator.predict(scores)
         expected["updated"] = calibrator.partial_fit(scores, labels).predict_proba(scores).tolist()

@@ -74,8 +74,9 @@ def test_it_follows_the_class_axis_the_shares_and_the_subgroups():
     logits[::2, 0] += 4
     fitted = GPCalibration(logits=True, class_axis=1).fit(logits, masks, subgroups=sites)
     fitted = fitted.with_class_prior([0.7, 0.2, 0.1])
-    assert_agrees(fitted, logits.astype(np.float32))
     module = fitted.to_torch()
+    with pytest.raises(ValueError, match="had subgroups"):
+        module(torch.tensor(logits))
     codes = torch.tensor([module.levels[0].index(site) for site in sites])
     logs = module(torch.tensor(logits), codes)
     np.testing.assert_allclose(logs, fitted.predict_log_proba(logits, sites), atol=1e-6)

@@ -37,7 +37,7 @@ def test_large_levels_match_a_logistic_regression_each():
 def test_a_thousand_small_levels_borrow_from_each_other(spread, most):
     u, y, level, _ = sites(40_000, 1000, spread)
     fitted = GPCalibration(logits=True).fit(u[20_000:], y[20_000:], subgroups=level[20_000:])
-    own, common = (fitted.predict_proba(u[:20_000], s) for s in (level[:20_000], None))
+    own, common = (fitted.predict_proba(u[:20_000], s) for s in (level[:20_000], ["new"] * 20_000))
     assert mean_loss(own, y[:20_000]) <= most * mean_loss(common, y[:20_000])
 
 
@@ -106,17 +106,63 @@ def test_real_groups(name, size, most):
         fitted = GPCalibration().fit(scores[fit], labels[fit], subgroups=groups[fit])
         losses += [
             mean_loss(fitted.predict_proba(scores[test], g), labels[test])
-            for g in (groups[test], None)
+            for g in (groups[test], np.full(groups[test].shape, "new"))
         ]
     print(f"{name}, {size} rows: with subgroups / without {losses[0] / losses[1]:.4f}")
     assert losses[0] <= most * losses[1]
 
 
 @pytest.mark.parametrize("other", ["zürich", "Zürich.", " Zürich", "Zu\u0308rich"])
-def test_another_spelling_of_a_level_gets_a_warning(other):
+def test_another_spelling_of_a_level_is_that_level_unless_the_fit_had_both(other):
     scores, labels = [0.2, 0.4, 0.6, 0.8], [0, 1, 0, 1]
     with pytest.warns(UserWarning, match="count as two levels"):
         GPCalibration().fit(scores, labels, subgroups=["Zürich", other, "Bern", "Bern"])
     calibrator = GPCalibration().fit(scores, labels, subgroups=["Zürich"] * 2 + ["Bern"] * 2)
-    with pytest.warns(UserWarning, match="count as two levels"):
-        calibrator.predict_proba([0.5], subgroups=[other])
+    assert_array_equal(*(calibrator.predict_proba([0.5], [level]) for level in (other, "Zürich")))
+
+
+DAYS = pd.date_range("2024-01-31", periods=3)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "later"),
+    [
+        ([0.1, 0.2, 0.3], np.array([0.1, 0.2, 0.3], "f4")),
+        (np.array([0.1, 0.2, 0.3], "f4"), ["0.10", "0.2", "3e-1"]),
+        ([1, 2, 3], ["01", " 2", "3.00"]),
+        (["01", "02", "03"], [1.0, 2.0, 3.0]),
+        (["FALSE", "TRUE", "unknown"], np.array([False, True, "Unknown"], object)),
+        ([0, 1, 2], ["false", "True", "2"]),
+        (DAYS.to_numpy(), ["2024-01-31", "2024-02-01", "2024-02-02"]),
+        (DAYS.date, DAYS.to_numpy()),
+    ],
+)
+def test_levels_match_by_value_across_types(fitted, later):
+    u, y, level, _ = sites(600, 3)
+    expected = GPCalibration(logits=True).fit(u, y, subgroups=level).predict_proba(u, level)
+    calibrator = GPCalibration(logits=True).fit(u, y, subgroups=np.asarray(fitted)[level])
+    assert_allclose(calibrator.predict_proba(u, np.asarray(later)[level]), expected)
+
+
+def test_a_value_that_two_levels_share_is_neither_and_long_ids_stay_apart():
+    u, y, level, _ = sites(900, 3)
+    levels = np.array(["1.1", "1.10", str(2**60)])
+    calibrator = GPCalibration(logits=True).fit(u, y, subgroups=levels[level])
+    p = calibrator.predict_proba([0.0] * 5, ["1.1", "1.10", "01.1", str(2**60 + 1), "new"])[:, 1]
+    assert len({*p[:3]}) == 3
+    assert p[2] == p[3] == p[4]
+
+
+def test_a_fit_with_subgroups_needs_them_and_known_ones():
+    u, y, level, _ = sites(600, 3)
+    fitted = GPCalibration(logits=True).fit(u, y, subgroups=level)
+    methods = fitted.predict_proba, fitted.predict_log_proba, fitted.predict
+    for method in (*methods, fitted.predict_interval, lambda u: fitted.score(u, y)):
+        with pytest.raises(ValueError, match="Pass subgroups="):
+            method(u)
+    for column in (level + 10, np.full(600, np.nan)):
+        with pytest.raises(ValueError, match=r"None of the 600 rows.*one new level"):
+            fitted.predict_proba(u, column)
+    p, (lower, upper) = fitted.predict_proba(u, level), fitted.predict_interval(u, subgroups=level)
+    assert ((lower < p) & (p < upper)).all()
+    assert fitted.score(u, y, subgroups=level) == np.mean(p.argmax(axis=1) == y)

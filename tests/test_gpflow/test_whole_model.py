@@ -93,11 +93,8 @@ def test_one_column_copies_class_shares_and_a_saved_file(tmp_path):
     )
 
 
-def test_subgroups_are_left_out_with_a_warning():
+def test_a_fit_with_subgroups_is_refused():
     logits, labels = simulate(100, 3)
     calibrator = GPCalibration(logits=True).fit(logits, labels, subgroups=np.arange(100) % 2)
-    with pytest.warns(UserWarning, match="without subgroups"):
-        model = calibrator.to_gpflow()
-    np.testing.assert_allclose(
-        model.predict_y(logits)[0], calibrator.predict_proba(logits), atol=1e-6
-    )
+    with pytest.raises(ValueError, match="cannot hold this fit's subgroups"):
+        calibrator.to_gpflow()

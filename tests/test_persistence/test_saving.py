@@ -151,14 +151,15 @@ def test_a_failed_save_keeps_the_old_file(path):
 def test_released_files_still_open(file):
     expected = json.loads(file.with_name(file.name.replace("model", "expected")).read_text())
     calibrator = gpcal.load(file)
-    probabilities = calibrator.predict_proba(expected["scores"])
+    common = {"subgroups": [None] * len(expected["scores"])} if "subgroups" in expected else {}
+    probabilities = calibrator.predict_proba(expected["scores"], **common)
     np.testing.assert_allclose(probabilities, expected["probabilities"], rtol=1e-9, atol=1e-13)
     assert calibrator.classes_.tolist() == expected["classes"]
     if "subgroups" in expected:
         found = calibrator.predict_proba(expected["scores"], expected["subgroups"])
         np.testing.assert_allclose(found, expected["by_subgroup"], atol=1e-9)
     if "intervals" in expected:
-        intervals = calibrator.predict_interval(expected["scores"])
+        intervals = calibrator.predict_interval(expected["scores"], **common)
         np.testing.assert_allclose(intervals, expected["intervals"], rtol=1e-6, atol=1e-13)
     if "updated" in expected:  # learning goes on from what the file holds
         calibrator.partial_fit(expected["scores"], calibrator.predict(expected["scores"]))
