@@ -455,7 +455,8 @@ class GPCalibration(GPFitting):
         -------
         gpflow.models.BayesianModel
             A new model, which reads rows of scores as they are. It is a `SharedSVGP` if the fit
-            has no class terms and no changed class shares.
+            has no class terms and no changed class shares. Its `num_data` is that of the fit, so
+            its bound suits minibatches of those rows; set it anew to train on others.
         """
         check_is_fitted(self)
         if self._subgroups is not None:
@@ -463,15 +464,20 @@ class GPCalibration(GPFitting):
                 "A GPflow model reads only scores, so it cannot hold this fit's subgroups. Fit "
                 "without them to convert the common map."
             )
-        is_plain = not self.posterior_.model.optional_terms and self._prior_ratio is None
-        if is_plain and self._gpflow_model is not None and self._gpflow_model.pickled:
-            return deserialise(self._gpflow_model)
-        from gpcal.gp._gpflow_bridge import to_additive_svgp, to_svgp
+        from gpcal.gp._gpflow_bridge import to_additive_svgp, to_svgp, with_reading
 
+        is_plain = not self.posterior_.model.optional_terms and self._prior_ratio is None
         if is_plain and self._gpflow_model is None:
-            return to_svgp(self.posterior_, self._logits, self._reading, self._seed)
-        form = self._logits, self.n_features_in_, self._reading
-        return to_additive_svgp(self.posterior_, form, self._discount, self._prior_ratio)
+            model = to_svgp(self.posterior_, self._logits, self._reading, self._seed)
+        elif is_plain and self._gpflow_model.pickled:
+            model = with_reading(deserialise(self._gpflow_model), self._logits, self._reading)
+        else:
+            form = self._logits, self.n_features_in_, self._reading
+            whole = to_additive_svgp(self.posterior_, form, self._discount, self._prior_ratio)
+            whole.num_data = self._n_rows
+            return whole
+        model.num_data = self._n_rows if self._discount == 1 else self._n_rows / self._discount
+        return model
 
     @reads_one_state
     def __getstate__(self) -> dict[str, Any]:

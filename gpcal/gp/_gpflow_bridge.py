@@ -28,7 +28,7 @@ from gpcal.gpflow import SharedSVGP, SoftmaxCategorical
 from gpcal.gpflow._additive_model import AdditiveSVGP, Prediction
 from gpcal.gpflow._engine import train
 from gpcal.gpflow._features import FeatureGraph
-from gpcal.gpflow._from_numpy import ClippedMatern32, LogOdds, TemperedLogSigmoid
+from gpcal.gpflow._from_numpy import ClippedMatern32, FlooredScores, LogOdds, TemperedLogSigmoid
 from gpcal.gpflow._tabulate import Table
 
 
@@ -45,10 +45,17 @@ def fit_gpflow(
     )
     start = first_model(blocks, scores.n_classes, options.n_inducing)
     posterior = _to_posterior(trained.table, start, scores.logits)
+    posterior = replace(posterior, curve_evidence=trained.evidence)
     fit = Fit(posterior, trained.elbo, trained.n_iter, trained.converged)
     if options.classwise:
         fit = _add_optional_terms(fit, blocks, options.max_iter)
     return fit, trained.model
+
+
+def with_reading(model: SharedSVGP, logits: bool, reading: Reading) -> SharedSVGP:
+    """A trained model that reads scores as its fit did, whatever its kernel and mean."""
+    model.transform = FlooredScores(logits, *reading)
+    return model
 
 
 def to_svgp(posterior: Posterior, logits: bool, reading: Reading, seed: int) -> SharedSVGP:

@@ -12,7 +12,7 @@ from gpflow.utilities import positive, triangular
 
 from gpcal._utils.types import Floats, Integers
 from gpcal.gpflow._features import FeatureGraph, Features
-from gpcal.gpflow._likelihood import SoftmaxCategorical
+from gpcal.gpflow._likelihood import SoftmaxCategorical, column_indices
 
 
 class Prediction(NamedTuple):
@@ -46,7 +46,8 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
         (mean, cholesky, deviations), scales = moments, np.sqrt(variances)[terms]
         n_dense, signs = len(cholesky), np.sign(cholesky.diagonal())
         self.features, self.terms, self.prediction = features, terms, prediction
-        self.discount, self.num_data = discount, None
+        self.discount = discount
+        self.num_data: int | None = None
         self.likelihood = SoftmaxCategorical(len(prediction.prior_ratio))
         self.beta = gpflow.Parameter(beta, transform=tfp.bijectors.Exp())
         self.prior_variances = gpflow.Parameter(variances, transform=positive(), trainable=False)
@@ -111,9 +112,7 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
     def predict_log_density(self, data: RegressionData) -> tf.Tensor:
         """The log of `predict_y`'s probability for each row's label."""
         X, Y = data
-        return tf.math.log(
-            tf.gather(self.predict_y(X)[0], tf.cast(Y[:, 0], tf.int32), batch_dims=1)
-        )
+        return tf.math.log(tf.gather(self.predict_y(X)[0], column_indices(Y), batch_dims=1))
 
     def _scales(self) -> tf.Tensor:
         return tf.gather(tf.sqrt(self.prior_variances), self.terms)

@@ -13,20 +13,19 @@ from gpcal._numerics.rows import Rows
 from gpcal._numerics.scores import MASKED_LOGIT, Scores
 from gpcal._utils.tensorflow import refuse_forked_process
 from gpcal._utils.types import Floats
-from gpcal.gpflow._from_numpy import InUnits
+from gpcal.gpflow._from_numpy import SMALLEST_LOG
 from gpcal.gpflow._functions import Log
 from gpcal.gpflow._likelihood import SoftmaxCategorical
 from gpcal.gpflow._model import SharedSVGP
 from gpcal.gpflow._optimiser import optimise
 from gpcal.gpflow._tabulate import Table, tabulate
 
-SMALLEST_LOG = -300.0  # for probabilities, so that the log mean and its square stay finite
-
 
 class Trained(NamedTuple):
     model: SharedSVGP  # which reads whole rows
     table: Table
     elbo: float
+    evidence: float  # by how much the bound exceeds the log-likelihood of the mean function alone
     n_iter: int
     converged: bool
 
@@ -66,11 +65,14 @@ def train(
     n_iter, converged = optimise(model, (X, Y), max_iter)
 
     table = tabulate(model, X[unmasked], scores.logits)
-    elbo = float(model.elbo((X.astype(model.q_mu.dtype.name), Y)))
+    X = X.astype(model.q_mu.dtype.name)
+    elbo, mean = (
+        float(model.elbo((X, Y))),
+        np.reshape(model.mean_function(X.reshape(-1, 1)), X.shape),
+    )
+    of_mean = float(Y[:, 1] @ np.asarray(model.likelihood.log_prob(X, mean, Y[:, :1])))
     model.likelihood = SoftmaxCategorical(scores.n_classes, seed=seed)
-    if scores.reading.unit != 1:
-        model.transform = InUnits(scores.reading.unit)
-    return Trained(model, table, elbo, n_iter, converged)
+    return Trained(model, table, elbo, elbo - of_mean, n_iter, converged)
 
 
 def _own_copy(name: str, given: Any, kind: type) -> Any:

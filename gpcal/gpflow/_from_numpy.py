@@ -1,4 +1,4 @@
-"""The parts of the NumPy engine's shared curve, as GPflow objects."""
+"""How the calibrator reads scores, and the parts of its shared curve, as GPflow objects."""
 
 from dataclasses import dataclass
 
@@ -9,10 +9,12 @@ from gpflow.base import TensorType
 
 from gpcal._numerics.scores import MASKED_LOGIT
 
+SMALLEST_LOG = -300.0  # for probabilities, so that the log mean and its square stay finite
+
 
 @dataclass(frozen=True)
-class LogOdds:
-    """Each class's log-odds, with zeros treated as `Scores.shifted_logits` treats them."""
+class FlooredScores:
+    """Logits or probabilities, with zeros treated as `Scores.shifted_logits` treats them."""
 
     logits: bool
     floor: float
@@ -20,8 +22,19 @@ class LogOdds:
     unit: float = 1.0
 
     def __call__(self, scores: tf.Tensor) -> tf.Tensor:
+        shifted, tops = self._shifted(scores)
+        if self.logits:
+            return shifted + tops
+        return tf.exp(tf.maximum(tf.nn.log_softmax(shifted), SMALLEST_LOG))
+
+    def _shifted(self, scores: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Each logit less its row's largest, and that largest."""
+        if scores.shape[1] == 1:  # It is for the second of two classes.
+            halves = tf.clip_by_value(scores / 2, MASKED_LOGIT, -MASKED_LOGIT)
+            scores = tf.concat([-halves, halves] if self.logits else [1 - scores, scores], axis=1)
         logs = scores if self.logits else tf.math.log(tf.maximum(scores, 0))
-        shifted = (logs - tf.reduce_max(logs, axis=1, keepdims=True)) / self.unit
+        tops = tf.reduce_max(logs, axis=1, keepdims=True)
+        shifted = (logs - tops) / self.unit
         if self.soft_floor:
             raised = self.floor + tf.math.softplus(shifted - self.floor - np.log(2))
             shifted = tf.maximum(shifted, raised)
@@ -30,8 +43,14 @@ class LogOdds:
             tf.where(zero, tf.zeros_like(shifted), shifted), axis=1, keepdims=True
         )
         shifted = tf.where(zero, tf.minimum(smallest - np.log(2), self.floor), shifted)
-        shifted = tf.maximum(shifted, MASKED_LOGIT)
+        return tf.maximum(shifted, MASKED_LOGIT), tops / self.unit
 
+
+class LogOdds(FlooredScores):
+    """Each class's log-odds."""
+
+    def __call__(self, scores: tf.Tensor) -> tf.Tensor:
+        shifted, _ = self._shifted(scores)
         top = tf.one_hot(tf.argmax(shifted, axis=1), tf.shape(shifted)[1], True, False)
         rivals = tf.reduce_logsumexp(
             tf.where(top, shifted - np.inf, shifted), axis=1, keepdims=True
@@ -41,7 +60,7 @@ class LogOdds:
 
 @dataclass(frozen=True)
 class InUnits:
-    """Logits of extreme size, as the fit read them."""
+    """Logits of extreme size, as a pickled model of release 0.2.0 reads them."""
 
     unit: float
 

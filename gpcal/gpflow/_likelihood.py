@@ -11,6 +11,22 @@ from numpy.typing import ArrayLike
 
 from gpcal._validation.parameters import check_choice, check_count
 
+ONE_HOT = "Y must hold column indices, not one-hot rows. Pass Y.argmax(axis=1)[:, None]."
+
+
+def column_indices(Y: TensorType) -> tf.Tensor:
+    """The labels in Y. One-hot rows of two classes would pass for labels with weights of 0."""
+    Y = tf.convert_to_tensor(Y)
+    if (Y.shape[1] or 0) > 2:
+        raise ValueError(ONE_HOT)
+    if Y.shape[1] == 2:
+        first, second = tf.unstack(tf.cast(Y, tf.float64), axis=1)
+        is_one_hot = tf.reduce_all(first + second == 1) & tf.reduce_any(second == 0)
+        if tf.executing_eagerly() and is_one_hot:
+            raise ValueError(ONE_HOT)
+        tf.debugging.Assert(~is_one_hot, [ONE_HOT])
+    return tf.cast(Y[:, 0], tf.int32)
+
 
 class SoftmaxCategorical(gpflow.likelihoods.Softmax):
     """y ~ Categorical(softmax(f)), with a deterministic bound and repeatable predictions.
@@ -101,7 +117,7 @@ class SoftmaxCategorical(gpflow.likelihoods.Softmax):
 
     @inherit_check_shapes
     def _log_prob(self, X: TensorType, F: TensorType, Y: TensorType) -> tf.Tensor:
-        return super()._log_prob(X, F + np.log(self.counts), tf.cast(Y, tf.int32))
+        return super()._log_prob(X, F + np.log(self.counts), column_indices(Y)[:, None])
 
     @inherit_check_shapes
     def _conditional_mean(self, X: TensorType, F: TensorType) -> tf.Tensor:

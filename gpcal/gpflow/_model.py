@@ -8,7 +8,7 @@ import tensorflow as tf
 from check_shapes import check_shapes, inherit_check_shapes
 from gpflow.base import InputData, MeanAndVariance, RegressionData
 
-from gpcal.gpflow._likelihood import SoftmaxCategorical
+from gpcal.gpflow._likelihood import SoftmaxCategorical, column_indices
 
 
 class SharedSVGP(gpflow.models.SVGP):
@@ -166,7 +166,7 @@ class SharedSVGP(gpflow.models.SVGP):
         """
         X, Y = data
         p, _ = self.predict_y(X, full_cov, full_output_cov)
-        return tf.math.log(tf.gather(p, tf.cast(Y[:, 0], tf.int32), batch_dims=1))
+        return tf.math.log(tf.gather(p, column_indices(Y), batch_dims=1))
 
     def _correlated_probabilities(self, Xnew: InputData) -> tf.Tensor:
         samples = self.likelihood.full_samples(*self.predict_f(Xnew, full_output_cov=True))

@@ -52,11 +52,12 @@ def test_gpflows_optimisers_train_it_further(n_classes):
         (scores[:700], labels[:700, None]),
         mean_loss(model.predict_y(scores)[0].numpy(), labels),
     )
+    model.num_data = 700
     if n_classes == 3:
         loss = model.training_loss_closure(data)
         gpflow.optimizers.Scipy().minimize(loss, model.trainable_variables, options={"maxiter": 40})
     else:
-        model.num_data, optimiser = 700, tf_keras.optimizers.Adam(0.05)
+        optimiser = tf_keras.optimizers.Adam(0.05)
         batches = iter(tf.data.Dataset.from_tensor_slices(data).repeat().batch(100))
         loss = model.training_loss_closure(batches)
         step = tf.function(lambda: optimiser.minimize(loss, model.trainable_variables))
@@ -98,3 +99,46 @@ def test_a_fit_with_subgroups_is_refused():
     calibrator = GPCalibration(logits=True).fit(logits, labels, subgroups=np.arange(100) % 2)
     with pytest.raises(ValueError, match="cannot hold this fit's subgroups"):
         calibrator.to_gpflow()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"classwise": False}, {"classwise": False, "engine": "gpflow"}]
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_minibatches_average_to_the_bound_and_one_hot_labels_are_refused(options):
+    truth, labels = simulate(200, 2)
+    calibrator = GPCalibration(logits=True, max_iter=20, **options).fit(2 * truth, labels)
+    model, data = calibrator.to_gpflow(), (2 * truth, labels[:, None])
+    parts = [model.elbo((data[0][i::4], data[1][i::4])) for i in range(4)]
+    assert np.mean(parts) == pytest.approx(float(model.elbo(data)))
+    assert np.mean(parts) == pytest.approx(calibrator.elbo_, rel=0.05)
+    for width in (2, 3):
+        with pytest.raises(ValueError, match="not one-hot"):
+            model.elbo((data[0], np.eye(width)[labels]))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="not one-hot"):
+        tf.function(model.elbo)((data[0], np.eye(2)[labels]))
+
+
+@pytest.mark.parametrize("form", ["zeros", "unseen zeros", "one column", "-inf"])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_published_model_reads_zeros_as_its_calibrator_does(form):
+    from gpcal.gpflow import Log
+
+    truth, labels = simulate(400, 2 if form == "one column" else 4)
+    exact = softmax(2 * truth, axis=1)[:, form == "one column" :]
+    served, is_logits = exact.round(1 if form == "one column" else 2), form == "-inf"
+    if is_logits:
+        served = np.where(served > 0, 2 * truth, -np.inf)
+    options = {"mean_function": None if is_logits else Log(), "monte_carlo": False, "max_iter": 30}
+    calibrator = GPCalibration.published(is_logits, kernel=gpflow.kernels.Matern32(), **options)
+    calibrator.fit(exact if form == "unseen zeros" else served, labels)
+    p = softmax(calibrator.to_gpflow().predict_f(served)[0], axis=1)
+    np.testing.assert_allclose(np.log(p), calibrator.predict_log_proba(served), atol=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_evidence_of_a_published_fit_is_its_gain_over_the_mean_function():
+    truth, labels = simulate(300, 4)
+    calibrator = GPCalibration.published(logits=True, max_iter=50).fit(4 * truth, labels)
+    gain = calibrator.elbo_ + 300 * mean_loss(softmax(4 * truth, axis=1), labels)
+    assert f"evidence {gain:+.1f} nats" in calibrator.summary()

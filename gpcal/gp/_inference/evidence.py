@@ -7,6 +7,7 @@ from scipy.special import expit
 
 from gpcal._utils.types import Floats
 from gpcal.gp._inference.posterior import Posterior
+from gpcal.gp._latent.curve import TabulatedCurve
 from gpcal.gp._latent.layout import CURVE
 
 DECISIVE = 3.0  # nats: odds of 20 to 1
@@ -15,8 +16,15 @@ DECISIVE = 3.0  # nats: odds of 20 to 1
 def describe(posterior: Posterior, temperature: float) -> list[str]:
     """One line for the temperature and one for each other term."""
     lines = [f"{'temperature':20} {temperature:.3g}"]
+    is_published = (
+        isinstance(posterior.model.curve, TabulatedCurve) and not posterior.model.optional_terms
+    )
     for number, term in enumerate(posterior.model.terms[CURVE:], CURVE):
-        nats = term_evidence(posterior, number)
+        # The published model's weights are independent, which would inflate `term_evidence`.
+        nats = posterior.curve_evidence if is_published else term_evidence(posterior, number)
+        if nats is None:
+            lines.append(f"{term.name:20} fit again to see its evidence")
+            continue
         verdict = "matters" if nats > DECISIVE else "may help" if nats > 1 else "not needed"
         lines.append(f"{term.name:20} {verdict:10} (evidence {nats:+.1f} nats)")
     return lines

@@ -38,6 +38,7 @@ class Posterior(Record):
     mixture_weight: float = 0.0  # ε, the weight of a four times hotter softmax in predictions
     weight: float | None = None  # of the rows behind it; None for the published model and 0.1.0
     shrinkage: float = 0.0  # the probability that the scores are best left alone
+    curve_evidence: float | None = None  # in nats, for the published model
 
     @cachedproperty
     def centre(self) -> Floats:
