@@ -1,13 +1,13 @@
 """A scikit-learn classifier that calibrates another."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.utils import Tags, assert_all_finite, get_tags, indexable
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -19,16 +19,26 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from gpcal._selection.adapter import configure, fit_rows, predict_every_class, to_calibrator
+from gpcal._selection.adapter import (
+    PerLabel,
+    configure,
+    fit_rows,
+    predict_every_class,
+    to_calibrator,
+)
 from gpcal._selection.classifier_scores import class_scores, score_method
+from gpcal._selection.copies import with_copies_together
 from gpcal._selection.folds import Fold, fold_scores, unfitted_copy, usable_folds
 from gpcal._selection.routing import group_arguments, takes_weights, weight_arguments
 from gpcal._utils.types import Floats, Integers
+from gpcal._validation.arrays import to_numpy
 from gpcal._validation.dense import FlatRows
 from gpcal._validation.labels import encode_labels
+from gpcal._validation.multilabel import plain_labels
 from gpcal._validation.parameters import check_count
 from gpcal._validation.weights import check_weights
 from gpcal.base import Calibrator
+from gpcal.gp._multilabel import MultilabelCalibration
 
 
 class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -54,6 +64,8 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """
 
     _in_own_order = True  # Release 0.1.0 fitted the calibrator on the estimator's own columns.
+    _is_multilabel = False
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,
@@ -82,12 +94,14 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         ----------
         X : array-like
             Whatever the estimator takes.
-        y : array-like of shape (n,)
-            The true labels.
+        y : array-like of shape (n,), or (n, L) of 0 and 1
+            The true labels. Several labels per row get a `MultilabelCalibration` by default, and
+            otherwise a copy of the calibrator each.
         sample_weight : array-like of shape (n,), optional
             Weights, for both parts.
         groups : array-like of shape (n,), optional
             Rows with the same value stay in one fold, also in an inner search that splits by group.
+            Without it, copies of a row stay in one fold.
         **fit_params
             Further arguments of the estimator's `fit`.
 
@@ -96,22 +110,29 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self
             The fitted estimator.
         """
-        calibrator = to_calibrator("gp" if self.calibrator is None else self.calibrator)
-        targets = column_or_1d(y, warn=True)
+        self._new_calibrator(False, False)  # A wrong one should not wait for the training.
+        shape = () if y is None else to_numpy(plain_labels(y), "y").shape
+        is_multilabel = len(shape) == 2 and shape[1] > 1
+        targets = _label_matrix(y) if is_multilabel else column_or_1d(y, warn=True)
         assert_all_finite(targets, input_name="y")
         if targets.dtype != object or -1 not in targets.tolist():  # Text may stand beside -1.
             check_classification_targets(targets)
         X, targets, groups = indexable(X, targets, groups)
         weights = check_weights(sample_weight, len(targets))
 
+        classes: Any = None  # as it stays for several labels
         if isinstance(self.estimator, FrozenEstimator):
-            estimator, classes = self.estimator, np.asarray(self.estimator.classes_)
-            method, rows = score_method(estimator), np.flatnonzero(_is_labelled(targets, classes))
+            estimator, rows = self.estimator, np.arange(len(targets))
+            if not is_multilabel:
+                classes = np.asarray(estimator.classes_)
+                rows = rows[_is_labelled(targets, classes)]
+            method = score_method(estimator)
             scores = class_scores(estimator, method, X, classes)[rows]
         else:
             params = self._route(None if sample_weight is None else weights, groups, fit_params)
             estimator = unfitted_copy(self.estimator).fit(X, targets, **params)
-            method, classes = score_method(estimator), _sorted_classes(estimator, targets)
+            method = score_method(estimator)
+            classes = None if is_multilabel else _sorted_classes(estimator, targets)
             folds = self._folds(X, targets, groups, classes)
             parts = Parallel(self.n_jobs)(
                 delayed(fold_scores)(self.estimator, method, X, targets, classes, params, fold)
@@ -119,12 +140,14 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             )
             scores, rows = np.vstack(parts), np.concatenate([test for _, test in folds])
 
-        configure(calibrator, logits=method != "predict_proba", classes=None, class_axis=-1)
-        given = None if sample_weight is None else weights
-        _fit_calibrator(calibrator, scores, encode_labels(targets[rows], classes), rows, given)
-        self._in_own_order = False
-        self.calibrator_ = calibrator
-        self.estimator_, self.classes_, self._method = estimator, classes, method
+        calibrator = self._new_calibrator(method != "predict_proba", is_multilabel)
+        labels = targets[rows] if is_multilabel else encode_labels(targets[rows], classes)
+        _fit_calibrator(
+            calibrator, scores, labels, rows, None if sample_weight is None else weights
+        )
+        self._in_own_order, self._is_multilabel = False, is_multilabel
+        self.estimator_, self.calibrator_, self._method = estimator, calibrator, method
+        self.classes_ = np.arange(targets.shape[1]) if is_multilabel else classes
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -173,10 +196,28 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (n,)
-            Labels from `classes_`.
+            Labels from `classes_`; for several labels, (n, L) of 0 and 1.
         """
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        p = self.predict_proba(X)
+        return (p > 0.5).astype(int) if self._is_multilabel else self.classes_[p.argmax(axis=1)]
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Those of the calibrator can be set also if it is the default or a name.
+
+        Parameters
+        ----------
+        **params
+            Such as `cv=3` or `calibrator__monotone=True`.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
+        given = params.get("calibrator", self.calibrator)
+        if isinstance(given, str | None) and any(key.startswith("calibrator__") for key in params):
+            params["calibrator"] = to_calibrator(given or "gp")
+        return super().set_params(**params)
 
     @property
     def n_features_in_(self) -> int:
@@ -189,7 +230,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return self.estimator_.feature_names_in_
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """For scikit-learn's metadata routing: `fit` passes on what the estimator requests.
+        """For scikit-learn's metadata routing: `fit` passes on what its parts request.
 
         Returns
         -------
@@ -198,6 +239,9 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """
         mapping = MethodMapping().add(caller="fit", callee="fit")
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        router.add(
+            splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split")
+        )
         return router.add(estimator=self.estimator, method_mapping=mapping)
 
     def __sklearn_tags__(self) -> Tags:
@@ -207,8 +251,18 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self)
+        if self._is_multilabel:
+            return class_scores(self.estimator_, self._method, X, None)
         columns = self.estimator_.classes_ if self._in_own_order else self.classes_
         return class_scores(self.estimator_, self._method, X, np.asarray(columns))
+
+    def _new_calibrator(self, logits: bool, is_multilabel: bool) -> Any:
+        given = "gp" if self.calibrator is None else self.calibrator
+        is_default = is_multilabel and isinstance(given, str) and given == "gp"
+        calibrator = MultilabelCalibration() if is_default else to_calibrator(given)
+        configure(calibrator, logits=logits, classes=None, class_axis=-1)
+        is_apart = is_multilabel and not isinstance(calibrator, MultilabelCalibration)
+        return PerLabel(calibrator) if is_apart else calibrator
 
     def _route(self, weights: Any, groups: Any, fit_params: dict[str, Any]) -> dict[str, Any]:
         """The keyword arguments of the estimator's `fit`."""
@@ -224,6 +278,11 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return dict(process_routing(self, "fit", **given).estimator.fit)
 
     def _folds(self, X: Any, targets: NDArray[Any], groups: Any, classes: Any) -> list[Fold]:
+        if classes is None:
+            splits = check_cv(
+                self.cv if groups is None or not _is_count(self.cv) else GroupKFold(self.cv)
+            )
+            return _as_folds(splits.split(X, targets, groups), X, targets, groups)
         labelled, labels = _is_labelled(targets, classes), np.full(len(targets), -1)
         labels[labelled] = encode_labels(targets[labelled], classes)
         if len(np.unique(labels[labelled])) < 2:
@@ -231,15 +290,34 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         splits = self._splitter(labels, groups).split(
             X, targets if labelled.all() else labels, groups
         )
-        rows = np.arange(len(labels))
-        return usable_folds([(rows[train], rows[test]) for train, test in splits], labels, classes)
+        return usable_folds(_as_folds(splits, X, labels, groups), labels, classes)
 
     def _splitter(self, targets: NDArray[Any], groups: Any) -> Any:
-        if not isinstance(self.cv, int | np.integer):
+        if not _is_count(self.cv):
             return check_cv(self.cv, targets, classifier=True)
         largest_class = np.unique(targets, return_counts=True)[1].max()
         n_splits = min(check_count("cv", self.cv, minimum=2), max(largest_class, 2))
         return (StratifiedKFold if groups is None else StratifiedGroupKFold)(n_splits)
+
+
+def _is_count(cv: Any) -> bool:
+    return isinstance(cv, int | np.integer)
+
+
+def _label_matrix(y: Any) -> NDArray[Any]:
+    labels = to_numpy(plain_labels(y), "y")
+    if not np.isin(labels, (0, 1)).all():
+        raise ValueError(
+            f"y has {labels.shape[1]} columns, so each must be a label of 0 or 1. For several "
+            "targets with more classes, wrap this in sklearn.multioutput.MultiOutputClassifier."
+        )
+    return labels.astype(int)
+
+
+def _as_folds(splits: Any, X: Any, labels: NDArray[Any], groups: Any) -> list[Fold]:
+    rows = np.arange(len(labels))
+    folds = [(rows[train], rows[test]) for train, test in splits]
+    return with_copies_together(folds, X, labels) if groups is None else folds
 
 
 def _is_labelled(targets: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.bool_]:
@@ -263,12 +341,15 @@ def _fit_calibrator(
     if not isinstance(calibrator, Calibrator) and np.isneginf(scores).any():
         scores = np.maximum(scores, scores[np.isfinite(scores)].min())
     repeats = np.bincount(rows)[rows]
-    if repeats.max() > 1 and not takes_weights(calibrator):
+    inner = calibrator.calibrator if isinstance(calibrator, PerLabel) else calibrator
+    if repeats.max() > 1 and not takes_weights(inner):
         once = np.unique(rows, return_index=True)[1]
         scores, labels, rows, repeats = scores[once], labels[once], rows[once], np.ones_like(once)
     if repeats.max() == 1:
-        weighting = {} if weights is None else weight_arguments(calibrator, weights[rows])
-        calibrator.fit(scores, labels, **weighting)
-        return
-    shares = (1 if weights is None else weights[rows]) / repeats
-    fit_rows(calibrator, FlatRows.of(scores, labels, shares, examples=rows))
+        fit_rows(
+            calibrator,
+            FlatRows.of(scores, labels, None if weights is None else weights[rows], None),
+        )
+    else:
+        shares = (1 if weights is None else weights[rows]) / repeats
+        fit_rows(calibrator, FlatRows.of(scores, labels, shares, examples=rows))

@@ -23,8 +23,13 @@ def score_method(estimator: Any) -> str:
     )
 
 
-def class_scores(estimator: Any, method: str, X: Any, classes: NDArray[Any]) -> Floats:
-    """One column for each of `classes`; a class that the estimator never saw is impossible."""
+def class_scores(estimator: Any, method: str, X: Any, classes: NDArray[Any] | None) -> Floats:
+    """One column for each of `classes`; a class that the estimator never saw is impossible.
+
+    Without `classes`, one column for each label of multi-label data.
+    """
+    if classes is None:
+        return _label_scores(estimator, getattr(estimator, method)(X))
     scores, known = np.asarray(getattr(estimator, method)(X)), np.asarray(estimator.classes_)
     are_probabilities = method == "predict_proba"
     if scores.size == len(scores) and len(known) > 1:  # They are for the second class.
@@ -42,6 +47,14 @@ def class_scores(estimator: Any, method: str, X: Any, classes: NDArray[Any]) -> 
     aligned = np.full((len(scores), len(classes)), 0.0 if are_probabilities else -np.inf)
     aligned[:, encode_labels(known, classes)] = scores
     return aligned
+
+
+def _label_scores(estimator: Any, scores: Any) -> Floats:
+    """Forests give an array per label, which has no column for an outcome that they never saw."""
+    if not isinstance(scores, list):
+        return scores.toarray() if hasattr(scores, "toarray") else np.asarray(scores)
+    pairs = zip(scores, estimator.classes_, strict=True)
+    return np.column_stack([own @ (np.asarray(seen) == 1) for own, seen in pairs])
 
 
 def _is_one_vs_one(estimator: Any) -> bool:

@@ -50,7 +50,7 @@ def fold_scores(
     method: str,
     X: Any,
     y: NDArray[Any],
-    classes: NDArray[Any],
+    classes: NDArray[Any] | None,
     params: dict[str, Any],
     fold: Fold,
 ) -> Floats:

@@ -33,8 +33,18 @@ def plain_labels(y: Any) -> Any:
     return y.toarray() if issparse(y) else y
 
 
+def plain_scores(X: Any) -> Any:
+    """scikit-learn's list of an (n, 2) array for each label, as the (n, L) probabilities of 1."""
+    if not isinstance(X, list) or not X or not all(getattr(own, "ndim", 0) == 2 for own in X):
+        return X
+    if not all(own.shape[1] <= 2 and (abs(own.sum(1) - 1) <= SUM_TOLERANCE).all() for own in X):
+        return X
+    # A label that the classifier never saw has one column, for 0.
+    return np.column_stack([to_numpy(own, "X")[:, 1:].sum(axis=1) for own in X])
+
+
 def check_shapes(X: Any, y: Any) -> tuple[Any, Any]:
-    X, y = with_shape(X, "X"), with_shape(plain_labels(y), "y")
+    X, y = with_shape(plain_scores(X), "X"), with_shape(plain_labels(y), "y")
     if tuple(X.shape) != tuple(y.shape) or len(y.shape) < 2:
         raise ValueError(
             f"Scores and labels must both have shape (rows, labels), but have {tuple(X.shape)} and "

@@ -15,7 +15,13 @@ from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats
 from gpcal._validation.dense import FlatRows, labelled_positions
-from gpcal._validation.multilabel import MISSING, check_label_matrix, check_shapes, flatten_labels
+from gpcal._validation.multilabel import (
+    MISSING,
+    check_label_matrix,
+    check_shapes,
+    flatten_labels,
+    plain_scores,
+)
 from gpcal._validation.parameters import check_flag
 from gpcal._validation.positions import Positions, flatten_scores
 from gpcal._validation.scores import check_cells
@@ -31,7 +37,8 @@ class MultilabelCalibration(Calibrator):
     rows support them. So a label with few or no positives borrows from the rest.
 
     `fit` takes (n, L) scores and (n, L) labels of 0 or 1. A label of NaN is missing, and only that
-    cell is left out.
+    cell is left out. The scores may also be the list of (n, 2) arrays that scikit-learn's
+    forests give.
 
     Parameters
     ----------
@@ -163,7 +170,7 @@ class MultilabelCalibration(Calibrator):
         self._maps = LabelMaps.fit(matrix, self._logits)
 
     def _through(self, link: Callable[[Floats], Floats], X: Any) -> Floats:
-        rows, positions = flatten_scores(X, self.class_axis)
+        rows, positions = flatten_scores(plain_scores(X), self.class_axis)
         with positions.explained():
             values = self._check_columns(rows, positions)
             check_cells(values, self._logits, "X")
