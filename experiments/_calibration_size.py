@@ -14,7 +14,7 @@ from gpcal import metrics
 
 SIZES = (30, 100, 300, 1000, 3000)
 LEAST_TEST_ROWS = 1000
-MEASURES = {"log_loss": metrics.log_loss, "ece": TOP_LABEL_ERRORS["ece"]}
+MEASURES = {"log_loss": metrics.METRICS["log_loss"], "ece": TOP_LABEL_ERRORS["ece"]}
 
 
 def main(run: Run) -> None:

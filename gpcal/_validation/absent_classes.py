@@ -44,7 +44,7 @@ def refuse_sorted_stream(
     """
     start = max(len(labels) - max(n_new, LATEST_ROWS), 0)
     earlier, latest = (
-        np.bincount(labels[rows], weights[rows], len(classes))
+        np.bincount(labels[rows], weights[rows], len(classes)).astype(float)
         for rows in (slice(start), slice(start, None))
     )
     earlier = earlier if past_totals is None else earlier + past_totals

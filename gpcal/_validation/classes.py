@@ -66,8 +66,8 @@ class LabelHints:
 
     def stated(self) -> Classes | None:
         """The classes by the first rule that applies, for arrays and files alike."""
-        rules = (self._from_names, self._from_affixes, self._from_one_name, self._from_categories)
-        rules += (self._no_and_yes, self._as_indices, self._counted_from_one)
+        rules = [self._from_names, self._from_affixes, self._from_one_name, self._from_categories]
+        rules += [self._no_and_yes, self._as_indices, self._counted_from_one]
         return next((classes for rule in rules if (classes := rule()) is not None), None)
 
     def better_than(self, classes: Classes) -> Classes | None:
@@ -148,8 +148,9 @@ class LabelHints:
         ):
             parts = [spelling.get(key(part), part) for part in family.classes.values()]
             classes = _typed_like(self.seen, parts)
-            is_whole = classes is not None and len(set(classes)) == len(names)
-            if is_whole and self._matching(classes).min() >= 0:
+            if classes is None or len(set(classes)) < len(names):
+                continue
+            if self._matching(classes).min() >= 0:
                 return classes
         return None
 

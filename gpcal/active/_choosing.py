@@ -128,9 +128,9 @@ def choose_rows(
 
     indices, guesses = known, checked.values.argmax(axis=1)
     if len(known):
-        labelled = checked.take(known)
+        of_labels = checked.take(known)
         indices, _ = match_labels(
-            labels, labelled, scores, classes, np.ones(len(labelled)), "labels"
+            labels, of_labels, scores, classes, np.ones(len(of_labels)), "labels"
         )
         guesses[known] = indices
     checked = with_fitted_reading(checked, guesses)

@@ -137,7 +137,7 @@ class GPFitting(Calibrator):
     def _update(self, scores: Scores, labels: Integers, weights: Floats, forgetting: float) -> None:
         before, stream = getattr(self, "posterior_", None), self._stream
         if before is not None and stream is None:
-            totals = self._summary and self._summary.totals
+            totals = None if self._summary is None else self._summary.totals
             stream = Stream.after(before, self.elbo_, forgetting, totals)
         tally = Tally.of(scores, labels, weights, row_keys(scores.values))
         tally = tally if self._tally is None else self._tally.joined(tally)

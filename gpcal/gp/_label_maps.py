@@ -46,7 +46,8 @@ class LabelMaps(Record):
     def fit(cls, matrix: LabelMatrix, logits: bool) -> Self:
         n_labels = len(matrix.names)
         limit, unseen = _limits(matrix, logits)
-        start = cls(logits, limit, *np.empty((2, 0)), *np.zeros((2, n_labels)), unseen)
+        none, zeros = np.empty(0), np.zeros(n_labels)
+        start = cls(logits, limit, none, none, zeros, zeros, unseen)
         matrix = matrix._replace(weights=matrix.weights / start._discount(matrix))
         fits = [shared._with_label_terms(matrix) for shared in start._with_curves(matrix)]
         return max(fits, key=lambda fit: fit[1])[0]

@@ -72,14 +72,14 @@ class Stream(Record):
             model = model.with_terms(*choose_terms(model.n_classes, np.inf))
             theta = translation(posterior.model, model) @ theta
         stream = self.with_approximated((scores, self.labels, self.weights), model, theta)
-        kept = {"values": self.values[:0], "labels": self.labels[:0], "weights": self.weights[:0]}
-        return replace(stream, model=model, **kept)
+        values, labels, weights = self.values[:0], self.labels[:0], self.weights[:0]
+        return replace(stream, model=model, values=values, labels=labels, weights=weights)
 
     def with_approximated(self, rows: Checked, model: Model, theta: Floats) -> Self:
         """With these rows added to the approximation, which is then expanded around `theta`."""
         (scores, labels, weights), blocks = rows, compact_rows(*rows)
         all_rows = AllRows(self.approximation, Likelihood(model, blocks))
-        totals = np.bincount(labels, weights, scores.n_classes)
+        totals = np.bincount(labels, weights, scores.n_classes).astype(float)
         return replace(
             self,
             approximation=QuadraticApproximation.of(all_rows, theta),
