@@ -1,12 +1,11 @@
-"""CSV, TSV and their relatives. Arrow parses the records, once they are numbered and tidied."""
+"""CSV, TSV and their relatives. Arrow parses them, and Python's `csv` the parts that are untidy."""
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from io import BytesIO
-from itertools import chain, islice
-from operator import itemgetter
+from itertools import chain, islice, tee
 
 import numpy as np
 import pandas as pd
@@ -15,131 +14,128 @@ from pyarrow import csv as arrow_csv
 
 from gpcal._io.formats.header import SAMPLE_ROWS, find_header, wrong_width
 from gpcal._io.numbers import is_number
-from gpcal._io.table import MAX_LINE, Batch, FileError, Table, rows_per_chunk
+from gpcal._io.table import MAX_LINE, Batch, FileError, Row, Table, rows_per_chunk
 
 Lines = Iterator[tuple[int, str]]
 
 ONE_COLUMN = "\x1f"  # a delimiter that no file uses
 DECLARATION = re.compile(r'"?sep=(.)"?\s*$', re.IGNORECASE)  # Excel's
-OPENED = r'"[^"]*+(?:""[^"]*+)*+'  # a quoted cell, up to its closing mark
-SAMPLE_CHARACTERS = 2**17
+SAMPLE_CHARACTERS, SAMPLE_CELLS = 2**17, 500
 
 
 def read_delimited(lines: Lines) -> Table:
-    sample, lines = _look_ahead(lines, 40)
+    lines, ahead = tee(lines)
+    sample = _look_ahead(ahead)
     declared = DECLARATION.match(next((text for _, text in sample if text.strip()), ""))
     delimiter = declared[1] if declared else _choose_delimiter("".join(text for _, text in sample))
-    sample, _ = _look_ahead(islice(_records(lines, delimiter), bool(declared), None))
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-    rows = [(number, next(csv.reader([text], delimiter=delimiter))) for number, text in sample]
+    rows = _records(chain(sample, ahead), delimiter, len(sample))[bool(declared) :]
     table, start = find_header(rows, ragged=False)
-    unread = chain(((number, f"{text}\n") for number, text in sample[start:]), lines)
-    table.batches = _batches(unread, delimiter, len(table.names))
+    for first, _ in rows[start : start + 1]:
+        table.batches = _batches(islice(lines, first - 1, None), delimiter, len(table.names))
     return table
 
 
-def _look_ahead(lines: Lines, most: int = SAMPLE_ROWS) -> tuple[list[tuple[int, str]], Lines]:
+def _look_ahead(lines: Lines) -> list[tuple[int, str]]:
     sample, size, filled = [], 0, 0
-    while (
-        filled < most and (filled < 7 or size < SAMPLE_CHARACTERS) and (line := next(lines, None))
-    ):
+    for line in lines:
         sample.append(line)
         size, filled = size + len(line[1]), filled + bool(line[1].strip())
-    return sample, chain(sample, lines)
+        if filled >= SAMPLE_ROWS or (filled >= 7 and size >= SAMPLE_CHARACTERS):
+            break
+    return sample
 
 
 def _choose_delimiter(text: str) -> str:
     """The one that leaves the most text inside numbers: 0,5;0,5 is two numbers, not three."""
-    text = re.sub(
-        r"\[[^\[\]]*\]|\([\d., e-]+\)", "0", text
-    )  # Nothing in a list or in quotes separates cells.
-    text = re.sub(f'{OPENED}"', lambda m: "0" * len(m[0]) if is_number(m[0][1:-1]) else "x", text)
+    # Nothing in a list or in quotes separates cells.
+    text = re.sub(r"\[[^\[\]]*\]|\([\d., e-]+\)", "0", text)
+    text = re.sub('"([^"]*)"', lambda m: "0" * len(m[0]) if is_number(m[1]) else "x", text)
     sample = list(filter(str.strip, text.splitlines()))
     body = sample[len(sample) // 2 :]
     if all(map(is_number, body)) and all("," not in line or is_number(line) for line in sample):
         return ONE_COLUMN  # perhaps with decimal commas
 
     def numeric_text(mark: str) -> int:
-        rows = [line.strip().split(mark) for line in sample if mark in line]
-        rows_per_chunk(max((sum(map(bool, row)) for row in rows), default=0))
-        return sum(len(cell.strip(", ")) for row in rows for cell in row if is_number(cell))
+        cells = (cell for line in sample for cell in line.strip().split(mark)[:SAMPLE_CELLS])
+        return sum(len(cell.strip(", ")) for cell in cells if is_number(cell))
 
-    in_use = [mark for mark in ",;\t| " if 2 * sum(mark in line for line in body) >= len(body)]
-    if in_use[-1:] == [" "] and {";", "\t", "|"} & set(in_use):
-        in_use.pop()
-    best = max(in_use, key=numeric_text, default=",")
-    return "," if best == " " and not numeric_text(best) else best
+    in_use = [mark for mark in ",;\t|" if 2 * sum(mark in line for line in body) >= len(body)]
+    # Commas are decimal ones between spaces only if no header has them.
+    first = next((line for line in sample if "," in line), "")
+    if not in_use or (in_use == [","] and any(map(is_number, first.split()[:SAMPLE_CELLS]))):
+        in_use += [" "] * bool(numeric_text(" "))
+    return max(in_use, key=numeric_text, default=",")
 
 
-def _records(lines: Lines, delimiter: str, further: Iterable[tuple[int, str]] = ()) -> Lines:
-    """Each record with content and the number of its first line, without spaces around quotes.
+def _records(lines: Lines, delimiter: str, n_lines: int) -> list[Row]:
+    """The numbered records with content that start in the next `n_lines`."""
+    read: list[tuple[int, str]] = []
 
-    The last may run on into the `further` lines.
-    """
-    following = chain(lines, further)
-    mark = re.escape(delimiter)
-    cell = rf'(?: *+{OPENED}" *?|(?! *")[^{mark}]*+)'
-    is_whole = re.compile(rf"(?:{cell}{mark})*+{cell}\s*").fullmatch
-    is_open = re.compile(rf"(?:{cell}{mark})*+ *{OPENED}").fullmatch
-    quoted = re.compile(rf'(?:^|(?<={mark})) *({OPENED}") *' if delimiter != " " else "(?!)()")
-    is_empty = re.compile(rf'[\s{mark}]*+(?:"\s*"[\s{mark}]*+)*').fullmatch
-    for number, text in lines:
-        while '"' in text and not is_whole(text):
-            parts, size = [text], len(text) if is_open(text) else MAX_LINE
-            while size < MAX_LINE and (line := next(following, None)):
-                parts.append(line[1])
-                size = MAX_LINE if '"' in line[1].replace('""', "") else size + len(line[1])
-            if len(parts) == 1 or len(text := "".join(parts)) > MAX_LINE:
-                remedy = 'Close the quote, or write "" for one inside a cell.'
-                raise FileError(f"its quotation marks do not pair up. {remedy}", number)
-        if delimiter == " ":
-            text = " ".join(re.findall(rf'{OPENED}"|\S+', text))
-        if not is_empty(text):
-            yield number, (quoted.sub(r"\1", text) if '"' in text else text).rstrip("\r\n")
+    def texts() -> Iterator[str]:
+        for line in lines:
+            read.append(line)
+            yield line[1]
+
+    reader, records = csv.reader(texts(), delimiter=delimiter, skipinitialspace=True), []
+    try:
+        while reader.line_num < n_lines and (cells := next(reader, None)) is not None:
+            text = "".join(text for _, text in read)
+            if '"' in text:  # An open quote would swallow rows. Spaces after one do no harm.
+                tight = (
+                    '"'.join(part.lstrip(" ") for part in text.split('"'))
+                    if delimiter != " "
+                    else text
+                )
+                next(csv.reader([tight], reader.dialect, strict=True))
+            if delimiter != " " and ' "' not in text:  # The cells keep their own spaces.
+                cells = next(csv.reader([text], delimiter=delimiter))
+            records += [(read[0][0], cells)] * any(map(str.strip, cells))
+            read.clear()
+    except csv.Error:
+        remedy = 'Close the quote, or write "" for one inside a cell.'
+        raise FileError(f"its quotation marks do not pair up. {remedy}", read[0][0]) from None
+    return records
 
 
 def _batches(lines: Lines, delimiter: str, width: int) -> Iterator[Batch]:
+    while part := list(islice(lines, rows_per_chunk(width))):
+        if batch := _parse_tidy(part, delimiter, width):
+            yield batch
+        elif rows := _records(chain(part, lines), delimiter, len(part)):
+            cells = pa.array([cell for row in rows for cell in _trimmed(*row, width)], pa.string())
+            by_column = cells.take(np.arange(len(cells)).reshape(-1, width).T.ravel())
+            columns = [by_column.slice(k * len(rows), len(rows)) for k in range(width)]
+            yield Batch(columns, pd.Index([number for number, _ in rows]))
+
+
+def _parse_tidy(part: list[tuple[int, str]], delimiter: str, width: int) -> Batch | None:
+    """If each line is one record with content, and no quote follows a space."""
+    numbers, texts = zip(*part, strict=True)
+    content, blank = "".join(texts).encode(), f'{delimiter}" \t\r\n\xa0'
+    if (
+        delimiter == " "
+        or b' "' in content
+        or content.count(b'"') % 2
+        or not all(t.strip(blank) for t in texts)
+    ):
+        return None
     names = list(map(str, range(width)))
+    reading = arrow_csv.ReadOptions(use_threads=False, block_size=len(content), column_names=names)
     parsing = arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=True)
     as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
-
-    def parse(text: str) -> list[pa.Array]:
-        content = text.encode()
-        reading = arrow_csv.ReadOptions(
-            use_threads=False, block_size=len(content), column_names=names
-        )
-        table = arrow_csv.read_csv(BytesIO(content), reading, parsing, as_text)
-        return [column.combine_chunks() for column in table.columns]
-
-    while part := list(islice(lines, rows_per_chunk(width))):
-        columns = None
-        if _is_tidy(text := "".join(map(itemgetter(1), part)), delimiter):
-            with suppress(pa.ArrowInvalid):
-                columns = parse(text)
-        if columns is None and (part := list(_records(iter(part), delimiter, lines))):
-            try:
-                columns = parse("".join(f"{text}\n" for _, text in part))
-            except pa.ArrowInvalid:
-                columns = parse("".join(f"{_trimmed(*own, delimiter, width)}\n" for own in part))
-        if columns is not None:
-            yield Batch(columns, pd.Index(np.fromiter(map(itemgetter(0), part), int, len(part))))
+    with suppress(pa.ArrowInvalid):
+        if len(table := arrow_csv.read_csv(BytesIO(content), reading, parsing, as_text)) == len(
+            part
+        ):
+            return Batch([column.combine_chunks() for column in table.columns], pd.Index(numbers))
+    return None
 
 
-def _is_tidy(text: str, delimiter: str) -> bool:
-    """Whether each line is a record with content, whose quotes enclose whole cells."""
-    mark = re.escape(delimiter)
-    if delimiter == " " or text.count("\r") != text.count("\r\n"):
-        return False
-    if '"' in text and '"' in re.sub(rf'"(?<![^{mark}\n]")[^"\n]*"(?![^{mark}\r\n])', "", text):
-        return False
-    return not re.search(rf'\n[\s{mark}"]*?\n', "\n" + text.removesuffix("\n") + "\n")
-
-
-def _trimmed(number: int, text: str, delimiter: str, width: int) -> str:
+def _trimmed(number: int, cells: list[str], width: int) -> list[str]:
     """A record without the empty cells that follow its last column."""
-    cells = next(csv.reader([text], delimiter=delimiter))
-    if text.startswith("```"):
+    if cells[0].startswith("```"):
         raise FileError("it is a code fence, not data. Remove it.", number)
     if len(cells) < width or any(map(str.strip, cells[width:])):
         raise wrong_width(len(cells), width, number)
-    return text.rsplit(delimiter, len(cells) - width)[0]
+    return cells[:width]
