@@ -14,7 +14,7 @@ from gpcal._utils.types import Integers
 USUAL_MARGINS = 1e-8, 1e7  # between the two top logits; a temperature can undo any of these
 SAMPLED_ROWS, SAMPLED_SCORES = 200, 2**13
 UNPRINTED = float(np.log(5e-5))  # Below this, four decimals print a probability as 0.
-SHORT_TAIL = 4.0  # nats below that, within which the smallest score says enough
+LOW_FLOOR = float(np.log(5e-7))  # for a zero, if no calibration score is nearly as small
 HIGHEST_MARKER, MARKER_GAP = -45.0, 5.0
 
 
@@ -25,8 +25,7 @@ def with_fitted_reading(scores: Scores, labels: Integers) -> Scores:
 
 def with_floor_for_first_zeros(scores: Scores, labels: Integers) -> Scores:
     """A stream keeps its reading, unless these rows are the first to show what a zero is worth."""
-    is_guess = 0 < UNPRINTED - scores.reading.floor <= SHORT_TAIL + np.log(2)
-    if scores.reading.soft_floor and not is_guess:
+    if scores.reading.soft_floor and scores.reading.floor != LOW_FLOOR:
         return scores
     if not (masked := without_markers(scores, labels)).has_zeros:
         return scores
@@ -81,8 +80,8 @@ def _floor_for_unseen_zeros(scores: Scores, labels: Integers) -> Reading:
     That is taken after temperature scaling, because it is what the calibrated probability of such a
     score will be on average. If no score is much smaller, a zero can rank below all others.
     """
-    if (smallest := np.log(float(scores.values.min()))) >= UNPRINTED - SHORT_TAIL:
-        return Reading(float(min(smallest, UNPRINTED) - np.log(2)), True)
+    if scores.values.min() >= 2 * np.exp(LOW_FLOOR):
+        return Reading(LOW_FLOOR, True)
     rows = slice(
         None, None, 1 + len(scores) // max(SAMPLED_ROWS, SAMPLED_SCORES // scores.n_classes)
     )
@@ -90,7 +89,7 @@ def _floor_for_unseen_zeros(scores: Scores, labels: Integers) -> Reading:
     blocks = exact_rows(sample, labels[rows], np.ones(len(sample)))
     small = np.concatenate([own.shifted[own.shifted < UNPRINTED] for own in blocks], dtype=float)
     if not len(small):
-        return Reading(UNPRINTED - SHORT_TAIL)
+        return Reading(LOW_FLOOR)
     beta = np.exp(fit_log_beta(blocks, temperature_prior(is_separable(blocks)), tolerance=0.05))
     return Reading(float(logsumexp(beta * small, b=1 / len(small)) / beta))
 
