@@ -167,10 +167,15 @@ class GPFitting(Calibrator):
         self.temperature_ = self._reading.unit * float(np.exp(-self._stream.placement.log_beta))
 
     def _discount_with_untallied(self, tally: Tally) -> float:
-        """A design effect is a mean over the rows, so that of saved rows counts by their weight."""
+        """A design effect is a mean over the rows, so that of saved rows counts by their weight.
+
+        If later rows repeat more, as many of the saved ones may be among their copies.
+        """
         discount, weight = self._untallied
         share = weight / self._weight_scale.total if self._weight_scale else 0.0
-        mean = share * discount + (1 - share) * tally.discount()
+        if (later := tally.discount()) > discount:
+            share = max(2 * share - 1, 0)
+        mean = share * discount + (1 - share) * later
         return mean if mean > NEGLIGIBLE else 1.0
 
     def _stream_without_rows(self) -> Stream | None:

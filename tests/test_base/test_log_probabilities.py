@@ -40,6 +40,6 @@ def test_it_follows_subgroups_and_the_class_axis():
     maps, sites = logits.reshape(100, 4, 3).transpose(0, 2, 1), np.arange(100) % 2
     maps[sites == 1] *= 3
     fitted = GPCalibration(logits=True, class_axis=1).fit(maps, labels.reshape(100, 4), None, sites)
-    for levels in (sites, None):
+    for levels in (sites, np.full(100, 7)):
         expected = np.log(fitted.predict_proba(maps, levels))
         np.testing.assert_allclose(fitted.predict_log_proba(maps, levels), expected, atol=1e-12)

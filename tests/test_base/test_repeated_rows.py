@@ -74,7 +74,7 @@ def test_copies_leave_a_calibrator_as_it_was(make, separable):
 def test_real_scores_in_batch_and_in_streams(name, case, tmp_path):
     logits, (scores, labels), test = real_split(name)
     rng, rows = np.random.default_rng(0), np.arange(1000)
-    weights = rng.uniform(500, 1500, 1000) if case == "survey weights" else np.ones(1000)
+    weights = rng.integers(500, 1500, 1000) if case == "survey weights" else np.ones(1000)
     rows = {
         "adjacent": rows.repeat(5),
         "shuffled": rng.permutation(rows.repeat(5)),

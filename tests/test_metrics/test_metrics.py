@@ -28,6 +28,7 @@ TOOLS = {
     "calibration_test",
     "scorer",
     "calibration_by_subgroup",
+    "certain_scores",
 }
 OF_TWO_CLASSES = {
     "observed_over_expected",

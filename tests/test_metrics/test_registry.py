@@ -37,6 +37,7 @@ def test_every_metric_that_ranks_methods_is_registered():
         metrics.calibration_slope,
         metrics.calibration_intercept,
         metrics.uncertainty,
+        metrics.certain_scores,
     }
     assert {metric.function for metric in metrics.METRICS.values()} == functions - others
 
