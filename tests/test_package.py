@@ -1,14 +1,21 @@
 """The package as a whole: its import and its demo."""
 
+import os
 import re
+import sys
+import tomllib
+from itertools import chain
+from pathlib import Path
 
 import matplotlib.image
+import pytest
+from packaging.requirements import Requirement
 from threadpoolctl import threadpool_info
 
 import gpcal
 from gpcal._cli import main
 
-from support import run_python, simulate
+from support import ROOT, run_python, simulate
 
 
 def test_import_and_use_are_light_and_leave_global_state_alone():
@@ -62,3 +69,35 @@ def test_the_demo_reports_a_folder_that_it_cannot_make(tmp_path, capsys):
     (tmp_path / "file").touch()
     assert main(["demo", "--out", str(tmp_path / "file")]) == 1
     assert "Choose another folder" in capsys.readouterr().err
+
+
+def test_a_users_own_folders_keep_working(tmp_path):
+    for package in ("experiments", "classifiers"):
+        (tmp_path / package).mkdir()
+        (tmp_path / package / "run1.py").write_text("print('mine')")
+        # As installed, ours is a regular package, which Python prefers to a plain folder.
+        installed = {**os.environ, "PYTHONPATH": str(Path(gpcal.__file__).parents[1])}
+        assert run_python("-m", f"{package}.run1", cwd=tmp_path, env=installed).stdout == "mine\n"
+
+
+def test_every_imported_package_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    lines = chain(project["dependencies"], *project["optional-dependencies"].values())
+    declared = {Requirement(line).name.replace("-", "_") for line in lines}
+    declared |= {"sklearn", "PIL"} if {"scikit_learn", "pillow"} <= declared else set()
+    ours, imported = {"gpcal", "classifiers", "experiments"}, set()
+    for path in chain(*((Path(gpcal.__file__).parents[1] / own).rglob("*.py") for own in ours)):
+        imports = r"^ *(?:import (\w+)[\w.]*(?: as \w+)?$|from (\w+)[\w.]* import )"
+        imported.update(*re.findall(imports, path.read_text(encoding="utf-8"), re.MULTILINE))
+    assert imported - declared - ours - sys.stdlib_module_names == {""}
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13", "3.15"])
+def test_no_allowed_install_pairs_numpy_1_with_a_pyarrow_that_fails_on_it(python):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    pair, needs = (
+        {"numpy": "1.26.4", "pyarrow": "26.0.0"},
+        map(Requirement, project["dependencies"]),
+    )
+    applying = [n for n in needs if not n.marker or n.marker.evaluate({"python_version": python})]
+    assert not all(pair[need.name] in need.specifier for need in applying if need.name in pair)
