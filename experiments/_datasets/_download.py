@@ -10,9 +10,18 @@ from zipfile import BadZipFile
 import pooch
 from scipy.io.matlab import MatReadError
 
-# By the last part of the address. Those of SVHN are the ones that torchvision checks.
+RETRIES = 2
+# By the last part of the address. Those of CIFAR and Birds are the ones that TensorFlow Datasets
+# checks, and those of SVHN the ones that torchvision does.
 CHECKSUMS = {
     "kitti/kitti_data.zip": "97899058cac0379e0d965c674cdb55fc412597ccc52a859f93a7c3893288001b",
+    "kriz/cifar-10-binary.tar.gz": (
+        "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"
+    ),
+    "kriz/cifar-100-binary.tar.gz": (
+        "58a81ae192c23a4be8b1804d68e518ed807d710a4eb253b1f2a199162a40d8ec"
+    ),
+    "files/CUB_200_2011.tgz": "0c685df5597a8b24909f6a7c9db6d11e008733779a671760afef78feb49bf081",
     "housenumbers/train_32x32.mat": "md5:e26dedcc434d2e4c54c9b2d4a06d8373",
     "housenumbers/test_32x32.mat": "md5:eb5a983be6a315427106f1b164d9cef3",
     "housenumbers/extra_32x32.mat": "md5:a93ce644f1a588dc4d68dda5feec44a7",
@@ -39,7 +48,10 @@ def _download(path: Path, url: str, sha256: str | None) -> None:
     checksum = next((known for end, known in CHECKSUMS.items() if url.endswith(end)), sha256)
     downloader = pooch.HTTPDownloader(sys.stderr.isatty(), chunk_size=2**20, timeout=60)
     try:
-        pooch.retrieve(url, checksum, path.name, path.parent, downloader=downloader)
+        files = {"registry": {path.name: checksum}, "urls": {path.name: url}}
+        pooch.create(path.parent, "", **files, retry_if_failed=RETRIES).fetch(
+            path.name, downloader=downloader
+        )
     except (OSError, ValueError) as error:
         raise FileNotFoundError(
             f"{path} does not exist, and downloading it failed ({error}). Get it from {url} or "

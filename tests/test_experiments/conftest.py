@@ -4,7 +4,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from experiments._datasets import _features, _images, _public_scores, _thesis_logits
+from experiments._datasets import _download, _features, _images, _public_scores, _thesis_logits
 
 
 @pytest.fixture
@@ -14,6 +14,7 @@ def served(tmp_path, monkeypatch):
     server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder))
     threading.Thread(target=server.serve_forever, args=(0.01,)).start()
     url = f"http://127.0.0.1:{server.server_port}/"
+    monkeypatch.setattr(_download, "RETRIES", 0)  # Each would wait for a second or more.
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     for name, file in {"CIFAR_URL": "", "SVHN_URL": "", "BIRDS_URL": "birds.tgz"}.items():
         monkeypatch.setattr(_images, name, url + file)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from experiments._datasets import _public_scores
+from experiments._datasets import _download, _public_scores, _thesis_logits
 from experiments._run import Run, ScoreFile
 
 from support import data_folder
@@ -87,3 +87,10 @@ def test_a_folder_with_scores_of_its_own_downloads_nothing(served, tmp_path):
 def test_no_download_at_all_is_an_error_with_both_remedies(served, tmp_path):
     with pytest.raises(FileNotFoundError, match=r"Get it from http://127.*A folder of your own"):
         Run(tmp_path / "data", tmp_path / "out").score_files()
+
+
+def test_a_download_is_tried_again_at_once(served, tmp_path, monkeypatch):
+    monkeypatch.setattr(_download, "RETRIES", 1)
+    monkeypatch.setattr("time.sleep", lambda seconds: (served / "late").write_bytes(b"here"))
+    with _download.fetched(tmp_path / "late", _thesis_logits.LOGITS_URL + "late") as path:
+        assert path.read_bytes() == b"here"
