@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from importlib.util import find_spec
 from typing import Any
 
 from gpcal._selection.trial import Outcome, Study, Trial, failure, run_trial
@@ -30,6 +31,7 @@ def run_on_dask(
         client = scheduler
         if not isinstance(scheduler, distributed.Client):
             client = stack.enter_context(_connect(scheduler))
+        _require_gpcal(client)
         client.register_plugin(StudyHolder(study), name=name)
         stack.callback(_forget, client, name)
         futures = {client.submit(_run, name, *trial, pure=False): trial for trial in trials}
@@ -48,6 +50,18 @@ def _connect(address: str) -> Any:
             f"No Dask scheduler answers at {address!r} ({error}). Start one with `dask scheduler` "
             "and pass the address that it prints."
         ) from error
+
+
+def _require_gpcal(client: Any) -> None:
+    def has_gpcal() -> bool:  # An inner function travels by value, and so needs no gpcal.
+        return find_spec("gpcal") is not None
+
+    found = {"the scheduler": client.run_on_scheduler(has_gpcal), **client.run(has_gpcal)}
+    if lacking := [name for name, has_it in found.items() if not has_it]:
+        raise ImportError(
+            f"gpcal is not installed on {', '.join(lacking)}. Install it on Dask's scheduler and "
+            "on every worker, since all of them unpickle the tasks."
+        )
 
 
 def _forget(client: Any, name: str) -> None:

@@ -1,5 +1,8 @@
 """Cross-validation: its splits, statistics, failures, cache and workers."""
 
+import subprocess
+import sys
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -191,3 +194,23 @@ def test_on_a_dask_cluster_with_a_worker_that_dies(tmp_path):
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         run(**options)
+
+
+@pytest.mark.slow
+def test_a_scheduler_without_gpcal_is_named(tmp_path):
+    from distributed import Client
+
+    code = (
+        "import sys; sys.modules['gpcal'] = None; from distributed.cli.dask_scheduler import main"
+    )
+    place = ["--host", "127.0.0.1", "--port", "0", "--dashboard-address", "127.0.0.1:0"]
+    command = [sys.executable, "-c", f"{code}; main()", *place, "--scheduler-file", tmp_path / "s"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as scheduler:
+        try:
+            with (
+                Client(scheduler_file=tmp_path / "s", timeout=120) as client,
+                pytest.raises(ImportError, match="not installed on the scheduler"),
+            ):
+                run(["temperature"], scheduler=client)
+        finally:
+            scheduler.terminate()
