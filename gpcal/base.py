@@ -396,6 +396,10 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         """Whether single precision would change the traced map by more than rounding."""
         return False
 
+    def _for_single_precision(self) -> Self:
+        """The calibrator to export for scores that will be rounded to single precision."""
+        return self
+
     def _reads_one_score(self) -> bool:
         """Whether, of two logits, only the difference matters."""
         return True

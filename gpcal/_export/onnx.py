@@ -44,7 +44,7 @@ REDUCTIONS = {"max": "ReduceMax", "mean": "ReduceMean", "min": "ReduceMin"}
 def to_onnx(calibrator: Any, precision: str) -> bytes:
     """A model from "scores", and any "subgroups", to "probabilities"."""
     kind = PRECISIONS[check_choice("precision", precision, PRECISIONS)]
-    steps = trace(calibrator)
+    steps = trace(calibrator._for_single_precision() if precision == "float32" else calibrator)
     nodes = [
         _node("Cast", ["scores"], "wide", to=DOUBLE),
         _node("Transpose", ["wide"], "columns"),

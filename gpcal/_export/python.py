@@ -15,14 +15,17 @@ import numpy as np
 CLASSES = {classes}
 COLUMNS = {columns}
 LOGITS = {logits}
+SCALE = {scale}
 SUBGROUPS = {subgroups}
 
 
 def predict_proba(scores, subgroups=None):
     """Calibrate (n, {width}) scores. The result has a column for each of CLASSES.
 
-    `subgroups` has a column of levels for each that the fit had, in that order.
+    `subgroups` has a column of levels for each that the fit had, in that order. The columns of a
+    data frame are found by name. If SCALE is not None, the scores must be on that scale.
     """
+    scores, subgroups = _by_name(scores, COLUMNS), _by_name(subgroups, SUBGROUPS)
     scores = np.asarray(scores, dtype=np.float64)
     scores = scores[:, None] if scores.ndim == 1 else scores
     if scores.ndim != 2 or scores.shape[1] != {width} or np.isnan(scores).any():
@@ -40,9 +43,19 @@ def predict_proba(scores, subgroups=None):
     return np.concatenate(blocks)
 
 
+def _by_name(table, names):
+    if names is None or not (hasattr(table, "columns") or isinstance(table, dict)):
+        return table
+    own = {{str(name): name for name in getattr(table, "columns", table)}}
+    if missing := [name for name in names if str(name) not in own]:
+        raise ValueError(f"The columns {{missing}} are missing. Pass all of {{names}}.")
+    return np.array([list(table[own[str(name)]]) for name in names], dtype=object).T
+
+
 def _find(subgroups, column, places, other):
-    texts = ("" if row[column] is None else str(row[column]) for row in subgroups)
-    return np.array([places.get(text, other) for text in texts])
+    texts = ["" if row[column] is None else str(row[column]) for row in subgroups]
+    short = (text.rstrip("0").rstrip(".") if "." in text else text for text in texts)
+    return np.array([places.get(a, places.get(b, other)) for a, b in zip(texts, short)])
 
 
 def _calibrate(columns, subgroups):
@@ -51,7 +64,7 @@ def _calibrate(columns, subgroups):
     return {result}
 
 
-inf = np.inf
+inf, nan = np.inf, np.nan
 {constants}
 '''
 

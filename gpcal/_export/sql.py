@@ -6,16 +6,25 @@ import numpy as np
 
 from gpcal._export.sampling import coefficients, sample
 from gpcal._utils.types import Floats
-from gpcal._validation.subgroups import places_of
+from gpcal._validation.subgroups import NUMBER, places_of, value_of
 
 BRANCHES = 8  # of each CASE, since SQLite parses only shallow ones
 
 
 def to_sql(calibrator: Any, score_column: str | None) -> str:
+    """Null unless the score is a number."""
+    names, effects = _score_names(calibrator, score_column), calibrator._subgroups
+    every = [*names, *(effects.column_names() if effects else ())]
+    are_numbers = " AND ".join(map(_is_number, names))
+    probability = _probability(calibrator, _score(calibrator, names))
+    return f"CASE {_require_columns(every)}\nWHEN {are_numbers}\nTHEN {probability} END\n"
+
+
+def _probability(calibrator: Any, score: str) -> str:
     samples, effects = sample(calibrator), calibrator._subgroups
-    score, (slope, offset) = _score(calibrator, score_column), coefficients(calibrator)
+    slope, offset = coefficients(calibrator)
     if effects is None:  # It then needs nothing but arithmetic.
-        return _interpolation(score, *samples.polyline(slope, offset)) + "\n"
+        return _interpolation(score, *samples.polyline(slope, offset))
     columns = effects.column_names(), effects.levels
     factor = " + ".join(["1e0", *map(_lookup, *columns, effects.slopes)])
     offsets = " + ".join(map(_lookup, *columns, (np.diff(b)[:, 0] for b in effects.offsets)))
@@ -24,18 +33,51 @@ def to_sql(calibrator: Any, score_column: str | None) -> str:
         factor = f"CASE WHEN {factor} < {least} THEN {least} ELSE {factor} END"
     log_odds = _interpolation(score, *samples.simplified()[:2])
     latent = f"({factor})\n* {log_odds}\n+ {offsets} + {_number(offset)}"
-    return f"(1e0 / (1e0 + EXP(-({latent}))))\n"
+    return f"1e0 / (1e0 + EXP(-({latent})))"
 
 
-def _score(calibrator: Any, given: str | None) -> str:
-    is_pair = calibrator._logits and calibrator.n_features_in_ == 2 and not given
-    names = (
-        [given]
-        if given
-        else calibrator._columns or (["score_0", "score_1"] if is_pair else ["score"])
+def _score_names(calibrator: Any, given: str | None) -> list[str]:
+    """One column, or two where the score is their difference or a share of their sum."""
+    if calibrator._file_scale == "counts" and given:
+        raise ValueError("This fit read counts, so SQL needs both of their columns. Name none.")
+    is_pair = calibrator.n_features_in_ == 2 and (
+        calibrator._logits or calibrator._file_scale == "counts"
     )
-    casts = [f"CAST({_identifier(name)} AS DOUBLE PRECISION)" for name in names]
-    return f"({casts[1]} - {casts[0]})" if is_pair else casts[-1]
+    if is_pair and not given:
+        return list(map(str, calibrator._columns or ["score_0", "score_1"]))
+    return [given or str((calibrator._columns or [calibrator._score_name or "score"])[-1])]
+
+
+def _score(calibrator: Any, names: list[str]) -> str:
+    first, *second = map(_double, names)
+    if calibrator._file_scale == "counts":
+        return f"({second[0]} / NULLIF({first} + {second[0]}, 0))"
+    if calibrator._file_scale == "percentages":
+        return f"({first} / 1e2)"
+    return f"({second[0]} - {first})" if second else first
+
+
+def _require_columns(names: list[str]) -> str:
+    """A case that never holds, and that only SQLite reads: the others nest comments.
+
+    SQLite takes an unknown name in double quotes for text, but refuses one in backticks.
+    """
+    for name in (name for name in names if "/*" in name or "*/" in name):
+        raise ValueError(f"SQL cannot hold the name {name!r}. Rename it, and fit again.")
+    kinds = " || ".join(f"TYPEOF({_text(name, '`')})" for name in names)
+    return f"/* Only SQLite needs this check of the names. /* */ WHEN {kinds} = '' THEN NULL -- */"
+
+
+def _is_number(name: str) -> str:
+    """SQLite would read other text as 0, and the other databases rank NaN above all numbers."""
+    text = f"LOWER(CAST({_identifier(name)} AS TEXT))"
+    is_finite = f"TRIM({text}, '0123456789.+-e ') = '' AND TRIM({text}, '.+-e ') <> ''"
+    is_infinite = f"LTRIM({text}, '-') IN ('inf', 'infinity') AND {_double(name)} <> 0"
+    return f"({is_finite} OR {is_infinite})"
+
+
+def _double(name: str) -> str:
+    return f"CAST({_identifier(name)} AS DOUBLE PRECISION)"
 
 
 def _interpolation(score: str, knots: Floats, values: Floats) -> str:
@@ -70,7 +112,13 @@ def _lookup(column: str, levels: list[str], values: Floats) -> str:
     cases = [f"WHEN {_text(text)} THEN {_number(values[place])}" for text, place in places.items()]
     if not cases:
         return "0e0"
-    return f"CASE CAST({_identifier(column)} AS TEXT) {' '.join(cases)} ELSE 0e0 END"
+    text = f"CAST({_identifier(column)} AS TEXT)"
+    found = list(map(value_of, levels))
+    if any(map(NUMBER.fullmatch, found)) and len(set(found)) == len(found):
+        # A DECIMAL is cast with all its places, as in 2.00.
+        is_decimal = f"TRIM({text}, '-0123456789') = '.'"
+        text = f"CASE WHEN {is_decimal} THEN RTRIM(RTRIM({text}, '0'), '.') ELSE {text} END"
+    return f"CASE {text} {' '.join(cases)} ELSE 0e0 END"
 
 
 def _number(value: float) -> str:

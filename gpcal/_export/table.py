@@ -31,5 +31,6 @@ def to_csv(calibrator: Any) -> str:
     for codes in product(*(range(len(own)) for own in levels)):
         cells = [inert(own[code]) for own, code in zip(levels, codes, strict=True)]
         points = np.column_stack(samples.polyline(*coefficients(calibrator, codes)))
+        points[:, 0] *= 100 if calibrator._file_scale == "percentages" else 1
         writer.writerows(cells + point for point in points.tolist())
     return text.getvalue()

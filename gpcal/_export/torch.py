@@ -44,6 +44,8 @@ class CalibrationModule(torch.nn.Module):
     The buffers hold the constants' bits as integers, so that `.half()` does not round them.
     """
 
+    is_multilabel = False  # A module pickled by release 0.2.0 lacks this.
+
     def __init__(self, calibrator: Any) -> None:
         super().__init__()
         check_is_fitted(calibrator)
@@ -51,6 +53,7 @@ class CalibrationModule(torch.nn.Module):
         self.method, self.class_axis = type(calibrator).__name__, calibrator.class_axis
         self.n_columns, self.classes = calibrator.n_features_in_, calibrator.classes_.tolist()
         self.levels = effects.levels if effects else []
+        self.is_multilabel = calibrator._is_multilabel
         self.needs_double = calibrator._needs_double()
         self._hold({s.name: s.options["value"] for s in steps if s.operation == "constant"})
         self._plan([step for step in steps if step.operation != "constant"])
@@ -74,7 +77,8 @@ class CalibrationModule(torch.nn.Module):
             name: constants[start:end].reshape(shape) for name, start, end, shape in self._constants
         }
         columns = columns.to(constants.dtype, copy=True, memory_format=torch.contiguous_format)
-        values["columns"] = columns.flatten(1)
+        is_gap = columns.isnan() if self.is_multilabel else columns.isnan().any(0)
+        values["columns"] = columns.nan_to_num(0.5, math.inf, -math.inf).flatten(1)
         if self.levels or subgroups is not None:
             values["subgroups"] = self._codes(subgroups, columns)
         with nullcontext() if device == "meta" else torch.autocast(device, enabled=False):
@@ -82,7 +86,8 @@ class CalibrationModule(torch.nn.Module):
                 values[name] = OPERATIONS[operation](*[values[own] for own in inputs], **options)
                 for own in spent:
                     del values[own]
-        logs = values[name].reshape(len(self.classes), *columns.shape[1:]).movedim(0, axis)
+        logs = values[name].reshape(len(self.classes), *columns.shape[1:])
+        logs = logs.masked_fill(is_gap, math.nan).movedim(0, axis)
         return logs.to(torch.promote_types(scores.dtype, torch.float32))
 
     def extra_repr(self) -> str:

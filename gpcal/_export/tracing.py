@@ -11,13 +11,22 @@ from gpcal._numerics.traced_scores import trace_scores
 
 
 def trace(calibrator: Any) -> list[Step]:
-    """From the "columns" of scores and any "subgroups" to (K, n) probabilities, the last step."""
+    """From the "columns" of scores and any "subgroups" to (K, n) probabilities, the last step.
+
+    The scores are on the scale of the fit's file, and one that is NaN gives NaN.
+    """
     graph = Graph(len(calibrator.classes_))
-    return graph.steps_to(_probabilities(calibrator, graph))
+    given: Any = Tensor(graph, "columns")
+    columns = np.where(given > 0, given, np.where(given < 1, given, 0.5))  # Only NaN is neither.
+    gaps = np.where(given > 0, 0, np.where(given < 1, 0, np.nan))
+    if (scale := calibrator._file_scale) is not None:
+        columns = columns / (100 if scale == "percentages" else columns.sum(axis=0))
+    p = _probabilities(calibrator, graph, columns)
+    return graph.steps_to(p + (gaps if calibrator._is_multilabel else gaps.sum(axis=0)))
 
 
 def trace_logs(calibrator: Any) -> list[Step]:
-    """The same for the logarithms of the probabilities."""
+    """From scores as Python takes them to the logarithms of the probabilities."""
     graph = Graph(len(calibrator.classes_))
     if calibrator._is_multilabel:
         log_odds = calibrator._trace_log_odds(Tensor(graph, "columns"))
@@ -43,14 +52,15 @@ def facts(calibrator: Any) -> dict[str, Any]:
         "classes": calibrator.classes_.tolist(),
         "columns": calibrator._columns,
         "logits": calibrator._logits,
+        "scale": calibrator._file_scale,
     }
     return known | ({"subgroups": calibrator._subgroups.names} if calibrator._subgroups else {})
 
 
-def _probabilities(calibrator: Any, graph: Graph) -> Any:
+def _probabilities(calibrator: Any, graph: Graph, columns: Any) -> Any:
     if calibrator._is_multilabel:
-        return trace_expit(calibrator._trace_log_odds(Tensor(graph, "columns")))
-    scores, is_masked = _read(calibrator, Tensor(graph, "columns"))
+        return trace_expit(calibrator._trace_log_odds(columns))
+    scores, is_masked = _read(calibrator, columns)
     mass = calibrator._trace(scores)
     if is_masked is not None:
         mass = np.where(is_masked, 0, mass)

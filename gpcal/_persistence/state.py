@@ -24,6 +24,8 @@ def describe(calibrator: Any) -> dict[str, Any]:
             "columns": encode(calibrator._columns),
             "n_columns": calibrator.n_features_in_,
             "logits": calibrator._logits,
+            "score_name": calibrator._score_name,
+            "scale": calibrator._file_scale,
             **calibrator._reading._asdict(),
         },
         "class_shares": _each(encode, {"summary": summary, "prior": stated_prior}),
@@ -42,6 +44,7 @@ def rebuild(kind: Any, content: dict[str, Any], decode: Callable[[Any], Any]) ->
     if columns is not None and all(isinstance(name, str) for name in columns):
         calibrator.feature_names_in_ = np.array(columns, dtype=object)
     calibrator._logits = inputs["logits"]
+    calibrator._score_name, calibrator._file_scale = inputs.get("score_name"), inputs.get("scale")
     calibrator._reading = Reading(**{key: inputs[key] for key in Reading._fields if key in inputs})
     if (shares := _each(decode, content.get("class_shares", {}))).get("summary"):
         calibrator._assume(**shares)

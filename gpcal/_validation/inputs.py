@@ -29,6 +29,8 @@ class InputMixin:
     classes_: NDArray[Any]
     _floor: float
     _weight_scale: WeightScale | None = None  # Fits before release 0.3.0 lack it.
+    _score_name: str | None = None  # of a series of scores, for SQL
+    _file_scale: str | None = None  # "percentages" or "counts", if `gpcal fit` read its file so
 
     @cachedproperty
     def _reading(self) -> Reading:
@@ -67,7 +69,9 @@ class InputMixin:
 
     def _note_columns(self, rows: FlatRows) -> None:
         validate_data(self, rows.X, rows.y, skip_check_array=True, ensure_2d=False)
-        self._columns = column_names(rows.X)
+        self._columns, self._file_scale = column_names(rows.X), None
+        name = getattr(rows.X, "name", None)
+        self._score_name = name if isinstance(name, str) and name else None
 
     def _check_new_scores(self, X: Any) -> tuple[Scores, Positions]:
         X, positions = flatten_scores(X, self.class_axis)

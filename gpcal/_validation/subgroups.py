@@ -112,7 +112,7 @@ def refuse_unknown_column(
     if len(found := sorted(set(column) - {""})) != 1:
         raise ValueError(
             f"None of the {len(codes):,} rows has a level of {name!r} that the fit saw: they have "
-            f"{preview(np.array(found))}, and it had {preview(np.array(levels))}. "
+            f"{preview(np.array(found[:9]))}, and it had {preview(np.array(levels[:9]))}. "
             "Check the column. For the common map, give them one new level, such as 'other'."
         )
 
@@ -134,9 +134,11 @@ def level_text(level: Any) -> str:
 def places_of(levels: list[str]) -> dict[str, int]:
     """The usual texts for each level, with its place, for exports that lack `level_finder`."""
     find, texts = level_finder(levels), list(levels)
-    for value in map(value_of, levels):
+    for level, value in zip(levels, map(value_of, levels), strict=True):
         if NUMBER.fullmatch(value):
             texts += [value, f"{value}.0" if "." not in value else str(float(np.float32(value)))]
+        if NUMBER.fullmatch(level) and "." in level:
+            texts.append(level.rstrip("0").rstrip("."))
         if value in ("0", "1"):
             texts += ["true", "True", "TRUE"] if value == "1" else ["false", "False", "FALSE"]
         if DATE.fullmatch(value):

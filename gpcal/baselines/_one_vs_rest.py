@@ -2,9 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from gpcal._utils.types import Floats, Integers
 from gpcal.base import Calibrator
 
 SMALLEST = 1e-15  # so that no class becomes impossible
+SINGLE_ROUNDING = 6e-8  # the largest relative error of a float32
 SATURATED = 36.0  # the margin beyond which a probability rounds to 1
 
 # From one class's inputs to its calibrated probability, or to NaN where it has no opinion.
@@ -35,6 +36,10 @@ class Steps(Record):
 
     def __call__(self, inputs: Floats) -> Floats:
         return self.values[find_bin(self.edges, inputs, self.precision)]
+
+    def with_slack(self, slack: Callable[[Floats], Floats]) -> "Steps":
+        """With each edge moved by `slack` of it, so that an input on it stays on its side."""
+        return replace(self, edges=self.edges + slack(self.edges))
 
     @staticmethod
     def trace(maps: list["Steps"], inputs: Any) -> Any:
@@ -96,6 +101,18 @@ class OneVsRest(Calibrator):
 
     def _needs_double(self) -> bool:
         return True  # Its maps tell probabilities near 1 apart, and some have steps.
+
+    def _for_single_precision(self) -> Self:
+        def rounding_error(p: Floats) -> Floats:
+            if not self._logits:
+                return SINGLE_ROUNDING * p
+            p = p.clip(1e-300, 1 - 1e-16)  # The logits are rounded, and each moves p by p·(1 − p).
+            return 4 * SINGLE_ROUNDING * p * (1 - p) * (1 + np.abs(np.log(p / (1 - p))))
+
+        view = self._on_rows()
+        maps: Any = self._maps
+        view._maps = [m.with_slack(rounding_error) if hasattr(m, "with_slack") else m for m in maps]
+        return view
 
     def _traced_inputs(self, scores: TracedScores) -> Any:
         if self._typical_margin is None:

@@ -1,5 +1,6 @@
 """Inductive Venn-Abers predictors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -25,6 +26,10 @@ class VennSteps(Record):
 
     def __call__(self, inputs: Floats) -> Floats:
         return _merge(self.lower(inputs), self.upper(inputs))
+
+    def with_slack(self, slack: Callable[[Floats], Floats]) -> "VennSteps":
+        """A tie lies just above an edge of `lower`, and just below one of `upper`."""
+        return VennSteps(self.lower.with_slack(lambda p: -slack(p)), self.upper.with_slack(slack))
 
     @staticmethod
     def trace(maps: list["VennSteps"], inputs: Any) -> Any:
