@@ -199,8 +199,11 @@ def _add_labelled_file(command: ArgumentParser) -> None:
         "--label", metavar="COLUMN", help="the true classes; for one-hot columns, a wildcard"
     )
     group.add_argument(
-        "--labels", metavar="FILE", help="a file of true classes, joined by id or position"
+        "--labels",
+        metavar="FILE",
+        help="a file of true classes, joined by a shared column or by position",
     )
+    group.add_argument("--key", metavar="COLUMN", help="the column that joins --labels to FILE")
     group.add_argument("--predicted", metavar="COLUMN", help="the labels that a confidence is for")
     command.add_argument(
         "--multilabel",

@@ -1,5 +1,7 @@
 """Read a whole file of scores with their labels."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,12 +17,12 @@ from gpcal._io.schema import doubts, top_label
 from gpcal._io.schema import labels as labelling
 from gpcal._io.schema.classes import find_classes, to_indices, typed
 from gpcal._io.schema.columns import Sample, find_score_columns
+from gpcal._io.schema.join import joined_labels
 from gpcal._io.schema.kind import as_checked, as_scores, detect_kind
 from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, listing, quote
-from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Floats
-from gpcal._validation.names import tidy_label
+from gpcal._validation.names import fold, tidy_label
 from gpcal._validation.weights import check_weights
 
 
@@ -37,6 +39,7 @@ class LabelledScores:
     groups: NDArray[Any] | None = None
     predicted_classes: NDArray[Any] | None = None  # if the scores are the confidence in a label
     subgroups: dict[str, pd.Series] | None = None
+    kind: str = ""  # as the file has them, such as "percentages"
 
     @property
     def is_risk(self) -> bool:
@@ -55,15 +58,18 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
         content = load_content(view, given, options)
     names, roles, others = view.names, content.roles, content.cells[content.others]
     if options.labels:
-        label, written = [], _read_labels(options, others, names)
+        with in_labels_file(options), open_table(options.labels, options.encoding) as other:
+            keys = content.cells.drop(columns=list(set(roles.values()) - {roles.get("group")}))
+            label, written = [], joined_labels(View(other), options, keys, names)
     else:
-        label = content.label or top_label.find_truth(others, names)
+        label = content.label or top_label.find_truth(others, content.numbers, names)
         written = labelling.to_labels(content.cells[label], names)
     labels, listed = labelling.tidied(written, "label"), split_list(options.classes)
 
     seen = list(map(tidy_label, listed)) or list(labels.value_counts().index)
     sample = Sample.of(names, content.numbers)
-    columns = list(content.numbers) if given else find_score_columns(sample, seen)
+    is_plain = [fold(names[column]) for column in label] == ["label"]
+    columns = list(content.numbers) if given else find_score_columns(sample, seen, is_plain)
     values, chosen = content.scores(columns), [names[column] for column in columns]
     others = others.drop(columns=[*label, *columns], errors="ignore")
     if len(columns) > 1 and "predicted" in roles:
@@ -78,19 +84,18 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     weights = check_weights(given_weights, len(values))
     spellings, own_names = [*listed, *written.unique()], [] if table.anonymous else chosen
     if "predicted" in roles:
-        indices, every = top_label.outcomes(labels, content.cells[roles["predicted"]])
+        indices, every, n_missing = top_label.outcomes(labels, content.cells[roles["predicted"]])
+        table.notes += [f"{n_missing:,} answers are missing, and count as wrong"] * bool(n_missing)
         classes, predicted_classes = np.array(top_label.OUTCOMES), typed(every, spellings)
         meaning = f"the scores are the confidence in {quote(names[roles['predicted']])}"
     else:
         scores = as_scores(values, kind)
-        found = (
-            _checked(seen, scores) if listed else find_classes(own_names, scores, labels, weights)
-        )
-        indices, classes, predicted_classes = (
-            to_indices(labels, found),
-            typed(found, spellings),
-            None,
-        )
+        if listed and len(listed) != scores.n_classes:
+            cause = f"--classes lists {len(listed)}, but the scores are for {scores.n_classes}"
+            raise FileError(f"{cause} classes. List one for each, or choose others with --scores.")
+        found = seen if listed else find_classes(own_names, scores, labels, weights)
+        indices, classes = to_indices(labels, found), typed(found, spellings)
+        predicted_classes = None
         if not (given or options.kind):
             doubts.refuse_features(scores, indices, own_names, found)
         if not (options.label or options.labels):
@@ -98,9 +103,10 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
         meaning = f"classes {listing(classes)}"
         meaning += f"; the scores are for {quote(classes[1])}" if len(columns) == 1 else ""
 
-    unused = [
-        names[column] for column in view.unused([*columns, *label, *roles.values(), *content.by])
-    ]
+    if "weight" not in roles:
+        doubts.ask_about_counts(values, indices, others, names)
+    doubts.ask_about_models(labels, others, names)
+    unused = view.unused([*columns, *label, *roles.values(), *content.by])
     notes = [
         f"{len(values):,} rows of {kind} in {listing(chosen)}",
         f"labels in {listing([names[c] for c in label] or [options.labels])}, {meaning}",
@@ -108,25 +114,16 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
         *doubts.remarks(values, indices, weights, unused, "weight" in roles),
     ]
     data = LabelledScores(values, indices, classes, kind == "logits", own_names or None, notes)
-    data.predicted_classes = predicted_classes
+    data.predicted_classes, data.kind = predicted_classes, kind
     data.subgroups = {names[c]: content.cells[c].str.strip() for c in content.by} or None
     read_roles(data, {role: content.cells[column] for role, column in roles.items()})
     return data
 
 
-def _checked(classes: list[str], scores: Scores) -> list[str]:
-    if len(classes) != scores.n_classes:
-        raise FileError(
-            f"--classes lists {len(classes)}, but the scores are for {scores.n_classes} classes. "
-            "List one for each, or choose others with --scores."
-        )
-    return classes
-
-
-def _read_labels(options: Any, cells: pd.DataFrame, names: list[str]) -> pd.Series:
+@contextmanager
+def in_labels_file(options: FileOptions) -> Iterator[None]:
     try:
-        with open_table(options.labels, options.encoding) as table:
-            return labelling.joined_labels(View(table), options.label, cells, names)
+        yield
     except FileError as error:
         raise FileError(f"its labels in {options.labels}: {error}") from None
 
@@ -134,9 +131,8 @@ def _read_labels(options: Any, cells: pd.DataFrame, names: list[str]) -> pd.Seri
 def read_roles(data: LabelledScores, cells: dict[str, pd.Series]) -> None:
     if "split" in cells:
         marks = labelling.to_marks(cells["split"])
-        _require(
-            marks.notna(), cells["split"], "--split", "Mark calibration rows 1 and test rows 0."
-        )
+        remedy = "Mark calibration rows 1 and test rows 0."
+        _require(marks.notna(), cells["split"], "--split", remedy)
         data.is_calibration = marks.to_numpy(bool)
     if "weight" in cells:
         data.weights = read_weights(cells["weight"])
@@ -146,9 +142,8 @@ def read_roles(data: LabelledScores, cells: dict[str, pd.Series]) -> None:
 
 def read_weights(cells: pd.Series) -> Floats:
     weights = parse_cells(list(cells))
-    _require(
-        np.isfinite(weights) & (weights >= 0), cells, "--weight", "Give a number of at least 0."
-    )
+    is_valid = np.isfinite(weights) & (weights >= 0)
+    _require(is_valid, cells, "--weight", "Give a number of at least 0.")
     return weights
 
 

@@ -13,7 +13,7 @@ def _named(pattern: str) -> Callable[[str], bool]:
     """A test of a whole name, in which sampleID, Sample_ID and sample.id are all "sample id"."""
     matches = re.compile(pattern).fullmatch
     words = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=\w)[.-](?=\w)")
-    return lambda name: any(matches(fold(n).strip()) for n in (name, words.sub(" ", name)))
+    return lambda name: any(matches(fold(n).strip()) for n in {name, words.sub(" ", name)})
 
 
 TRUE = "true|actual|gold|gt|correct|ground ?truth"
@@ -24,7 +24,10 @@ is_label_name = _named(
 )
 says_true = _named(rf"(.* )?({TRUE}|truth|observed|expected|reference)( .*)?")
 says_label = _named(r"(.* )?(labels?|targets?|outcome|class|y|answer)( .*)?|is .*")
-says_predicted = _named(r"(.* )?(y ?)?(pred(s|icted|ictions?)?(label|class)?|hat|guess)( .*)?")
+says_predicted = _named(
+    r"(.* )?(y ?)?(pred(s|icted|ictions?)?(label|class)?|hat|guess)( .*)?"
+    r"|(extracted|parsed|generated|model|llm) (answer|choice|label|class)"
+)
 says_score = _named(
     r"(.*\W)?(y ?)?(p|z|pr|prob\w*|scores?|logits?|logprobs?|log odds|margins?|pred\w*|conf|"
     r"confidence|risk|decision|outputs?|llr)\d*(\W.*)?"
@@ -35,7 +38,7 @@ is_one_score_name = _named(
     r"(p|prob[as]?|probabilit(y|ies)|scores?|logits?|log odds|margin|pred|prediction|hat)"
 )
 is_id_name = _named(r"(.* )?(id|uid|uuid|key|idx|index|file ?name|path)|file|image")
-is_weight_name = _named(r"(.* )?(weights?|wt|wgt)( .*)?|w|freq|frequency|count")
+is_weight_name = _named(r"(.* )?(weights?|wt|wgt)( .*)?|w|n|freq|frequency|counts?")
 is_no_score_name = _named(
     r"|unnamed.*|(.*\W)?(id|idx|index|weights?)|index level.*|level \d|#|n[or]\.?|row.*|key"
     r"|fold|split|seed|epoch|time(stamp)?|date|year|calibrated .*|predicted ?(label|class)"

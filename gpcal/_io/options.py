@@ -12,6 +12,7 @@ class FileOptions:
     kind: str | None = None
     label: str | None = None
     labels: str | None = None
+    key: str | None = None
     classes: Sequence[str] | None = None
     predicted: str | None = None
     weight: str | None = None

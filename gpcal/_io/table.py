@@ -13,6 +13,7 @@ MAX_COLUMNS = 100_000
 MAX_LINE = 2**24  # characters
 MAX_UNPACKED = 2**34  # bytes
 MAX_PACKING, FREELY_PACKED = 500, 2**26  # the ratio counts only past that many bytes
+MAX_LABEL = 1000  # characters
 CHUNK_CELLS = 2**17
 
 Row = tuple[int, list[Any]]  # its number as an editor shows it, and its cells
@@ -49,6 +50,7 @@ class Table:
     kind: str | None = None  # of the scores, where the file says so
     scores: dict[str, list[int]] = field(default_factory=dict)  # likewise their name and columns
     notes: list[str] = field(default_factory=list)
+    encoding: str = "utf_8"  # of a CSV file
 
     def peek(self) -> Batch:
         """The first batch, which stays in `batches`."""

@@ -17,7 +17,7 @@ SPARK_VECTOR = {"type", "size", "indices", "values"}
 def entries(cell: Any) -> list[Any] | dict[str, Any] | None:
     """What a cell holds by position or by name, or None if it is a single value."""
     if isinstance(cell, str):
-        cell = _parse(cell) if NESTED.match(cell) else None
+        cell = _parse(cell) if NESTED.match(cell) and "[" * 9 not in cell else None
     match cell:
         case dict() if cell.keys() >= {"type", "values"} and cell.keys() <= SPARK_VECTOR:
             return _dense(cell.get("size"), cell.get("indices"), cell["values"])
@@ -25,6 +25,8 @@ def entries(cell: Any) -> list[Any] | dict[str, Any] | None:
             return _dense(size, indices, values)
         case {"labels": list(labels), "scores": list(scores)} if len(labels) == len(scores):
             return dict(zip(map(str, labels), scores, strict=True))
+        case [[_, "True" | "False" | True | False], *_]:  # lm-evaluation-harness's "is greedy"
+            return [pair[0] if isinstance(pair, list) and pair else None for pair in cell]
         case [list() | dict() as only]:
             return entries(only)
         case [dict() | [_, _], *_]:

@@ -16,7 +16,7 @@ from gpcal._utils.types import Floats
 from gpcal._validation.families import Family, find_families
 from gpcal._validation.names import fold
 
-SAMPLE_CELLS = 2**20
+SAMPLE_CELLS, MOST_CHOICES = 2**20, 30
 REMEDY = "Name the columns of scores with --scores."
 
 
@@ -46,8 +46,12 @@ class Sample:
     def listing(self, columns: Sequence[int]) -> str:
         return listing(self.names[column] for column in columns)
 
+    def are_named(self, columns: Sequence[int]) -> bool:
+        return all(says_score(self.names[column]) for column in columns[:9])
+
     def ambiguity(self, choices: list[list[int]]) -> FileError:
-        options = (option("--scores", *(self.names[c] for c in own)) for own in choices[:3])
+        choices = sorted(choices, key=self.are_named, reverse=True)[:MOST_CHOICES]
+        options = (option("--scores", *(self.names[c] for c in own)) for own in choices)
         return FileError(f"several columns could be the scores. Add {' or '.join(options)}.")
 
 
@@ -67,8 +71,10 @@ def candidate_columns(view: View, skip: Sequence[int]) -> list[int]:
     return others if is_suggested else columns
 
 
-def find_score_columns(sample: Sample, labels: Sequence[str]) -> list[int]:
-    """`labels` are the distinct ones, the commonest first."""
+def find_score_columns(sample: Sample, labels: Sequence[str], is_plain: bool = False) -> list[int]:
+    """`labels` are the distinct ones, the commonest first. If their column `is_plain`, it is
+    named "label", and one named "score" is the score.
+    """
     keys = set(map(fold, labels))
     fractional = set(sample.fractional(list(sample.names)))
     names = {
@@ -77,8 +83,16 @@ def find_score_columns(sample: Sample, labels: Sequence[str]) -> list[int]:
         if not is_no_score_name(name) or (column in fractional and _ends_in(fold(name), keys))
     }
     families = find_families(names, labels)
-    if len(families) > 1:
-        raise sample.ambiguity([list(family.classes) for family in families])
+    choices = [list(family.classes) for family in families]
+    grouped = set().union(*choices)
+    singles = [[c] for c in names if c in fractional and c not in grouped and says_score(names[c])]
+    # Features are often numbered too, so such a family is no better than a single named column.
+    are_features = all(f.marked and next(iter(f.classes.values())).isdigit() for f in families)
+    are_features &= not any(map(sample.are_named, choices))
+    if is_plain and are_features and (plain := [c for c in names if fold(names[c]) == "score"]):
+        return plain
+    if len(families) > 1 or (families and are_features and singles and len(labels) <= 2):
+        raise sample.ambiguity(choices + singles)
     if families:
         return _members(families[0], sample)
     if sample.sums_to_one(list(names)):
@@ -130,10 +144,15 @@ def _unnamed(sample: Sample, columns: list[int], labels: set[str]) -> list[int]:
     if len(labels) <= 2 or not groups:
         likely = [c for c in named if not groups and evident_kind(sample.values([c]))]
         groups += [[c] for c in columns if c in likely or is_one_score_name(sample.names[c])]
+    if len(labels) <= 2 and groups and not any(map(sample.are_named, groups)):
+        groups += [[column] for column in named]
     if len(groups) == 1:
         return groups[0]
     values = sample.values(columns)
     alike = (np.nanmin(values, axis=0) < 0).all() or np.nanmax(values) <= 1
     if not groups and len(columns) == len(labels) and alike:
         return columns
-    raise sample.ambiguity(groups or [[columns[0]], columns])
+    raise sample.ambiguity(
+        groups + [[c] for c in named if not any(c in own for own in groups)]
+        or [[columns[0]], columns]
+    )

@@ -1,13 +1,15 @@
 """Ask or remark where a file may not mean what it seems to."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from gpcal._io.names import is_weight_name, option, says_predicted, says_score
-from gpcal._io.schema.top_label import alike, comparable
+from gpcal._io.schema.labels import alike, comparable
 from gpcal._io.table import FileError, listing, quote
+from gpcal._numerics.repeats import row_keys
 from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.names import class_named_by
@@ -21,11 +23,8 @@ def refuse_features(
     is_named = all(says_score(name) or class_named_by(name, words) for name in names[:9])
     predicted = scores.values.argmax(axis=1)
     agrees = np.mean(predicted == indices) > 1.2 / max(2, len(set(indices)))
-    if (
-        scores.logits
-        and not is_named
-        and not (agrees and (scores.n_columns > 1 or predicted.min() == 0))
-    ):
+    agrees &= scores.n_columns > 1 or predicted.min() == 0
+    if scores.logits and not (is_named or agrees):
         raise FileError(
             f"nothing suggests that {listing(names)} holds scores. Save the model's probabilities "
             f"or, if these are its logits, add {option('--scores', *names)} --logits."
@@ -47,9 +46,35 @@ def ask_about_the_label(
             if could_be and not says_predicted(names[column]):
                 raise FileError(
                     f"{quote(name)} is the top score's class in every row, so it may be the "
-                    f"prediction. Add {option('--label', names[column])} if that column is the "
-                    f"truth, or else {option('--label', name)}."
+                    f"prediction. Name the true class, as in {option('--label', names[column])}."
                 )
+
+
+def ask_about_counts(
+    values: Floats, indices: Integers, cells: pd.DataFrame, names: list[str]
+) -> None:
+    """In a table of counts, scores recur, but never with the same label and the same levels."""
+    for column in (column for column in cells if is_weight_name(names[column])):
+        levels = [c for c in cells if c != column and not cells[c].is_unique]
+        rows = cells[levels].assign(score=row_keys(values), label=indices)
+        if rows["score"].nunique() <= 0.75 * len(rows) and not rows.duplicated().any():
+            raise FileError(
+                f"each line seems to stand for as many rows as {quote(names[column])} says. Add "
+                f"{option('--weight', names[column])}, or rename that column if it does not."
+            )
+
+
+def ask_about_models(labels: pd.Series, cells: pd.DataFrame, names: list[str]) -> None:
+    """In a long table, each id has one label, and occurs once for each of a few models."""
+    sizes = cells.nunique()
+    for model, key in product(sizes.index[sizes.between(2, 50)], sizes.index[sizes >= 20]):
+        is_full = 0.9 <= len(cells) / (sizes[model] * sizes[key]) <= 1 and model != key
+        is_crossed = is_full and not cells[[model, key]].duplicated().any()
+        if is_crossed and labels.groupby(cells[key]).nunique().max() == 1:
+            raise FileError(
+                f"each {quote(names[key])} occurs once per {quote(names[model])}, so it may hold "
+                f"several models. Add {option('--by', names[model])}, or keep one model's rows."
+            )
 
 
 def of_unused(unused: list[str], weighted: bool) -> Iterator[str]:

@@ -37,11 +37,8 @@ def detect_kind(values: Floats, names: Sequence[str], is_confidence: bool) -> st
     if kind := evident_kind(values):
         return kind
     totals = values[:: 1 + len(values) // SAMPLE_ROWS].sum(axis=1)
-    if (
-        values.shape[1] > 1
-        and values.min() >= 0
-        and np.ptp(totals) < 0.02 * totals[0] * (len(totals) > 1)
-    ):
+    has_one_total = len(totals) > 1 and np.ptp(totals) < 0.02 * totals[0]
+    if values.shape[1] > 1 and values.min() >= 0 and has_one_total:
         cause = f"every row sums to {np.median(totals):.4g}, so these may be counts."
         raise FileError(f"{cause} Pass --counts to divide each row by its sum, or --logits.")
     if values.shape[1] > 1 and _within(values, 1).mean() > 0.9:

@@ -1,4 +1,4 @@
-"""Which columns hold the true class, in the file of scores or in one of their own."""
+"""Which columns hold the true class."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from pyarrow import compute
 
 from gpcal._io import names as naming
 from gpcal._io.schema.view import View
-from gpcal._io.table import Batch, FileError, is_blank, listing, quote
+from gpcal._io.table import MAX_LABEL, Batch, FileError, is_blank, listing
 from gpcal._validation.labels import stems
 from gpcal._validation.names import NEGATIVES, POSITIVES, fold, tidy_label
 
@@ -35,12 +35,17 @@ def tidied(cells: pd.Series, what: str = "") -> pd.Series:
     """Cells as labels. If they are `what` a row needs, none may be blank."""
     if what and (blank := cells == "").any():
         raise FileError(f"it has no {what}. Fill it in or remove the row.", blank.idxmax())
-    return cells.map({text: tidy_label(text) for text in cells.unique()})
+    if len(longest := max(distinct := cells.unique(), key=len, default="")) > MAX_LABEL and what:
+        cause = f"its {what} is over the limit of {MAX_LABEL:,} characters. Shorten or remove it."
+        raise FileError(cause, (cells == longest).idxmax())
+    return cells.map({text: tidy_label(text[:MAX_LABEL]) for text in distinct})
 
 
 def to_marks(cells: pd.Series) -> pd.Series:
     """1 for yes, 0 for no and NaN for anything else."""
-    return cells.map({text: MARKS.get(fold(tidy_label(text)), np.nan) for text in cells.unique()})
+    return cells.map(
+        {text: MARKS.get(fold(tidy_label(text[:20])), np.nan) for text in cells.unique()}
+    )
 
 
 def find_label_columns(view: View, skip: Sequence[int], given: str | None) -> list[int]:
@@ -49,12 +54,17 @@ def find_label_columns(view: View, skip: Sequence[int], given: str | None) -> li
         return naming.select_columns(view.names, view.groups, [given], "--label")
     names = {column: view.names[column] for column in view.columns if column not in skip}
     found = [c for c, name in names.items() if naming.is_label_name(name)]
+    likely = [c for c, name in names.items() if naming.says_true(name) or naming.says_label(name)]
+    likely = [c for c in likely if not naming.says_predicted(names[c])]
+    cells = read_cells(view, view.table.peek(), [*found, *likely])
+    found, likely = ([c for c in own if cells[c].any()] for own in (found, likely))
+    if any(naming.says_true(names[c]) for c in view.whole(likely)):  # "category" is then a topic.
+        found = [c for c in found if fold(names[c]) != "category"]
     if len(found) != 1:
-        likely = [
-            c for c, name in names.items() if naming.says_true(name) or naming.says_label(name)
-        ]
-        likely = found or [c for c in likely if not naming.says_predicted(names[c])]
-        found = view.whole(likely)  # A column of scores may be for a class named "y".
+        found = view.whole(found or likely)  # A column of scores may be for a class named "y".
+    if {"label", "score"} <= set(map(fold, names.values())):
+        for label in (c for c in found if fold(names[c]) == "label"):  # unless another is like it
+            found = alike(cells[found], cells[label]) if len(found) > 1 else found
     marks = read_cells(view, view.sample, found).apply(to_marks)
     if len(found) < 2 or (marks.sum(axis=1, skipna=False) == 1).mean() > 0.9:
         return found
@@ -65,10 +75,26 @@ def find_label_columns(view: View, skip: Sequence[int], given: str | None) -> li
     raise FileError(f"any of {listing(map(names.get, found))} could be the label. {remedy}")
 
 
-def no_label(names: Sequence[str]) -> FileError:
+def comparable(cells: pd.Series) -> pd.Series:
+    labels = tidied(cells)
+    return labels.map({label: fold(label) for label in labels.unique()})
+
+
+def alike(cells: pd.DataFrame, labels: pd.Series) -> list[int]:
+    """The columns that mostly hold the same classes as `labels`, and often in the same rows."""
+    classes = set(own := comparable(labels.iloc[:2000]))
+    others = {column: comparable(cells[column].iloc[:2000]) for column in cells}
+    least = 0.5 / len(classes)
+    return [
+        c for c, v in others.items() if v.isin(classes).mean() > 0.5 and (v == own).mean() > least
+    ]
+
+
+def no_label(names: Sequence[str], likely: Sequence[str] = ()) -> FileError:
+    options = " or ".join(naming.option("--label", name) for name in likely) or "--label"
     return FileError(
         f"none of its columns ({listing(names)}) has a usual name for the true class. Name it "
-        f"with --label, or pass a file of them with --labels. {SEVERAL_LABELS}"
+        f"with {options}, or pass a file of them with --labels. {SEVERAL_LABELS}"
     )
 
 
@@ -84,60 +110,3 @@ def to_labels(cells: pd.DataFrame, names: list[str]) -> pd.Series:
         )
         raise FileError(cause, bad.idxmax())
     return pd.Series(np.array(stems(own), object)[marks.to_numpy().argmax(axis=1)], cells.index)
-
-
-def joined_labels(
-    view: View, given: str | None, cells: pd.DataFrame, names: list[str]
-) -> pd.Series:
-    """The labels of `view` for the rows of `cells`: by id where both have one, else by position."""
-    is_lone = len(view.names) == 1 and given is None
-    if not (columns := [0] if is_lone else find_label_columns(view, [], given)):
-        raise no_label(view.names)
-    ids = shared_ids(
-        {c: names[c] for c in cells}, {c: view.names[c] for c in view.columns if c not in columns}
-    )
-    own = pd.concat(read_cells(view, b, [*columns, *ids.values()]) for b in view.table.batches)
-    labels = to_labels(own[columns], view.names)
-    known = list(tidied(labels, "label"))
-    if ids:
-        return labels.iloc[matching_rows(cells[list(ids)], own[list(ids.values())])].set_axis(
-            cells.index
-        )
-    is_data = (
-        is_lone and not naming.is_label_name(view.names[0]) and tidy_label(view.names[0]) in known
-    )
-    if len(found := [*view.names[:is_data], *labels]) != len(cells):
-        raise FileError(
-            f"there are {len(cells):,} rows, but it has {len(found):,} labels. Pass one per row."
-        )
-    return pd.Series(found, cells.index, object)
-
-
-def matching_rows(of_scores: pd.DataFrame, of_labels: pd.DataFrame) -> Any:
-    """For each row of scores, the place of the row of labels with the same ids."""
-    wanted, listed = _keys(of_scores, "scores"), _keys(of_labels, "labels")
-    for lone, side in (
-        (wanted.difference(listed), "label"),
-        (listed.difference(wanted), "scores"),
-    ):
-        if len(lone):
-            raise FileError(f"the id {quote(lone[0])} has no {side}. List the same ids in both.")
-    return listed.get_indexer(wanted)
-
-
-def shared_ids(ours: dict[int, str], theirs: dict[int, str]) -> dict[int, int]:
-    """The columns that have the same name of an id in both files, or the one id of each."""
-    first, second = (
-        {fold(n): c for c, n in side.items() if naming.is_id_name(n)} for side in (ours, theirs)
-    )
-    if len(first) == len(second) == 1:
-        return dict(zip(first.values(), second.values(), strict=True))
-    return {column: second[name] for name, column in first.items() if name in second}
-
-
-def _keys(cells: pd.DataFrame, side: str) -> Any:
-    keys = pd.Index(map(", ".join, zip(*(tidied(cells[c], "id") for c in cells), strict=True)))
-    if keys.has_duplicates:
-        repeated = quote(keys[keys.duplicated()][0])
-        raise FileError(f"the id {repeated} is repeated among the {side}. Keep one row for each.")
-    return keys

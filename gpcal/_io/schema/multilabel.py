@@ -126,15 +126,11 @@ def _by_name(scores: dict[int, str], view: View, marks: list[int]) -> Iterator[P
     ]
     for names, columns in readings:
         key = folding_for(list(scores.values()))
-        place = {
-            key(tidy_label(name)): (name, column)
-            for name, column in zip(names, columns, strict=True)
-        }
+        place = {key(tidy_label(name)): k for k, name in enumerate(names)}
         for family in find_families(scores, list(map(tidy_label, names))):
             if matched := [place[key(family.classes[c])] for c in family.labelled]:
-                yield Pairs(
-                    [own for own, _ in matched], family.labelled, [own for _, own in matched]
-                )
+                labels = [columns[k] for k in matched]
+                yield Pairs([names[k] for k in matched], family.labelled, labels)
 
 
 def _listed(view: View, batch: Batch, pairs: Pairs) -> Floats:

@@ -4,35 +4,27 @@ import numpy as np
 import pandas as pd
 
 from gpcal._io.names import option, says_confidence, says_label, says_predicted
-from gpcal._io.schema.labels import no_label, tidied
+from gpcal._io.numbers import MISSING
+from gpcal._io.schema.labels import alike, comparable, no_label, tidied
 from gpcal._io.table import FileError, quote
 from gpcal._utils.types import Floats, Integers
-from gpcal._validation.names import fold
 
 OUTCOMES = ["prediction is wrong", "prediction is right"]  # the classes that a confidence is for
+UNPARSED = MISSING | {"invalid", "[invalid]"}
 
 
-def comparable(cells: pd.Series) -> pd.Series:
-    labels = tidied(cells)
-    return labels.map({label: fold(label) for label in labels.unique()})
-
-
-def alike(cells: pd.DataFrame, labels: pd.Series) -> list[int]:
-    """The columns that mostly hold the same classes as `labels`, and often in the same rows."""
-    classes = set(own := comparable(labels.iloc[:2000]))
-    others = {column: comparable(cells[column].iloc[:2000]) for column in cells}
-    least = 0.5 / len(classes)
-    return [
-        c for c, v in others.items() if v.isin(classes).mean() > 0.5 and (v == own).mean() > least
-    ]
-
-
-def find_truth(cells: pd.DataFrame, names: list[str]) -> list[int]:
+def find_truth(cells: pd.DataFrame, numbers: pd.DataFrame, names: list[str]) -> list[int]:
     """Where no name says so, the one column that is like that of the predicted labels."""
-    for column in (column for column in cells if says_predicted(names[column])):
-        if len(found := alike(cells.drop(columns=column), cells[column])) == 1:
+    predicted = [c for c in cells if says_predicted(names[c]) and cells[c].any()]
+    for column in predicted:
+        if len(found := alike(cells.drop(columns=predicted), cells[column])) == 1:
             return found
-    raise no_label(names)
+    scores, likely = numbers.rename(columns=names.__getitem__).fillna(-np.inf), []
+    for column in (c for c in cells if c not in predicted and cells[c].isin(scores.columns).all()):
+        # It names columns of scores, and is not just the model's own answer.
+        if (scores[cells[column].unique()].idxmax(axis=1) != cells[column]).any():
+            likely.append(names[column])
+    raise no_label(names, likely)
 
 
 def find_predicted(
@@ -50,12 +42,13 @@ def find_predicted(
     return {"predicted": matches[0]} if matches else {}
 
 
-def outcomes(labels: pd.Series, cells: pd.Series) -> tuple[Integers, list[str]]:
-    """1 where the prediction is right and 0 where it is wrong, and all the classes."""
-    both = pd.concat([labels, tidied(cells, "predicted label")], ignore_index=True)
-    keys = comparable(both).to_numpy()
-    classes = sorted(both[~pd.Index(keys).duplicated()], key=lambda name: name.zfill(20))
-    return np.equal(*np.split(keys, 2)).astype(int), classes
+def outcomes(labels: pd.Series, cells: pd.Series) -> tuple[Integers, list[str], int]:
+    """1 where the prediction is right and else 0, all the classes, and how many are missing."""
+    both = pd.concat([labels, tidied(cells)], ignore_index=True)
+    keys = comparable(both)
+    is_missing = keys.isin(UNPARSED - set(keys[: len(labels)]))
+    classes = sorted(both[~(keys.duplicated() | is_missing)], key=lambda name: name.zfill(20))
+    return np.equal(*np.split(keys.to_numpy(), 2)).astype(int), classes, int(is_missing.sum())
 
 
 def _names_a_label(name: str) -> bool:

@@ -13,6 +13,8 @@ from gpcal._io.schema.cells import entries
 from gpcal._io.table import MAX_COLUMNS, Batch, FileError, Table, is_blank, quote
 from gpcal._utils.types import Floats
 
+OPTIONS = "filtered_resps"  # the log-likelihood of each option, in lm-evaluation-harness's logs
+
 
 class View:
     """The field `p` adds the columns p_0, p_1 or p_cat, p_dog. They are decoded only if read."""
@@ -23,8 +25,11 @@ class View:
         self.sample = Batch([column[:200] for column in first.columns], first.rows[:200])
         self._keys: dict[int, Any] = {}  # of each nested column
         self._origins: dict[int, tuple[int, Any]] = {}  # the column and key of each added one
+        n_cells = 16 if len(table.names) < 1000 else 2
         for source, name in enumerate(table.names):
-            if keys := _find_keys(Batch([first.columns[source][:16]], first.rows).cells(0)):
+            if keys := _find_keys(Batch([first.columns[source][:n_cells]], first.rows).cells(0)):
+                if name == OPTIONS and isinstance(keys, range):
+                    keys = range(max(len(entries(cell) or ()) for cell in first.cells(source)))
                 added = range(len(self.names), len(self.names) + len(keys))
                 self._keys[source], self.groups[name] = keys, list(added)
                 self._origins |= {c: (source, key) for c, key in zip(added, keys, strict=True)}
@@ -33,15 +38,15 @@ class View:
 
     def given_scores(self, patterns: Sequence[str] | None) -> list[int]:
         """The columns that --scores or the file itself names, if any."""
-        stated = next(iter(self.table.scores.values()), [])
+        stated = next(iter(self.table.scores.values()), self.groups.get(OPTIONS, []))
         return select_columns(self.names, self.groups, patterns, "--scores") if patterns else stated
 
     def stated_kind(self, columns: list[int]) -> str | None:
         return self.table.kind if set(columns) <= set(self.given_scores(None) or columns) else None
 
-    def unused(self, columns: Sequence[int]) -> list[int]:
+    def unused(self, columns: Sequence[int]) -> list[str]:
         used = {self._origins.get(column, [column])[0] for column in columns}
-        return [column for column in range(len(self.table.names)) if column not in used]
+        return [name for column, name in enumerate(self.table.names) if column not in used]
 
     def cells(self, batch: Batch, column: int) -> list[Any]:
         if column not in self._origins:
@@ -55,15 +60,15 @@ class View:
         for source, run in groupby(columns, lambda c: self._origins.get(c, [None])[0]):
             own = list(run)
             if source is not None:
-                parts.append(
-                    self._nested_numbers(batch, source, [self._origins[c][1] for c in own])
-                )
+                keys = [self._origins[c][1] for c in own]
+                parts.append(self._nested_numbers(batch, source, keys))
             elif (plain := plain_numbers([batch.columns[c] for c in own])) is not None:
                 parts.append(plain)
             elif len(own) == 1:
                 parts.append(parse_cells(batch.cells(own[0])))
             else:
-                parts += [self.numbers(batch, [column]) for column in own]
+                half = len(own) // 2  # Few columns hold text, so halving finds them soon.
+                parts += [self.numbers(batch, own[:half]), self.numbers(batch, own[half:])]
         return np.column_stack(parts)
 
     def scores(self, batch: Batch, columns: Sequence[int]) -> Floats:
@@ -91,26 +96,28 @@ class View:
     def fault(self, batch: Batch, place: int, column: int) -> FileError:
         """Why a cell gave NaN."""
         cell, name = self.cells(batch, column)[place], quote(self.names[column])
+        row = batch.rows[place]
         if column in self._origins:
             source, key = self._origins[column]
             field, size = quote(self.names[source]), len(self._keys[source])
             name = f"{key!r} in {field}"
             if self._entries(batch, source)[place] is None:
                 cause = f"{field} does not hold the same {size} entries as in the first rows."
-                return FileError(
-                    f"{cause} Give every row a score for every class.", batch.rows[place]
-                )
+                return FileError(f"{cause} Give every row a score for every class.", row)
         cause = "could have a decimal or a thousands mark" if is_number(cell) else "is not a number"
         cause = (
             f"{name} has no score" if is_blank(cell) else f"{quote(cell)} in column {name} {cause}"
         )
         hint = " NumPy cut the array short: save it with tolist()." if cell == "..." else ""
-        return FileError(f"{cause}. Correct it or remove the row.{hint}", batch.rows[place])
+        return FileError(f"{cause}. Correct it or remove the row.{hint}", row)
 
     def _entries(self, batch: Batch, source: int) -> list[Any]:
         """Each row's entries, or None where they differ from those of the first rows."""
-        keys = self._keys[source]
-        return [row if _keys_of(row) == keys else None for row in map(entries, batch.cells(source))]
+        keys, rows = self._keys[source], list(map(entries, batch.cells(source)))
+        for row in rows if self.names[source] == OPTIONS else ():  # A question may have fewer.
+            if isinstance(row, list) and row:
+                row += [-np.inf] * (len(keys) - len(row))
+        return [row if _keys_of(row) == keys else None for row in rows]
 
     def _nested_numbers(self, batch: Batch, source: int, keys: list[Any]) -> Floats:
         array, width = batch.columns[source], len(self._keys[source])

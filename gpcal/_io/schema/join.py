@@ -1,0 +1,79 @@
+"""Labels in a file of their own, and which of its rows belongs to each row of scores."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpcal._io.names import is_id_name, is_label_name, option
+from gpcal._io.schema.labels import find_label_columns, no_label, read_cells, tidied, to_labels
+from gpcal._io.schema.view import View
+from gpcal._io.table import FileError, quote
+from gpcal._validation.names import fold, tidy_label
+
+
+def joined_labels(view: View, options: Any, cells: pd.DataFrame, names: list[str]) -> pd.Series:
+    """The labels of `view` for the rows of `cells`, whose columns are numbers among `names`."""
+    is_lone = len(view.names) == 1 and options.label is None
+    if not (columns := [0] if is_lone else find_label_columns(view, [], options.label)):
+        raise no_label(view.names)
+    theirs = {c: view.names[c] for c in view.columns if c not in columns}
+    shared = shared_columns({c: names[c] for c in cells}, theirs)
+    own = pd.concat(read_cells(view, b, [*columns, *shared.values()]) for b in view.table.batches)
+    labels = to_labels(own[columns], view.names)
+    known = set(tidied(labels, "label"))
+    if is_lone and not is_label_name(view.names[0]) and tidy_label(view.names[0]) in known:
+        labels = own = pd.Series([view.names[0], *labels], dtype=object)  # It has no header.
+    return labels.iloc[matching_rows(cells, own, shared, names, options.key)].set_axis(cells.index)
+
+
+def shared_columns(ours: dict[int, str], theirs: dict[int, str]) -> dict[int, int]:
+    """The columns that have the same name in both files, and the one id of each."""
+    place = {fold(name): c for c, name in theirs.items() if name and "Unnamed" not in name}
+    ids = [[c for c, name in side.items() if is_id_name(name)] for side in (ours, theirs)]
+    lone = {ids[0][0]: ids[1][0]} if len(ids[0]) == len(ids[1]) == 1 else {}
+    return lone | {c: place[fold(name)] for c, name in ours.items() if fold(name) in place}
+
+
+def matching_rows(
+    ours: Any, theirs: Any, shared: dict[int, int], names: list[str], key: Any
+) -> Any:
+    """For each row of scores, the place of its row of labels.
+
+    That is by `key` or a shared column that is unique in both, else by ids, and else by position.
+    """
+    pairs = {c: (tidied(ours[c]), tidied(theirs[other])) for c, other in shared.items()}
+    unique = [c for c, sides in pairs.items() if all(side.is_unique for side in sides)]
+    keys = [[c] for c in unique if set(pairs[c][0]) == set(pairs[c][1])]
+    ids = [c for c in shared if is_id_name(names[c])] or unique[:1]
+    if key is not None and not (keys := [[c] for c in shared if fold(names[c]) == fold(key)]):
+        raise FileError(f"the files share no column {quote(key)}. Give --key one that both have.")
+    if keys := keys or [ids] * bool(ids):
+        found = [_places(ours[own], theirs[[shared[c] for c in own]]) for own in keys]
+        if any((own != found[0]).any() for own in found):
+            options = " or ".join(option("--key", names[own[0]]) for own in keys)
+            raise FileError(f"several columns could join the files, but disagree. Add {options}.")
+        return found[0]
+    if len(ours) != len(theirs):
+        cause = f"there are {len(ours):,} rows, but it has {len(theirs):,} labels."
+        raise FileError(f"{cause} Pass one per row.")
+    for name in (names[c] for c, (a, b) in pairs.items() if list(a) != list(b)):
+        cause = f"{quote(name)} is in both files, but is not unique and differs from row to row."
+        raise FileError(f"{cause} Give both files a unique id, or rename that column in one.")
+    return np.arange(len(ours))
+
+
+def _places(of_scores: pd.DataFrame, of_labels: pd.DataFrame) -> Any:
+    wanted, listed = _keys(of_scores, "scores"), _keys(of_labels, "labels")
+    for own, other, side in ((wanted, listed, "label"), (listed, wanted, "scores")):
+        if len(lone := own.difference(other)):
+            raise FileError(f"the id {quote(lone[0])} has no {side}. List the same ids in both.")
+    return listed.get_indexer(wanted)
+
+
+def _keys(cells: pd.DataFrame, side: str) -> Any:
+    keys = pd.Index(map(", ".join, zip(*(tidied(cells[c], "id") for c in cells), strict=True)))
+    if keys.has_duplicates:
+        repeated = quote(keys[keys.duplicated()][0])
+        raise FileError(f"the id {repeated} is repeated among the {side}. Keep one row for each.")
+    return keys
