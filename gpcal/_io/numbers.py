@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import compute
 
 from gpcal._utils.types import Floats
 
@@ -63,8 +64,10 @@ def plain_numbers(columns: list[Any]) -> Floats | None:
     with suppress(pa.ArrowException):
         if len(kinds) > 1:
             columns = [column.cast(kind) for column in columns]
-        values = pa.chunked_array(columns).cast(kind).to_numpy()
-        return values.reshape(len(columns), -1).T
+        cells = pa.concat_arrays(columns)
+        if cells.type == pa.string():
+            cells = compute.if_else(compute.equal(cells, ""), None, cells)
+        return cells.cast(kind).to_numpy(zero_copy_only=False).reshape(len(columns), -1).T
     return None
 
 

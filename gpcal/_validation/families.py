@@ -21,10 +21,10 @@ def find_families(names: Mapping[int, str], labels: Sequence[str]) -> list[Famil
     counts = {}
     for key in keys[:3]:
         for name in present:
-            for prefix, _, suffix in (
-                {name.partition(key), name.rpartition(key)} if key in name else ()
-            ):
-                if (prefix, suffix) not in counts:
+            splits = {name.partition(key), name.rpartition(key)} if key in name else ()
+            for prefix, _, suffix in splits:
+                splits_a_number = key.isdigit() and (prefix[-1:].isdigit() or suffix[:1].isdigit())
+                if not splits_a_number and (prefix, suffix) not in counts:
                     counts[prefix, suffix] = sum(prefix + k + suffix in present for k in keys)
     most = max([*counts.values(), min(2, len(keys))])
 
@@ -41,7 +41,7 @@ def find_families(names: Mapping[int, str], labels: Sequence[str]) -> list[Famil
         labelled = [column for column, name in classes.items() if fold(name) in wanted]
         marked = bool(prefix or suffix) or all(key.isdigit() for key in keys)
         families.append(Family(classes, labelled, marked))
-    # Among p0 to p11, the labels 0 and 1 also fit p10 and p11.
+    # A family that lies within another, as p_cat_old does within p_*, does not count.
     return [
         family
         for family in families

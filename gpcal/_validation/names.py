@@ -16,7 +16,9 @@ WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})([.,]0*)?|(\d(?:\.\d+)?[eE]\+\d\d)")
 
 def tidy(name: Any) -> str:
     """Without stray spaces, odd forms of letters or a spreadsheet's protective apostrophe."""
-    text = " ".join(re.sub("[\0\u200b]", "", unicodedata.normalize("NFC", str(name))).split())
+    if (text := str(name)).isidentifier() and text.isascii():  # Most names need nothing.
+        return text
+    text = " ".join(re.sub("[\0\u200b]", "", unicodedata.normalize("NFC", text)).split())
     return re.sub(r"^'(?=[=+@-])", "", text)
 
 
@@ -30,7 +32,9 @@ def tidy_label(label: Any) -> str:
 
 def fold(name: Any) -> str:
     """What names that count as equal share. It has one character for each of `tidy`'s."""
-    plain = (unicodedata.normalize("NFKC", character).lower()[0] for character in tidy(name))
+    if (text := tidy(name)).isascii():
+        return text.lower().replace("_", " ")
+    plain = (unicodedata.normalize("NFKC", character).lower()[0] for character in text)
     return "".join(plain).replace("_", " ")
 
 

@@ -95,6 +95,8 @@ SAME = {
     "other columns": FRAME.assign(ID=Z[:, 0], age=Y + 7, confidence=P.max(1), note="a,\nb"),
     "phone numbers": FRAME.assign(phone="+44 20 7946 0000 1234 5678 9012 3456"),
     "a comma in the last cell": FRAME.assign(note="a, b"),
+    "colour codes": FRAME.assign(status="\x1b[31mfail\x1b[0m"),
+    "colour codes, a byte more": FRAME.assign(status2="\x1b[31mfail\x1b[0m"),
     "inches": CLEAN.replace("\n", ',5" disk\n'),
     "gzip": gzip.compress(CLEAN.encode()),
     "parquet": lambda file: FRAME.set_axis(np.arange(80) ** 2).to_parquet(file),

@@ -21,6 +21,7 @@ Lines = Iterator[tuple[int, str]]
 ONE_COLUMN = "\x1f"  # a delimiter that no file uses
 DECLARATION = re.compile(r'"?sep=(.)"?\s*$', re.IGNORECASE)  # Excel's
 SAMPLE_CHARACTERS, SAMPLE_CELLS = 2**17, 500
+MOST_ARROW_COLUMNS = 5000  # Arrow takes 12 KB for each, however few rows there are.
 
 
 def read_delimited(lines: Lines) -> Table:
@@ -82,11 +83,7 @@ def _records(lines: Lines, delimiter: str, n_lines: int) -> list[Row]:
         while reader.line_num < n_lines and (cells := next(reader, None)) is not None:
             text = "".join(text for _, text in read)
             if '"' in text:  # An open quote would swallow rows. Spaces after one do no harm.
-                tight = (
-                    '"'.join(part.lstrip(" ") for part in text.split('"'))
-                    if delimiter != " "
-                    else text
-                )
+                tight = text if delimiter == " " else re.sub('(^|") +', r"\1", text)
                 next(csv.reader([tight], reader.dialect, strict=True))
             if delimiter != " " and ' "' not in text:  # The cells keep their own spaces.
                 cells = next(csv.reader([text], delimiter=delimiter))
@@ -100,7 +97,7 @@ def _records(lines: Lines, delimiter: str, n_lines: int) -> list[Row]:
 
 def _batches(lines: Lines, delimiter: str, width: int) -> Iterator[Batch]:
     while part := list(islice(lines, rows_per_chunk(width))):
-        if batch := _parse_tidy(part, delimiter, width):
+        if width <= MOST_ARROW_COLUMNS and (batch := _parse_tidy(part, delimiter, width)):
             yield batch
         elif rows := _records(chain(part, lines), delimiter, len(part)):
             cells = pa.array([cell for row in rows for cell in _trimmed(*row, width)], pa.string())
@@ -113,21 +110,16 @@ def _parse_tidy(part: list[tuple[int, str]], delimiter: str, width: int) -> Batc
     """If each line is one record with content, and no quote follows a space."""
     numbers, texts = zip(*part, strict=True)
     content, blank = "".join(texts).encode(), f'{delimiter}" \t\r\n\xa0'
-    if (
-        delimiter == " "
-        or b' "' in content
-        or content.count(b'"') % 2
-        or not all(t.strip(blank) for t in texts)
-    ):
+    has_loose_quotes = b' "' in content or content.count(b'"') % 2
+    if delimiter == " " or has_loose_quotes or not all(text.strip(blank) for text in texts):
         return None
     names = list(map(str, range(width)))
     reading = arrow_csv.ReadOptions(use_threads=False, block_size=len(content), column_names=names)
     parsing = arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=True)
     as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
     with suppress(pa.ArrowInvalid):
-        if len(table := arrow_csv.read_csv(BytesIO(content), reading, parsing, as_text)) == len(
-            part
-        ):
+        table = arrow_csv.read_csv(BytesIO(content), reading, parsing, as_text)
+        if len(table) == len(part):
             return Batch([column.combine_chunks() for column in table.columns], pd.Index(numbers))
     return None
 

@@ -51,6 +51,10 @@ def _has_numbers(sheet: Any) -> bool:
 def _rows(sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # some programs state them wrongly, which would lose rows
     try:
-        yield from enumerate(map(list, sheet.iter_rows(values_only=True)), 1)
+        for number, cells in enumerate(sheet.iter_rows(values_only=True), 1):
+            # A formatted empty cell pads its row, by up to thousands of cells.
+            filled = (place for place, cell in enumerate(cells, 1) if cell is not None)
+            width = max(islice(filled, len(cells) - cells.count(None)), default=0)
+            yield number, list(cells[:width])
     except DAMAGE as error:
         raise damaged(error) from None

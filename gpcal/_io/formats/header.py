@@ -1,10 +1,12 @@
 """Find the header among rows of cells, below any title."""
 
+from itertools import compress, count
+
 from gpcal._io.names import is_label_name
 from gpcal._io.numbers import MISSING, holds_numbers
 from gpcal._io.table import FileError, Row, Table, is_blank, rows_per_chunk
 
-SAMPLE_ROWS = 60
+SAMPLE_ROWS, SAMPLE_COLUMNS = 60, 2000
 
 
 def find_header(sample: list[Row], *, ragged: bool) -> tuple[Table, int]:
@@ -22,12 +24,15 @@ def find_header(sample: list[Row], *, ragged: bool) -> tuple[Table, int]:
         names = [texts[place][0].removeprefix("# "), *texts[place][1:]]  # as numpy.savetxt writes
         if not ragged and _has_row_names(names, data):
             names.insert(0, "")
-        while not names[-1] and not any(any(row[len(names) - 1 :]) for row in data):
-            names.pop()
+        names = names[: max(map(_used_width, [names, *data]))]
     else:
-        names = [f"column_{i + 1}" for i in range(max(i for i, t in enumerate(data[0]) if t) + 1)]
+        names = [f"column_{i + 1}" for i in range(_used_width(data[0]))]
     notes = [f"took the text above row {sample[place][0]} for a title"] if place else []
     return Table(names, iter(()), not is_header, notes=notes), place + is_header
+
+
+def _used_width(row: list[str]) -> int:
+    return max(compress(count(1), row), default=0)
 
 
 def wrong_width(n_cells: int, width: int, row: int) -> FileError:
@@ -46,7 +51,7 @@ def _find_top(rows: list[list[str]]) -> tuple[int, bool]:
     body = rows[len(rows) // 2 :]
     numeric = [
         column
-        for column in range(max(map(len, body)))
+        for column in range(min(max(map(_used_width, body)), SAMPLE_COLUMNS))
         if 2 * sum(map(holds_numbers, _cells(body, column))) > len(body)
     ]
     if not numeric:
@@ -64,7 +69,7 @@ def _find_top(rows: list[list[str]]) -> tuple[int, bool]:
 
     first = next((i for i, row in enumerate(rows) if is_data(row)), len(rows) - 1)
     candidates = [i for i in range(first + 1) if is_names(rows[i])]
-    labelled = [i for i in candidates if any(map(is_label_name, rows[i]))]
+    labelled = [i for i in candidates if any(map(is_label_name, rows[i][:SAMPLE_COLUMNS]))]
     if above := [i for i in candidates if i < first]:
         if labelled[-1:] == [first] and not holds_numbers(rows[first][numeric[-1]]):
             return first, True

@@ -4,13 +4,14 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from gpcal._io.formats.rows import to_batches
 from gpcal._io.table import FileError, Table, rows_per_chunk
 
 MAX_ARRAY = 2**27  # characters, since an array is read whole
+MAX_DEPTH = 64
 COMMENT = re.compile(r"\s*(#|//|/\*|```|~~~)")
 
 
@@ -43,11 +44,14 @@ def _objects(lines: Callable[[], Iterator[tuple[int, str]]]) -> Iterator[tuple[i
         if line.strip():
             try:
                 record = json.loads(line)
-            except (RecursionError, ValueError):
+            except RecursionError:
+                raise _too_deep(number) from None
+            except ValueError:
                 record = None
             if not isinstance(record, dict):
                 raise FileError("it is not a JSON object. Put one whole object on a line.", number)
-            yield number, record
+            may_be_deep = line.count("[") + line.count("{") > MAX_DEPTH
+            yield number, _shallow(record, number) if may_be_deep else record
 
 
 def _array(lines: Iterator[tuple[int, str]]) -> list[tuple[int, Any]]:
@@ -59,9 +63,25 @@ def _array(lines: Iterator[tuple[int, str]]) -> list[tuple[int, Any]]:
             raise FileError(f"it is over the limit of {MAX_ARRAY:,} characters. Use JSON Lines.")
     try:
         content = json.loads("".join(parts))
-    except (RecursionError, ValueError) as error:
+    except RecursionError:
+        raise _too_deep(None) from None
+    except ValueError as error:
         raise FileError(f"it is not valid JSON ({error}). Correct it there.") from None
     values = [content] if isinstance(content, list) else list(content.values())
     if len(arrays := [value for value in values if isinstance(value, list)]) != 1:
         raise FileError('it holds no single array of records. Save it with orient="records".')
-    return [(n, r if isinstance(r, dict) else {"score": r}) for n, r in enumerate(arrays[0], 1)]
+    records = (record if isinstance(record, dict) else {"score": record} for record in arrays[0])
+    return [(number, _shallow(record, number)) for number, record in enumerate(records, 1)]
+
+
+def _shallow(record: dict[str, Any], number: int) -> dict[str, Any]:
+    level: list[Any] = [record]
+    for _ in range(MAX_DEPTH):
+        inner = chain.from_iterable(own.values() if isinstance(own, dict) else own for own in level)
+        if not (level := [value for value in inner if isinstance(value, dict | list)]):
+            return record
+    raise _too_deep(number)
+
+
+def _too_deep(number: int | None) -> FileError:
+    return FileError(f"it is nested past the limit of {MAX_DEPTH} levels. Flatten it.", number)

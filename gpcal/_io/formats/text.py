@@ -1,5 +1,6 @@
 """Lines of text from bytes."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from io import StringIO, TextIOWrapper
 from itertools import chain
@@ -9,7 +10,7 @@ from charset_normalizer import from_bytes
 
 from gpcal._io.table import MAX_LINE, FileError
 
-ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_be", "utf_16_le", "utf_32", "cp1252"]
+NARROW, WIDE = ["ascii", "utf_8", "cp1252"], ["utf_16", "utf_16_be", "utf_16_le", "utf_32"]
 SAMPLE_BYTES, BLOCK_CHARACTERS = 2**26, 2**16
 REMEDY = "Name its encoding with --encoding, or save it as UTF-8."
 
@@ -18,8 +19,10 @@ def find_encoding(file: IO[bytes]) -> str:
     sample = file.read(SAMPLE_BYTES)
     while sample[-1:] > b"\x7f" and (more := file.read(4)):  # End it after a whole character.
         sample += more
-    best = from_bytes(sample, cp_isolation=ENCODINGS, threshold=1.0).best()
-    return "utf_8" if best is None or best.encoding == "ascii" else best.encoding
+    # Digits have zero bytes in UTF-16, which would otherwise win on text with control characters.
+    best = from_bytes(sample, cp_isolation=NARROW + WIDE * (b"\0" in sample), threshold=1.0).best()
+    found = "utf_8" if best is None or best.encoding == "ascii" else best.encoding
+    return "utf_8_sig" if found == "utf_8" and sample.startswith(BOM_UTF8) else found
 
 
 def read_lines(file: IO[bytes], encoding: str, limit: int = MAX_LINE) -> Iterator[tuple[int, str]]:
