@@ -18,6 +18,11 @@ def run(options: Namespace) -> None:
         job = Application(
             calibrator, View(table), file_options(options), output_suffix(options.out)
         )
-        write_table(options.out, job.names(), job.batches())
+        n_escaped = write_table(options.out, job.names(), job.batches(), table.encoding)
     read = listing(job.view.names[column] for column in job.columns)
-    announce([f"calibrated {job.n_rows:,} rows of {job.kind} in {read}", *table.notes])
+    counts = {
+        "rows have a level that the fit never saw, and got no correction for it": job.n_new_levels,
+        "cells got a leading apostrophe, so that no spreadsheet runs them": n_escaped,
+    }
+    remarks = [f"{count:,} {text}" for text, count in counts.items() if count]
+    announce([f"calibrated {job.n_rows:,} rows of {job.kind} in {read}", *table.notes, *remarks])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -18,6 +19,7 @@ from gpcal._io.table import Batch, FileError, listing, quote
 from gpcal._utils.types import Floats
 from gpcal._validation.families import find_families
 from gpcal._validation.names import folding_for, tidy_label
+from gpcal._validation.subgroups import check_subgroups
 from gpcal.base import Calibrator
 
 
@@ -30,10 +32,12 @@ class Application:
         self.calibrator, self.view, self.suffix, self.n_rows = calibrator, view, suffix, 0
         self.columns = _match_columns(calibrator, view, options)
         values = view.scores(view.table.peek(), self.columns)
-        self.kind = _kind(calibrator, values, options.kind or view.stated_kind(self.columns))
+        has_signs = "%" in str(view.cells(view.sample, self.columns[0]))  # They are read as shares.
+        stated = options.kind or view.stated_kind(self.columns)
+        self.kind = _kind(calibrator, values, stated, None if has_signs else calibrator._file_scale)
         self._is_confidence = calibrator.classes_.tolist() == OUTCOMES
         self._predicts_a_class = not (self._is_confidence or calibrator._is_multilabel)
-        self._by = options.by
+        self._by, self.n_new_levels = options.by, 0
 
     def scores(self, batch: Batch) -> Floats:
         return self._checked(self.view.scores(batch, self.columns), batch)
@@ -51,30 +55,38 @@ class Application:
 
     def batches(self) -> Iterator[Batch]:
         by = _subgroup_columns(self.calibrator, self.view.names, self._by)
+        first = read_cells(self.view, self.view.table.peek(), by)
+        has_known, writes_text = np.zeros(len(by), bool), self.suffix in (".csv", ".tsv")
         for batch in self.view.table.batches:
             values, own = self.view.scores(batch, self.columns), list(batch.columns)
-            scores = self._checked(values, batch)
-            p = self.calibrator._on_rows().predict_proba(scores, **self._subgroups(batch, by))
+            subgroups = self._subgroups(batch, by, has_known)
+            p = self.calibrator._on_rows().predict_proba(self._checked(values, batch), **subgroups)
             added = list(map(pa.array, p.T[self._is_confidence :]))
             # Scores that came as text become numbers, unless they are plain and stay text.
             for column, numbers in zip(self.columns, values.T, strict=True):
                 if column < len(own) and own[column].type == pa.string():
-                    stays = (
-                        self.suffix in (".csv", ".tsv") and plain_numbers([own[column]]) is not None
-                    )
+                    stays = writes_text and plain_numbers([own[column]]) is not None
                     own[column] = own[column] if stays else pa.array(numbers)
             best = [pa.array(self.calibrator.classes_[p.argmax(axis=1)])] * self._predicts_a_class
             self.n_rows += len(p)
             yield Batch(added if self.suffix == ".npy" else [*own, *added, *best], batch.rows)
+        if not has_known.all():  # In the whole file, that is what it is in Python: an error.
+            self.calibrator._subgroups.codes(check_subgroups(first[by].to_numpy(), len(first)))
 
     def _checked(self, values: Floats, batch: Batch) -> Floats:
         return as_checked(values, self.kind, batch.rows, self.calibrator._is_multilabel)
 
-    def _subgroups(self, batch: Batch, by: list[int]) -> dict[str, Any]:
-        """The argument of `predict_proba` for these columns, if there are any."""
+    def _subgroups(self, batch: Batch, by: list[int], has_known: Any) -> dict[str, Any]:
+        """The argument of `predict_proba`, in which all unknown levels are one new level."""
         if not by:
             return {}
-        return {"subgroups": read_cells(self.view, batch, by).map(str.strip).to_numpy()}
+        cells = read_cells(self.view, batch, by)[by].map(str.strip).to_numpy()
+        levels = self.calibrator._subgroups.levels
+        codes = np.transpose(check_subgroups(cells, len(cells)).codes(levels))
+        is_known = codes < list(map(len, levels))
+        has_known |= is_known.any(axis=0)
+        self.n_new_levels += int((~is_known & (cells != "")).any(axis=1).sum())
+        return {"subgroups": np.where(is_known, cells, "\0new")}
 
 
 def _subgroup_columns(
@@ -142,11 +154,12 @@ def _by_name(names: dict[int, str], wanted: list[str]) -> list[int]:
     return [columns[0] for columns in found] if all(found) else []
 
 
-def _kind(calibrator: Calibrator, values: Floats, stated: str | None) -> str:
+def _kind(calibrator: Calibrator, values: Floats, stated: str | None, scale: str | None) -> str:
     expected = "logits" if calibrator._logits else "probabilities"
     values = values.reshape(-1, 1) if calibrator._is_multilabel else values
     lone = values.shape[1] == 1 and len(values) < 20  # a few log-odds may lie in [0, 1] by chance
-    kind = stated or (None if lone else evident_kind(values)) or expected
+    lone |= values.shape[1] == 1 and scale is not None  # and so may any number of percentages
+    kind = stated or (None if lone else evident_kind(values)) or scale or expected
     if (kind == "logits") != calibrator._logits:
         remedy = "" if stated else f" If it does hold {expected}, pass --{expected}."
         raise FileError(

@@ -3,10 +3,11 @@
 import re
 from typing import Any
 
-# A signed number is harmless, also with a decimal comma, an exponent or a percent sign.
-FORMULA = re.compile(r"\s*(?![+-](?:[\d.,' ]+(?:[eE][+-]?\d+)? ?%?|inf)$)[=+@-].", re.DOTALL)
+# After a sign or an @, only a function call or a link to a program or a sheet can do anything.
+# Python and Arrow read this pattern alike.
+FORMULA = r"(?s)^\s*(=.|[+@-].*([A-Za-z][\w.]*\s*\(|\||\S![\w$]))"
 
 
 def inert(cell: Any) -> Any:
     """The cell, after an apostrophe if a spreadsheet would run it."""
-    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
+    return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell

@@ -103,3 +103,44 @@ def test_classes_keep_their_leading_zeros(command, output):
     command(f"apply codes.json in.csv -o out.{output}")
     got = read_back(f"out.{output}")
     assert (got["predicted_class"], list(got)[3]) == (["01", "02", "01"], "calibrated_01")
+
+
+def test_only_cells_that_a_spreadsheet_could_run_are_escaped(command):
+    harmless = ["+1 (555) 010-0000", "@ann", "+01:00", "-ve", "-1.5e3", "- a list", "="]
+    running = ["=1+1", " =A1", "+SUM(A1)", "@SUM (1)", "-2+3+cmd|' /C calc'!A0", "-\nHYPERLINK(1)"]
+    with open("in.csv", "w", newline="") as file:
+        csv.writer(file).writerows([["=n", "score"], *([c, 0.5] for c in harmless + running)])
+    assert "7 cells got a leading apostrophe" in command("apply m.json in.csv -o out.csv").err
+    assert read_back("out.csv")["'=n"] == [*harmless, *(f"'{cell}" for cell in running)]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "flag"),
+    [
+        ("złośliwy", "cp1250", ""),
+        ("悪性、良性", "cp932", "--encoding cp932"),
+        ("悪性", "utf-8-sig", ""),
+        ("złośliwy", "utf-16", ""),
+    ],
+)
+def test_csv_is_written_in_the_encoding_that_it_was_read_in(command, text, encoding, flag):
+    Path("in.csv").write_text(f"wynik,score\n{text},0.1\n{text},0.7\n", encoding)
+    command(f"apply m.json in.csv -o out.csv {flag}")
+    assert Path("out.csv").read_text(encoding).splitlines()[2].startswith(f"{text},0.7,")
+    assert Path("out.csv").read_bytes()[:8] == Path("in.csv").read_bytes()[:8]
+
+
+def test_new_levels_are_counted_and_a_null_partition_is_missing(command, monkeypatch):
+    monkeypatch.setattr(table, "CHUNK_CELLS", 60)
+    fit = gpcal.GPCalibration().fit([0.2, 0.8] * 2, [0, 1] * 2, subgroups={"site": [*"aabb"]})
+    fit.save("m.json")
+    Path("in.csv").write_text("score,site\n" + "0.5,x\n0.5,y\n" * 20 + "0.5,a\n0.5,\n")
+    assert "40 rows have a level that the fit never saw" in command("apply m.json in.csv").err
+    Path("in.csv").write_text("score,site\n" + "0.5,x\n0.5,y\n" * 20)
+    assert "has a level of 'site'" in command("apply m.json in.csv -o out.csv", 1).err
+    assert not Path("out.csv").exists()
+    for level in ("__HIVE_DEFAULT_PARTITION__", "a"):
+        Path(f"parts/site={level}").mkdir(parents=True)
+        Path(f"parts/site={level}/0.csv").write_text("score\n0.5\n")
+    assert "never saw" not in command("apply m.json parts -o out.jsonl").err
+    assert read_back("out.jsonl")["site"] == [None, "a"]

@@ -3,12 +3,15 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from gpcal._io.table import Batch, FileError, Table
+
+NULLS = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # Spark's and DuckDB's folders of missing values
 
 
 def read_folder(folder: str, open_table: Callable[[str], AbstractContextManager[Table]]) -> Table:
@@ -32,7 +35,7 @@ def read_folder(folder: str, open_table: Callable[[str], AbstractContextManager[
         for part in parts:
             with opened(part) as (table, keys):
                 for columns, rows in table.batches:
-                    own = {key: pa.repeat(value, len(rows)) for key, value in keys.items()}
+                    own = {key: _repeated(value, len(rows)) for key, value in keys.items()}
                     own |= dict(zip(table.names, columns, strict=True))
                     columns = [own.get(name, pa.nulls(len(rows))) for name in names]
                     yield Batch(columns, rows.astype(str) + f" of {part}")
@@ -46,4 +49,8 @@ def read_folder(folder: str, open_table: Callable[[str], AbstractContextManager[
                 raise FileError("two of its columns have the same name. Rename one.")
             names |= dict.fromkeys([*table.names, *keys])
     notes = [f"read {len(parts):,} part files"]
-    return Table(list(names), batches(), table.anonymous, table.kind, table.scores, notes)
+    return replace(table, names=list(names), batches=batches(), notes=notes)
+
+
+def _repeated(value: str, n_rows: int) -> pa.Array:
+    return pa.repeat(pa.scalar(None if value in NULLS else value, pa.string()), n_rows)

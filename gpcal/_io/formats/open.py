@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import IO, Any
 
@@ -77,7 +78,7 @@ def _read(path: str, encoding: str | None, sheet: str | None, stack: ExitStack) 
 
     chosen = encoding or find_encoding(file)
     lines = partial(read_lines, file, chosen)
-    table = read_json(lines) or read_delimited(lines())
+    table = read_json(lines) or replace(read_delimited(lines()), encoding=chosen)
     if chosen == "cp1252" and not encoding:
         table.notes.insert(0, "read as Windows-1252; pass --encoding if names look wrong")
     return table

@@ -1,14 +1,15 @@
 """Write batches in the format that a file's name asks for. What it cannot hold becomes text."""
 
+import codecs
 import gzip
 import json
 import math
+import re
 import sys
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from datetime import date
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -16,14 +17,15 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute
+from pyarrow.compute import binary_join_element_wise as join
 from pyarrow.parquet import ParquetWriter
 
 from gpcal._io.table import Batch, FileError, quote
 from gpcal._utils.files import write_atomically
-from gpcal._utils.spreadsheets import inert
+from gpcal._utils.spreadsheets import FORMULA
 
 Batches = Iterable[Batch]
-PLAIN = r'^(-[\d.]+([eE][+-]?\d+)?|[\pL\pN_./][^",\t\r\n]*)?$'  # text that CSV holds as it is
+DELIMITERS = {".csv": ",", ".tsv": "\t"}
 SHEET_ROWS, SHEET_COLUMNS, SHEET_TEXT = 2**20, 2**14, 2**15 - 1
 
 
@@ -35,16 +37,19 @@ def output_suffix(path: str) -> str:
     return suffix
 
 
-def write_table(path: str, names: list[str], batches: Batches) -> None:
-    """Write all of it or nothing; "-" is CSV on standard output."""
+def write_table(path: str, names: list[str], batches: Batches, encoding: str) -> int:
+    """Write all of it or nothing; "-" is CSV on standard output. Return the cells escaped."""
     with ExitStack() as stack:
-        file: Any = (
-            sys.stdout.buffer if path == "-" else stack.enter_context(write_atomically(path))
-        )
+        is_pipe = path == "-"
+        file: Any = sys.stdout.buffer if is_pipe else stack.enter_context(write_atomically(path))
         if path.lower().endswith(".gz"):
             file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
-        WRITERS[output_suffix(path)](file, names, batches)
+        suffix = output_suffix(path)
+        encoding = "utf_8" if is_pipe and len("a".encode(encoding)) > 1 else encoding
+        options = [DELIMITERS[suffix], encoding] if suffix in DELIMITERS else []
+        n_escaped = WRITERS[suffix](file, names, batches, *options)
         file.flush()
+    return n_escaped or 0
 
 
 def _rows(batch: Batch) -> Iterator[tuple[Any, ...]]:
@@ -67,37 +72,40 @@ def _flat(cell: Any) -> Any:
     return json.dumps(cell, ensure_ascii=False) if isinstance(cell, list | dict) else cell
 
 
-def _write_csv(file: IO[bytes], names: list[str], batches: Batches, delimiter: str = ",") -> None:
-    file.write((delimiter.join(_csv_cell(name, delimiter) for name in names) + "\r\n").encode())
-    for batch in batches:
-        columns = [_csv_column(batch, column, delimiter) for column in range(len(names))]
-        lines = compute.binary_join_element_wise(*columns, delimiter).to_pylist()
-        file.write(("\r\n".join(lines) + "\r\n").encode())
+def _write_csv(
+    file: IO[bytes], names: list[str], batches: Batches, mark: str, encoding: str
+) -> int:
+    """Return how many cells got an apostrophe, so that no spreadsheet runs them."""
+    encode, n_escaped = codecs.getincrementalencoder(encoding)().encode, 0
+    parts = ([_csv_texts(batch, column) for column in range(len(names))] for batch in batches)
+    for columns in chain([[pa.array([name]) for name in names]], parts):
+        cells, n_rows = pa.concat_arrays(columns).fill_null(""), len(columns[0])
+        if re.search(f'[=(|!"\r\n{mark}]'.encode(), cells.buffers()[2]):  # Most batches need none.
+            runs = compute.match_substring_regex(cells, FORMULA)
+            cells = compute.if_else(runs, join("'", cells, ""), cells)
+            quoted = join('"', compute.replace_substring(cells, '"', '""'), '"', "")
+            needs_quotes = compute.match_substring_regex(cells, f'["\r\n{mark}]')
+            cells = compute.if_else(needs_quotes, quoted, cells)
+            n_escaped += runs.true_count
+        lines = join(*(cells.slice(k * n_rows, n_rows) for k in range(len(names))), mark)
+        try:
+            file.write(encode("\r\n".join(lines.to_pylist()) + "\r\n"))
+        except UnicodeEncodeError as error:
+            cause = f"its encoding, {encoding}, cannot hold {quote(error.object[error.start])}."
+            raise FileError(f"{cause} Save it as UTF-8, or write Parquet or xlsx.") from None
+    return n_escaped
 
 
-def _csv_column(batch: Batch, column: int, delimiter: str) -> Any:
-    """Arrow writes the numbers, and the text that needs neither quotes nor an apostrophe."""
+def _csv_texts(batch: Batch, column: int) -> Any:
     array = batch.columns[column]
     if pa.types.is_floating(array.type):
         texts = array.cast(pa.float64()).cast(pa.string())
         is_whole = compute.ascii_is_decimal(compute.ascii_ltrim(texts, "-"))
-        texts = compute.if_else(is_whole, compute.binary_join_element_wise(texts, ".0", ""), texts)
-        return texts.fill_null("")
-    if pa.types.is_integer(array.type):
-        return array.cast(pa.string()).fill_null("")
-    if (
-        array.type == pa.string()
-        and compute.all(compute.match_substring_regex(array, PLAIN)).as_py()
-    ):
-        return array.fill_null("")
-    return pa.array([_csv_cell(cell, delimiter) for cell in batch.cells(column)], pa.string())
-
-
-def _csv_cell(cell: Any, delimiter: str) -> str:
-    text = "" if cell is None else str(cell if type(cell) is float else inert(_flat(cell)))
-    if any(mark in text for mark in (delimiter, '"', "\r", "\n")):
-        text = '"' + text.replace('"', '""') + '"'
-    return text.encode(errors="backslashreplace").decode()
+        return compute.if_else(is_whole, join(texts, ".0", ""), texts)
+    if pa.types.is_integer(array.type) or array.type == pa.string():
+        return array.cast(pa.string())
+    texts = ("" if cell is None else str(_flat(cell)) for cell in batch.cells(column))
+    return pa.array([text.encode(errors="backslashreplace") for text in texts], pa.string())
 
 
 def _write_json_lines(file: IO[bytes], names: list[str], batches: Batches) -> None:
@@ -177,9 +185,9 @@ def _distinct(names: list[str]) -> list[str]:
     return list(taken)
 
 
-WRITERS: dict[str, Callable[[IO[bytes], list[str], Batches], None]] = {
+WRITERS: dict[str, Callable[..., int | None]] = {
     ".csv": _write_csv,
-    ".tsv": partial(_write_csv, delimiter="\t"),
+    ".tsv": _write_csv,
     ".jsonl": _write_json_lines,
     ".parquet": _write_parquet,
     ".xlsx": _write_xlsx,
