@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from gpcal._cli._parser import build_parser, modules_to_import
+from gpcal._cli._terminal import printable, stopping_cleanly
 from gpcal._utils.progress import as_one_task
 
 
@@ -33,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     gc.freeze()  # or each collection among a file's rows would scan the libraries again
     try:
-        with warnings.catch_warnings(), as_one_task():
+        with warnings.catch_warnings(), as_one_task(), stopping_cleanly():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = _show_warning
             command.run(options)
@@ -57,9 +58,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    print(f"gpcal: warning: {message}", file=sys.stderr)
+    print(f"gpcal: warning: {printable(message)}", file=sys.stderr)
 
 
 def _fail(cause: object) -> int:
-    print("gpcal:", " ".join(str(cause).splitlines()), file=sys.stderr)
+    print("gpcal:", printable(" ".join(str(cause).splitlines())), file=sys.stderr)
     return 1

@@ -3,12 +3,12 @@
 from argparse import Namespace
 
 from gpcal import load
-from gpcal._cli._console import announce, check_output, print_json, print_table
+from gpcal._cli._console import SAVED_CALIBRATOR, announce, check_output, print_json, print_table
 from gpcal._cli._shares import read_unlabelled, share_cells, with_stated_shares
 
 
 def run(options: Namespace) -> None:
-    check_output(options.out, options)
+    check_output(options.out, options, SAVED_CALIBRATOR)
     if (options.file is None) == (options.class_prior is None):
         raise ValueError("Give either a file of new scores or --class-prior.")
     calibrator = load(options.model)

@@ -13,7 +13,7 @@ MULTILABEL_METHODS = ("temperature", "platt", "isotonic", "gp")
 
 
 def run(options: Namespace) -> None:
-    _console.check_output(options.report, options)
+    _console.check_output(options.report, options, _console.REPORT)
     data = _console.read_scores(options)
     if data.predicted_classes is not None:
         _console.announce(["log-loss and Brier score are those of whether the prediction is right"])

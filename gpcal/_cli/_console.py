@@ -11,9 +11,12 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from gpcal._cli._terminal import printable
 from gpcal._io.labelled import LabelledScores, read_labelled
 from gpcal._io.multilabel import read_multilabel
 from gpcal._io.options import FileOptions
+
+SAVED_CALIBRATOR, REPORT, EXPORTED_TABLE = b'"format_version"', b"<html", b"score,probability\r\n"
 
 
 def file_options(options: Namespace) -> FileOptions:
@@ -30,7 +33,7 @@ def read_scores(options: Namespace) -> LabelledScores:
 def announce(notes: Iterable[str]) -> None:
     sys.stdout.flush()
     for note in notes:
-        print(f"{note[0].upper()}{note[1:]}.", file=sys.stderr)
+        print(printable(f"{note[0].upper()}{note[1:]}."), file=sys.stderr)
 
 
 def describe(data: LabelledScores) -> dict[str, Any]:
@@ -42,8 +45,11 @@ def describe(data: LabelledScores) -> dict[str, Any]:
     }
 
 
-def check_output(output: str | None, options: Namespace) -> None:
-    """Refuse, before any work is done, an output that is an input or cannot be created."""
+def check_output(output: str | None, options: Namespace, mark: bytes = b"") -> None:
+    """Refuse, before any work is done, an output that is an input or cannot be created.
+
+    An existing file is replaced only if it has the `mark` of what the command writes.
+    """
     if output is None or output == "-":
         return
     for source in filter(None, (getattr(options, n, None) for n in ("file", "labels", "model"))):
@@ -55,6 +61,12 @@ def check_output(output: str | None, options: Namespace) -> None:
                 raise ValueError(f"{output} is an input, and is never overwritten. Choose another.")
     if os.path.isdir(output) or not os.path.isdir(os.path.dirname(output) or "."):
         raise ValueError(f"{output} is a folder, or in one that does not exist. Choose another.")
+    if mark and os.path.isfile(output):
+        with open(output, "rb") as file:
+            start = file.read(2**20).replace(b"\0", b"")  # as UTF-16 has between letters
+        if start.strip() and mark not in start:
+            cause = f"{output} holds something else, which would be lost."
+            raise ValueError(f"{cause} Choose another name, or delete it first.")
 
 
 def print_json(content: dict[str, Any]) -> None:
@@ -63,6 +75,7 @@ def print_json(content: dict[str, Any]) -> None:
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
     """The first column on the left, and the others on the right."""
+    rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *cells in rows:
         print("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip())

@@ -7,14 +7,22 @@ import pandas as pd
 from sklearn.utils.validation import has_fit_parameter
 
 import gpcal
-from gpcal._cli._console import announce, check_output, describe, print_json, read_scores
+from gpcal._cli._console import (
+    SAVED_CALIBRATOR,
+    announce,
+    check_output,
+    describe,
+    print_json,
+    read_scores,
+)
 from gpcal._cli._shares import with_stated_shares
+from gpcal._cli._terminal import printable
 from gpcal._registry import make_calibrator
 from gpcal._selection.adapter import configure
 
 
 def run(options: Namespace) -> None:
-    check_output(options.out, options)
+    check_output(options.out, options, SAVED_CALIBRATOR)
     data = read_scores(options)
     _require(options.method == "gp" or not data.is_multilabel, "--multilabel", options.method)
     if data.is_multilabel and options.increasing is False:
@@ -35,6 +43,7 @@ def run(options: Namespace) -> None:
     arguments: Any = {name: value for name, value in given.items() if value is not None}
     labels = data.indices if data.is_multilabel else data.classes[data.indices]
     calibrator.fit(scores, labels, **arguments)
+    calibrator._file_scale = data.kind if data.kind in ("percentages", "counts") else None
     if options.class_prior:
         calibrator = with_stated_shares(calibrator, options.class_prior)
     calibrator.save(options.out)
@@ -42,7 +51,7 @@ def run(options: Namespace) -> None:
         temperature = getattr(calibrator, "temperature_", None)
         print_json(describe(data) | {"method": options.method, "temperature": temperature})
     elif hasattr(calibrator, "summary"):
-        print(calibrator.summary())
+        print("\n".join(map(printable, calibrator.summary().split("\n"))))
     elif hasattr(calibrator, "temperature_"):
         print(f"Temperature {calibrator.temperature_:.3g}")
     announce([f"wrote {options.out}"])

@@ -4,7 +4,8 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,23 +15,25 @@ PathLike = str | os.PathLike[str]
 @contextmanager
 def write_atomically(path: PathLike) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` only if the block ends without an error."""
-    if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe has no old content
-        with open(path, "wb") as device:
-            yield device
-        return
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
     try:
-        with open(draft, "xb") as file:
+        if os.path.exists(path) and not os.path.isfile(path):  # A device has no old content.
+            with open(path, "wb") as device:
+                yield device
+            return
+        mode = target.stat().st_mode & 0o777 if target.exists() else 0o666
+        with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
+        if target.exists():  # The umask may have narrowed it.
             shutil.copymode(target, draft)
         os.replace(draft, target)
     except OSError as error:
-        if error.filename == str(draft):
+        if error.errno and error.filename in (None, draft, str(draft)):
             error.filename = os.fspath(path)
         raise
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
