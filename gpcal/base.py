@@ -11,9 +11,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from gpcal._batches.outputs import evaluating, scored_batches
 from gpcal._batches.sample import Batch, RowSample
-from gpcal._numerics.blocks import for_each_block
+from gpcal._map.calibration_map import CalibrationMap
+from gpcal._map.stages import ClassPrior, Stage
 from gpcal._numerics.scores import Scores, TracedScores
-from gpcal._numerics.softmax import log_normalised
 from gpcal._shift.mixin import ClassSharesMixin
 from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.files import PathLike
@@ -28,7 +28,6 @@ from gpcal._validation.positions import find_class_axis, with_shape
 if TYPE_CHECKING:
     import torch
 
-MANY_CLASSES = 64
 SMALLEST_FLOAT = 5e-324
 INPUT_STATE = ("class_prior_", "classes_", "feature_names_in_", "n_features_in_")
 
@@ -221,7 +220,7 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
             of scores gives two.
         """
         scores, positions = self._check_new_scores(X)
-        return positions.restore(self._predict(scores))
+        return positions.restore(self._calibration_map().probabilities(scores))
 
     @reads_one_state
     def predict_log_proba(self, X: ArrayLike) -> Floats:
@@ -238,7 +237,7 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
             Shaped like the result of `predict_proba`. Only a masked class gets -inf.
         """
         scores, positions = self._check_new_scores(X)
-        return positions.restore(self._predict_logs(scores))
+        return positions.restore(self._calibration_map().log_probabilities(scores))
 
     @reads_one_state
     def predict(self, X: ArrayLike) -> NDArray[Any]:
@@ -372,21 +371,21 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         """Learn from validated scores, column indices and positive weights."""
         self._fit_map(scores.log_probabilities(), labels.copy(), weights.copy())
 
-    def _calibration_map(self) -> Callable[[Scores], Floats]:
+    def _common_map(self) -> Callable[[Scores], Floats]:
         """A function from a block of n rows to positive (K, n) multiples of its probabilities."""
         return self._apply_and_check
 
     def _trace(self, scores: TracedScores) -> Any:
-        """What `_calibration_map` computes, on the traced scores of an export."""
+        """What `_common_map` computes, on the traced scores of an export."""
         raise ValueError(
             f"{type(self).__name__} cannot be exported to ONNX, Python or PyTorch, since it is not "
             "built in. Serve the JSON file with gpcal.load or, for two classes, export to .sql or "
             ".csv."
         )
 
-    def _log_map(self) -> Callable[[Scores], Floats]:
-        """The logarithm of `_calibration_map`. A method whose map can underflow has its own."""
-        calibrate = self._calibration_map()
+    def _common_log_map(self) -> Callable[[Scores], Floats]:
+        """The logarithm of `_common_map`. A method whose map can underflow has its own."""
+        calibrate = self._common_map()
         return lambda scores: np.log(np.maximum(calibrate(scores), SMALLEST_FLOAT, dtype=float))
 
     def _trace_logs(self, scores: TracedScores) -> Any:
@@ -417,38 +416,14 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
             )
         return possible.T
 
-    def _predict(self, scores: Scores) -> Floats:
-        return self._at_class_prior(self._calibrate(scores))
+    def _stages(self) -> list[Stage]:
+        """What follows the common map, in order."""
+        return [] if self._prior_ratio is None else [ClassPrior(self._prior_ratio)]
 
-    def _predict_logs(self, scores: Scores) -> Floats:
-        calibrate, logs = self._log_map(), np.empty(scores.values.shape)
-        shift = 0 if self._prior_ratio is None else np.log(self._prior_ratio)
-
-        def write(rows: slice) -> None:
-            block = scores.take(rows)
-            own = calibrate(block).T + shift
-            if block.has_masks:
-                own[np.isneginf(block.values)] = -np.inf
-            logs[rows] = log_normalised(own)
-
-        for_each_block(write, len(scores), scores.n_classes)
-        return logs
+    def _calibration_map(self) -> CalibrationMap:
+        common = self._common_map(), self._common_log_map(), self._trace, self._trace_logs
+        return CalibrationMap(*common, tuple(self._stages()))
 
     def _calibrate(self, scores: Scores) -> Floats:
-        """New (n, K) probabilities, at the class shares of the calibration rows."""
-        calibrate = self._calibration_map()
-        probabilities = np.empty(scores.values.shape)
-
-        def write(rows: slice) -> None:
-            block, out = scores.take(rows), probabilities[rows]
-            out[...] = calibrate(block).T
-            if block.has_masks:
-                out[np.isneginf(block.values)] = 0
-            totals = np.einsum("nk->n", out)[:, None]
-            if block.has_masks or block.n_classes < MANY_CLASSES:
-                out /= totals
-            else:  # This is faster, but could miss the 1 of a class that is alone.
-                out *= 1 / totals
-
-        for_each_block(write, len(scores), scores.n_classes)
-        return probabilities
+        """New (n, K) probabilities from the common map, at the calibration rows' class shares."""
+        return self._calibration_map().common().probabilities(scores)

@@ -14,6 +14,7 @@ LAYERS = [
         "_numerics",
         "_validation",
         "_batches",
+        "_map",
         "_shift",
         "base",
         "baselines",

@@ -35,6 +35,7 @@ OPERATORS = {
     "sqrt": "Sqrt",
     "subtract": "Sub",
     "take": "Gather",
+    "take_along_axis": "GatherElements",
     "tanh": "Tanh",
     "where": "Where",
 }
@@ -88,6 +89,13 @@ def _render(step: Step) -> list[Any]:
         case "sum":
             axes = _constant(helper, np.array([options["axis"]], np.int64))
             return [axes, _node("ReduceSum", [*inputs, helper], name, keepdims=options["keepdims"])]
+        case "argsort":
+            size = {"start": options["axis"], "end": options["axis"] + 1}
+            outputs = [f"{name}_sorted", name]
+            return [
+                _node("Shape", inputs, helper, **size),
+                onnx.helper.make_node("TopK", [*inputs, helper], outputs, largest=0, **options),
+            ]
         case "integers":
             return [_node("Cast", inputs, name, to=INT64)]
         case "trunc":

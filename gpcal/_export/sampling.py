@@ -1,6 +1,5 @@
 """A calibrator of two classes as a function of one score, sampled wherever it changes."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,8 @@ from gpcal._validation.scores import check_scores
 STEP, TOLERANCE = 2e-5, 5e-5  # in probability: between samples, and off the segments that remain
 ODDS_TOLERANCE, ODDS_REACH = 0.004, 21.0  # the same in log-odds, for probabilities from 1e-9
 LARGEST = 1e300  # A logit beyond this counts as infinite.
-MOST_LOG_ODDS = 100.0
+LEAST_LOG_ODDS, MOST_LOG_ODDS = 1e-6, 100.0
+AROUND_EVEN_ODDS = (-1e-300, 0.0, 1e-300, np.nextafter(0.5, 0), 0.5, np.nextafter(0.5, 1))
 
 
 class Samples(NamedTuple):
@@ -32,13 +32,26 @@ class Samples(NamedTuple):
         """Fewer, which still suit every level: those of a finer polyline, and every 20th."""
         is_kept = np.isin(self.scores, self.simplified(0.2).scores)
         is_kept[::20] = True
+        is_kept |= np.isin(self.scores, AROUND_EVEN_ODDS)
         return self.take(is_kept)
 
-    def polyline(self, slope: float, offset: float) -> tuple[Floats, Floats]:
-        """Scores and probabilities between which to interpolate."""
-        p = expit(slope * self.log_odds + offset).round(14)
+    def polyline(
+        self, slope: float, offset: float, threshold: float | None
+    ) -> tuple[Floats, Floats]:
+        """Scores and probabilities between which to interpolate.
+
+        They lie on the same side of 1/2 as the scores do of any `threshold`.
+        """
+        log_odds, sides = slope * self.log_odds + offset, np.zeros(len(self.scores))
+        if threshold is not None:
+            sides = np.sign(self.scores - threshold)
+            log_odds = sides * np.maximum(sides * log_odds, LEAST_LOG_ODDS)
+        p = expit(log_odds).round(14)
         of_odds = ODDS_TOLERANCE * np.maximum(p * (1 - p), np.exp(-ODDS_REACH))
-        kept = simplify(self.scores, p, np.minimum(of_odds, TOLERANCE))
+        tolerance = np.minimum(of_odds, TOLERANCE)
+        parts = np.split(np.arange(len(p)), 1 + np.flatnonzero(np.diff(sides)))
+        kept_of_each = (i[simplify(self.scores[i], p[i], tolerance[i])] for i in parts)
+        kept = np.unique(np.concatenate(list(kept_of_each)))
         return self.scores[kept], p[kept]
 
 
@@ -65,19 +78,25 @@ def sample(calibrator: Any) -> Samples:
         scores = np.insert(scores, places, middles)
 
 
-def coefficients(calibrator: Any, codes: Sequence[int] = ()) -> tuple[float, float]:
-    """The slope and offset on the common log-odds, at the class prior and at these levels."""
-    ratio = np.ones(2) if calibrator._prior_ratio is None else calibrator._prior_ratio
-    slope, offsets = calibrator._subgroups.coefficients(codes) if codes else (1.0, np.zeros(2))
-    return float(slope), float(np.diff(offsets + np.log(ratio)).item())
+def common_offset(calibrator: Any) -> float:
+    """What the stages add to the log-odds of a row whose levels are all new."""
+    return calibrator._on_rows(common=True)._calibration_map().line()[1]
+
+
+def threshold(calibrator: Any) -> float | None:
+    """If the map keeps the order of the classes, the score at which they are equally probable."""
+    if not calibrator._calibration_map().keeps_order:
+        return None
+    return 0.0 if calibrator._logits else 0.5
 
 
 def _first_scores(calibrator: Any) -> Floats:
     near, far = np.sinh(np.linspace(-5, 5, 2**14 + 1)), np.geomspace(1e-300, LARGEST, 2**13)
     if calibrator._logits:
         usual = near * min(calibrator._reading.unit, LARGEST / 100)
-        return np.unique([*usual, *far, *-far, -2 * LARGEST, 2 * LARGEST])
-    return np.unique([*expit(near), *far[far < 1], *np.linspace(0, 1, 2**13 + 1), 5e-324])
+        return np.unique([*usual, *AROUND_EVEN_ODDS[:3], *far, *-far, -2 * LARGEST, 2 * LARGEST])
+    usual = np.append(expit(near), np.linspace(0, 1, 2**13 + 1))
+    return np.unique([*usual, *AROUND_EVEN_ODDS[3:], *far[far < 1], 5e-324])
 
 
 def _log_odds(calibrator: Any, scores: Floats) -> Floats:
@@ -90,7 +109,7 @@ def _log_odds(calibrator: Any, scores: Floats) -> Floats:
 
 def _reach(calibrator: Any) -> tuple[Floats, Floats]:
     """The least and the greatest slope, and likewise offset, of any levels."""
-    effects, (_, offset) = calibrator._subgroups, coefficients(calibrator)
+    effects, offset = calibrator._subgroups, common_offset(calibrator)
     if effects is None:
         return np.ones(2), np.full(2, offset)
     slopes = 1 + np.sum([(a.min(), a.max()) for a in effects.slopes], axis=0)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpcal._export.sampling import coefficients, sample
+from gpcal._export.sampling import LEAST_LOG_ODDS, common_offset, sample, threshold
 from gpcal._utils.types import Floats
 from gpcal._validation.subgroups import NUMBER, places_of, value_of
 
@@ -22,9 +22,9 @@ def to_sql(calibrator: Any, score_column: str | None) -> str:
 
 def _probability(calibrator: Any, score: str) -> str:
     samples, effects = sample(calibrator), calibrator._subgroups
-    slope, offset = coefficients(calibrator)
+    offset, even_odds = common_offset(calibrator), threshold(calibrator)
     if effects is None:  # It then needs nothing but arithmetic.
-        return _interpolation(score, *samples.polyline(slope, offset))
+        return _interpolation(score, *samples.polyline(1.0, offset, even_odds))
     columns = effects.column_names(), effects.levels
     factor = " + ".join(["1e0", *map(_lookup, *columns, effects.slopes)])
     offsets = " + ".join(map(_lookup, *columns, (np.diff(b)[:, 0] for b in effects.offsets)))
@@ -33,7 +33,16 @@ def _probability(calibrator: Any, score: str) -> str:
         factor = f"CASE WHEN {factor} < {least} THEN {least} ELSE {factor} END"
     log_odds = _interpolation(score, *samples.simplified()[:2])
     latent = f"({factor})\n* {log_odds}\n+ {offsets} + {_number(offset)}"
+    if even_odds is not None:
+        latent = _on_the_side_of(f"{score} - {_number(even_odds)}", latent)
     return f"1e0 / (1e0 + EXP(-({latent})))"
+
+
+def _on_the_side_of(margin: str, log_odds: str) -> str:
+    """The log-odds if they have the sign of the margin, and else nearly 0 with that sign."""
+    side = f"(CASE WHEN {margin} > 0 THEN 1 WHEN {margin} < 0 THEN -1 ELSE 0 END)"
+    excess = f"({side} * ({log_odds}) - {_number(LEAST_LOG_ODDS)})"
+    return f"{side} * ({_number(LEAST_LOG_ODDS)} + ({excess} + ABS({excess})) / 2)"
 
 
 def _score_names(calibrator: Any, given: str | None) -> list[str]:

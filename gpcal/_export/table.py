@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpcal._export.sampling import coefficients, sample
+from gpcal._export.sampling import sample, threshold
 from gpcal._utils.spreadsheets import inert
 
 MOST_TABLES = 2000
@@ -24,13 +24,14 @@ def to_csv(calibrator: Any) -> str:
             f"{MOST_TABLES:,} tables. Export to .sql, .onnx or .py."
         )
     samples = sample(calibrator).thinned() if effects else sample(calibrator)
+    calibration_map, even_odds = calibrator._calibration_map(), threshold(calibrator)
     writer = csv.writer(text := StringIO())
     writer.writerow(
         [*map(inert, effects.column_names() if effects else ()), "score", "probability"]
     )
     for codes in product(*(range(len(own)) for own in levels)):
         cells = [inert(own[code]) for own, code in zip(levels, codes, strict=True)]
-        points = np.column_stack(samples.polyline(*coefficients(calibrator, codes)))
+        points = np.column_stack(samples.polyline(*calibration_map.line(codes), even_odds))
         points[:, 0] *= 100 if calibrator._file_scale == "percentages" else 1
         writer.writerows(cells + point for point in points.tolist())
     return text.getvalue()

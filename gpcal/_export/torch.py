@@ -23,6 +23,7 @@ SAME_NAME = (
     *("minimum", "multiply", "negative", "subtract", "tanh", "trunc", "where"),
 )
 OPERATIONS: dict[str, Any] = {name: getattr(torch, name) for name in SAME_NAME} | {
+    "argsort": lambda x, axis: x.argsort(axis),
     "integers": lambda x: x.long(),
     "invert": torch.logical_not,
     "levels": lambda codes, column: codes[:, column],
@@ -35,6 +36,7 @@ OPERATIONS: dict[str, Any] = {name: getattr(torch, name) for name in SAME_NAME} 
     "sqrt": lambda x: x.clamp(min=1e-30).sqrt(),  # Its slope at 0 is infinite.
     "sum": lambda x, axis, keepdims: x.sum(axis, keepdims),
     "take": lambda table, indices, axis: table[:, indices] if axis else table[indices],
+    "take_along_axis": lambda x, indices, axis: x.gather(axis, indices),
 }
 
 

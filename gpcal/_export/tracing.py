@@ -21,7 +21,7 @@ def trace(calibrator: Any) -> list[Step]:
     gaps = np.where(given > 0, 0, np.where(given < 1, 0, np.nan))
     if (scale := calibrator._file_scale) is not None:
         columns = columns / (100 if scale == "percentages" else columns.sum(axis=0))
-    p = _probabilities(calibrator, graph, columns)
+    p = _probabilities(calibrator, columns)
     return graph.steps_to(p + (gaps if calibrator._is_multilabel else gaps.sum(axis=0)))
 
 
@@ -31,18 +31,7 @@ def trace_logs(calibrator: Any) -> list[Step]:
     if calibrator._is_multilabel:
         log_odds = calibrator._trace_log_odds(Tensor(graph, "columns"))
         return graph.steps_to(graph.add("log_expit", log_odds))
-    scores, is_masked = _read(calibrator, Tensor(graph, "columns"))
-    logs = calibrator._trace_logs(scores)
-    if calibrator._subgroups is not None:
-        logs = graph.add("log_softmax", logs, axis=0)
-        slope, offsets = calibrator._subgroups.coefficients(
-            _codes(calibrator, graph), graph.constant
-        )
-        logs = slope * logs + offsets
-    if calibrator._prior_ratio is not None:
-        logs += np.log(calibrator._prior_ratio)[:, None]
-    if is_masked is not None:
-        logs = np.where(is_masked, -np.inf, logs)
+    logs = calibrator._calibration_map().traced_logs(*_read(calibrator, Tensor(graph, "columns")))
     return graph.steps_to(graph.add("log_softmax", logs, axis=0))
 
 
@@ -57,26 +46,16 @@ def facts(calibrator: Any) -> dict[str, Any]:
     return known | ({"subgroups": calibrator._subgroups.names} if calibrator._subgroups else {})
 
 
-def _probabilities(calibrator: Any, graph: Graph, columns: Any) -> Any:
+def _probabilities(calibrator: Any, columns: Any) -> Any:
     if calibrator._is_multilabel:
         return trace_expit(calibrator._trace_log_odds(columns))
-    scores, is_masked = _read(calibrator, columns)
-    mass = calibrator._trace(scores)
-    if is_masked is not None:
-        mass = np.where(is_masked, 0, mass)
-    p = mass / mass.sum(axis=0)
-    if calibrator._subgroups is not None:
-        p = calibrator._subgroups.apply(p, _codes(calibrator, graph))
-    if calibrator._prior_ratio is not None:
-        p *= calibrator._prior_ratio[:, None]
-        p /= p.sum(axis=0)
-    return p
+    return calibrator._calibration_map().traced_probabilities(*_read(calibrator, columns))
 
 
-def _codes(calibrator: Any, graph: Graph) -> list[Tensor]:
-    given, columns = Tensor(graph, "subgroups"), enumerate(calibrator._subgroups.levels)
-    return [graph.add("levels", given, column=i, levels=own) for i, own in columns]
-
-
-def _read(calibrator: Any, scores: Tensor) -> tuple[TracedScores, Any]:
-    return trace_scores(scores, calibrator._logits, calibrator.n_features_in_, calibrator._reading)
+def _read(calibrator: Any, columns: Tensor) -> tuple[TracedScores, Any, list[Tensor]]:
+    """The scores, which classes are masked if any can be, and the codes of any subgroups."""
+    form = calibrator._logits, calibrator.n_features_in_, calibrator._reading
+    graph, levels = columns.graph, calibrator._subgroups.levels if calibrator._subgroups else []
+    given = Tensor(graph, "subgroups")
+    codes = [graph.add("levels", given, column=i, levels=known) for i, known in enumerate(levels)]
+    return *trace_scores(columns, *form), codes

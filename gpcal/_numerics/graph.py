@@ -60,9 +60,9 @@ class Tensor(NDArrayOperatorsMixin):
         return self.graph.add(name if method == "__call__" else f"{name}.{method}", *inputs)
 
     def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> "Tensor":
-        if function is not np.where:
+        if function not in (np.argsort, np.take_along_axis, np.where):
             raise unsupported(f"numpy.{function.__name__}")
-        return self.graph.add("where", *inputs)
+        return self.graph.add(function.__name__, *inputs, **options)
 
     def astype(self, dtype: Any) -> "Tensor":
         return self.graph.add("integers", self) if np.issubdtype(dtype, np.integer) else self

@@ -141,9 +141,3 @@ class ClassSharesMixin(InputMixin, SnapshotMixin):
         copy = deepcopy(self)
         copy._assume(self._required_summary(), prior)
         return copy
-
-    def _at_class_prior(self, probabilities: Floats) -> Floats:
-        if self._prior_ratio is not None:
-            probabilities *= self._prior_ratio
-            probabilities /= probabilities.sum(axis=1, keepdims=True)
-        return probabilities

@@ -16,14 +16,14 @@ class LogitScaling(Calibrator):
     def _scale(self, shifted: Any) -> Any:
         """New (K, n) logits, with 0 as each row's largest. `shifted` may be traced."""
 
-    def _log_map(self) -> Callable[[Scores], Floats]:
+    def _common_log_map(self) -> Callable[[Scores], Floats]:
         return lambda scores: self._scale(scores.shifted_logits().astype(float, copy=False))
 
-    def _calibration_map(self) -> Callable[[Scores], Floats]:
+    def _common_map(self) -> Callable[[Scores], Floats]:
         return self._exponentiate
 
     def _exponentiate(self, scores: Scores) -> Floats:
-        latent = self._log_map()(scores)
+        latent = self._common_log_map()(scores)
         return np.exp(np.maximum(latent, -700, out=latent), out=latent)  # never quite 0
 
     def _trace_logs(self, scores: TracedScores) -> Any:

@@ -26,15 +26,15 @@ class NoCalibration(Calibrator):
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
         """There is nothing to learn."""
 
-    def _calibration_map(self) -> Callable[[Scores], Floats]:
+    def _common_map(self) -> Callable[[Scores], Floats]:
         return lambda scores: np.maximum(scores.probabilities(), 1e-300)
 
     def _trace(self, scores: TracedScores) -> Any:
         return np.maximum(scores.probabilities, 1e-300)
 
-    def _log_map(self) -> Callable[[Scores], Floats]:
+    def _common_log_map(self) -> Callable[[Scores], Floats]:
         if not self._logits:
-            return super()._log_map()
+            return super()._common_log_map()
         return lambda scores: scores.read_as(Reading()).shifted_logits().astype(float)
 
     def _trace_logs(self, scores: TracedScores) -> Any:

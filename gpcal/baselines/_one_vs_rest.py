@@ -96,7 +96,7 @@ class OneVsRest(Calibrator):
                 maps.append(constant((merged @ outcomes + 1) / (merged.sum() + 2)))
         self._maps = maps
 
-    def _calibration_map(self) -> Callable[[Scores], Floats]:
+    def _common_map(self) -> Callable[[Scores], Floats]:
         return self._map_each_class
 
     def _needs_double(self) -> bool:

@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gpcal._numerics.blocks import row_blocks
+from gpcal._map.stages import Codes, OrderRepair, Stage
 from gpcal._numerics.scores import Scores, TracedScores
-from gpcal._numerics.softmax import log_normalised
 from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats
 from gpcal._validation.arrays import preview, to_numpy
@@ -27,7 +26,6 @@ from gpcal._validation.weights import check_weights
 from gpcal.gp._fitting import GPFitting
 from gpcal.gp._inference.evidence import describe, for_averaging
 from gpcal.gp._inference.intervals import credible_intervals, moved_intervals
-from gpcal.gp._inference.monotone import keep_top_class_ahead, restore_order
 from gpcal.gp._inference.posterior import Draws
 from gpcal.gp._online.stream import check_forgetting
 from gpcal.gp._pickled_object import PickledObject, deserialise, is_gpflow_object, serialise
@@ -230,7 +228,8 @@ class GPCalibration(GPFitting):
             Probabilities, as from `Calibrator.predict_proba`.
         """
         scores, positions = self._check_new_scores(X)
-        return positions.restore(self._adjusted(self._calibrate(scores), subgroups, positions))
+        codes = self._codes(subgroups, positions)
+        return positions.restore(self._calibration_map().probabilities(scores, codes))
 
     @reads_one_state
     def predict_log_proba(self, X: ArrayLike, subgroups: Any = None) -> Floats:
@@ -246,12 +245,9 @@ class GPCalibration(GPFitting):
         float64 array
             As from `Calibrator.predict_log_proba`.
         """
-        if subgroups is None and self._subgroups is None:
-            return super().predict_log_proba(X)
         scores, positions = self._check_new_scores(X)
-        with np.errstate(divide="ignore"):
-            logs = np.log(self._adjusted(self._calibrate(scores), subgroups, positions))
-        return positions.restore(log_normalised(logs))
+        codes = self._codes(subgroups, positions)
+        return positions.restore(self._calibration_map().log_probabilities(scores, codes))
 
     @reads_one_state
     def predict(self, X: ArrayLike, subgroups: Any = None) -> NDArray[Any]:
@@ -370,11 +366,12 @@ class GPCalibration(GPFitting):
             The ends of the intervals, shaped like the probabilities.
         """
         level, (scores, positions) = check_level(level), self._check_new_scores(X)
-        common = self._calibrate(scores)
+        codes, calibration_map = self._codes(subgroups, positions), self._calibration_map()
+        common = calibration_map.common().probabilities(scores)
         lower, upper = credible_intervals(self.posterior_, scores, common, level, self._seed)
-        adjusted = self._adjusted(common.copy(), subgroups, positions)
-        if self._prior_ratio is not None or subgroups is not None:
-            lower, upper = moved_intervals(lower, upper, common, adjusted)
+        if calibration_map.stages:
+            final = calibration_map.probabilities(scores, codes)
+            lower, upper = moved_intervals(lower, upper, common, final)
         return positions.restore(lower), positions.restore(upper)
 
     @reads_one_state
@@ -514,21 +511,24 @@ class GPCalibration(GPFitting):
             )
         return super()._flatten(X, y, sample_weight)
 
-    def _adjusted(self, common: Floats, subgroups: Any, positions: Positions) -> Floats:
-        if self._subgroups is not None:
-            if subgroups is None:
-                raise ValueError(
-                    "This fit had subgroups, so its predictions depend on them. Pass subgroups= "
-                    f"with each row's {', '.join(self._subgroups.column_names())}."
-                )
-            of_examples = self._subgroups.codes(check_subgroups(subgroups, positions.shape[0]))
-            codes = [own[positions.owners()] for own in of_examples]
-            common = np.ascontiguousarray(self._subgroups.apply(common.T, codes).T)
-        elif subgroups is not None:
-            raise ValueError("This fit had no subgroups. Pass them to fit, or leave them out.")
-        return self._at_class_prior(common)
+    def _codes(self, subgroups: Any, positions: Positions) -> Codes:
+        if self._subgroups is None:
+            if subgroups is not None:
+                raise ValueError("This fit had no subgroups. Pass them to fit, or leave them out.")
+            return ()
+        if subgroups is None:
+            raise ValueError(
+                "This fit had subgroups, so its predictions depend on them. Pass subgroups= "
+                f"with each row's {', '.join(self._subgroups.column_names())}."
+            )
+        of_examples = self._subgroups.codes(check_subgroups(subgroups, positions.shape[0]))
+        return [column[positions.owners()] for column in of_examples]
 
-    def _calibration_map(self) -> Callable[[Scores], Floats]:
+    def _stages(self) -> list[Stage]:
+        subgroups = [] if self._subgroups is None else [self._subgroups]
+        return [*subgroups, *super()._stages(), *([OrderRepair()] if self.monotone else [])]
+
+    def _common_map(self) -> Callable[[Scores], Floats]:
         if self._increasing_map is not None:
             return self._increasing_map
         if not self.monte_carlo:
@@ -539,26 +539,12 @@ class GPCalibration(GPFitting):
         return for_averaging(self.posterior_).draw(check_count("n_draws", self.n_draws), self._seed)
 
     def _trace(self, scores: TracedScores) -> Any:
-        if self.monotone and self.monte_carlo:
-            raise ValueError(
-                "monotone=True with monte_carlo=True cannot be exported. Set monte_carlo=False."
-            )
-        draws = self._draws() if self.monte_carlo else None
         if self._increasing_map is not None:
-            mass = self._increasing_map.trace(scores.shifted)
-        else:
-            mass = self.posterior_.trace(scores, draws)
-        return keep_top_class_ahead(mass, scores.shifted) if self.monotone else mass
+            return self._increasing_map.trace(scores.shifted)
+        return self.posterior_.trace(scores, self._draws() if self.monte_carlo else None)
 
     def _reads_one_score(self) -> bool:
         return self.n_features_in_ == 1 or not self.posterior_.model.curve.reads_logits
 
     def _sum_over_draws(self, draws: Draws, scores: Scores) -> Floats:
         return sum(self.posterior_.sampled_probabilities(scores, draws), np.zeros((1, 1)))
-
-    def _calibrate(self, scores: Scores) -> Floats:
-        probabilities = super()._calibrate(scores)
-        if self.monotone:
-            for rows in row_blocks(*probabilities.shape):
-                restore_order(probabilities[rows], scores.values[rows])
-        return probabilities

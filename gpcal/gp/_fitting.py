@@ -226,7 +226,7 @@ class GPFitting(Calibrator):
             required or (self.increasing == "auto" and model.n_classes == 2 and is_default_curve)
         ):
             return
-        found, cost = find_increasing_map(self._calibration_map(), model, rows, always=required)
+        found, cost = find_increasing_map(self._common_map(), model, rows, always=required)
         fell, self._falls = self._falls, bool(cost > CLEAR_EVIDENCE and not required)
         self._increasing_map = None if self._falls else found
         if self._falls and not fell:

@@ -8,12 +8,14 @@ at its levels' b and a. The offsets of a column share one prior variance, and so
 estimates are averaged over that variance, so a small level borrows from the rest.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import softmax
 
+from gpcal._map.stages import AffineStage, Codes
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.subgroups import Subgroups, refuse_unknown_column
@@ -25,7 +27,7 @@ MOST_SWEEPS, MOST_OFFSETS = 30, 2**22
 
 
 @dataclass(frozen=True)
-class SubgroupEffects(Record):
+class SubgroupEffects(Record, AffineStage):
     """For each column, one entry per level and then zeros for a new or missing level."""
 
     least_slope: ClassVar[float] = 0.1  # in all, which keeps the order of the scores
@@ -53,18 +55,12 @@ class SubgroupEffects(Record):
             refuse_unknown_column(*own)
         return codes
 
-    def coefficients(self, codes: list[Any], table: Any = np.asarray) -> tuple[Any, Any]:
-        """The (n,) factor on lp and the (K, n) offsets. An export's `table` makes constants."""
-        slope = 1 + sum(table(a).take(c, axis=0) for a, c in zip(self.slopes, codes, strict=True))
-        offsets = sum(table(b.T).take(c, axis=1) for b, c in zip(self.offsets, codes, strict=True))
-        return np.maximum(slope, self.least_slope), offsets
-
-    def apply(self, p: Any, codes: list[Any]) -> Any:
-        """The (K, n) probabilities at these levels, from the common ones. Either may be traced."""
-        slope, offsets = self.coefficients(codes, getattr(p, "constant", np.asarray))
-        latent = slope * np.log(np.maximum(p, 1e-300)) + offsets
-        mass = np.where(p > 0, np.exp(np.maximum(latent - latent.max(axis=0), -700)), 0)
-        return mass / mass.sum(axis=0)
+    def coefficients(
+        self, codes: Codes, constant: Callable[[Floats], Any] = np.asarray
+    ) -> tuple[Any, Any]:
+        slopes = (constant(a).take(c, axis=0) for a, c in zip(self.slopes, codes, strict=True))
+        offsets = (constant(b.T).take(c, axis=1) for b, c in zip(self.offsets, codes, strict=True))
+        return np.maximum(1 + sum(slopes), self.least_slope), sum(offsets)
 
     def column_names(self) -> list[str]:
         return self.names or [f"subgroup_{i}" for i in range(len(self.levels))]

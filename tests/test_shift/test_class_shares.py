@@ -30,6 +30,8 @@ def test_known_shares_follow_bayes_rule_and_are_saved(make, prior, tmp_path):
     expected = before * [0.7, 0.2, 0.1] / calibrator.class_prior_
     calibrator.with_class_prior([0, 0, 1]).with_class_prior(prior).save(tmp_path / "model.json")
     loaded = gpcal.load(tmp_path / "model.json")
+    if getattr(loaded, "monotone", False):  # No class may fall behind one with a lower score.
+        expected = np.where(z[:, None] <= z[:, :, None], expected[:, None], 0).max(axis=2)
     assert_allclose(loaded.predict_proba(z), expected / expected.sum(axis=1, keepdims=True))
     assert_allclose(loaded.class_prior_, [0.7, 0.2, 0.1])
     assert loaded.check_shift(z).p_value < 1e-6 < 0.99 < calibrator.check_shift(z).p_value
