@@ -35,6 +35,12 @@ class Subgroups(NamedTuple):
             _warn_of_spellings(own)
         return levels
 
+    def joined_levels(self, known: list[list[str]]) -> list[list[str]]:
+        """The `known` levels of each column, followed by those that are new here."""
+        columns = zip(known, self.columns, self.codes(known), strict=True)
+        new = [column[codes == len(levels)] for levels, column, codes in columns]
+        return list(map(list.__add__, known, Subgroups(self.names, new).levels()))
+
     def codes(self, levels: list[list[str]]) -> list[Integers]:
         """Each row's place among the `levels`, or their number for any other."""
         pairs = zip(levels, self.columns, strict=True)

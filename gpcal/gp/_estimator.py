@@ -21,7 +21,7 @@ from gpcal._validation.parameters import (
 )
 from gpcal._validation.positions import Positions, flatten_scores
 from gpcal._validation.scores import as_float_matrix, check_scores
-from gpcal._validation.subgroups import check_subgroups, levels_of_rows
+from gpcal._validation.subgroups import Subgroups, check_subgroups, levels_of_rows
 from gpcal._validation.weights import check_weights
 from gpcal.gp._fitting import GPFitting
 from gpcal.gp._inference.evidence import describe, for_averaging
@@ -30,7 +30,6 @@ from gpcal.gp._inference.posterior import Draws
 from gpcal.gp._online.stream import check_forgetting
 from gpcal.gp._pickled_object import PickledObject, deserialise, is_gpflow_object, serialise
 from gpcal.gp._saved_posterior import check_draws, packed, unpacked
-from gpcal.gp._subgroups import SubgroupEffects
 
 if TYPE_CHECKING:
     import gpflow
@@ -47,6 +46,13 @@ def _are_some_columns(classes: Any, rows: Any) -> bool:
     """Whether `classes` only repeats column indices, as scikit-learn's callers may."""
     listed, width = list(classes), as_float_matrix(rows, "X").shape[1]
     return len(listed) < width and listed == sorted(set(listed) & set(range(width)))
+
+
+def _levels_with_weight(subgroups: Any, rows: FlatRows) -> Subgroups | None:
+    if subgroups is None:
+        return None
+    has_weight = check_weights(rows.sample_weight, len(rows.X)) > 0
+    return levels_of_rows(subgroups, rows.positions).take(has_weight)
 
 
 class GPCalibration(GPFitting):
@@ -203,12 +209,10 @@ class GPCalibration(GPFitting):
         """
         with self._all_or_nothing() as trial:
             given = trial._flatten(X, y, sample_weight)
-            levels = None if subgroups is None else levels_of_rows(subgroups, given.positions)
-            scores, labels, weights = trial._fit_anew(given, None, None)
+            levels = _levels_with_weight(subgroups, given)
+            rows = trial._fit_anew(given, None, None)
             if levels is not None:
-                levels = levels.take(check_weights(given.sample_weight, len(given.X)) > 0)
-                rows = trial._calibrate(scores), labels, weights / trial._discount
-                trial._subgroups = SubgroupEffects.fit(levels, *rows)
+                trial._subgroups = trial._with_rows(levels, rows).without_small_levels()
         return self
 
     @reads_one_state
@@ -301,6 +305,7 @@ class GPCalibration(GPFitting):
         y: ArrayLike,
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        subgroups: Any = None,
     ) -> Self:
         """Update the fit with more rows, at a cost that does not grow with those seen before.
 
@@ -318,6 +323,8 @@ class GPCalibration(GPFitting):
             some.
         sample_weight : array-like of shape (n,), optional
             As in `fit`.
+        subgroups : optional
+            As in `fit`; required once the calibrator has any. New levels join the known ones.
 
         Returns
         -------
@@ -330,16 +337,24 @@ class GPCalibration(GPFitting):
         ):
             classes = None
         with self._all_or_nothing() as trial:
+            earlier, flat = self._snapshot(), trial._flatten(X, y, sample_weight)
+            levels = _levels_with_weight(subgroups, flat)
             if hasattr(self, "classes_"):
-                scores, labels, weights = trial._check_further_rows(X, y, sample_weight)
+                scores, labels, weights = trial._check_further_rows(flat, None, None)
                 rows = scores, labels, trial._rescaled(weights)
             else:
                 given = self.classes if classes is None else classes
-                rows = trial._check_first_rows(X, y, sample_weight, given)
+                rows = trial._check_first_rows(flat, None, None, given)
                 trial._begin()
             if classes is not None and not np.array_equal(classes, trial.classes_):
                 raise ValueError(f"classes must stay {preview(trial.classes_)}. Leave it out.")
-            trial._update(*rows, forgetting)
+            if levels is None and trial._subgroups is not None:
+                raise trial._subgroups_are_missing()
+            discount = trial._discount
+            recent = trial._update(*rows, forgetting)
+            if levels is not None:
+                change = discount / trial._discount
+                trial._update_subgroups(levels, rows, earlier, recent, forgetting, change)
         return self
 
     @reads_one_state
@@ -486,7 +501,9 @@ class GPCalibration(GPFitting):
     def _get_state(self) -> dict[str, Any]:
         exact = self.monte_carlo or self._stream is not None
         posterior, stream = packed(self.posterior_, exact), self._stream_without_rows()
-        return super()._get_state() | {"posterior_": posterior, "_stream": stream}
+        subgroups = self._subgroups and self._subgroups.without_small_levels()
+        stored = {"posterior_": posterior, "_stream": stream, "_subgroups": subgroups}
+        return super()._get_state() | stored
 
     def _set_state(self, state: dict[str, Any]) -> None:
         super()._set_state(
@@ -517,12 +534,16 @@ class GPCalibration(GPFitting):
                 raise ValueError("This fit had no subgroups. Pass them to fit, or leave them out.")
             return ()
         if subgroups is None:
-            raise ValueError(
-                "This fit had subgroups, so its predictions depend on them. Pass subgroups= "
-                f"with each row's {', '.join(self._subgroups.column_names())}."
-            )
+            raise self._subgroups_are_missing()
         of_examples = self._subgroups.codes(check_subgroups(subgroups, positions.shape[0]))
         return [column[positions.owners()] for column in of_examples]
+
+    def _subgroups_are_missing(self) -> ValueError:
+        names = ", ".join(self._subgroups.column_names() if self._subgroups else ())
+        return ValueError(
+            "This fit had subgroups, so its predictions depend on them. Pass subgroups= with each "
+            f"row's {names}."
+        )
 
     def _stages(self) -> list[Stage]:
         subgroups = [] if self._subgroups is None else [self._subgroups]

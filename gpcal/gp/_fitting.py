@@ -22,12 +22,14 @@ from gpcal._validation.parameters import (
     check_flag,
     draw_seed,
 )
+from gpcal._validation.subgroups import Subgroups
 from gpcal._validation.weights import WeightScale
 from gpcal.base import Calibrator
 from gpcal.gp._increasing import CLEAR_EVIDENCE, IncreasingMap, find_increasing_map
 from gpcal.gp._inference.engine import Options, fit_numpy
 from gpcal.gp._inference.posterior import Fit, Posterior
 from gpcal.gp._latent.curve import MaternCurve
+from gpcal.gp._level_terms import LevelRows
 from gpcal.gp._online.stream import KEPT_ROWS, Stream, check_forgetting, recent_rows, update
 from gpcal.gp._pickled_object import deserialise, serialise
 from gpcal.gp._pooled_sample import PooledSample
@@ -134,7 +136,10 @@ class GPFitting(Calibrator):
             self._untallied = factor * self._untallied[0], self._untallied[1]
         return self._weight_scale.in_rows(weights)
 
-    def _update(self, scores: Scores, labels: Integers, weights: Floats, forgetting: float) -> None:
+    def _update(
+        self, scores: Scores, labels: Integers, weights: Floats, forgetting: float
+    ) -> Checked:
+        """Update the common map. Return the rows that it read exactly: the kept and the new."""
         before, stream = getattr(self, "posterior_", None), self._stream
         if before is not None and stream is None:
             totals = None if self._summary is None else self._summary.totals
@@ -165,6 +170,41 @@ class GPFitting(Calibrator):
             self._assume(summary, None if self._prior_ratio is None else self.class_prior_)
         self._adopt(fit, rows, len(scores))
         self.temperature_ = self._reading.unit * float(np.exp(-self._stream.placement.log_beta))
+        return rows
+
+    def _with_rows(self, levels: Subgroups, rows: Checked, fading: float = 1.0) -> SubgroupEffects:
+        """The subgroups' corrections after these rows, on top of the present common map."""
+        scores, labels, weights = rows
+        effects = self._subgroups or SubgroupEffects.before_any_rows(levels, scores.n_classes)
+        targets = np.equal.outer(labels, np.arange(scores.n_classes))
+        fitted = self._level_rows(scores, targets, weights / self._discount)
+        return effects.updated(levels, fitted, not self.monotone, fading)
+
+    def _update_subgroups(
+        self,
+        levels: Subgroups,
+        rows: Checked,
+        earlier: "GPFitting",
+        recent: Checked,
+        forgetting: float,
+        reweighting: float,
+    ) -> None:
+        """Follow an update of the common map from that of `earlier`, and add the new `rows`."""
+        scores, labels, weights = rows
+        in_rows = weights / self._discount
+        fading = reweighting * (1 - forgetting) ** in_rows.sum()
+        if self._subgroups is not None:
+            old = earlier._calibrate(recent[0].read_as(earlier._reading))
+            change = self._level_rows(recent[0], old, recent[2])
+            self._subgroups = self._subgroups.rebased(change, not self.monotone)
+            fading /= max(1, forgetting * self._subgroups.total_weight())  # as after a batch fit
+        weights = weights * (1 - forgetting) ** (in_rows.sum() - np.cumsum(in_rows))
+        self._subgroups = self._with_rows(levels, (scores, labels, weights), fading)
+
+    def _level_rows(self, scores: Scores, targets: Floats, weights: Floats) -> LevelRows:
+        common = self._calibration_map().common()
+        logs = common.log_probabilities(scores.read_as(self._reading))
+        return LevelRows(logs, targets, weights)
 
     def _discount_with_untallied(self, tally: Tally) -> float:
         """A design effect is a mean over the rows, so that of saved rows counts by their weight.

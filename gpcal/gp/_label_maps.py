@@ -23,7 +23,8 @@ from gpcal._utils.types import Floats, Integers
 from gpcal._validation.multilabel import MISSING, LabelMatrix
 from gpcal.gp._increasing import find_increasing_map
 from gpcal.gp._inference.engine import Options, fit_numpy
-from gpcal.gp._subgroups import SubgroupEffects, fit_effects
+from gpcal.gp._level_terms import LevelRows, Levels, fit_levels
+from gpcal.gp._subgroups import SubgroupEffects
 
 OPTIONS = Options(classwise=True, monotone=False, n_inducing=16, max_iter=1000)
 BINS_PER_NAT, REACH = 8, 32  # of the bins of g(u), on which the labels' own terms are fitted
@@ -125,10 +126,12 @@ class LabelMaps(Record):
         cells, shared, weights = np.hstack(list(map_blocks(bins, n_labels, max(n_rows, size))))
         codes, outcomes = cells.astype(int) // size, cells.astype(int) % 2
         shifts = _shifts_by_rate(codes, shared, outcomes, weights, n_labels)
-        p = expit(np.outer(shared + shifts[codes], [-1, 1]))
-        (offsets,), (slopes,) = fit_effects([codes], [n_labels + 1], p, outcomes, weights)
-        slopes = np.maximum(1 + slopes[:-1], SubgroupEffects.least_slope)
-        offsets = np.diff(offsets)[:-1, 0] + slopes * shifts
+        logs = log_expit(np.outer(shared + shifts[codes], [-1, 1]))
+        rows = LevelRows(logs, np.eye(2)[outcomes], weights)
+        centre = rows.centre()[0]
+        _, offsets, changes = fit_levels(Levels([codes], [n_labels + 1]), rows, centre).table[:-1].T
+        slopes = np.maximum(1 + changes, SubgroupEffects.least_slope)
+        offsets = offsets - changes * np.diff(centre) + slopes * shifts
         latent = (2 * outcomes - 1) * (slopes[codes] * shared + offsets[codes])
         return replace(self, offsets=offsets, slopes=slopes), weights @ log_expit(latent)
 

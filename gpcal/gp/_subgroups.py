@@ -1,29 +1,41 @@
-"""An offset and a slope for each level of some categorical columns, on top of the common map.
-
-With lp the common log-probabilities, a row's latent value for class k is
-
-    lp_k + Σ_columns (b_k + a·(lp_k − centre_k))
-
-at its levels' b and a. The offsets of a column share one prior variance, and so do its slopes. The
-estimates are averaged over that variance, so a small level borrows from the rest.
-"""
+"""The corrections of subgroups: the stage that applies them, and how rows update it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import softmax
 
 from gpcal._map.stages import AffineStage, Codes
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.subgroups import Subgroups, refuse_unknown_column
+from gpcal.gp._level_terms import LevelFit, LevelRows, Levels, common_change, fit_levels
 
-OFFSET_SCALE, SLOPE_SCALE = 0.1, 0.05  # of the half-Cauchy priors on the deviations
-DEVIATIONS = np.append(0, np.geomspace(0.01, 3, 24))  # A deviation of 0 has half of the prior.
-LOWEST_LOG = -30.0  # as a feature of the slopes
-MOST_SWEEPS, MOST_OFFSETS = 30, 2**22
+MOST_OFFSETS = 2**22
+LEAST_ROWS = 5  # The correction of a smaller level would give its rows' scores and outcomes away.
+
+
+@dataclass(frozen=True)
+class LevelEvidence(Record):
+    """What the rows so far say of each level, so that later rows can add to it.
+
+    The tables have a line for each level of each column, as those of `LevelFit` do.
+    """
+
+    totals: Floats  # the weight of each line's rows
+    pull: Floats
+    information: Floats
+    variances: Floats | None
+    centre: Floats  # (K,)
+    centre_weights: Floats
+
+    def weighted(self, factor: Any) -> Self:
+        """With the weight of all rows multiplied by a number, or by one for each line."""
+        of_tables = np.reshape(factor, (-1, 1))
+        tables = {"pull": of_tables * self.pull, "information": of_tables * self.information}
+        centre_weights = np.max(factor) * self.centre_weights
+        return replace(self, totals=factor * self.totals, centre_weights=centre_weights, **tables)
 
 
 @dataclass(frozen=True)
@@ -35,24 +47,73 @@ class SubgroupEffects(Record, AffineStage):
     levels: list[list[str]]
     offsets: list[Floats]  # each (levels + 1, K), with the slopes' centre taken in
     slopes: list[Floats]  # each (levels + 1,)
+    evidence: LevelEvidence | None = None  # Fits of release 0.2.0 lack it.
 
     @classmethod
-    def fit(cls, subgroups: Subgroups, p: Floats, labels: Integers, weights: Floats) -> Self:
-        levels = subgroups.levels()
-        if (size := sum(map(len, levels)) * p.shape[1]) > MOST_OFFSETS:
+    def before_any_rows(cls, subgroups: Subgroups, n_classes: int) -> Self:
+        n, zeros = len(subgroups.columns), np.zeros(n_classes)
+        table = np.zeros((n, n_classes + 1))
+        evidence = LevelEvidence(np.zeros(n), table, table, None, zeros, zeros)
+        return cls(subgroups.names, [[]] * n, [zeros[None]] * n, [np.zeros(1)] * n, evidence)
+
+    def updated(
+        self, subgroups: Subgroups, rows: LevelRows, has_offsets: bool, fading: float = 1.0
+    ) -> Self:
+        """After further `rows`. The weight of the earlier ones is multiplied by `fading`."""
+        subgroups = subgroups.matched(self.names, len(self.levels))
+        levels = subgroups.joined_levels(self.levels)
+        sizes = [len(known) + 1 for known in levels]
+        if (size := (sum(sizes) - len(sizes)) * rows.logs.shape[1]) > MOST_OFFSETS:
             raise ValueError(
                 f"subgroups would need {size:,} offsets, one per level and class, and the limit is "
                 f"{MOST_OFFSETS:,}. Merge rare levels, and leave out ids."
             )
-        sizes = [len(own) + 1 for own in levels]
-        effects = fit_effects(subgroups.codes(levels), sizes, p, labels, weights)
-        return cls(subgroups.names, levels, *effects)
+        codes = subgroups.codes(levels)
+        past, slopes = self._required_evidence().weighted(fading), np.concatenate(self.slopes)
+
+        new_centre, new_weights = rows.centre()
+        centre_weights = past.centre_weights + new_weights
+        move = has_offsets * (new_centre - past.centre) * new_weights / centre_weights
+        centre = past.centre + move
+        # Measured from the new centre, the same maps have other offsets.
+        start = _table(np.vstack(self.offsets) + slopes[:, None] * centre, slopes)
+        pull = past.pull + past.information * _table(slopes[:, None] * move, 0 * slopes)
+
+        earlier = (self._widened(table, sizes) for table in (start, pull, past.information))
+        so_far = LevelFit(*earlier, past.variances)
+        fit = fit_levels(Levels(codes, sizes), rows, centre, has_offsets, so_far)
+        counts = (np.bincount(c, rows.weights, n) for c, n in zip(codes, sizes, strict=True))
+        totals = self._widened(past.totals, sizes) + np.concatenate(list(counts))
+        table = fit.table * (totals >= LEAST_ROWS)[:, None]
+        ends = np.cumsum(sizes)[:-1]
+        offsets = np.split(table[:, :-1] - table[:, -1:] * centre, ends)
+        evidence = LevelEvidence(totals, *fit[1:], centre, centre_weights)
+        return type(self)(self.names, levels, offsets, np.split(table[:, -1], ends), evidence)
+
+    def rebased(self, rows: LevelRows, has_offsets: bool) -> Self:
+        """For a new common map. The `rows` have its logarithms, and the old map's as targets.
+
+        What the earlier rows said of each level's whole map still holds, so its correction must
+        make up for the change. The columns share that.
+        """
+        past = self._required_evidence()
+        change = common_change(rows, past.centre, has_offsets) / len(self.levels)
+        return replace(self, evidence=replace(past, pull=past.pull + past.information * change))
+
+    def total_weight(self) -> float:
+        return float(self._required_evidence().totals.sum() / len(self.levels))
+
+    def without_small_levels(self) -> Self:
+        """As it is stored: with no trace of the rows of a level that has few."""
+        if (evidence := self.evidence) is None:
+            return self
+        return replace(self, evidence=evidence.weighted(1.0 * (evidence.totals >= LEAST_ROWS)))
 
     def codes(self, subgroups: Subgroups) -> list[Integers]:
         subgroups = subgroups.matched(self.names, len(self.levels))
         codes = subgroups.codes(self.levels)
-        for own in zip(self.column_names(), subgroups.columns, codes, self.levels, strict=True):
-            refuse_unknown_column(*own)
+        for column in zip(self.column_names(), subgroups.columns, codes, self.levels, strict=True):
+            refuse_unknown_column(*column)
         return codes
 
     def coefficients(
@@ -66,77 +127,28 @@ class SubgroupEffects(Record, AffineStage):
         return self.names or [f"subgroup_{i}" for i in range(len(self.levels))]
 
     def describe(self) -> list[str]:
-        names = self.column_names()
+        columns = zip(self.column_names(), self.levels, self.offsets, self.slopes, strict=True)
         return [
             f"{'by ' + name:20} {len(levels):,} levels, with slopes from {1 + a.min():.2f} to "
             f"{1 + a.max():.2f} and offsets up to {np.ptp(b, axis=1).max():.2f}"
-            for name, levels, b, a in zip(
-                names, self.levels, self.offsets, self.slopes, strict=True
+            for name, levels, b, a in columns
+        ]
+
+    def _required_evidence(self) -> LevelEvidence:
+        if self.evidence is None:
+            raise ValueError(
+                "Release 0.2.0 made this fit, and kept too little of its subgroups to update them. "
+                "Fit it again."
             )
-        ]
+        return self.evidence
+
+    def _widened(self, table: Floats, sizes: list[int]) -> Floats:
+        """With a line of zeros for each new level, before its column's line for a missing one."""
+        old_sizes = [len(known) + 1 for known in self.levels]
+        places = (np.cumsum(old_sizes) - 1).repeat(np.subtract(sizes, old_sizes))
+        return np.insert(table, places, 0, axis=0)
 
 
-def fit_effects(
-    codes: list[Integers], sizes: list[int], p: Floats, labels: Integers, weights: Floats
-) -> tuple[list[Floats], list[Floats]]:
-    """Each column's offsets and slopes, by backfitting. Its last code stands for no level."""
-    with np.errstate(divide="ignore"):
-        latent = np.log(p)
-    features, information = latent.clip(LOWEST_LOG), weights[:, None] * p * (1 - p) + 1e-300
-    centre = np.average(features, axis=0, weights=information)
-    rows = _Rows(latent, features - centre, np.eye(p.shape[1])[labels], weights)
-    offsets = [np.zeros((size, p.shape[1])) for size in sizes]
-    slopes = [np.zeros(size) for size in sizes]
-    for _ in range(MOST_SWEEPS):
-        steps = [
-            *map(rows.update_offsets, codes, offsets),
-            *map(rows.update_slopes, codes, slopes),
-        ]
-        if max(steps) < 1e-3:
-            break
-    offsets = [b - a[:, None] * centre for b, a in zip(offsets, slopes, strict=True)]
-    return offsets, slopes
-
-
-@dataclass
-class _Rows:
-    """The calibration rows during backfitting. An update returns the size of its largest step."""
-
-    latent: Floats
-    features: Floats
-    outcomes: Floats
-    weights: Floats
-
-    def update_offsets(self, codes: Integers, offsets: Floats) -> float:
-        p, step = softmax(self.latent, axis=1), np.zeros_like(offsets)
-        free = slice(1, 2) if p.shape[1] == 2 else slice(None)  # Only differences matter.
-        parts = (self._sum(codes, len(step), v[:, free]) for v in (self.outcomes - p, p * (1 - p)))
-        damping = 1 if p.shape[1] == 2 else 1 - 1 / p.shape[1]  # All classes move at once.
-        step[:-1, free] = damping * _step(offsets[:-1, free], *parts, scale=OFFSET_SCALE)
-        offsets += step
-        self.latent += step[codes]
-        return float(np.abs(step).max())
-
-    def update_slopes(self, codes: Integers, slopes: Floats) -> float:
-        p, step = softmax(self.latent, axis=1), np.zeros_like(slopes)
-        x = self.features - (p * self.features).sum(axis=1, keepdims=True)
-        moments = (self.outcomes * x).sum(axis=1), (p * x**2).sum(axis=1)
-        parts = (self._sum(codes, len(step), values) for values in moments)
-        step[:-1] = _step(slopes[:-1], *parts, scale=SLOPE_SCALE).clip(-0.3, 0.3)
-        slopes += step
-        self.latent += step[codes, None] * self.features
-        return float(np.abs(step).max())
-
-    def _sum(self, codes: Integers, size: int, values: Floats) -> Floats:
-        sums = [np.bincount(codes, own * self.weights, size) for own in np.atleast_2d(values.T)]
-        return np.array(sums, float).T.reshape(size, *values.shape[1:])[:-1]
-
-
-def _step(current: Floats, score: Floats, information: Floats, *, scale: float) -> Floats:
-    """To the posterior mean under the likelihood's quadratic approximation at `current`."""
-    pull = score + information * current
-    gains = [d**2 / (1 + d**2 * information) for d in DEVIATIONS]
-    evidence = [(g * pull**2 + np.log1p(-g * information)).sum() / 2 for g in gains]
-    density = DEVIATIONS[1:] / (1 + (DEVIATIONS[1:] / scale) ** 2)
-    chances = softmax(evidence + np.log(np.append(1, density / density.sum())))
-    return (pull * np.tensordot(chances, gains, 1) - current).clip(-1, 1)
+def _table(offsets: Floats, slopes: Floats) -> Floats:
+    """Of two classes, only the second has an offset."""
+    return np.column_stack([offsets - offsets[:, :1] * (offsets.shape[1] == 2), slopes])

@@ -1,12 +1,14 @@
 """An offset and a slope for each level."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit
+from scipy.special import expit, rel_entr
 
 import gpcal
 from gpcal import GPCalibration
@@ -166,3 +168,55 @@ def test_a_fit_with_subgroups_needs_them_and_known_ones():
     p, (lower, upper) = fitted.predict_proba(u, level), fitted.predict_interval(u, subgroups=level)
     assert ((lower < p) & (p < upper)).all()
     assert fitted.score(u, y, subgroups=level) == np.mean(p.argmax(axis=1) == y)
+
+
+def excess_loss(calibrator, u, level, truth):
+    """The mean divergence of its predictions from the true probabilities."""
+    p = calibrator.predict_proba(u, level)
+    return rel_entr(np.column_stack([1 - truth, truth]), p).sum(axis=1).mean()
+
+
+@pytest.mark.parametrize("order", ["shuffled", "one level after another"])
+@pytest.mark.parametrize("n_columns", [1, 2])
+def test_a_stream_with_subgroups_is_as_good_as_one_fit(order, n_columns):
+    u, y, level, truth = sites(6000, 6)
+    rows = np.arange(6000) if order == "shuffled" else np.argsort(level, kind="stable")
+    level = np.column_stack([level, np.arange(6000) % 3])[:, :n_columns]
+    stream = GPCalibration(logits=True)
+    for batch in np.split(rows, 24):
+        stream.partial_fit(u[batch], y[batch], subgroups=level[batch])
+    whole = GPCalibration(logits=True).fit(u, y, subgroups=level)
+    plain = excess_loss(GPCalibration(logits=True).fit(u, y), u, None, truth)
+    losses = [excess_loss(fit, u, level, truth) for fit in (stream, whole)]
+    print(losses, plain)
+    assert losses[0] < losses[1] + 0.05 * plain
+
+
+def test_a_stream_forgets_old_corrections_and_learns_new_levels(tmp_path):
+    u, y, level, truth = sites(9000, 4, spread=1.0)
+    first = np.flatnonzero(level[:3000] < 3)
+    fitted = GPCalibration(logits=True, forgetting=0.001)
+    fitted.fit(u[first], y[first], subgroups=level[first]).save(tmp_path / "model.json")
+    stream, swapped = gpcal.load(tmp_path / "model.json"), 3 - level
+    with pytest.raises(ValueError, match="Pass subgroups="):
+        stream.partial_fit(u[:9], y[:9])
+    for batch in np.split(np.arange(3000, 9000), 20):
+        stream.partial_fit(u[batch], y[batch], subgroups=swapped[batch])
+    plain = excess_loss(GPCalibration(logits=True).fit(u, y), u, None, truth)
+    assert excess_loss(stream, u, swapped, truth) < 0.1 * plain
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_stored_fit_says_nothing_of_the_rows_of_a_tiny_level(method, tmp_path):
+    u, y, level, _ = sites(600, 3)
+    level[:4] = 3
+    fitted = getattr(GPCalibration(logits=True), method)(u, y, subgroups=level)
+    fitted.save(tmp_path / "model.json")
+    stored = json.loads((tmp_path / "model.json").read_text())["learned"]["_subgroups"]
+    tables = stored["offsets"][0], stored["slopes"][0], *stored["evidence"].values()
+    by_level = [t for t in tables if isinstance(t, dict) and t["shape"][0] == 5]
+    assert len(by_level) == 5
+    for table in by_level:
+        values = np.reshape(table["items"], table["shape"])
+        assert values[2].any()
+        assert not values[3].any()

@@ -4,7 +4,7 @@ With φ_k = ∂f_k/∂θ and p = softmax(f), a row adds Σ_k (p_k − y_k) φ_k 
 covariance of φ under p to the curvature.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -27,6 +27,7 @@ class Curvature(NamedTuple):
     dense: Floats
     diagonal: Floats
     unexplained: float  # Σ p(1 − p)·residual: the curvature that meets h between inducing points
+    times: Callable[[Floats], Floats] | None = None  # the whole matrix, if the diagonal is not all
 
     def rescaled(self, factor: float) -> "Curvature":
         """The same curvature in f after β is multiplied by `factor`, since ∂f/∂log β = β·lp."""

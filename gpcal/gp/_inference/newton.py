@@ -14,6 +14,7 @@ from gpcal.gp._latent.layout import CURVE, TEMPERATURE
 
 TOLERANCE = 1e-3  # on a step's squared length, in posterior standard deviations
 RELATIVE_TOLERANCE = 1e-4  # the same, as a share of the loss: it decides when rows are many
+MOST_PRODUCTS = 20  # with the Hessian, in one step by conjugate gradients
 MAX_BOOST = 5  # on the step of the prior variances
 STALE = 0.1  # squared distance moved, as a share of the loss, that outdates the curvature
 
@@ -70,7 +71,7 @@ def solve(
         precisions = 1 / variances[prior.terms]
         covariance = invert(curvature, precisions)
         slope = gradient + precisions * theta
-        step = -covariance.times(slope)
+        step = -_newton_step(slope, curvature, precisions, covariance)
         if allow is not None:
             step = allow(theta, step, covariance.cholesky)
         decrement = max(float(-slope @ step), 0.0)
@@ -110,6 +111,20 @@ def solve(
     kl = kl_term(theta, covariance, precisions)
     elbo = -loss - variances[CURVE] * curvature.unexplained / 2 - kl
     return Solution(theta, covariance, variances, float(elbo), n_iter, converged)
+
+
+def _newton_step(
+    slope: Floats, curvature: Curvature, precisions: Floats, covariance: Covariance
+) -> Floats:
+    """(H + Λ)⁻¹·slope. If the covariance only approximates that inverse, by conjugate gradients."""
+    if (times := curvature.times) is None:
+        return covariance.times(slope)
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    shape = len(slope), len(slope)
+    matrix = LinearOperator(shape, lambda v: times(v) + precisions * v, dtype=float)
+    inverse = LinearOperator(shape, covariance.times, dtype=float)
+    return cg(matrix, slope, M=inverse, rtol=0.02, maxiter=MOST_PRODUCTS)[0]
 
 
 def kl_term(theta: Floats, covariance: Covariance, precisions: Floats) -> float:

@@ -36,7 +36,7 @@ class QuadraticApproximation(Record):
     @classmethod
     def of(cls, likelihood: Loss, theta: Floats) -> Self:
         loss, gradient = likelihood.loss_and_gradient(theta)
-        return cls(theta, loss, gradient, **likelihood.curvature(theta)._asdict())
+        return cls(theta, loss, gradient, *likelihood.curvature(theta)[:3])
 
     @classmethod
     def behind(cls, posterior: Posterior, elbo: float) -> Self:
@@ -113,10 +113,9 @@ class AllRows:
     def curvature(self, theta: Floats) -> Curvature:
         if self.approximation is None:
             return self.likelihood.curvature(theta)
-        pairs: Any = zip(
-            self.approximation.curvature(theta), self.likelihood.curvature(theta), strict=True
-        )
-        return Curvature(*(past + recent for past, recent in pairs))
+        past, recent = self.approximation.curvature(theta), self.likelihood.curvature(theta)
+        unexplained = past.unexplained + recent.unexplained
+        return Curvature(past.dense + recent.dense, past.diagonal + recent.diagonal, unexplained)
 
 
 def translation(source: Model, target: Model) -> Any:
