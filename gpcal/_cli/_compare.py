@@ -1,13 +1,17 @@
 """`gpcal compare`."""
 
 import os
+import shlex
 from argparse import Namespace
 
 from gpcal import cross_validate
 from gpcal._cli import _console, _tables
 from gpcal._cli._confidence import confidence_metrics
 from gpcal._cli._subgroups import print_subgroups, subgroup_figures
-from gpcal._registry import DEFAULT_METHODS
+from gpcal._cli._terminal import printable
+from gpcal._io.table import listing
+from gpcal._registry import DEFAULT_METHODS, make_calibrator
+from gpcal._selection.adapter import takes_subgroups
 
 MULTILABEL_METHODS = ("temperature", "platt", "isotonic", "gp")
 
@@ -18,10 +22,14 @@ def run(options: Namespace) -> None:
     if data.predicted_classes is not None:
         _console.announce(["log-loss and Brier score are those of whether the prediction is right"])
     usual = MULTILABEL_METHODS if data.is_multilabel else DEFAULT_METHODS
+    methods = list(dict.fromkeys(["none", *(options.methods or usual)]))
+    by_level = [name for name in methods if options.by and takes_subgroups(make_calibrator(name))]
+    if by_level:
+        _console.announce([f"each level of --by gets its own correction in {listing(by_level)}"])
     comparison = cross_validate(
         data.scores,
         data.indices,
-        list(dict.fromkeys(["none", *(options.methods or usual)])),
+        methods,
         logits=data.logits,
         n_splits=options.n_splits,
         calibration_size=options.calibration_size,
@@ -34,6 +42,7 @@ def run(options: Namespace) -> None:
         sample_weight=data.weights,
         groups=data.groups,
         multilabel=data.is_multilabel,
+        subgroups=data.subgroups if by_level else None,
         measures=None if data.predicted_classes is None else confidence_metrics(),
     )
     if comparison.table["failed"].all():
@@ -51,7 +60,8 @@ def run(options: Namespace) -> None:
             print(f"Fit each label alone, with --scores, --label and --method {method}.")
         elif method is not None:
             flag = "--multilabel" if data.is_multilabel else f"--method {method}"
-            print(f"Fit it on all rows with: gpcal fit FILE -o model.json {flag}")
+            flag += f" --by {shlex.join(options.by)}" if method in by_level else ""
+            print(printable(f"Fit it on all rows with: gpcal fit FILE -o model.json {flag}"))
         print_subgroups(data)
     if options.report:
         from gpcal._cli._report import write_report  # loads matplotlib

@@ -9,12 +9,13 @@ from matplotlib.figure import Figure
 
 from gpcal import Comparison, GPCalibration, plots
 from gpcal._io.labelled import LabelledScores
-from gpcal._selection.adapter import fit_rows
+from gpcal._selection.adapter import fit_rows, split_subgroups
 from gpcal._selection.cross_validate import FLAT_ROWS, prepare
 from gpcal._selection.data import check_data
 from gpcal._selection.sample import sample_to_shuffle
 from gpcal._selection.splits import fixed_split, random_splits
 from gpcal._validation.dense import FlatRows
+from gpcal._validation.subgroups import check_subgroups
 from gpcal._validation.weights import check_weights
 from gpcal.metrics._predictions import check_multilabel
 from gpcal.plots._style import BLUE, GREY
@@ -35,6 +36,7 @@ def draw(data: LabelledScores, comparison: Comparison, seed: int) -> Iterator[tu
     else:
         splits = fixed_split(comparison.n_rows, data.is_calibration)
     (fit, fit_weights), (test, test_weights) = ((rows[s], weights[s]) for s in splits.rows(0, size))
+    levels = check_subgroups(data.subgroups, len(data.scores)) if data.subgroups else None
     others = [method for method in ranked["method"] if method != comparison.baseline]
     method, predictions = comparison.recommend() or next(iter(others), None), {}
     for name, title in {
@@ -43,10 +45,10 @@ def draw(data: LabelledScores, comparison: Comparison, seed: int) -> Iterator[tu
     }.items():
         with warnings.catch_warnings(action="ignore"):  # the remarks have them
             calibrator = prepare(name, name, data.logits, data.is_multilabel, FLAT_ROWS)
-            fit_rows(
-                calibrator, FlatRows.of(data.scores[fit], data.indices[fit], fit_weights, None)
-            )
-            predictions[title] = calibrator.predict_proba(data.scores[test])
+            of_fit, of_test = split_subgroups(calibrator, levels, fit, test)
+            seen = FlatRows.of(data.scores[fit], data.indices[fit], fit_weights, None)
+            fit_rows(calibrator, seen, **of_fit)
+            predictions[title] = calibrator.predict_proba(data.scores[test], **of_test)
     where, labels = "on the test rows of the first split", data.indices[test]
     figure = Figure((4.2 * len(predictions), 4.9), layout="constrained")
     options: Any = {"ax": figure.subplots(1, len(predictions)), "sample_weight": test_weights}

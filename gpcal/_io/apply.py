@@ -19,7 +19,7 @@ from gpcal._io.table import Batch, FileError, listing, quote
 from gpcal._utils.types import Floats
 from gpcal._validation.families import find_families
 from gpcal._validation.names import folding_for, tidy_label
-from gpcal._validation.subgroups import check_subgroups
+from gpcal._validation.subgroups import NEW_LEVEL, check_subgroups
 from gpcal.base import Calibrator
 
 
@@ -86,7 +86,7 @@ class Application:
         is_known = codes < list(map(len, levels))
         has_known |= is_known.any(axis=0)
         self.n_new_levels += int((~is_known & (cells != "")).any(axis=1).sum())
-        return {"subgroups": np.where(is_known, cells, "\0new")}
+        return {"subgroups": np.where(is_known, cells, NEW_LEVEL)}
 
 
 def _subgroup_columns(

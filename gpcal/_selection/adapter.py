@@ -5,10 +5,12 @@ from typing import Any, Self, cast
 import numpy as np
 from scipy.special import expit
 from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import has_fit_parameter
 
 from gpcal._registry import make_calibrator
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, Integers
 from gpcal._validation.dense import FlatRows
+from gpcal._validation.subgroups import Subgroups
 from gpcal.base import Calibrator
 
 
@@ -34,12 +36,13 @@ def configure(calibrator: Any, **parameters: Any) -> Any:
     return calibrator.set_params(**{k: v for k, v in parameters.items() if k in own})
 
 
-def predict_every_class(calibrator: Any, scores: Floats) -> Floats:
+def predict_every_class(calibrator: Any, scores: Floats, **arguments: Any) -> Floats:
     """Probabilities with a column per class, from a calibrator fitted on column indices.
 
     An ordinary classifier has columns only for the classes that it saw.
     """
-    own, n_classes = np.asarray(calibrator.predict_proba(scores)), max(2, scores.shape[1])
+    own = np.asarray(calibrator.predict_proba(scores, **arguments))
+    n_classes = max(2, scores.shape[1])
     if own.ndim == 1:
         return np.column_stack([1 - own, own])
     if own.shape[1] == n_classes:
@@ -53,18 +56,32 @@ def is_multilabel(calibrator: Any) -> bool:
     return bool(getattr(calibrator, "_is_multilabel", False))
 
 
-def fit_rows(calibrator: Any, rows: FlatRows) -> Any:
+def takes_subgroups(calibrator: Any) -> bool:
+    return has_fit_parameter(calibrator, "subgroups")
+
+
+def split_subgroups(
+    calibrator: Any, subgroups: Subgroups | None, fit: Integers, test: Integers
+) -> tuple[dict[str, Subgroups], dict[str, Subgroups]]:
+    """The arguments of `fit` and of `predict_proba`. The test rows may all have new levels."""
+    if subgroups is None or not takes_subgroups(calibrator):
+        return {}, {}
+    seen = subgroups.take(fit)
+    known = [list(set(column) - {""}) for column in seen.columns]
+    return {"subgroups": seen}, {"subgroups": subgroups.take(test).known_or_new(known)}
+
+
+def fit_rows(calibrator: Any, rows: FlatRows, **arguments: Any) -> Any:
     """Our own calibrators also learn which rows are from one image or text."""
     if isinstance(calibrator, PerLabel):
         return calibrator.fit(rows)
     if rows.examples is not None and isinstance(calibrator, Calibrator):
-        return calibrator.fit(cast(Any, rows), rows.y)
+        return calibrator.fit(cast(Any, rows), rows.y, **arguments)
     from gpcal._selection.routing import weight_arguments  # which imports scikit-learn's ensembles
 
-    weights = rows.sample_weight
-    return calibrator.fit(
-        rows.X, rows.y, **({} if weights is None else weight_arguments(calibrator, weights))
-    )
+    if rows.sample_weight is not None:
+        arguments |= weight_arguments(calibrator, rows.sample_weight)
+    return calibrator.fit(rows.X, rows.y, **arguments)
 
 
 class PerLabel(BaseEstimator):

@@ -19,16 +19,8 @@ class Cache:
         self.folder, self.splits = Path(folder), study.splits
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
-            common = fingerprint(
-                (
-                    __version__,
-                    study.scores,
-                    study.labels,
-                    study.weights,
-                    study.examples,
-                    study.ignored,
-                )
-            )
+            rows = study.scores, study.labels, study.weights, study.examples, study.subgroups
+            common = fingerprint((__version__, *rows, study.ignored))
             self.keys = {
                 name: fingerprint((common, study.metrics, calibrator))
                 for name, calibrator in study.calibrators.items()

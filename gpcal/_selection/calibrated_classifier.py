@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import accuracy_score
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.utils import Tags, assert_all_finite, get_tags, indexable
 from sklearn.utils.metadata_routing import (
@@ -24,6 +25,7 @@ from gpcal._selection.adapter import (
     configure,
     fit_rows,
     predict_every_class,
+    takes_subgroups,
     to_calibrator,
 )
 from gpcal._selection.classifier_scores import class_scores, score_method
@@ -36,6 +38,7 @@ from gpcal._validation.dense import FlatRows
 from gpcal._validation.labels import encode_labels
 from gpcal._validation.multilabel import plain_labels
 from gpcal._validation.parameters import check_count
+from gpcal._validation.subgroups import Subgroups, check_subgroups
 from gpcal._validation.weights import check_weights
 from gpcal.base import Calibrator
 from gpcal.gp._multilabel import MultilabelCalibration
@@ -86,6 +89,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        subgroups: Any = None,
         **fit_params: Any,
     ) -> Self:
         """Train the classifier and its calibrator.
@@ -102,6 +106,8 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         groups : array-like of shape (n,), optional
             Rows with the same value stay in one fold, also in an inner search that splits by group.
             Without it, copies of a row stay in one fold.
+        subgroups : optional
+            For the calibrator, as in `GPCalibration.fit`. Predictions then need them too.
         **fit_params
             Further arguments of the estimator's `fit`.
 
@@ -110,15 +116,18 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self
             The fitted estimator.
         """
-        self._new_calibrator(False, False)  # A wrong one should not wait for the training.
         shape = () if y is None else to_numpy(plain_labels(y), "y").shape
         is_multilabel = len(shape) == 2 and shape[1] > 1
+        unfitted = self._new_calibrator(False, is_multilabel)  # A mistake shows before training.
+        if subgroups is not None and not takes_subgroups(unfitted):
+            raise ValueError("This calibrator takes no subgroups. Use GPCalibration, or omit them.")
         targets = _label_matrix(y) if is_multilabel else column_or_1d(y, warn=True)
         assert_all_finite(targets, input_name="y")
         if targets.dtype != object or -1 not in targets.tolist():  # Text may stand beside -1.
             check_classification_targets(targets)
         X, targets, groups = indexable(X, targets, groups)
         weights = check_weights(sample_weight, len(targets))
+        levels = None if subgroups is None else check_subgroups(subgroups, len(targets))
 
         classes: Any = None  # as it stays for several labels
         if isinstance(self.estimator, FrozenEstimator):
@@ -142,21 +151,22 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
         calibrator = self._new_calibrator(method != "predict_proba", is_multilabel)
         labels = targets[rows] if is_multilabel else encode_labels(targets[rows], classes)
-        _fit_calibrator(
-            calibrator, scores, labels, rows, None if sample_weight is None else weights
-        )
+        weighting = None if sample_weight is None else weights
+        _fit_calibrator(calibrator, scores, labels, rows, weighting, levels)
         self._in_own_order, self._is_multilabel = False, is_multilabel
         self.estimator_, self.calibrator_, self._method = estimator, calibrator, method
         self.classes_ = np.arange(targets.shape[1]) if is_multilabel else classes
         return self
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, subgroups: Any = None) -> Floats:
         """Predict calibrated probabilities.
 
         Parameters
         ----------
         X : array-like
             Whatever the estimator takes.
+        subgroups : optional
+            The columns that `fit` was given, if any.
 
         Returns
         -------
@@ -164,15 +174,17 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             Probabilities, in the order of `classes_`.
         """
         scores = self._scores(X)
-        return predict_every_class(self.calibrator_, scores)
+        return predict_every_class(self.calibrator_, scores, **_as_arguments(subgroups))
 
-    def predict_log_proba(self, X: Any) -> Floats:
+    def predict_log_proba(self, X: Any, subgroups: Any = None) -> Floats:
         """Predict the logarithms of the calibrated probabilities.
 
         Parameters
         ----------
         X : array-like
             Whatever the estimator takes.
+        subgroups : optional
+            The columns that `fit` was given, if any.
 
         Returns
         -------
@@ -181,25 +193,44 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """
         scores = self._scores(X)
         if isinstance(self.calibrator_, Calibrator):
-            return self.calibrator_.predict_log_proba(scores)
+            return self.calibrator_.predict_log_proba(scores, **_as_arguments(subgroups))
         with np.errstate(divide="ignore"):
-            return np.log(predict_every_class(self.calibrator_, scores))
+            return np.log(predict_every_class(self.calibrator_, scores, **_as_arguments(subgroups)))
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Any, subgroups: Any = None) -> NDArray[Any]:
         """The most probable label of each row after calibration.
 
         Parameters
         ----------
         X : array-like
             Whatever the estimator takes.
+        subgroups : optional
+            The columns that `fit` was given, if any.
 
         Returns
         -------
         ndarray of shape (n,)
             Labels from `classes_`; for several labels, (n, L) of 0 and 1.
         """
-        p = self.predict_proba(X)
+        p = self.predict_proba(X, subgroups)
         return (p > 0.5).astype(int) if self._is_multilabel else self.classes_[p.argmax(axis=1)]
+
+    def score(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, subgroups: Any = None
+    ) -> float:
+        """The accuracy after calibration.
+
+        Parameters
+        ----------
+        X, y, sample_weight, subgroups
+            As in `fit`.
+
+        Returns
+        -------
+        float
+            The share of the rows that `predict` gets right.
+        """
+        return float(accuracy_score(y, self.predict(X, subgroups), sample_weight=sample_weight))
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. Those of the calibrator can be set also if it is the default or a name.
@@ -300,6 +331,10 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return (StratifiedKFold if groups is None else StratifiedGroupKFold)(n_splits)
 
 
+def _as_arguments(subgroups: Any) -> dict[str, Any]:
+    return {} if subgroups is None else {"subgroups": subgroups}
+
+
 def _is_count(cv: Any) -> bool:
     return isinstance(cv, int | np.integer)
 
@@ -335,7 +370,12 @@ def _sorted_classes(estimator: Any, targets: NDArray[Any]) -> NDArray[Any]:
 
 
 def _fit_calibrator(
-    calibrator: Any, scores: Floats, labels: Integers, rows: Integers, weights: Floats | None
+    calibrator: Any,
+    scores: Floats,
+    labels: Integers,
+    rows: Integers,
+    weights: Floats | None,
+    levels: Subgroups | None,
 ) -> None:
     """`rows` says whose scores these are. A row that several folds scored counts only once."""
     if not isinstance(calibrator, Calibrator) and np.isneginf(scores).any():
@@ -346,10 +386,8 @@ def _fit_calibrator(
         once = np.unique(rows, return_index=True)[1]
         scores, labels, rows, repeats = scores[once], labels[once], rows[once], np.ones_like(once)
     if repeats.max() == 1:
-        fit_rows(
-            calibrator,
-            FlatRows.of(scores, labels, None if weights is None else weights[rows], None),
-        )
+        flat = FlatRows.of(scores, labels, None if weights is None else weights[rows], None)
     else:
         shares = (1 if weights is None else weights[rows]) / repeats
-        fit_rows(calibrator, FlatRows.of(scores, labels, shares, examples=rows))
+        flat = FlatRows.of(scores, labels, shares, examples=rows)
+    fit_rows(calibrator, flat, **_as_arguments(levels and levels.take(rows)))

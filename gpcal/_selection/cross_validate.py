@@ -15,6 +15,7 @@ from gpcal._selection.adapter import (
     configure,
     expects_logits,
     is_multilabel,
+    takes_subgroups,
     to_calibrator,
 )
 from gpcal._selection.cache import Cache
@@ -27,6 +28,7 @@ from gpcal._utils.files import PathLike
 from gpcal._utils.progress import progress_bar
 from gpcal._validation.dense import USUAL_LAYOUT
 from gpcal._validation.parameters import check_count, check_flag, draw_seed
+from gpcal._validation.subgroups import levels_of_rows
 from gpcal.baselines._no_calibration import NoCalibration
 from gpcal.gp._multilabel import MultilabelCalibration
 from gpcal.metrics._registry import STANDARD_METRICS, Metric, to_metric
@@ -57,6 +59,7 @@ def cross_validate(
     class_axis: int = -1,
     ignore_index: Any = None,
     multilabel: bool = False,
+    subgroups: Any = None,
 ) -> Comparison:
     """Compare calibrators on held-out rows, by Monte-Carlo cross-validation or on a fixed split.
 
@@ -97,6 +100,8 @@ def cross_validate(
     multilabel : bool
         Whether scores and labels are as for `MultilabelCalibration`, which "gp" then names. Other
         methods are fitted label by label, and metrics are means over the labels.
+    subgroups : optional
+        As for `GPCalibration.fit`. The methods that take subgroups get them; the others do not.
 
     Returns
     -------
@@ -119,10 +124,12 @@ def cross_validate(
         scores, labels, sample_weight, check_flag("logits", logits), multilabel, **layout
     )
     groups = data.positions.aligned(groups, "groups")
+    levels = None if subgroups is None else levels_of_rows(subgroups, data.positions)
     if split is None:
         n_splits, seed = check_count("n_splits", n_splits), draw_seed(random_state)
         rows, weights, units = sample_to_shuffle(*data.to_tell_copies(), groups)
         data = data.take(rows)._replace(weights=weights)
+        levels = levels and levels.take(rows)
         splits = random_splits(units, calibration_size, test_size, n_splits, seed)
     elif calibration_size is None and test_size is None:
         splits = fixed_split(data.positions.shape[0], split).of_rows(data.positions.owners())
@@ -133,9 +140,10 @@ def cross_validate(
     metrics = _all_metrics(measures)
     methods = {name: prepare(name, own, logits, multilabel, layout) for name, own in given.items()}
     weighting = None if (data.weights == 1).all() else data.weights
-    study = Study(
-        data.values, data.labels, methods, splits, metrics, weighting, data.examples, data.ignored
-    )
+    if levels is not None and not any(map(takes_subgroups, methods.values())):
+        raise ValueError('None of these methods takes subgroups. Add "gp", or leave them out.')
+    further = weighting, data.examples, data.ignored, levels
+    study = Study(data.values, data.labels, methods, splits, metrics, *further)
     _check_weighted(study)
 
     trials = [

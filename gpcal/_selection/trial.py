@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from gpcal._numerics.blocks import single_blas_thread
-from gpcal._selection.adapter import fit_rows, predict_every_class
+from gpcal._selection.adapter import fit_rows, predict_every_class, split_subgroups
 from gpcal._selection.splits import Splits
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.dense import FlatRows
+from gpcal._validation.subgroups import Subgroups
 from gpcal.metrics import Metric
 from gpcal.metrics._per_label import evaluate
 from gpcal.metrics._predictions import check_multilabel, check_predictions
@@ -46,6 +47,7 @@ class Study:
     weights: Floats | None
     examples: Integers | None = None
     ignored: tuple[int, ...] = ()  # the columns of classes whose rows were left out
+    subgroups: Subgroups | None = None
 
 
 def run_trial(study: Study, trial: Trial) -> tuple[Trial, Outcome]:
@@ -70,17 +72,16 @@ def _fit_and_score(study: Study, trial: Trial) -> Outcome:
     fit, test = study.splits.rows(trial.split, trial.calibration_size)
     calibrator = clone(study.calibrators[trial.method])
     further: Any = (None if own is None else own[fit] for own in (study.weights, study.examples))
-    rows, new_scores = (
-        FlatRows.of(study.scores[fit], study.labels[fit], *further),
-        study.scores[test],
-    )
+    rows = FlatRows.of(study.scores[fit], study.labels[fit], *further)
+    new_scores = study.scores[test]
+    of_fit, of_test = split_subgroups(calibrator, study.subgroups, fit, test)
     start = time.perf_counter()
-    fit_rows(calibrator, rows)
+    fit_rows(calibrator, rows, **of_fit)
     fitted = time.perf_counter()
     if study.labels.ndim == 2:
         probabilities = calibrator.predict_proba(new_scores)
     else:
-        probabilities = predict_every_class(calibrator, new_scores)
+        probabilities = predict_every_class(calibrator, new_scores, **of_test)
     times = fitted - start, time.perf_counter() - fitted
 
     score = _scorer(study, test, probabilities)

@@ -20,6 +20,7 @@ NUMBER = re.compile(r"[+-]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})(e[+-]?0?\d)?", re.AS
 DATE = re.compile(r"\d{4}-\d\d-\d\d")
 MIDNIGHT = re.compile(rf"^({DATE.pattern})[ t]00:00:00(\.0+)?$")
 MANY_ROWS = 20
+NEW_LEVEL = "\0new"
 
 
 class Subgroups(NamedTuple):
@@ -45,6 +46,12 @@ class Subgroups(NamedTuple):
         """Each row's place among the `levels`, or their number for any other."""
         pairs = zip(levels, self.columns, strict=True)
         return [np.array(list(map(cache(level_finder(own)), column)), int) for own, column in pairs]
+
+    def known_or_new(self, levels: list[list[str]]) -> "Subgroups":
+        """With one new level for all that are not among the `levels`, which no fit refuses."""
+        columns = zip(self.columns, self.codes(levels), levels, strict=True)
+        merged = [np.where(codes < len(known), texts, NEW_LEVEL) for texts, codes, known in columns]
+        return Subgroups(self.names, merged)
 
     def matched(self, names: list[str] | None, n_columns: int) -> "Subgroups":
         """The columns of a fit: by name if both have names, and else by position."""

@@ -9,11 +9,12 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, rel_entr
+from sklearn.linear_model import LogisticRegression
 
 import gpcal
 from gpcal import GPCalibration
 
-from support import data_folder, draw_labels, mean_loss, simulate
+from support import data_folder, draw_labels, mean_loss, run_python, simulate
 
 QWEN = "llm_mmlupro_qwen3_32b_verbal_by_category"
 
@@ -220,3 +221,42 @@ def test_a_stored_fit_says_nothing_of_the_rows_of_a_tiny_level(method, tmp_path)
         values = np.reshape(table["items"], table["shape"])
         assert values[2].any()
         assert not values[3].any()
+
+
+def test_a_comparison_scores_the_fit_with_subgroups(tmp_path):
+    u, y, level, _ = sites(2000, 4)
+    is_fit, options = np.arange(2000) < 1000, {"logits": True, "cache": tmp_path}
+    for subgroups in (level, level % 2, None):  # The cache must tell them apart.
+        methods = ["temperature", "gp"]
+        table = gpcal.cross_validate(u, y, methods, split=is_fit, subgroups=subgroups, **options)
+        fit, test = (None, None) if subgroups is None else np.split(subgroups, 2)
+        p = (
+            GPCalibration(logits=True)
+            .fit(u[:1000], y[:1000], None, fit)
+            .predict_proba(u[1000:], test)
+        )
+        assert table.table["log_loss"].iloc[1] == pytest.approx(mean_loss(p, y[1000:]))
+    by_site = gpcal.cross_validate(u, y, "gp", logits=True, groups=level, subgroups=level)
+    assert not by_site.table["failed"].any()
+    with pytest.raises(ValueError, match="None of these methods takes subgroups"):
+        gpcal.cross_validate(u, y, "temperature", logits=True, subgroups=level)
+
+
+def test_the_wrapper_passes_subgroups_to_its_calibrator():
+    u, y, level, truth = sites(4000, 4)
+    X, wrapper = u[:, None], gpcal.CalibratedClassifier(LogisticRegression())
+    plain = excess_loss(wrapper.fit(X, y), X, None, truth)
+    assert excess_loss(wrapper.fit(X, y, subgroups=level), X, level, truth) < 0.1 * plain
+    p = wrapper.predict_proba(X, level)
+    assert_allclose(np.exp(wrapper.predict_log_proba(X, level)), p)
+    assert wrapper.score(X, y, subgroups=level) == np.mean(p.argmax(axis=1) == y)
+    with pytest.raises(ValueError, match="takes no subgroups"):
+        wrapper.set_params(calibrator="platt").fit(X, y, subgroups=level)
+
+
+def test_compare_by_scores_and_suggests_the_same_fit(tmp_path):
+    u, y, level, _ = sites(3000, 4)
+    pd.DataFrame({"score": expit(u), "label": y, "the site": level}).to_csv(tmp_path / "scores.csv")
+    arguments = ["scores.csv", "--by", "the site", "--methods", "platt", "gp", "--n-splits", 3]
+    shown = run_python("-m", "gpcal", "compare", *arguments, "--report", "r.html", cwd=tmp_path)
+    assert "--method gp --by 'the site'" in shown.stdout
