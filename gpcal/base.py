@@ -307,21 +307,6 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         export(self, path, precision, score_column)
 
     @reads_one_state
-    def export_onnx(self, path: PathLike, *, precision: str = "float32") -> None:
-        """Write an ONNX model as `export` does, whatever the file's name.
-
-        Parameters
-        ----------
-        path : str or path
-            The file.
-        precision : {"float32", "float64"}
-            The type of its input "scores" and its output "probabilities".
-        """
-        from gpcal._export.targets import export
-
-        export(self, path, precision, None, ".onnx")
-
-    @reads_one_state
     def to_torch(self) -> "torch.nn.Module":
         """Convert the fitted calibrator to PyTorch, to follow a network on any device.
 

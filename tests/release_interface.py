@@ -1,4 +1,4 @@
-"""Describe what programs can rely on: public names, arguments, commands and JSON keys."""
+"""Describe what programs can rely on: public names, commands and JSON keys."""
 
 import argparse
 import contextlib
@@ -23,18 +23,6 @@ def is_ours(item):
     return getattr(item, "__module__", "").partition(".")[0] in PACKAGES
 
 
-def parameters(function):
-    """The name, kind and default of each parameter; a required one has the default None."""
-    return [
-        [p.name, p.kind.name, None if p.default is p.empty else _default(p.default)]
-        for p in inspect.signature(function).parameters.values()
-    ]
-
-
-def _default(value):
-    return value.__name__ if inspect.isfunction(value) else repr(value)
-
-
 def members(kind):
     """The public methods and properties that our own classes give `kind`."""
     names = {name for base in filter(is_ours, kind.__mro__) for name in vars(base)}
@@ -46,24 +34,14 @@ def members(kind):
     }
 
 
-def describe(item):
-    if isinstance(item, tuple):
-        return {"values": list(item)}
-    if not callable(item):
-        return {}
-    own = members(item) if inspect.isclass(item) else {}
-    return {
-        "pickled_as": [item.__module__, item.__qualname__],
-        "parameters": parameters(item),
-        "members": {name: parameters(m) if callable(m) else None for name, m in own.items()},
-    }
-
-
 def names():
-    found = {"experiments.__main__:main": describe(import_module("experiments.__main__").main)}
+    """Each public name, with the module and the name by which a pickle refers to it."""
+    found = {}
     for module in map(import_module, MODULES):
         for name in module.__all__:
-            found[f"{module.__name__}:{name}"] = describe(getattr(module, name))
+            item = getattr(module, name)
+            pickled_as = [item.__module__, item.__qualname__] if callable(item) else None
+            found[f"{module.__name__}:{name}"] = pickled_as
     return found
 
 

@@ -13,11 +13,9 @@ from gpcal._utils.files import PathLike, write_atomically
 SUFFIXES = (".onnx", ".py", ".sql", ".csv")
 
 
-def export(
-    calibrator: Any, path: PathLike, precision: str, score_column: str | None, suffix: str = ""
-) -> None:
+def export(calibrator: Any, path: PathLike, precision: str, score_column: str | None) -> None:
     check_is_fitted(calibrator)
-    match suffix or Path(path).suffix.lower():
+    match Path(path).suffix.lower():
         case ".onnx":
             from gpcal._export.onnx import to_onnx  # which needs an extra
 

@@ -16,7 +16,7 @@ EXPORTED = ["gp", "gp-monotone", "gp-monte-carlo", "temperature"]
 
 
 def assert_agrees(calibrator, inputs, folder, precision="float32"):
-    calibrator.export_onnx(folder / "model.onnx", precision=precision)
+    calibrator.export(folder / "model.onnx", precision=precision)
     session = onnxruntime.InferenceSession(folder / "model.onnx")
     for name, scores in inputs.items():
         scores = np.asarray(scores, precision).reshape(len(scores), -1)

@@ -96,6 +96,6 @@ def test_it_exports(case, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
     _, fit, (z, _), _ = case
     calibrator = GPCalibration(logits=True).fit(*fit)
-    calibrator.export_onnx(tmp_path / "model.onnx", precision="float64")
+    calibrator.export(tmp_path / "model.onnx", precision="float64")
     (got,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"scores": z})
     np.testing.assert_allclose(got, calibrator.predict_proba(z), atol=1e-9)
