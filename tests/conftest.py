@@ -1,11 +1,15 @@
+import os
+
+# The workers already fill the cores, and the libraries' idle threads would spin against them.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import CALIBRATORS, NO_DATA, marks_of
+from support import CALIBRATORS, marks_of
 
-# Real data is not distributed, and scikit-learn's checks of the array API do not concern gpcal.
-ALLOWED_SKIPS = (NO_DATA, "array_api")
+ALLOWED_SKIP = "array_api"  # scikit-learn's checks of the array API do not concern gpcal.
 
 matplotlib.use("Agg")
 settings.register_profile(
@@ -29,7 +33,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--no-skips",
         action="store_true",
-        help="fail every test that would skip, except for want of GPCAL_DATA",
+        help="fail every test that would skip, also for want of GPCAL_DATA",
     )
 
 
@@ -46,6 +50,6 @@ def pytest_make_collect_report(collector):
 def _fail_if_skipped(report, config):
     if not config.getoption("--no-skips") or not report.skipped or hasattr(report, "wasxfail"):
         return report
-    if not any(reason in str(report.longrepr) for reason in ALLOWED_SKIPS):
+    if ALLOWED_SKIP not in str(report.longrepr):
         report.outcome, report.longrepr = "failed", f"It must not skip: {report.longrepr}"
     return report

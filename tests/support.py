@@ -31,8 +31,11 @@ NO_DATA = "needs real classifier outputs: set GPCAL_DATA (see docs/development.m
 OPTIONAL = {
     "benchmark": "probmetrics",
     "catboost": "catboost",
+    "dask": "distributed",
     "gpflow": "gpflow",
+    "mapie": "mapie",
     "mondrian": "numba",
+    "onnx": "onnxruntime",
     "torch": "torch",
     "transformers": "transformers",
     "venn-abers": "venn_abers",
@@ -60,7 +63,9 @@ CALIBRATORS = {
 
 
 def marks_of(calibrator):
-    return [pytest.mark.slow] if calibrator in ("vector", "dirichlet", "venn-abers") else []
+    """A plain run puts one calibrator of each family through the shared tests."""
+    is_usual = calibrator in ("gp", "gp-monotone", "temperature", "isotonic", "subgroups")
+    return [] if is_usual else [pytest.mark.slow]
 
 
 for_many_classes = pytest.mark.parametrize(
@@ -150,6 +155,11 @@ def need_extra(*extras):
             pytest.skip(f"needs {extra}, which the test-all extra has", allow_module_level=True)
         if extra == "gpflow":
             import_module("gpcal.gpflow")  # which starts TensorFlow safely
+
+
+def polars():
+    """The module, or a skip of the test."""
+    return pytest.importorskip("polars")
 
 
 def data_folder():

@@ -11,7 +11,7 @@ import gpcal
 
 from support import ROOT, need_extra
 
-EXAMPLE_EXTRAS = {"published(": "gpflow", "import torch": "torch"}
+EXAMPLE_EXTRAS = {"published(": "gpflow", "import torch": "torch", "mapie": "mapie"}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 GUIDES = [page for page in PAGES if page.parent.name != "tutorials"]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import matplotlib.image
 import pytest
 from packaging.requirements import Requirement
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import gpcal
 from gpcal._cli import main
@@ -43,9 +43,11 @@ assert not {"tensorflow", "torch", "matplotlib"} & set(sys.modules)
 
 
 def test_a_fit_gives_blas_its_threads_back():
-    before = threadpool_info()
-    gpcal.GPCalibration(logits=True).fit(*simulate())
-    assert threadpool_info() == before
+    calibrator = gpcal.GPCalibration(logits=True)
+    with threadpool_limits(2):
+        before = threadpool_info()
+        calibrator.fit(*simulate())
+        assert threadpool_info() == before
 
 
 def test_every_public_name_loads():
@@ -53,6 +55,7 @@ def test_every_public_name_loads():
     assert not hasattr(gpcal, "GPCalibrator")
 
 
+@pytest.mark.slow
 def test_the_demo_shows_an_improvement_and_draws_it(tmp_path, capsys):
     assert main(["demo", "--out", str(tmp_path / "new")]) == 0
     printed = capsys.readouterr().out

@@ -144,7 +144,7 @@ def from_sql(path, frame, sites):
 
 
 def from_table(path, frame, sites):
-    table, p = pd.read_csv(path, float_precision="round_trip"), []
+    table, p = pd.read_csv(path, converters={"score": float}), []
     for log_odds, site in zip(frame["score_1"] - frame["score_0"], sites, strict=True):
         points = table[table["subgroup_0"] == site] if "subgroup_0" in table else table
         p.append(np.interp(log_odds, points["score"], points["probability"]))
@@ -175,6 +175,7 @@ def test_a_pair_keeps_the_promises(pair, n_classes, tmp_path):
 
 @pytest.mark.parametrize("target", EXPORTS)
 @pytest.mark.parametrize("left_out", ["monotone", "increasing", "subgroups"])
+@pytest.mark.slow
 def test_everything_at_once(target, left_out, tmp_path):
     features = {*PARAMETERS, *DATA, *CHANGES, *COPIES, target} - {"multi-label", left_out}
     has_two = "increasing" in features or target in ("sql", "csv")

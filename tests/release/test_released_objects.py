@@ -55,6 +55,7 @@ def test_a_pickle_behaves_as_it_did(path):
 
 
 @pytest.mark.parametrize("name", ["calibrated-classifier", "comparison", "gpflow-kernel"])
+@pytest.mark.slow
 def test_a_pickle_opens_before_gpcal_is_imported_and_without_tensorflow(name):
     code = (
         "import lzma, pickle, sys; sys.modules['tensorflow'] = None;"

@@ -76,4 +76,5 @@ if os.fork() == 0:
     os._exit(threadpool_info() != before)
 assert os.wait()[1] == 0
 """,
+        env=os.environ | {"OMP_NUM_THREADS": "2"},
     )

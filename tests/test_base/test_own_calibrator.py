@@ -145,6 +145,7 @@ def test_a_hook_that_returns_no_probabilities_is_named(hook, message, monkeypatc
         Remembering(logits=True).fit(Z, Y).predict_proba(Z)
 
 
+@pytest.mark.slow
 def test_the_commands_take_an_imported_class(example, capsys):
     np.savez("scores.npz", scores=3 * Z, labels=Y, kind="logits")
     own = ["--import", "my_module"]

@@ -96,7 +96,8 @@ def test_monotone_keeps_the_order_of_zeros_and_subnormals():
 
 
 @both
-def test_threads_change_nothing(calibrator):
+def test_threads_change_nothing(calibrator, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")  # CI runs everything else on one.
     rng = np.random.default_rng(0)
     logits = 3 * rng.standard_normal((3000, 400), dtype=np.float32)
     fitted = calibrator(logits=True).fit(logits[:300], draw_labels(logits[:300], rng))

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pytest
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -33,11 +34,20 @@ def exemptions(calibrator):
     return EXEMPT | (ONE_LABEL if keeps_order else {}) | (PARTIAL_FIT if online else {})
 
 
-@parametrize_with_checks(
-    [make(logits=True) for make in CALIBRATORS.values()], expected_failed_checks=exemptions
-)
+def with_checks(names):
+    calibrators = [CALIBRATORS[name](logits=True) for name in names]
+    return parametrize_with_checks(calibrators, expected_failed_checks=exemptions)
+
+
+@with_checks(["gp"])
 def test_common_checks(estimator, check, recwarn):
     check(estimator)  # recwarn: features are odd scores, and rightly draw our warnings
+
+
+@pytest.mark.slow
+@with_checks([name for name in CALIBRATORS if name != "gp"])
+def test_common_checks_of_the_others(estimator, check, recwarn):
+    check(estimator)
 
 
 def test_fit_returns_self_and_leaves_parameters_alone(make):

@@ -87,8 +87,7 @@ def test_compare(gp):
 
 @pytest.mark.slow
 def test_the_report_in_a_browser(gp, tmp_path):
-    from playwright.sync_api import sync_playwright
-
+    sync_playwright = pytest.importorskip("playwright.sync_api").sync_playwright
     program = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
     if program is None:
         pytest.skip("needs chromium or google-chrome on PATH")

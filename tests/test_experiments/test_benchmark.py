@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+pytest.importorskip("psutil")
+
 from experiments._benchmark import _report
 from experiments._benchmark._cases import SHAPED_THE_PRIORS
 from experiments._benchmark._contenders import CONTENDERS, PLAIN

@@ -143,6 +143,7 @@ def test_the_thesis_brier_scores_are_explained(row):
     )
 
 
+@pytest.mark.slow
 def test_the_thesis_downloads_what_it_can(served, tmp_path, monkeypatch):
     monkeypatch.setattr(_run, "METHODS", ("none", "temperature"))
     shutil.copy(data_folder() / "probs_resnet110_c10_logits.p", served)

@@ -26,6 +26,7 @@ def export(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(calibrator, suffix):
+        need_extra(*["onnx"] * (suffix == "onnx"))
         calibrator.export(path := tmp_path / f"m.{suffix}")
         if suffix == "sql":
             return path.read_text()

@@ -12,13 +12,17 @@ from scipy.special import expit, logit, softmax
 
 import gpcal
 
-from support import CALIBRATORS, HARD_LOGITS, HARD_PROBABILITIES, simulate
+from support import CALIBRATORS, HARD_LOGITS, HARD_PROBABILITIES, marks_of, need_extra, simulate
 
 NASTY = ["it's", '"; DROP TABLE t; --', "=1+1", "a\nb\\", "'''{x}", "é", "7"]
 LOGITS = np.array([-np.inf, -1e300, -1e20, -800, -40, 0, 1e-320, 37, 800, 1e20, np.inf])
 PROBABILITIES = np.array([0, 5e-324, 1e-300, 1e-17, 1e-6, 0.2, 0.5, 0.6, 1 - 1e-9, 1 - 1e-16, 1])
 every_binary = pytest.mark.parametrize(
-    ("method", "logits"), list(product([*CALIBRATORS, "increasing", "subgroups"], [False, True]))
+    ("method", "logits"),
+    [
+        pytest.param(method, logits, marks=marks_of(method))
+        for method, logits in product([*CALIBRATORS, "increasing", "subgroups"], [False, True])
+    ],
 )
 
 
@@ -49,6 +53,7 @@ def exported(method, logits, path):
 
 
 def run_graph(calibrator, path, scores, levels=None):
+    need_extra(*["onnx"] * (path.suffix == ".onnx"))
     calibrator.export(path, precision="float64")
     if path.suffix == ".py":
         tree = ast.parse(path.read_text())
@@ -117,7 +122,7 @@ def test_sql_and_tables_keep_the_odds_of_a_rare_event(logits, by_site, sqlite, t
     calibrator.export(tmp_path / "m.sql")
     check("sqlite", sqlite((tmp_path / "m.sql").read_text(), new), expected)
     calibrator.export(tmp_path / "m.csv")
-    table = pd.read_csv(tmp_path / "m.csv", float_precision="round_trip")
+    table = pd.read_csv(tmp_path / "m.csv", converters={"score": float})
     table = table[table["site"] == "a"] if by_site else table
     check("csv", np.interp(new["score"], table["score"], table["probability"]), expected)
 
@@ -126,7 +131,7 @@ def test_sql_and_tables_keep_the_odds_of_a_rare_event(logits, by_site, sqlite, t
 def test_the_table(method, logits, tmp_path):
     calibrator, new, expected = binary_case(method, logits)
     calibrator.export(tmp_path / "m.csv")
-    table = pd.read_csv(tmp_path / "m.csv", keep_default_na=False, float_precision="round_trip")
+    table = pd.read_csv(tmp_path / "m.csv", keep_default_na=False, converters={"score": float})
     got = []
     for score, *levels in new.itertuples(index=False):
         rows = table
@@ -150,6 +155,7 @@ def test_sql_reads_two_columns_or_a_named_one(sqlite, tmp_path):
 
 
 def test_what_cannot_be_exported_is_refused(tmp_path, monkeypatch):
+    need_extra("onnx")
     monkeypatch.setattr(gpcal.Calibrator, "_subclasses", {})
 
     class Own(gpcal.Calibrator):

@@ -48,6 +48,7 @@ WARPS = {
 
 @pytest.mark.parametrize("warp", WARPS)
 @pytest.mark.parametrize("n_rows", [300, pytest.param(3000, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_intervals_cover_the_truth_behind_warped_log_odds(warp, n_rows):
     covered = []
     for seed in range(20):

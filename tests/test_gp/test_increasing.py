@@ -26,6 +26,7 @@ def falls(calibrator):
 
 
 @pytest.mark.parametrize("options", [{}, {"increasing": True}, {"monte_carlo": True}], ids=str)
+@pytest.mark.slow
 def test_the_order_is_kept_where_a_free_fit_dips(options, tmp_path):
     assert sum(falls(GPCalibration(increasing=False).fit(*dipping(s))) for s in range(12)) >= 3
     for seed in range(12):

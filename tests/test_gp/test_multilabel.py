@@ -119,6 +119,7 @@ def exported(form, fitted, scores, folder):
     if form == "torch":
         need_extra("torch")
         return fitted.to_torch()(pytest.importorskip("torch").tensor(scores)).exp()
+    need_extra(*["onnx"] * (form == "onnx"))
     fitted.export(path := str(folder / f"model.{form}"))
     if form == "py":
         return runpy.run_path(path)["predict_proba"](scores)

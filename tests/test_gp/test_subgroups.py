@@ -4,9 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
-import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, rel_entr
 from sklearn.linear_model import LogisticRegression
@@ -14,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 import gpcal
 from gpcal import GPCalibration
 
-from support import data_folder, draw_labels, mean_loss, run_python, simulate
+from support import data_folder, draw_labels, mean_loss, polars, run_python, simulate
 
 QWEN = "llm_mmlupro_qwen3_32b_verbal_by_category"
 
@@ -29,6 +27,7 @@ def sites(n_rows, n_levels, spread=0.7):
 
 
 def test_large_levels_match_a_logistic_regression_each():
+    sm = pytest.importorskip("statsmodels.api")
     u, y, level, _ = sites(30_000, 3)
     p = GPCalibration(logits=True).fit(u, y, subgroups=level).predict_proba(u, subgroups=level)
     for rows in (level == k for k in range(3)):
@@ -64,7 +63,7 @@ def test_levels_in_any_form_new_ones_and_a_saved_file(tmp_path):
         level + 0.0,
         list(map(str, level)),
         pd.Categorical(level),
-        pl.DataFrame({"site": level}),
+        polars().DataFrame({"site": level}),
     ]
     for form in forms:
         assert_array_equal(fitted.predict_proba(u, form), expected)
@@ -254,6 +253,7 @@ def test_the_wrapper_passes_subgroups_to_its_calibrator():
         wrapper.set_params(calibrator="platt").fit(X, y, subgroups=level)
 
 
+@pytest.mark.slow
 def test_compare_by_scores_and_suggests_the_same_fit(tmp_path):
     u, y, level, _ = sites(3000, 4)
     pd.DataFrame({"score": expit(u), "label": y, "the site": level}).to_csv(tmp_path / "scores.csv")

@@ -10,6 +10,7 @@ from gpcal._utils import tensorflow
 from support import run_python
 
 
+@pytest.mark.slow
 def test_without_the_extra_the_error_gives_the_install_command():
     script = """
 import sys

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from scipy.special import softmax
 from sklearn.metrics import log_loss
@@ -13,7 +12,7 @@ from sklearn.metrics import log_loss
 import gpcal
 from gpcal._io.formats import records
 
-from support import simulate
+from support import polars, simulate
 
 Z, Y = simulate(120, 3)
 P, NAMES = softmax(Z, axis=1), np.array(["owl", "cat", "dog"])
@@ -64,6 +63,7 @@ WRITERS = {
 
 @pytest.mark.parametrize("suffix", WRITERS)
 @pytest.mark.parametrize("form", CELLS)
+@pytest.mark.slow
 def test_scores_inside_a_cell(evaluate, form, suffix):
     labels = NAMES[Y] if form.startswith("named") else Y
     frame = pd.DataFrame({"label": labels, "probs": list(map(CELLS[form], P))})
@@ -83,7 +83,7 @@ def test_a_sparse_vector_leaves_out_zeros(evaluate):
 def test_json_as_pandas_polars_and_services_write_it(evaluate, command, monkeypatch):
     WIDE.to_json("pandas.json", orient="records")
     WIDE.to_json("table.json", orient="table")
-    pl.DataFrame(WIDE.to_dict("list")).write_json("polars.json")
+    polars().DataFrame(WIDE.to_dict("list")).write_json("polars.json")
     Path("service.json").write_text(json.dumps({"n": 1, "rows": WIDE.to_dict("records")}, indent=1))
     for name in ("pandas", "table", "polars", "service"):
         assert evaluate(f"{name}.json")["log_loss"] == LOSS

@@ -120,7 +120,7 @@ def test_losses_match_scikit_learn():
 def test_smooth_ece_matches_relplot(sharpen):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        import relplot
+        relplot = pytest.importorskip("relplot")
     y, p = predictions(3000, 2, sharpen)
     p = p.clip(0.002, 0.998)  # relplot gives half weight to rows within 0.001 of either end
     got = metrics.smooth_calibration_error(y, p, target="positive_class")

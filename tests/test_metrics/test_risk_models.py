@@ -3,8 +3,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.api as sm
-from model_diagnostics import scoring
 from scipy.special import expit, logit
 from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
@@ -33,6 +31,7 @@ def sample(seed, n=2000, base=-2.0):
 def test_rates_and_slopes_agree_with_statsmodels(base, weighted):
     y, p, w = sample(0, base=base)
     w = w if weighted else np.ones(len(y))
+    sm = pytest.importorskip("statsmodels.api")
     glm = partial(sm.GLM, y, family=sm.families.Binomial(), freq_weights=w)
     expected = [
         w @ y / (w @ p),
@@ -45,11 +44,14 @@ def test_rates_and_slopes_agree_with_statsmodels(base, weighted):
 
 @pytest.mark.parametrize(
     ("loss", "theirs", "factor"),
-    [("log_loss", scoring.LogLoss(), 1), ("brier", scoring.SquaredError(), 2)],
+    [("log_loss", "LogLoss", 1), ("brier", "SquaredError", 2)],
 )
 def test_the_split_agrees_with_model_diagnostics(loss, theirs, factor):
     y, p, w = sample(1)
-    expected = scoring.decompose(y, p, w, scoring_function=theirs).row(0, named=True)
+    scoring = pytest.importorskip("model_diagnostics.scoring")
+    expected = scoring.decompose(y, p, w, scoring_function=getattr(scoring, theirs)()).row(
+        0, named=True
+    )
     parts = [part(y, p, loss=loss, sample_weight=w) for part in PARTS]
     assert parts == pytest.approx([factor * expected[part.__name__] for part in PARTS])
     whole = metrics.METRICS[loss](y, p, sample_weight=w)
@@ -58,6 +60,7 @@ def test_the_split_agrees_with_model_diagnostics(loss, theirs, factor):
 
 def test_the_slope_s_interval_is_that_of_the_regression():
     y, p, _ = sample(2)
+    sm = pytest.importorskip("statsmodels.api")
     expected = sm.Logit(y, sm.add_constant(logit(p))).fit(disp=0).conf_int(0.1)[1]
     _, *ends = metrics.bootstrap_interval(y, p, metric=metrics.calibration_slope, n_resamples=400)
     assert ends == pytest.approx(expected, abs=0.012)

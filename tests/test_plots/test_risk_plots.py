@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, logit, softmax
-from statsmodels.stats.proportion import proportion_confint
 
 from gpcal import TemperatureScaling, make_calibrator, plots
 
@@ -34,7 +33,8 @@ def test_the_band_is_clopper_and_pearson_s(weighted):
         display = CURVE.from_predictions(y.repeat(counts), p.repeat(counts), n_bins=9)
     hits, totals = counts[1::2], counts[::2] + counts[1::2]
     assert_allclose([display.predicted, display.observed], [p[::2], hits / totals])
-    assert_allclose([display.low, display.high], proportion_confint(hits, totals, 0.1, "beta"))
+    exact = pytest.importorskip("statsmodels.stats.proportion").proportion_confint
+    assert_allclose([display.low, display.high], exact(hits, totals, 0.1, "beta"))
 
 
 def test_rare_events_get_logarithmic_axes_that_all_models_share():

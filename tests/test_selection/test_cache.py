@@ -40,6 +40,7 @@ EDITS = [
 ]
 
 
+@pytest.mark.slow
 def test_an_edit_is_noticed_and_a_new_process_is_not(tmp_path):
     def run(script, scale=1):
         (tmp_path / "helper.py").write_text(f"def scale():\n    return {scale}\n")

@@ -15,7 +15,7 @@ from sklearn.metrics import accuracy_score, log_loss
 from gpcal import GPCalibration, TemperatureScaling, cross_validate
 
 from helpers_for_workers import Counted, Receipt
-from support import simulate
+from support import need_extra, simulate
 
 Z, Y = simulate(600)
 
@@ -146,6 +146,7 @@ def test_a_killed_run_resumes_and_other_data_do_not(tmp_path):
     assert len(log.read_text()) == 10
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_n_jobs(capsys):
     methods = ["gp", "beta", GPCalibration(monte_carlo=True)]
     parallel = run(methods, n_jobs=2, progress=True)
@@ -154,6 +155,7 @@ def test_results_do_not_depend_on_n_jobs(capsys):
 
 
 def test_on_a_dask_cluster_with_a_worker_that_dies(tmp_path):
+    need_extra("dask")
     from distributed import Client, LocalCluster
 
     (receipts := tmp_path / "receipts").mkdir()
@@ -198,6 +200,7 @@ def test_bad_arguments(options, message):
 
 @pytest.mark.slow
 def test_a_scheduler_without_gpcal_is_named(tmp_path):
+    need_extra("dask")
     from distributed import Client
 
     code = (

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
@@ -10,7 +9,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from gpcal import TemperatureScaling
 
-from support import simulate
+from support import polars, simulate
 
 LOGITS, LABELS = simulate(n_classes=3)
 NAMES = np.array(["owl", "cat", "dog"])  # not in sorted order
@@ -54,10 +53,8 @@ def test_one_hot_and_column_labels(make):
         (LOGITS, NAMES[LABELS], {"classes": NAMES}, NAMES),
         (LOGITS, pd.Series(NAMES[LABELS], dtype="category"), {"classes": list(NAMES)}, NAMES),
         (pd.DataFrame(LOGITS, columns=NAMES), pd.Series(NAMES[LABELS]), {}, NAMES),
-        (pl.DataFrame(LOGITS, schema=NAMES.tolist()), pl.Series(NAMES[LABELS]), {}, NAMES),
         (pd.DataFrame(LOGITS, columns=NAMES), pd.get_dummies(NAMES[LABELS]), {}, NAMES),
         (pd.DataFrame(LOGITS, columns=[2, 1, 0]), 2 - LABELS, {}, [2, 1, 0]),
-        (pl.DataFrame(LOGITS, schema=["2", "1", "0"]), 2 - LABELS, {}, [2, 1, 0]),
         (pd.DataFrame(LOGITS, columns=NAMES), LABELS, {}, [0, 1, 2]),
         (pd.DataFrame(LOGITS, columns=[2, 1, 0]), LABELS, {"classes": [0, 1, 2]}, [0, 1, 2]),
         (LOGITS, pd.Series(LABELS, dtype="Int64"), {}, [0, 1, 2]),
@@ -70,13 +67,20 @@ def test_labels_find_their_columns(scores, labels, options, classes):
     assert calibrator.temperature_ == pytest.approx(expected)
 
 
+def test_labels_find_the_columns_of_a_polars_frame():
+    named = polars().DataFrame(LOGITS, schema=NAMES.tolist())
+    test_labels_find_their_columns(named, polars().Series(NAMES[LABELS]), {}, NAMES)
+    numbered = polars().DataFrame(LOGITS, schema=["2", "1", "0"])
+    test_labels_find_their_columns(numbered, 2 - LABELS, {}, [2, 1, 0])
+
+
 @pytest.mark.parametrize(
     "convert",
     [
         np.ndarray.tolist,
         np.asfortranarray,
         pd.DataFrame,
-        pl.DataFrame,
+        lambda z: polars().DataFrame(z),
         lambda z: pd.DataFrame(z, dtype="Float64"),
         *(lambda z, t=t: z.astype(t) for t in (np.float16, np.float32, np.longdouble, ">f8")),
     ],

@@ -2,13 +2,12 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from scipy.special import softmax
 
 from gpcal import NoCalibration, cross_validate, metrics
 
-from support import mean_loss, simulate
+from support import mean_loss, polars, simulate
 
 Z, Y = simulate(600, 3)
 P = softmax(Z, axis=1)
@@ -60,7 +59,7 @@ def test_usual_numberings_keep_working(labels):
     [
         (lambda y: pd.Categorical(y, LEVELS, ordered=True), LEVELS, np.sort(LEVELS)),
         (lambda y: pd.Series(pd.Categorical(y, LEVELS)), np.sort(LEVELS), LEVELS),
-        (lambda y: pl.Series(y, dtype=pl.Enum(LEVELS.tolist())), LEVELS, np.sort(LEVELS)),
+        (lambda y: polars().Series(y, dtype=polars().Enum([*LEVELS])), LEVELS, np.sort(LEVELS)),
     ],
 )
 def test_only_ordered_categories_keep_their_order(categorical, order, other):
