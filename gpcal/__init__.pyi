@@ -19,8 +19,8 @@ from .baselines._platt import PlattScaling as PlattScaling
 from .baselines._temperature_scaling import TemperatureScaling as TemperatureScaling
 from .baselines._vector_scaling import VectorScaling as VectorScaling
 from .baselines._venn_abers import VennAbers as VennAbers
-from .gp._estimator import GPCalibration as GPCalibration
-from .gp._multilabel import MultilabelCalibration as MultilabelCalibration
+from .gp.estimator import GPCalibration as GPCalibration
+from .gp.multilabel import MultilabelCalibration as MultilabelCalibration
 
 __version__: str
 __all__: list[str]

@@ -30,7 +30,7 @@ HAND_OVERS = {
     ("gpcal.base", "gpcal._persistence.saving"),
     ("gpcal.base", "gpcal._export.targets"),
     ("gpcal.base", "gpcal._export.torch"),
-    ("gpcal.gp._estimator", "gpcal.plots"),
+    ("gpcal.gp.estimator", "gpcal.plots"),
 }
 
 
@@ -55,7 +55,7 @@ def test_imports_run_one_way_and_form_no_cycle():
             assert LAYERS.index(part) <= LAYERS.index(module.split(".")[1]), (module, source)
             needed = f"{source}.{name}" if f"{source}.{name}" in modules else source
             needs.setdefault(module.removesuffix(".__init__"), set()).add(needed)
-    assert "gpcal.gp._gpflow_bridge" in needs["gpcal.gp._estimator"]  # from inside a function
+    assert "gpcal.gp.gpflow_bridge" in needs["gpcal.gp.estimator"]  # from inside a function
     TopologicalSorter(needs).prepare()  # It raises on a cycle.
 
 

@@ -9,16 +9,14 @@ from gpcal.baselines._beta import BetaMap
 from gpcal.baselines._isotonic import Polyline
 from gpcal.baselines._one_vs_rest import Steps
 from gpcal.baselines._platt import Sigmoid
-from gpcal.gp._inference.posterior import Posterior
-from gpcal.gp._latent.curve import Curve, MaternCurve, TabulatedCurve
-from gpcal.gp._latent.inputs import Scaling
-from gpcal.gp._latent.model import Model
-from gpcal.gp._latent.optional_terms import Confusion, Offsets, Slopes, TopConfusion
-from gpcal.gp._latent.temperature import Temperature
-from gpcal.gp._online.placement import Placement
-from gpcal.gp._online.quadratic import QuadraticApproximation
-from gpcal.gp._online.stream import Stream
-from gpcal.gp._pickled_object import PickledObject
+from gpcal.gp.kernel import Curve, MaternCurve, TabulatedCurve
+from gpcal.gp.model import Model
+from gpcal.gp.optional_terms import Confusion, Offsets, Slopes, TopConfusion
+from gpcal.gp.posterior import Posterior
+from gpcal.gp.quadratic import QuadraticApproximation
+from gpcal.gp.storage import PickledObject
+from gpcal.gp.stream import Placement, Stream
+from gpcal.gp.terms import Scaling, Temperature
 
 # The attribute for each key of "learned".
 ATTRIBUTES = {

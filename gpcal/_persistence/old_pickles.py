@@ -10,25 +10,42 @@ from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pkgutil import resolve_name
 
-# The module of release 0.1.0, and for each name in it, what stands for that name today.
+# Each module that has gone, and the one that now has its classes and functions.
 MOVED = {
-    "gpcal._comparison": {},
-    "gpcal._comparison._cross_validate": {"cross_validate": "gpcal:cross_validate"},
-    "gpcal._comparison._result": {"Comparison": "gpcal:Comparison"},
-    "gpcal._saving": {},
-    "gpcal._saving._file": {"load": "gpcal:load"},
-    "gpcal.active._queries": {"uncertainty": "gpcal.active:uncertainty"},
-    "gpcal.gp._dormant": {"Dormant": "gpcal.gp._pickled_object:PickledObject"},
-    "gpcal._wrapper": {"CalibratedClassifier": "gpcal:CalibratedClassifier"},
+    # Release 0.1.0
+    "_comparison._cross_validate": "_selection.cross_validate",
+    "_comparison._result": "_selection.comparison",
+    "_saving._file": "_persistence.loading",
+    "_wrapper": "_selection.calibrated_classifier",
+    "active._queries": "active._uncertainty",
+    "gp._dormant": "gp.storage",
+    # Release 0.2.0
+    "gp._estimator": "gp.estimator",
+    "gp._increasing": "gp.increasing",
+    "gp._inference.posterior": "gp.posterior",
+    "gp._label_maps": "gp.label_maps",
+    "gp._latent.curve": "gp.kernel",
+    "gp._latent.inputs": "gp.terms",
+    "gp._latent.model": "gp.model",
+    "gp._latent.optional_terms": "gp.optional_terms",
+    "gp._latent.temperature": "gp.terms",
+    "gp._multilabel": "gp.multilabel",
+    "gp._online.placement": "gp.stream",
+    "gp._online.quadratic": "gp.quadratic",
+    "gp._online.stream": "gp.stream",
+    "gp._pickled_object": "gp.storage",
+    "gp._subgroups": "gp.subgroups",
 }
-# Likewise for the classes whose fields may have changed: the kind of each in JSON format 1.
+REMOVED_PACKAGES = ("_comparison", "_saving", "gp._inference", "gp._latent", "gp._online")
+RENAMED = {"Dormant": "PickledObject"}
+# The classes of release 0.1.0 whose fields have changed: the kind of each in JSON format 1.
 MIGRATED = {
-    "gpcal.gp._curve": {"Curve": "curve"},
-    "gpcal.gp._layout": {"Layout": "layout"},
-    "gpcal.gp._model": {"Model": "model"},
-    "gpcal.gp._posterior": {"Posterior": "posterior"},
-    "gpcal.gp._stream": {"Stream": "stream"},
-    "gpcal.gp._summary": {"Summary": "summary"},
+    "gp._curve": {"Curve": "curve"},
+    "gp._layout": {"Layout": "layout"},
+    "gp._model": {"Model": "model"},
+    "gp._posterior": {"Posterior": "posterior"},
+    "gp._stream": {"Stream": "stream"},
+    "gp._summary": {"Summary": "summary"},
 }
 
 
@@ -44,15 +61,15 @@ class OldObject:
 
 
 def add_placeholders() -> None:
-    for name in MOVED | MIGRATED:
-        module = module_from_spec(ModuleSpec(name, loader=None, is_package=True))
+    for name in (*REMOVED_PACKAGES, *MOVED, *MIGRATED):
+        module = module_from_spec(ModuleSpec(f"gpcal.{name}", loader=None, is_package=True))
         vars(module)["__getattr__"] = partial(_find, name)
-        sys.modules[name] = module
+        sys.modules[module.__name__] = module
 
 
 def _find(module: str, name: str) -> object:
-    if name in MOVED.get(module, ()):
-        return resolve_name(MOVED[module][name])
+    if module in MOVED and not name.startswith("__"):  # Tools probe every module for such names.
+        return resolve_name(f"gpcal.{MOVED[module]}:{RENAMED.get(name, name)}")
     if name in MIGRATED.get(module, ()):
         return type(name, (OldObject,), {"kind": MIGRATED[module][name]})
-    raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    raise AttributeError(f"module 'gpcal.{module}' has no attribute {name!r}")

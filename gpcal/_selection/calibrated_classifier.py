@@ -41,7 +41,7 @@ from gpcal._validation.parameters import check_count
 from gpcal._validation.subgroups import Subgroups, check_subgroups
 from gpcal._validation.weights import check_weights
 from gpcal.base import Calibrator
-from gpcal.gp._multilabel import MultilabelCalibration
+from gpcal.gp.multilabel import MultilabelCalibration
 
 
 class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):

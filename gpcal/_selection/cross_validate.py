@@ -30,7 +30,7 @@ from gpcal._validation.dense import USUAL_LAYOUT
 from gpcal._validation.parameters import check_count, check_flag, draw_seed
 from gpcal._validation.subgroups import levels_of_rows
 from gpcal.baselines._no_calibration import NoCalibration
-from gpcal.gp._multilabel import MultilabelCalibration
+from gpcal.gp.multilabel import MultilabelCalibration
 from gpcal.metrics._registry import STANDARD_METRICS, Metric, to_metric
 
 FLAT_ROWS: dict[str, Any] = {"classes": None, **USUAL_LAYOUT}

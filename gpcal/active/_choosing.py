@@ -14,7 +14,7 @@ from gpcal._validation.labels import column_names, match_labels
 from gpcal._validation.parameters import check_choice, check_count, check_flag, draw_seed
 from gpcal._validation.scores import check_scores
 from gpcal.active._information import most_informative
-from gpcal.gp._estimator import GPCalibration
+from gpcal.gp.estimator import GPCalibration
 
 STRATEGIES = ("auto", "informative", "random")
 FIRST_ROUND = 25

@@ -13,14 +13,13 @@ from gpcal._numerics.scores import Scores
 from gpcal._numerics.softmax import softmax, to_log_odds
 from gpcal._numerics.temperature import is_separable
 from gpcal._utils.types import Floats, Integers
-from gpcal.gp._inference.engine import first_model, place_model
-from gpcal.gp._inference.likelihood import Likelihood
-from gpcal.gp._inference.newton import solve
-from gpcal.gp._inference.prior import Prior
-from gpcal.gp._latent.inputs import Inputs
-from gpcal.gp._latent.layout import TEMPERATURE
-from gpcal.gp._latent.model import Model
-from gpcal.gp._latent.optional_terms import choose_terms
+from gpcal.gp.bound import Prior
+from gpcal.gp.engine import first_model, place_model
+from gpcal.gp.likelihood import Likelihood
+from gpcal.gp.model import TEMPERATURE, Model
+from gpcal.gp.optional_terms import choose_terms
+from gpcal.gp.solver import solve
+from gpcal.gp.terms import Inputs
 
 N_INDUCING = 16
 N_RIVALS = 4  # a row's most probable classes, which hold nearly all of its information

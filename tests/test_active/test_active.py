@@ -15,7 +15,7 @@ from gpcal import GPCalibration, TemperatureScaling, active
 from gpcal._numerics.rows import exact_rows
 from gpcal._validation.scores import check_scores
 from gpcal.active._information import _information_factors
-from gpcal.gp._inference.likelihood import Likelihood
+from gpcal.gp.likelihood import Likelihood
 
 from support import HARD_LOGITS, mean_loss, real_split, simulate
 

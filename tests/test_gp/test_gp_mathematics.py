@@ -14,13 +14,13 @@ from gpcal import GPCalibration
 from gpcal._numerics.rows import compact_rows
 from gpcal._numerics.softmax import to_log_odds
 from gpcal._validation.scores import check_scores
-from gpcal.gp._inference.class_curvature import FusedCurvature
-from gpcal.gp._inference.engine import place_model
-from gpcal.gp._inference.evidence import term_evidence
-from gpcal.gp._inference.likelihood import Likelihood
-from gpcal.gp._inference.monotone import rising_step
-from gpcal.gp._latent.curve import MaternCurve
-from gpcal.gp._latent.optional_terms import OPTIONAL_TERMS
+from gpcal.gp.class_curvature import FusedCurvature
+from gpcal.gp.engine import place_model
+from gpcal.gp.evidence import term_evidence
+from gpcal.gp.kernel import MaternCurve
+from gpcal.gp.likelihood import Likelihood
+from gpcal.gp.optional_terms import OPTIONAL_TERMS
+from gpcal.gp.solver import rising_step
 
 from support import draw_labels, simulate
 

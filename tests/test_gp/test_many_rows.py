@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit
 
 from gpcal import GPCalibration, metrics
-from gpcal.gp._inference import engine
+from gpcal.gp import engine
 
 from support import draw_labels, real_split, simulate
 

@@ -5,8 +5,8 @@ import pytest
 
 import gpcal
 from gpcal import GPCalibration
-from gpcal.gp._latent import optional_terms
-from gpcal.gp._latent.term import OwnScoreTerm, RowTerm, SharedTerm
+from gpcal.gp import optional_terms
+from gpcal.gp.terms import OwnScoreTerm, RowTerm, SharedTerm
 
 from support import draw_labels, mean_loss
 

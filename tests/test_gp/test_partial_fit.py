@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import gpcal
 from gpcal import GPCalibration
-from gpcal.gp._online import stream
+from gpcal.gp import stream
 
 from support import (
     HARD_LOGITS,

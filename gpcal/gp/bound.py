@@ -1,16 +1,18 @@
-"""The prior on θ: a centred Gaussian with one variance per term, which the evidence chooses."""
+"""The prior on θ, and the variational bound that the fit maximises.
+
+The prior is a centred Gaussian with one variance per term, which the evidence chooses.
+"""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpcal._numerics.temperature import FIXED_PRIOR, TemperaturePrior, temperature_prior
 from gpcal._utils.types import Floats, Integers
-from gpcal.gp._latent.curve import TabulatedCurve
-from gpcal.gp._latent.layout import CURVE, TEMPERATURE
-from gpcal.gp._latent.model import Model
+from gpcal.gp.kernel import TabulatedCurve
+from gpcal.gp.model import CURVE, TEMPERATURE, Model
 
 # Each term's standard deviation has a half-Student-t prior. With so few degrees of freedom it
 # holds an unsupported term near its scale, yet barely restrains a large one.
@@ -63,3 +65,36 @@ class Prior:
         updated = np.where(self.adapts, updated, variances)
         updated[TEMPERATURE] = self.temperature.variance(float(mean[TEMPERATURE]))
         return updated
+
+
+class Covariance(NamedTuple):
+    """A lower Cholesky factor for the leading parameters, and deviations for the rest."""
+
+    cholesky: Floats
+    deviations: Floats
+
+    def marginals(self) -> Floats:
+        return np.append(np.einsum("ij,ij->i", self.cholesky, self.cholesky), self.deviations**2)
+
+    def times(self, vector: Floats) -> Floats:
+        head, tail = np.split(vector, [len(self.cholesky)])
+        return np.append(self.cholesky @ (head @ self.cholesky), self.deviations**2 * tail)
+
+
+def evidence_lower_bound(
+    loss: float, theta: Floats, covariance: Covariance, precisions: Floats
+) -> float:
+    """E_q[log p(y | f)] − KL[q(θ) ‖ p(θ)] given β, for q(θ) = N(theta, S).
+
+    To second order, the expected log-likelihood is −loss − tr(HS)/2, where `loss` includes the
+    curve's variance between its inducing points. The KL term holds (tr(ΛS) − dim θ)/2. At
+    S = (H + Λ)⁻¹ these traces cancel, so both are left out.
+    """
+    return float(-loss - kl_term(theta, covariance, precisions))
+
+
+def kl_term(theta: Floats, covariance: Covariance, precisions: Floats) -> float:
+    """The bound's KL term, KL[q(θ) ‖ p(θ)] given β, without the trace that cancels."""
+    deviations = np.append(covariance.cholesky.diagonal(), covariance.deviations)
+    divergence = precisions * theta**2 / 2 - np.log(deviations * np.sqrt(precisions))
+    return float(np.delete(divergence, TEMPERATURE).sum())

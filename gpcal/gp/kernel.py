@@ -1,4 +1,4 @@
-"""The shared curve h: a sparse GP, tabulated on a fine grid so that reading it is a look-up."""
+"""The kernel, and the shared curve h: a sparse GP that is tabulated on a fine grid."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -7,12 +7,28 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from gpcal._utils.types import Floats, Integers
-from gpcal.gp._latent.inputs import Inputs
-from gpcal.gp._latent.term import SharedTerm
+from gpcal.gp.terms import Inputs, SharedTerm
 
 N_NODES = 1025
 LENGTH_SCALE = 0.5  # as a share of the curve's range
 JITTER = 1e-9
+
+
+def matern32(a: Floats, b: Floats) -> Floats:
+    """k(a, b) = (1 + d)·exp(−d), with d = √3·|a − b| / ℓ."""
+    distance = np.sqrt(3) * np.abs(a[:, None] - b) / LENGTH_SCALE
+    return (1 + distance) * np.exp(-distance)
+
+
+@cache
+def _matern_tables(n_inducing: int) -> tuple[Floats, Floats]:
+    """At each node, the whitened features L⁻¹·K_zx, and the variance that they do not explain."""
+    inducing, nodes = np.linspace(0, 1, n_inducing), np.linspace(0, 1, N_NODES)
+    cholesky = np.linalg.cholesky(matern32(inducing, inducing) + JITTER * np.eye(n_inducing))
+    basis = np.linalg.solve(cholesky, matern32(inducing, nodes))
+    residual = np.maximum(1 - (basis**2).sum(axis=0), 0)
+    basis.flags.writeable = residual.flags.writeable = False
+    return basis, residual
 
 
 class Position(NamedTuple):
@@ -168,17 +184,3 @@ class TabulatedCurve(Curve):
 
     def prior_scale(self, n_classes: int) -> float:
         return 1.0
-
-
-@cache
-def _matern_tables(n_inducing: int) -> tuple[Floats, Floats]:
-    def kernel(a: Floats, b: Floats) -> Floats:
-        distance = np.sqrt(3) * np.abs(a[:, None] - b) / LENGTH_SCALE
-        return (1 + distance) * np.exp(-distance)
-
-    inducing, nodes = np.linspace(0, 1, n_inducing), np.linspace(0, 1, N_NODES)
-    cholesky = np.linalg.cholesky(kernel(inducing, inducing) + JITTER * np.eye(n_inducing))
-    basis = np.linalg.solve(cholesky, kernel(inducing, nodes))
-    residual = np.maximum(1 - (basis**2).sum(axis=0), 0)
-    basis.flags.writeable = residual.flags.writeable = False
-    return basis, residual

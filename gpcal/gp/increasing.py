@@ -16,7 +16,7 @@ from gpcal._numerics.tables import trace_interpolation
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats
 from gpcal._validation.inputs import Checked
-from gpcal.gp._latent.model import Model
+from gpcal.gp.model import Model
 
 CLEAR_EVIDENCE = 6.0  # nats that keeping the order may cost on the calibration rows
 LEAST_SLOPE = 1e-3  # against arcsinh(β₀·u), so that distinct scores stay distinct

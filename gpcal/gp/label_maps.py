@@ -21,10 +21,10 @@ from gpcal._numerics.tables import trace_interpolation
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.multilabel import MISSING, LabelMatrix
-from gpcal.gp._increasing import find_increasing_map
-from gpcal.gp._inference.engine import Options, fit_numpy
-from gpcal.gp._level_terms import LevelRows, Levels, fit_levels
-from gpcal.gp._subgroups import SubgroupEffects
+from gpcal.gp.engine import Options, fit_posterior
+from gpcal.gp.increasing import find_increasing_map
+from gpcal.gp.level_terms import LevelRows, Levels, fit_levels
+from gpcal.gp.subgroups import SubgroupEffects
 
 OPTIONS = Options(classwise=True, monotone=False, n_inducing=16, max_iter=1000)
 BINS_PER_NAT, REACH = 8, 32  # of the bins of g(u), on which the labels' own terms are fitted
@@ -93,7 +93,7 @@ class LabelMaps(Record):
 
         log_odds, labels, weights = bin_blocks(cells, *matrix.values.shape)
         rows = with_fitted_reading(as_two_classes(log_odds), labels), labels, weights
-        posterior = fit_numpy(exact_rows(*rows), 2, OPTIONS).posterior
+        posterior = fit_posterior(exact_rows(*rows), 2, OPTIONS).posterior
         curve: Any = find_increasing_map(posterior.probabilities, posterior.model, rows, True)[0]
         bent = replace(self, knots=curve.knots * rows[0].reading.unit, values=curve.values)
         g = np.interp(log_odds, bent.knots, bent.values)

@@ -12,18 +12,15 @@ from gpcal._numerics.scores import Reading, Scores
 from gpcal._numerics.temperature import FIXED_PRIOR, is_separable
 from gpcal._numerics.traced_scores import trace_scores
 from gpcal._utils.types import Floats
-from gpcal.gp._inference.engine import Options, first_model, to_fit, total_weight
-from gpcal.gp._inference.likelihood import Likelihood
-from gpcal.gp._inference.newton import solve
-from gpcal.gp._inference.posterior import Fit, Posterior
-from gpcal.gp._inference.prior import Prior
-from gpcal.gp._latent.curve import LENGTH_SCALE, TabulatedCurve, trace_tables
-from gpcal.gp._latent.inputs import Inputs
-from gpcal.gp._latent.layout import CURVE, TEMPERATURE
-from gpcal.gp._latent.model import Model
-from gpcal.gp._latent.optional_terms import choose_terms
-from gpcal.gp._latent.temperature import Temperature
-from gpcal.gp._latent.term import RowTerm
+from gpcal.gp.bound import Prior
+from gpcal.gp.engine import Options, first_model, to_fit, total_weight
+from gpcal.gp.kernel import LENGTH_SCALE, TabulatedCurve, trace_tables
+from gpcal.gp.likelihood import Likelihood
+from gpcal.gp.model import CURVE, TEMPERATURE, Model
+from gpcal.gp.optional_terms import choose_terms
+from gpcal.gp.posterior import Fit, Posterior
+from gpcal.gp.solver import solve
+from gpcal.gp.terms import Inputs, RowTerm, Temperature
 from gpcal.gpflow import SharedSVGP, SoftmaxCategorical
 from gpcal.gpflow._additive_model import AdditiveSVGP, Prediction
 from gpcal.gpflow._engine import train

@@ -14,12 +14,11 @@ from scipy.linalg import solve_triangular
 from gpcal._numerics.rows import MAX_UNPOOLED
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats
-from gpcal.gp._inference.likelihood import Curvature, Likelihood, Loss
-from gpcal.gp._inference.newton import Covariance, kl_term
-from gpcal.gp._inference.posterior import Posterior
-from gpcal.gp._latent.layout import TEMPERATURE
-from gpcal.gp._latent.model import Model
-from gpcal.gp._latent.term import RowTerm
+from gpcal.gp.bound import Covariance, kl_term
+from gpcal.gp.likelihood import Curvature, Likelihood, Loss
+from gpcal.gp.model import TEMPERATURE, Model
+from gpcal.gp.posterior import Posterior
+from gpcal.gp.terms import RowTerm
 
 
 @dataclass(frozen=True)

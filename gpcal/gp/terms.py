@@ -15,10 +15,42 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from boltons.cacheutils import cachedproperty
 
+from gpcal._numerics.softmax import at_least
+from gpcal._numerics.temperature import CAUCHY_PRIOR
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
-from gpcal.gp._latent.inputs import Inputs
+
+X_FLOOR = -5.0  # in standard deviations; below it a score only says "not this class"
+
+
+@dataclass(frozen=True)
+class Scaling(Record):
+    """x = (beta·lp − centre) / spread, where beta is that of plain temperature scaling."""
+
+    beta: float = 1.0
+    centre: float = 0.0
+    spread: float = 1.0
+
+
+@dataclass
+class Inputs:
+    """The scores of m rows with J entries each. An entry is a class, or a bin of pooled ones."""
+
+    shifted: Floats  # (J, m) logits less the row's largest; a softmax cannot tell them from lp
+    log_odds: Floats  # (J, m) u
+    log_total: Floats  # (m,) with lp = shifted − log_total
+    tops: Any  # (m,) each row's largest logit, if the curve reads raw logits
+    scaling: Scaling
+
+    @cachedproperty
+    def standardised(self) -> Floats:
+        """x, of shape (J, m)."""
+        scale = self.scaling.beta / self.scaling.spread
+        x = self.shifted * scale
+        x -= self.log_total * scale + self.scaling.centre / self.scaling.spread
+        return at_least(x, X_FLOOR)
 
 
 @dataclass(frozen=True)
@@ -123,3 +155,26 @@ class RowTerm(ClassTerm):
 
     def jacobian(self, features: Floats) -> Floats:
         return features[None]
+
+
+@dataclass(frozen=True)
+class Temperature(SharedTerm):
+    """Its one weight is β, of which θ holds the logarithm."""
+
+    name = "temperature"
+    unit: float = 1.0  # a factor on β: the slope of a GPflow mean function, beside which β is 1
+
+    def prior_scale(self, n_classes: int) -> float:
+        return CAUCHY_PRIOR.scale
+
+    def features(self, inputs: Inputs) -> list[Floats]:
+        return [inputs.shifted if self.unit == 1 else self.unit * inputs.shifted]
+
+    def prepare(self, weights: Floats, precision: Any) -> float:
+        return weights.item()
+
+    def evaluate(self, weights: Any, features: Any) -> Floats:
+        return weights * features[0]
+
+    def trace(self, weights: Floats, features: Any) -> Any:
+        return super().evaluate(weights, features)

@@ -11,9 +11,8 @@ import numpy as np
 
 from gpcal._numerics.softmax import at_least, to_log_odds
 from gpcal._utils.types import Floats
-from gpcal.gp._latent.inputs import Inputs
-from gpcal.gp._latent.layout import CURVE, TEMPERATURE
-from gpcal.gp._latent.model import Function, Model
+from gpcal.gp.model import CURVE, TEMPERATURE, Function, Model
+from gpcal.gp.terms import Inputs
 
 FEWEST_CLASSES = 64
 COARSE_NODES, MOST_NODES = 2**12, 2**20

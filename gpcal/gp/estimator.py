@@ -23,13 +23,20 @@ from gpcal._validation.positions import Positions, flatten_scores
 from gpcal._validation.scores import as_float_matrix, check_scores
 from gpcal._validation.subgroups import Subgroups, check_subgroups, levels_of_rows
 from gpcal._validation.weights import check_weights
-from gpcal.gp._fitting import GPFitting
-from gpcal.gp._inference.evidence import describe, for_averaging
-from gpcal.gp._inference.intervals import credible_intervals, moved_intervals
-from gpcal.gp._inference.posterior import Draws
-from gpcal.gp._online.stream import check_forgetting
-from gpcal.gp._pickled_object import PickledObject, deserialise, is_gpflow_object, serialise
-from gpcal.gp._saved_posterior import check_draws, packed, unpacked
+from gpcal.gp.evidence import describe, for_averaging
+from gpcal.gp.fitting import GPFitting
+from gpcal.gp.intervals import credible_intervals, moved_intervals
+from gpcal.gp.posterior import Draws
+from gpcal.gp.storage import (
+    PickledObject,
+    check_draws,
+    deserialise,
+    is_gpflow_object,
+    packed,
+    serialise,
+    unpacked,
+)
+from gpcal.gp.stream import check_forgetting
 
 if TYPE_CHECKING:
     import gpflow
@@ -476,7 +483,7 @@ class GPCalibration(GPFitting):
                 "A GPflow model reads only scores, so it cannot hold this fit's subgroups. Fit "
                 "without them to convert the common map."
             )
-        from gpcal.gp._gpflow_bridge import to_additive_svgp, to_svgp, with_reading
+        from gpcal.gp.gpflow_bridge import to_additive_svgp, to_svgp, with_reading
 
         is_plain = not self.posterior_.model.optional_terms and self._prior_ratio is None
         if is_plain and self._gpflow_model is None:

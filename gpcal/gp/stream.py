@@ -14,20 +14,67 @@ from gpcal._numerics.temperature import is_separable
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.inputs import Checked
-from gpcal.gp._inference.engine import (
+from gpcal.gp.bound import Prior, was_separable
+from gpcal.gp.engine import (
     Options,
     first_model,
     fit_model,
-    fit_numpy,
+    fit_posterior,
     weight_behind,
 )
-from gpcal.gp._inference.likelihood import Likelihood
-from gpcal.gp._inference.posterior import Fit, Posterior
-from gpcal.gp._inference.prior import Prior, was_separable
-from gpcal.gp._latent.model import Model
-from gpcal.gp._latent.optional_terms import choose_terms
-from gpcal.gp._online.placement import Placement
-from gpcal.gp._online.quadratic import AllRows, QuadraticApproximation, translation
+from gpcal.gp.kernel import MaternCurve
+from gpcal.gp.likelihood import Likelihood
+from gpcal.gp.model import Model
+from gpcal.gp.optional_terms import choose_terms
+from gpcal.gp.posterior import Fit, Posterior
+from gpcal.gp.quadratic import AllRows, QuadraticApproximation, translation
+from gpcal.gp.terms import Scaling
+
+SLACK = 0.2  # relative change of the placement that is worth the small error of carrying it over
+
+
+@dataclass(frozen=True)
+class Placement(Record):
+    """Where the scores lie, as `Model` needs to know it. `centre` and `spread` are of β·lp."""
+
+    log_beta: float
+    centre: float
+    spread: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        scaling, ends = model.scaling, (model.curve.low, model.curve.high)
+        return cls(float(np.log(scaling.beta)), scaling.centre, scaling.spread, *ends)
+
+    def applied_to(self, model: Model) -> Model:
+        scaling = Scaling(float(np.exp(self.log_beta)), self.centre, self.spread)
+        curve = MaternCurve(self.low, self.high, len(model.curve.basis))
+        return replace(model, scaling=scaling, curve=curve)
+
+    def towards(self, other: "Placement", share: float, fading: float) -> "Placement":
+        """Move by `share` of the way. The ends move out at once, and in only by `fading`."""
+        return Placement(
+            self.log_beta + share * (other.log_beta - self.log_beta),
+            self.centre + share * (other.centre - self.centre),
+            self.spread + share * (other.spread - self.spread),
+            min(other.low, self.low + fading * (other.low - self.low)),
+            max(other.high, self.high + fading * (other.high - self.high)),
+        )
+
+    def following(self, other: "Placement", patience: float) -> "Placement":
+        """This placement, with those parts of `other` that have moved far enough from it."""
+        ends = abs(self.low - other.low) + abs(self.high - other.high)
+        curve = other if ends > SLACK * (self.high - self.low) else self
+        changes = (
+            self.log_beta - other.log_beta,
+            np.log(self.spread / other.spread),
+            (self.centre - other.centre) / self.spread,
+        )
+        class_terms = other if np.abs(changes).max() > patience * SLACK else self
+        return replace(class_terms, low=curve.low, high=curve.high)
+
 
 KEPT_ROWS, KEPT_SCORES = 1000, 2**17
 ROWS_FOR_A_PLACEMENT = 50
@@ -148,7 +195,7 @@ def update(
         0, len(scores) - max(ROWS_FOR_A_PLACEMENT, min(KEPT_ROWS, KEPT_SCORES // n_classes))
     )
     if not n_over and (stream is None or stream.approximation is None):
-        fit = fit_numpy(blocks, n_classes, options)
+        fit = fit_posterior(blocks, n_classes, options)
         return fit, Stream(scores.values, labels, weights, Placement.of(fit.posterior.model))
 
     model = first_model(blocks, n_classes, options.n_inducing)

@@ -10,7 +10,7 @@ from gpcal._map.stages import AffineStage, Codes
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
 from gpcal._validation.subgroups import Subgroups, refuse_unknown_column
-from gpcal.gp._level_terms import LevelFit, LevelRows, Levels, common_change, fit_levels
+from gpcal.gp.level_terms import LevelFit, LevelRows, Levels, common_change, fit_levels
 
 MOST_OFFSETS = 2**22
 LEAST_ROWS = 5  # The correction of a smaller level would give its rows' scores and outcomes away.

@@ -27,7 +27,7 @@ from gpcal._validation.positions import Positions, flatten_scores
 from gpcal._validation.scores import check_cells
 from gpcal._validation.weights import WeightScale
 from gpcal.base import Calibrator
-from gpcal.gp._label_maps import LabelMaps
+from gpcal.gp.label_maps import LabelMaps
 
 
 class MultilabelCalibration(Calibrator):

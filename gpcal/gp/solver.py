@@ -5,32 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.optimize import nnls
+from scipy.special import expit
 
 from gpcal._utils.progress import if_slow
 from gpcal._utils.types import Floats
-from gpcal.gp._inference.likelihood import Curvature, Loss
-from gpcal.gp._inference.prior import Prior
-from gpcal.gp._latent.layout import CURVE, TEMPERATURE
+from gpcal.gp.bound import Covariance, Prior, evidence_lower_bound
+from gpcal.gp.kernel import Curve
+from gpcal.gp.likelihood import Curvature, Loss
+from gpcal.gp.model import CURVE, TEMPERATURE
 
 TOLERANCE = 1e-3  # on a step's squared length, in posterior standard deviations
 RELATIVE_TOLERANCE = 1e-4  # the same, as a share of the loss: it decides when rows are many
 MOST_PRODUCTS = 20  # with the Hessian, in one step by conjugate gradients
 MAX_BOOST = 5  # on the step of the prior variances
 STALE = 0.1  # squared distance moved, as a share of the loss, that outdates the curvature
-
-
-class Covariance(NamedTuple):
-    """A lower Cholesky factor for the leading parameters, and deviations for the rest."""
-
-    cholesky: Floats
-    deviations: Floats
-
-    def marginals(self) -> Floats:
-        return np.append(np.einsum("ij,ij->i", self.cholesky, self.cholesky), self.deviations**2)
-
-    def times(self, vector: Floats) -> Floats:
-        head, tail = np.split(vector, [len(self.cholesky)])
-        return np.append(self.cholesky @ (head @ self.cholesky), self.deviations**2 * tail)
 
 
 class Solution(NamedTuple):
@@ -107,10 +96,10 @@ def solve(
         curvature = likelihood.curvature(theta)
     precisions = 1 / variances[prior.terms]
     covariance = invert(curvature, precisions)
-    # The bound given β. At S = (H + Λ)⁻¹ its two traces, tr(HS) and tr(ΛS), cancel a constant.
-    kl = kl_term(theta, covariance, precisions)
-    elbo = -loss - variances[CURVE] * curvature.unexplained / 2 - kl
-    return Solution(theta, covariance, variances, float(elbo), n_iter, converged)
+    elbo = evidence_lower_bound(
+        loss + variances[CURVE] * curvature.unexplained / 2, theta, covariance, precisions
+    )
+    return Solution(theta, covariance, variances, elbo, n_iter, converged)
 
 
 def _newton_step(
@@ -125,13 +114,6 @@ def _newton_step(
     matrix = LinearOperator(shape, lambda v: times(v) + precisions * v, dtype=float)
     inverse = LinearOperator(shape, covariance.times, dtype=float)
     return cg(matrix, slope, M=inverse, rtol=0.02, maxiter=MOST_PRODUCTS)[0]
-
-
-def kl_term(theta: Floats, covariance: Covariance, precisions: Floats) -> float:
-    """The bound's KL term, KL[q(θ) ‖ p(θ)] given β, without the trace that cancels."""
-    deviations = np.append(covariance.cholesky.diagonal(), covariance.deviations)
-    divergence = precisions * theta**2 / 2 - np.log(deviations * np.sqrt(precisions))
-    return float(np.delete(divergence, TEMPERATURE).sum())
 
 
 def _accelerate(change: Floats, previous: Floats, stride: Floats) -> tuple[Floats, Floats]:
@@ -156,3 +138,24 @@ def invert(curvature: Curvature, precisions: Floats) -> Covariance:
     raise ValueError(
         "The fit overflowed. If the scores or the weights are astronomically large, rescale them."
     )
+
+
+def rising_step(curve: Curve, theta: Floats, step: Floats, cholesky: Floats) -> Floats:
+    """The step nearest to `step`, in the posterior's metric, after which β·lp + h nowhere falls.
+
+    lp is concave in u, so it suffices to check the right end of each cell of the grid. The
+    step's first entry is the relative change of β, and the rest are for the curve's weights.
+    """
+    nodes, width = np.linspace(curve.low, curve.high, len(curve.residual), retstep=True)
+    slopes = np.column_stack([np.exp(theta[0]) * expit(-nodes[1:]), np.diff(curve.basis).T / width])
+    shortfall = -slopes @ (np.append(1, theta[1:]) + step)
+    if shortfall.max() <= 0:
+        return step
+    # The shortest z with (slopes·cholesky) z ≥ shortfall, by Lawson and Hanson's reduction to NNLS.
+    normals = slopes @ cholesky
+    system = np.column_stack([normals, shortfall]).T / np.linalg.norm(normals, axis=1)
+    unit = max(system[-1].max(), 1.0)
+    system[-1] /= unit
+    target = np.eye(len(system))[-1]
+    residual = system @ nnls(system, target, maxiter=50 * len(nodes))[0] - target
+    return step - unit * cholesky @ residual[:-1] / residual[-1]

@@ -13,10 +13,9 @@ from boltons.cacheutils import cachedproperty
 from gpcal._numerics.rows import Rows
 from gpcal._numerics.softmax import softmax
 from gpcal._utils.types import Floats
-from gpcal.gp._inference.class_curvature import class_curvature
-from gpcal.gp._latent.inputs import Inputs
-from gpcal.gp._latent.layout import TEMPERATURE
-from gpcal.gp._latent.model import Features, Model
+from gpcal.gp.class_curvature import class_curvature
+from gpcal.gp.model import TEMPERATURE, Features, Model
+from gpcal.gp.terms import Inputs
 
 CACHED_BLOCKS = 8  # the rest recompute their features on each pass, which keeps memory small
 

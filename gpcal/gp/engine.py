@@ -4,23 +4,22 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from gpcal._numerics.blocks import single_blas_thread
 from gpcal._numerics.rows import Rows
 from gpcal._numerics.softmax import softmax
 from gpcal._numerics.temperature import fit_log_beta, is_separable, temperature_prior
 from gpcal._utils.types import Floats
-from gpcal.gp._inference.averaging import probability_of_no_change
-from gpcal.gp._inference.likelihood import Likelihood, Loss
-from gpcal.gp._inference.monotone import rising_step
-from gpcal.gp._inference.newton import Solution, solve
-from gpcal.gp._inference.posterior import Fit, Posterior
-from gpcal.gp._inference.prior import Prior
-from gpcal.gp._inference.sampling import CorrectedLikelihood, is_worth_sampling, sample_blocks
-from gpcal.gp._latent.curve import MaternCurve
-from gpcal.gp._latent.inputs import Scaling
-from gpcal.gp._latent.model import Model
-from gpcal.gp._latent.optional_terms import choose_terms
+from gpcal.gp.bound import Prior
+from gpcal.gp.kernel import MaternCurve
+from gpcal.gp.likelihood import Likelihood, Loss
+from gpcal.gp.model import TEMPERATURE, Model
+from gpcal.gp.optional_terms import choose_terms
+from gpcal.gp.posterior import Fit, Posterior
+from gpcal.gp.sampling import CorrectedLikelihood, is_worth_sampling, sample_blocks
+from gpcal.gp.solver import Solution, rising_step, solve
+from gpcal.gp.terms import Scaling
 
 CURVE_REACH = 5.0  # standard deviations of u on either side of its mean
 MOST_CORRECTIONS, SMALL_GAIN = 4, 0.002  # The latter is a share of the loss.
@@ -38,7 +37,7 @@ class Options(NamedTuple):
 
 
 @single_blas_thread()
-def fit_numpy(blocks: list[Rows], n_classes: int, options: Options) -> Fit:
+def fit_posterior(blocks: list[Rows], n_classes: int, options: Options) -> Fit:
     is_sampled = not options.exact and is_worth_sampling(blocks, n_classes)
     sample = sample_blocks(blocks, n_classes) if is_sampled else blocks
     model, weight = first_model(sample, n_classes, options.n_inducing), total_weight(blocks)
@@ -49,7 +48,7 @@ def fit_numpy(blocks: list[Rows], n_classes: int, options: Options) -> Fit:
     if not is_sampled:
         return fit
     corrected = _corrected(fit, likelihood, blocks, prior, options)
-    return corrected or fit_numpy(blocks, n_classes, options._replace(exact=True))
+    return corrected or fit_posterior(blocks, n_classes, options._replace(exact=True))
 
 
 def _corrected(
@@ -139,3 +138,17 @@ def place_model(blocks: list[Rows], n_classes: int, beta: float, n_inducing: int
         low, high = mean[0] - 1, mean[0] + 1
     scaling = Scaling(beta, float(mean[1]), float(deviation[1]) if deviation[1] > 1e-6 else 1.0)
     return Model(n_classes, scaling, MaternCurve(float(low), float(high), n_inducing))
+
+
+PRIOR_ODDS = 1.5  # that the scores need no calibration
+
+
+def probability_of_no_change(likelihood: Loss, prior: Prior, solution: Solution) -> float:
+    """The posterior probability of θ = 0 against the fitted model.
+
+    The fit's bound is for a given β, so Laplace's method integrates β out.
+    """
+    log_beta, deviation = solution.mean[TEMPERATURE], solution.covariance.cholesky[0, 0]
+    occam = prior.temperature.log_density(log_beta) + np.log(np.sqrt(2 * np.pi) * deviation)
+    unchanged = -likelihood.loss_and_gradient(np.zeros_like(solution.mean))[0]
+    return float(expit(unchanged + np.log(PRIOR_ODDS) - solution.elbo - occam))

@@ -12,11 +12,10 @@ from gpcal._numerics.scores import MASKED_LOGIT, Scores, TracedScores
 from gpcal._numerics.softmax import at_least, to_log_odds
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats
-from gpcal.gp._inference.many_classes import TabulatedFunction
-from gpcal.gp._latent.curve import interpolate, trace_tables
-from gpcal.gp._latent.inputs import Inputs
-from gpcal.gp._latent.layout import CURVE, TEMPERATURE
-from gpcal.gp._latent.model import Function, Model
+from gpcal.gp.kernel import interpolate, trace_tables
+from gpcal.gp.many_classes import TabulatedFunction
+from gpcal.gp.model import CURVE, TEMPERATURE, Function, Model
+from gpcal.gp.terms import Inputs
 
 
 class Draws(NamedTuple):

@@ -10,9 +10,9 @@ from gpcal._numerics.scores import Scores
 from gpcal._numerics.softmax import to_log_odds
 from gpcal._utils.progress import if_slow
 from gpcal._utils.types import Floats
-from gpcal.gp._inference.evidence import allow_for_absent_terms, with_scaled_prior
-from gpcal.gp._inference.posterior import Draws, Posterior
-from gpcal.gp._latent.layout import CURVE
+from gpcal.gp.evidence import allow_for_absent_terms, with_scaled_prior
+from gpcal.gp.model import CURVE
+from gpcal.gp.posterior import Draws, Posterior
 
 N_DRAWS = 256
 UNDERSMOOTHING = 3.0  # a factor on the curve's prior variance, with two classes

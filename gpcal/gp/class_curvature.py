@@ -9,9 +9,9 @@ from functools import cache
 import numpy as np
 
 from gpcal._utils.types import Floats, Integers
-from gpcal.gp._latent.model import Features, Model
-from gpcal.gp._latent.optional_terms import Confusion, Offsets, Slopes
-from gpcal.gp._latent.term import RowTerm
+from gpcal.gp.model import Features, Model
+from gpcal.gp.optional_terms import Confusion, Offsets, Slopes
+from gpcal.gp.terms import RowTerm
 
 
 class ClassCurvature:

@@ -10,8 +10,7 @@ import numpy as np
 
 from gpcal._numerics.rows import MAX_UNPOOLED
 from gpcal._utils.types import Floats
-from gpcal.gp._latent.inputs import Inputs
-from gpcal.gp._latent.term import OwnScoreTerm, RowTerm, SharedTerm, Term
+from gpcal.gp.terms import Inputs, OwnScoreTerm, RowTerm, SharedTerm, Term
 
 MAX_CONFUSED_CLASSES = 12  # among more, K² parameters are too expensive
 ROWS_PER_CLASS_PAIR = 20  # needed for the second set of confusion terms, which triples the cost

@@ -15,8 +15,8 @@ from gpcal._numerics.rows import Rows, in_blocks, joined
 from gpcal._numerics.softmax import softmax
 from gpcal._numerics.temperature import CAUCHY_PRIOR, fit_log_beta
 from gpcal._utils.types import Floats, Integers
-from gpcal.gp._inference.likelihood import Curvature, Likelihood
-from gpcal.gp._latent.layout import TEMPERATURE
+from gpcal.gp.likelihood import Curvature, Likelihood
+from gpcal.gp.model import TEMPERATURE
 
 SAMPLED_ROWS, PILOT_ROWS = 20_000, 2000
 ROWS_PER_CLASS = 100  # that are sampled at least

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import expit
 
 from gpcal._utils.types import Floats
-from gpcal.gp._inference.posterior import Posterior
-from gpcal.gp._latent.curve import TabulatedCurve
-from gpcal.gp._latent.layout import CURVE
+from gpcal.gp.kernel import TabulatedCurve
+from gpcal.gp.model import CURVE
+from gpcal.gp.posterior import Posterior
 
 DECISIVE = 3.0  # nats: odds of 20 to 1
 

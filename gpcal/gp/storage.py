@@ -1,14 +1,52 @@
-"""The posterior's Cholesky factor L as a short text, since it is most of a saved file."""
+"""How a GP fit is stored: GPflow objects as bytes, and the posterior's Cholesky factor as text."""
 
+import pickle
 import zlib
 from base64 import b64decode, b64encode
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from typing import Any, Self
 
 import numpy as np
 
 from gpcal._utils.records import Record
 from gpcal._utils.types import Floats, Integers
+from gpcal.gp.posterior import Posterior
+
+
+@dataclass(frozen=True)
+class PickledObject(Record):
+    """A serialised GPflow object. A JSON file keeps only the name of its class."""
+
+    name: str
+    pickled: bytes = field(default=b"", repr=False, metadata={"saved": False})
+
+
+def is_gpflow_object(value: Any) -> bool:
+    return any(kind.__module__.startswith("gpflow.") for kind in type(value).__mro__)
+
+
+def serialise(value: Any) -> Any:
+    """A `PickledObject` for a GPflow object; anything else is returned as it is."""
+    if not is_gpflow_object(value):
+        return value
+    # cloudpickle, which GPflow brings along, also handles classes defined in a notebook.
+    clean = import_module("gpflow").utilities.deepcopy(value)
+    return PickledObject(type(value).__name__, import_module("cloudpickle").dumps(clean))
+
+
+def deserialise(value: Any) -> Any:
+    """A copy of the object in a `PickledObject`; anything else is returned as it is."""
+    if not isinstance(value, PickledObject):
+        return value
+    if not value.pickled:
+        raise ValueError(
+            f"This calibrator came from a JSON file, which holds its fitted curve but not its "
+            f"GPflow {value.name}. Fit a new one, or use pickle to keep GPflow objects."
+        )
+    import_module("gpcal.gpflow")  # It starts TensorFlow safely.
+    return pickle.loads(value.pickled)
+
 
 BUDGET = 24_500  # characters, up to ten classes; larger factors get one for each entry
 STEPS = 2.0 ** np.arange(-32, 0)
@@ -83,3 +121,32 @@ def _from_text(data: str, count: int) -> Integers:
     except zlib.error as error:
         raise ValueError(f"its covariance is unreadable: {error}") from None
     return np.frombuffer(planes, np.uint8).reshape(8, count).T.copy().view("<i8").ravel()
+
+
+MOST_DRAWS, MOST_DRAWN_NUMBERS = 10**6, 2**27
+
+
+def packed(posterior: Posterior, exact: bool) -> Posterior:
+    cholesky: Any = PackedCholesky.of(posterior.cholesky, exact)
+    return replace(posterior, cholesky=cholesky)
+
+
+def unpacked(saved: Any, n_classes: int) -> Posterior:
+    is_packed, layout = isinstance(saved.cholesky, PackedCholesky), saved.model.layout
+    shape = (saved.cholesky.size,) * 2 if is_packed else saved.cholesky.shape
+    if (
+        layout.n_classes != n_classes
+        or saved.mean.shape != (layout.size,)
+        or shape not in ((layout.n_shared,) * 2, (layout.size,) * 2)
+    ):
+        raise ValueError(
+            f"it declares {layout.n_classes} classes and {layout.size} parameters, which is not "
+            "what it holds"
+        )
+    return replace(saved, cholesky=saved.cholesky.unpack()) if is_packed else saved
+
+
+def check_draws(n_draws: int, posterior: Posterior) -> None:
+    most = min(MOST_DRAWS, MOST_DRAWN_NUMBERS // len(posterior.mean))
+    if n_draws > most:
+        raise ValueError(f"a file may ask for at most {most:,} draws, and n_draws is {n_draws:,}")

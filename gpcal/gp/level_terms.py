@@ -22,9 +22,9 @@ from scipy.special import log_softmax
 from gpcal._numerics.scores import MASKED_LOGIT
 from gpcal._numerics.temperature import FIXED_PRIOR
 from gpcal._utils.types import Floats, Integers
-from gpcal.gp._inference.likelihood import Curvature
-from gpcal.gp._inference.newton import solve
-from gpcal.gp._inference.prior import Prior
+from gpcal.gp.bound import Prior
+from gpcal.gp.likelihood import Curvature
+from gpcal.gp.solver import solve
 
 OFFSET_SCALE, SLOPE_SCALE = 0.05, 0.025  # of the priors on the terms' standard deviations
 WIDE_SCALE = 10.0

@@ -25,15 +25,15 @@ from gpcal._validation.parameters import (
 from gpcal._validation.subgroups import Subgroups
 from gpcal._validation.weights import WeightScale
 from gpcal.base import Calibrator
-from gpcal.gp._increasing import CLEAR_EVIDENCE, IncreasingMap, find_increasing_map
-from gpcal.gp._inference.engine import Options, fit_numpy
-from gpcal.gp._inference.posterior import Fit, Posterior
-from gpcal.gp._latent.curve import MaternCurve
-from gpcal.gp._level_terms import LevelRows
-from gpcal.gp._online.stream import KEPT_ROWS, Stream, check_forgetting, recent_rows, update
-from gpcal.gp._pickled_object import deserialise, serialise
-from gpcal.gp._pooled_sample import PooledSample
-from gpcal.gp._subgroups import SubgroupEffects
+from gpcal.gp.engine import Options, fit_posterior
+from gpcal.gp.increasing import CLEAR_EVIDENCE, IncreasingMap, find_increasing_map
+from gpcal.gp.kernel import MaternCurve
+from gpcal.gp.level_terms import LevelRows
+from gpcal.gp.pooled_sample import PooledSample
+from gpcal.gp.posterior import Fit, Posterior
+from gpcal.gp.storage import deserialise, serialise
+from gpcal.gp.stream import KEPT_ROWS, Stream, check_forgetting, recent_rows, update
+from gpcal.gp.subgroups import SubgroupEffects
 
 TALLIED_BY_FIT = 80  # clusters of rows
 
@@ -296,11 +296,11 @@ class GPFitting(Calibrator):
         if self.engine == "numpy" and given:
             raise ValueError(f"{given[0]} needs GPflow. Leave it out, or pass engine='gpflow'.")
         if self._is_on_numpy():
-            return fit_numpy(blocks, scores.n_classes, options)
+            return fit_posterior(blocks, scores.n_classes, options)
         if self.forgetting:
             raise ValueError("forgetting needs partial_fit, which GPflow lacks. Leave it out.")
 
-        from gpcal.gp._gpflow_bridge import fit_gpflow
+        from gpcal.gp.gpflow_bridge import fit_gpflow
 
         fit, model = fit_gpflow(blocks, scores, options, seed=self._seed, **parts)
         if not options.classwise:

@@ -1,1 +1,0 @@
-"""The NumPy engine, and the posterior that both engines return."""

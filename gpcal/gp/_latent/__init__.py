@@ -1,1 +1,0 @@
-"""The latent function, as a sum of terms."""

@@ -1,1 +1,0 @@
-"""Online updates, for `partial_fit`."""
