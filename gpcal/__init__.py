@@ -5,7 +5,7 @@ The public names, which `__init__.pyi` lists, load on first use, so `import gpca
 
 import lazy_loader
 
-from gpcal._persistence import old_pickles as _old_pickles
+from gpcal._storage import old_pickles as _old_pickles
 
 __version__ = "0.3.0"
 

@@ -11,19 +11,19 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from gpcal._batches.outputs import evaluating, scored_batches
 from gpcal._batches.sample import Batch, RowSample
+from gpcal._data.absent_classes import warn_of_absent_classes
+from gpcal._data.arguments import check_count
+from gpcal._data.inputs import Checked
+from gpcal._data.positions import find_class_axis, with_shape
 from gpcal._map.calibration_map import CalibrationMap
 from gpcal._map.stages import ClassPrior, Stage
-from gpcal._numerics.scores import Scores, TracedScores
+from gpcal._numerics.checked_scores import Scores, TracedScores
 from gpcal._shift.mixin import ClassSharesMixin
 from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.files import PathLike
 from gpcal._utils.progress import progress_bar
 from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats, Integers
-from gpcal._validation.absent_classes import warn_of_absent_classes
-from gpcal._validation.inputs import Checked
-from gpcal._validation.parameters import check_count
-from gpcal._validation.positions import find_class_axis, with_shape
 
 if TYPE_CHECKING:
     import torch
@@ -281,7 +281,7 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         path : str or path
             The file. An existing one is replaced only once the new one is complete.
         """
-        from gpcal._persistence.saving import save
+        from gpcal._storage.calibrators import save
 
         save(self, path)
 

@@ -12,7 +12,7 @@ LAYERS = [
     *(
         "_utils",
         "_numerics",
-        "_validation",
+        "_data",
         "_batches",
         "_map",
         "_shift",
@@ -22,12 +22,12 @@ LAYERS = [
         "gp",
         "metrics",
     ),
-    *("plots", "_registry", "_selection", "active", "_persistence", "_export", "_io", "_cli"),
+    *("plots", "_registry", "_selection", "active", "_storage", "_export", "_io", "_cli"),
     *("__main__", "__init__"),
 ]
 # These methods hand a calibrator to a higher layer, which knows no particular one.
 HAND_OVERS = {
-    ("gpcal.base", "gpcal._persistence.saving"),
+    ("gpcal.base", "gpcal._storage.calibrators"),
     ("gpcal.base", "gpcal._export.targets"),
     ("gpcal.base", "gpcal._export.torch"),
     ("gpcal.gp.estimator", "gpcal.plots"),

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
-from gpcal._utils.extras import require
+from gpcal._utils.messages import require
 
 LABEL_KEYS = ("labels", "label")
 SCORE_KEYS = ("logits", "out", "scores")  # as in Transformers and torchvision

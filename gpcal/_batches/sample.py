@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpcal._data.dense import FlatRows
+from gpcal._data.positions import Positions
 from gpcal._numerics.blocks import row_blocks
-from gpcal._validation.dense import FlatRows
-from gpcal._validation.positions import Positions
 
 MOST_ROWS = 2**20
 COPIED_SCORES = 2**22  # at a time

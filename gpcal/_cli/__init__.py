@@ -6,11 +6,24 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 from gpcal._cli._parser import build_parser, modules_to_import
 from gpcal._cli._terminal import printable, stopping_cleanly
 from gpcal._utils.progress import as_one_task
+
+# Each is imported only when it runs, so the help is instant.
+COMMANDS = {
+    "adapt": "_shares:run_adapt",
+    "apply": "_models:run_apply",
+    "check-shift": "_shares:run_check_shift",
+    "compare": "_compare:run",
+    "demo": "_demo:run",
+    "evaluate": "_evaluate:run",
+    "export": "_models:run_export",
+    "fit": "_models:run_fit",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -29,7 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Only now is NumPy needed.
-    command = import_module(f"gpcal._cli._{options.command.replace('-', '_')}")
+    command = resolve_name(f"gpcal._cli.{COMMANDS[options.command]}")
     from gpcal._io.table import FileError
 
     gc.freeze()  # or each collection among a file's rows would scan the libraries again
@@ -37,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(), as_one_task(), stopping_cleanly():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = _show_warning
-            command.run(options)
+            command(options)
     except FileError as error:
         return _fail(f"{'standard input' if options.file == '-' else options.file}: {error}")
     except BrokenPipeError:  # a reader such as `head` has seen enough

@@ -14,7 +14,7 @@ from typing import Any
 from gpcal._cli._terminal import printable
 from gpcal._io.labelled import LabelledScores, read_labelled
 from gpcal._io.multilabel import read_multilabel
-from gpcal._io.options import FileOptions
+from gpcal._io.names import FileOptions
 
 SAVED_CALIBRATOR, REPORT, EXPORTED_TABLE = b'"format_version"', b"<html", b"score,probability\r\n"
 

@@ -1,19 +1,75 @@
-"""What the commands on class shares have in common."""
+"""The commands on class shares: `gpcal adapt` and `gpcal check-shift`."""
 
 from argparse import Namespace
 from collections.abc import Sequence
 
 import numpy as np
 
-from gpcal._cli._console import announce, file_options
+from gpcal import load
+from gpcal._cli._console import (
+    SAVED_CALIBRATOR,
+    announce,
+    check_output,
+    file_options,
+    print_json,
+    print_table,
+)
 from gpcal._cli._verdict_on_rates import percent
+from gpcal._data.arguments import preview
+from gpcal._data.positions import find_class_axis
 from gpcal._io.apply import Application
 from gpcal._io.formats.open import open_table
 from gpcal._io.schema.view import View
+from gpcal._shift.prior import MORE_THAN_SHARES, NO_SHIFT
 from gpcal._utils.types import Floats
-from gpcal._validation.arrays import preview
-from gpcal._validation.positions import find_class_axis
 from gpcal.base import Calibrator
+
+
+def run_adapt(options: Namespace) -> None:
+    check_output(options.out, options, SAVED_CALIBRATOR)
+    if (options.file is None) == (options.class_prior is None):
+        raise ValueError("Give either a file of new scores or --class-prior.")
+    calibrator = load(options.model)
+    if options.file is None:
+        adapted = with_stated_shares(calibrator, options.class_prior)
+    else:
+        scores = read_unlabelled(calibrator, options)
+        try:
+            adapted = calibrator.adapt(scores, force=options.force)
+        except ValueError as error:
+            cause = str(error).replace("force=True", "--force")
+            raise ValueError(cause.replace("with_class_prior", "--class-prior")) from None
+    adapted.save(options.out)
+    if options.json:
+        print_json(
+            {"classes": adapted.classes_.tolist(), "class_prior": adapted.class_prior_.tolist()}
+        )
+    else:
+        print_table(share_cells(calibrator, adapted.class_prior_, "Now"))
+    announce([f"wrote {options.out}"])
+
+
+def run_check_shift(options: Namespace) -> None:
+    calibrator = load(options.model)
+    check = calibrator.check_shift(read_unlabelled(calibrator, options))
+    if options.json:
+        shares = {
+            "classes": calibrator.classes_.tolist(),
+            "class_prior": check.class_prior.tolist(),
+        }
+        print_json(check._asdict() | shares)
+        return
+    print_table(share_cells(calibrator, check.class_prior, "Estimated"))
+    if check.label_shift_p_value < MORE_THAN_SHARES:
+        finding = "More than the class shares has changed. Fit again with new labels."
+    elif check.p_value < NO_SHIFT:
+        finding = "The class shares have changed. `gpcal adapt` corrects for that."
+    else:
+        finding = "No sign of a change."
+    print(
+        f"\n{finding}\nThe test for any change gives p = {check.p_value:.2g}, and the test for "
+        f"more than the shares p = {check.label_shift_p_value:.2g}."
+    )
 
 
 def read_unlabelled(calibrator: Calibrator, options: Namespace) -> Floats:

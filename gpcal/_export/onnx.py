@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from gpcal import __version__
+from gpcal._data.arguments import check_choice
+from gpcal._data.subgroups import places_of
 from gpcal._export.tracing import facts, trace
 from gpcal._numerics.graph import Step, unsupported
-from gpcal._utils.extras import require
-from gpcal._validation.parameters import check_choice
-from gpcal._validation.subgroups import places_of
+from gpcal._utils.messages import require
 
 onnx = require("onnx", "onnx")
 

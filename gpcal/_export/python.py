@@ -4,9 +4,9 @@ import json
 from typing import Any
 
 from gpcal import __version__
+from gpcal._data.subgroups import places_of
 from gpcal._export.tracing import facts, trace
 from gpcal._numerics.graph import Step
-from gpcal._validation.subgroups import places_of
 
 MODULE = '''"""A calibrator, exported by gpcal {version}."""
 

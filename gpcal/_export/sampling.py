@@ -1,13 +1,18 @@
-"""A calibrator of two classes as a function of one score, sampled wherever it changes."""
+"""A calibrator of two classes, sampled wherever it changes, and the CSV table of those samples."""
 
+import csv
+import math
+from io import StringIO
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from gpcal._numerics.polyline import simplify
+from gpcal._data.scores import check_scores
+from gpcal._numerics.polylines import simplify
+from gpcal._utils.files import inert
 from gpcal._utils.types import Floats
-from gpcal._validation.scores import check_scores
 
 STEP, TOLERANCE = 2e-5, 5e-5  # in probability: between samples, and off the segments that remain
 ODDS_TOLERANCE, ODDS_REACH = 0.004, 21.0  # the same in log-odds, for probabilities from 1e-9
@@ -122,3 +127,29 @@ def _sensitivity(first: Floats, second: Floats, slopes: Floats, offsets: Floats)
     nearest = np.clip(0, ends.min(axis=0) + offsets[0], ends.max(axis=0) + offsets[1])
     allowed = ODDS_TOLERANCE + np.maximum(np.abs(nearest) - ODDS_REACH, 0) / 2
     return slopes[1] * np.maximum(expit(nearest) * expit(-nearest), TOLERANCE / allowed)
+
+
+MOST_TABLES = 2000
+
+
+def to_csv(calibrator: Any) -> str:
+    """Rows of score and probability: with subgroups, for every combination of levels."""
+    effects = calibrator._subgroups
+    levels = [[*own, ""] for own in effects.levels] if effects else []
+    if (n_tables := math.prod(map(len, levels))) > MOST_TABLES:
+        raise ValueError(
+            f"The subgroups' levels combine in {n_tables:,} ways, and a CSV file holds at most "
+            f"{MOST_TABLES:,} tables. Export to .sql, .onnx or .py."
+        )
+    samples = sample(calibrator).thinned() if effects else sample(calibrator)
+    calibration_map, even_odds = calibrator._calibration_map(), threshold(calibrator)
+    writer = csv.writer(text := StringIO())
+    writer.writerow(
+        [*map(inert, effects.column_names() if effects else ()), "score", "probability"]
+    )
+    for codes in product(*(range(len(own)) for own in levels)):
+        cells = [inert(own[code]) for own, code in zip(levels, codes, strict=True)]
+        points = np.column_stack(samples.polyline(*calibration_map.line(codes), even_odds))
+        points[:, 0] *= 100 if calibrator._file_scale == "percentages" else 1
+        writer.writerows(cells + point for point in points.tolist())
+    return text.getvalue()

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from gpcal._data.subgroups import NUMBER, places_of, value_of
 from gpcal._export.sampling import LEAST_LOG_ODDS, common_offset, sample, threshold
 from gpcal._utils.types import Floats
-from gpcal._validation.subgroups import NUMBER, places_of, value_of
 
 BRANCHES = 8  # of each CASE, since SQLite parses only shallow ones
 

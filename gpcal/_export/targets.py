@@ -6,8 +6,8 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from gpcal._export.python import to_python
+from gpcal._export.sampling import to_csv
 from gpcal._export.sql import to_sql
-from gpcal._export.table import to_csv
 from gpcal._utils.files import PathLike, write_atomically
 
 SUFFIXES = (".onnx", ".py", ".sql", ".csv")

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from gpcal._data.positions import find_class_axis
 from gpcal._export.tracing import trace_logs
 from gpcal._numerics.graph import Step, unsupported
-from gpcal._utils.extras import require
-from gpcal._validation.positions import find_class_axis
+from gpcal._utils.messages import require
 
 if TYPE_CHECKING:
     import torch

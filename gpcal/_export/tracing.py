@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from gpcal._numerics.checked_scores import TracedScores, trace_scores
 from gpcal._numerics.graph import Graph, Step, Tensor
-from gpcal._numerics.scores import TracedScores
 from gpcal._numerics.softmax import trace_expit
-from gpcal._numerics.traced_scores import trace_scores
 
 
 def trace(calibrator: Any) -> list[Step]:

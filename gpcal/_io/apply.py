@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gpcal._io.names import find_column, is_label_name
+from gpcal._data.names import find_families, folding_for, tidy_label
+from gpcal._data.subgroups import NEW_LEVEL, check_subgroups
+from gpcal._io.names import FileOptions, find_column, is_label_name
 from gpcal._io.numbers import plain_numbers
-from gpcal._io.options import FileOptions
 from gpcal._io.schema.columns import REMEDY, Sample, candidate_columns, find_score_columns
 from gpcal._io.schema.kind import as_checked, evident_kind
 from gpcal._io.schema.labels import read_cells
@@ -17,9 +18,6 @@ from gpcal._io.schema.top_label import OUTCOMES
 from gpcal._io.schema.view import View
 from gpcal._io.table import Batch, FileError, listing, quote
 from gpcal._utils.types import Floats
-from gpcal._validation.families import find_families
-from gpcal._validation.names import folding_for, tidy_label
-from gpcal._validation.subgroups import NEW_LEVEL, check_subgroups
 from gpcal.base import Calibrator
 
 

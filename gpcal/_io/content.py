@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpcal._io.names import find_column, is_id_name, says_predicted
-from gpcal._io.options import FileOptions
+from gpcal._io.names import FileOptions, find_column, is_id_name, says_predicted
 from gpcal._io.schema.columns import candidate_columns
 from gpcal._io.schema.labels import find_label_columns, read_cells
 from gpcal._io.schema.view import View

@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gpcal._data.names import fold, tidy_label
+from gpcal._data.weights import check_weights
 from gpcal._io.content import load_content
 from gpcal._io.formats.open import open_table
+from gpcal._io.names import FileOptions
 from gpcal._io.numbers import parse_cells
-from gpcal._io.options import FileOptions
 from gpcal._io.schema import doubts, top_label
 from gpcal._io.schema import labels as labelling
 from gpcal._io.schema.classes import find_classes, to_indices, typed
@@ -22,8 +24,6 @@ from gpcal._io.schema.kind import as_checked, as_scores, detect_kind
 from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, listing, quote
 from gpcal._utils.types import Floats
-from gpcal._validation.names import fold, tidy_label
-from gpcal._validation.weights import check_weights
 
 
 @dataclass

@@ -8,7 +8,7 @@ import pandas as pd
 from gpcal._io.content import find_roles
 from gpcal._io.formats.open import open_table
 from gpcal._io.labelled import LabelledScores, in_labels_file, read_roles, split_list
-from gpcal._io.options import FileOptions
+from gpcal._io.names import FileOptions
 from gpcal._io.schema import doubts
 from gpcal._io.schema.classes import typed
 from gpcal._io.schema.join import matching_rows, shared_columns

@@ -1,12 +1,32 @@
-"""What the names of columns usually mean, and how options pick columns by name."""
+"""What a user can say about a file, what its names usually mean, and how options pick columns."""
 
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from gpcal._data.names import fold
 from gpcal._io.table import FileError, listing, quote
-from gpcal._validation.names import fold
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """Each field is the command-line option of that name; None means "work it out"."""
+
+    scores: Sequence[str] | None = None
+    kind: str | None = None
+    label: str | None = None
+    labels: str | None = None
+    key: str | None = None
+    classes: Sequence[str] | None = None
+    predicted: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    by: Sequence[str] | None = None
+    split: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
 
 
 def _named(pattern: str) -> Callable[[str], bool]:

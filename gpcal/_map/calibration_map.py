@@ -8,7 +8,7 @@ import numpy as np
 
 from gpcal._map.stages import AffineStage, Codes, OrderRepair, Stage
 from gpcal._numerics.blocks import for_each_block
-from gpcal._numerics.scores import MASKED_LOGIT, Scores, TracedScores
+from gpcal._numerics.checked_scores import MASKED_LOGIT, Scores, TracedScores
 from gpcal._numerics.softmax import log_normalised
 from gpcal._utils.types import Floats
 

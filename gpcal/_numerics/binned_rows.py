@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gpcal._numerics.blocks import map_blocks
-from gpcal._numerics.scores import Reading, Scores
+from gpcal._numerics.checked_scores import Reading, Scores
 from gpcal._utils.types import Floats, Integers
 
 BINS_PER_UNIT = 10

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression
 
-from gpcal._numerics.scores import Scores
-from gpcal._utils.records import Record
-from gpcal._utils.types import Floats, Integers
+from gpcal._numerics.checked_scores import Scores
+from gpcal._utils.types import Floats, Integers, Record
 
 BINS_PER_OCTAVE = 8  # of the top class's margin
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from gpcal._numerics.blocks import row_blocks
+from gpcal._numerics.checked_scores import MASKED_LOGIT, Reading, Scores
 from gpcal._numerics.rows import exact_rows
-from gpcal._numerics.scores import MASKED_LOGIT, Reading, Scores
 from gpcal._numerics.temperature import fit_log_beta, is_separable, temperature_prior
 from gpcal._utils.types import Integers
 

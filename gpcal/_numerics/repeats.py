@@ -18,10 +18,9 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from gpcal._numerics.blocks import map_blocks, row_blocks
+from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.clustering import Clustering
-from gpcal._numerics.scores import Scores
-from gpcal._utils.records import Record
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, Integers, Record
 
 KEY_BITS = 48  # so that a JSON number holds a key exactly
 NEGLIGIBLE = 1.2  # honest ties can give a design effect below this by chance

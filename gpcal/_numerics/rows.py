@@ -7,7 +7,7 @@ import numpy as np
 from boltons.cacheutils import cachedproperty
 
 from gpcal._numerics.blocks import in_threads, map_blocks, row_blocks
-from gpcal._numerics.scores import Scores
+from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.softmax import to_log_odds
 from gpcal._utils.types import Floats, Integers
 

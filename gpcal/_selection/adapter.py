@@ -7,10 +7,10 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import has_fit_parameter
 
+from gpcal._data.dense import FlatRows
+from gpcal._data.subgroups import Subgroups
 from gpcal._registry import make_calibrator
 from gpcal._utils.types import Floats, Integers
-from gpcal._validation.dense import FlatRows
-from gpcal._validation.subgroups import Subgroups
 from gpcal.base import Calibrator
 
 

@@ -20,6 +20,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from gpcal._data.arguments import check_count, to_numpy
+from gpcal._data.dense import FlatRows
+from gpcal._data.labels import encode_labels
+from gpcal._data.multilabel import plain_labels
+from gpcal._data.subgroups import Subgroups, check_subgroups
+from gpcal._data.weights import check_weights
 from gpcal._selection.adapter import (
     PerLabel,
     configure,
@@ -33,13 +39,6 @@ from gpcal._selection.copies import with_copies_together
 from gpcal._selection.folds import Fold, fold_scores, unfitted_copy, usable_folds
 from gpcal._selection.routing import group_arguments, takes_weights, weight_arguments
 from gpcal._utils.types import Floats, Integers
-from gpcal._validation.arrays import to_numpy
-from gpcal._validation.dense import FlatRows
-from gpcal._validation.labels import encode_labels
-from gpcal._validation.multilabel import plain_labels
-from gpcal._validation.parameters import check_count
-from gpcal._validation.subgroups import Subgroups, check_subgroups
-from gpcal._validation.weights import check_weights
 from gpcal.base import Calibrator
 from gpcal.gp.multilabel import MultilabelCalibration
 

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from gpcal._data.labels import encode_labels
 from gpcal._utils.types import Floats
-from gpcal._validation.labels import encode_labels
 
 INNER_ESTIMATORS = ("best_estimator_", "final_estimator_", "estimator_")
 

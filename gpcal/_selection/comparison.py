@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from gpcal._data.arguments import check_choice, check_level
 from gpcal._selection.trial import TIMES
-from gpcal._validation.parameters import check_choice, check_level
 from gpcal.metrics._registry import STANDARD_METRICS
 from gpcal.plots._curves import compare_curves
 

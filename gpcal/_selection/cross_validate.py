@@ -9,6 +9,9 @@ import pandas as pd
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 
+from gpcal._data.arguments import check_count, check_flag, draw_seed
+from gpcal._data.dense import USUAL_LAYOUT
+from gpcal._data.subgroups import levels_of_rows
 from gpcal._registry import DEFAULT_METHODS
 from gpcal._selection.adapter import (
     PerLabel,
@@ -26,10 +29,7 @@ from gpcal._selection.splits import fixed_split, random_splits
 from gpcal._selection.trial import ON_HALF, TIMES, Outcome, Study, Trial, run_trial
 from gpcal._utils.files import PathLike
 from gpcal._utils.progress import progress_bar
-from gpcal._validation.dense import USUAL_LAYOUT
-from gpcal._validation.parameters import check_count, check_flag, draw_seed
-from gpcal._validation.subgroups import levels_of_rows
-from gpcal.baselines._no_calibration import NoCalibration
+from gpcal.baselines._logit_scaling import NoCalibration
 from gpcal.gp.multilabel import MultilabelCalibration
 from gpcal.metrics._registry import STANDARD_METRICS, Metric, to_metric
 

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from gpcal._selection.trial import Outcome, Study, Trial, failure, run_trial
-from gpcal._utils.extras import require
+from gpcal._utils.messages import require
 
 distributed = require("distributed", "dask")
 

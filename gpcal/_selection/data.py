@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpcal._numerics.scores import Scores
+from gpcal._data.dense import flatten, ignored_columns
+from gpcal._data.inputs import Checked
+from gpcal._data.labels import match_labels
+from gpcal._data.multilabel import MISSING, check_label_matrix, flatten_labels
+from gpcal._data.positions import Positions
+from gpcal._data.scores import as_float_matrix, check_scores
+from gpcal._data.weights import check_weights
+from gpcal._numerics.checked_scores import Scores
 from gpcal._utils.types import Floats, Integers
-from gpcal._validation.dense import flatten, ignored_columns
-from gpcal._validation.inputs import Checked
-from gpcal._validation.labels import match_labels
-from gpcal._validation.multilabel import MISSING, check_label_matrix, flatten_labels
-from gpcal._validation.positions import Positions
-from gpcal._validation.scores import as_float_matrix, check_scores
-from gpcal._validation.weights import check_weights
 
 
 class Data(NamedTuple):

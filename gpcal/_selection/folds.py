@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing, get_tags
 
+from gpcal._data.arguments import preview
 from gpcal._selection.classifier_scores import class_scores
+from gpcal._utils.messages import warn
 from gpcal._utils.types import Floats, Integers
-from gpcal._utils.warnings import warn
-from gpcal._validation.arrays import preview
 
 Fold = tuple[Integers, Integers]  # the rows that train, and those that are scored
 

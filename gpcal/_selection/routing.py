@@ -8,8 +8,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+from gpcal._utils.messages import warn
 from gpcal._utils.types import Floats
-from gpcal._utils.warnings import warn
 
 
 def takes_weights(estimator: Any) -> bool:

@@ -7,11 +7,11 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from gpcal._data.arguments import check_length, first_row, to_numpy
+from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.observations import find_observations
-from gpcal._numerics.scores import Scores
+from gpcal._utils.messages import warn
 from gpcal._utils.types import Floats, Integers
-from gpcal._utils.warnings import warn
-from gpcal._validation.arrays import check_length, first_row, to_numpy
 
 MOST_COUNTED_SCORES = 2**25
 

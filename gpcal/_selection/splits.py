@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gpcal._data.arguments import to_numpy
 from gpcal._utils.types import Integers
-from gpcal._validation.arrays import to_numpy
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from gpcal._data.dense import FlatRows
+from gpcal._data.subgroups import Subgroups
 from gpcal._numerics.blocks import single_blas_thread
 from gpcal._selection.adapter import fit_rows, predict_every_class, split_subgroups
 from gpcal._selection.splits import Splits
 from gpcal._utils.types import Floats, Integers
-from gpcal._validation.dense import FlatRows
-from gpcal._validation.subgroups import Subgroups
 from gpcal.metrics import Metric
 from gpcal.metrics._per_label import evaluate
 from gpcal.metrics._predictions import check_multilabel, check_predictions

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.stats import chi2
 
+from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.repeats import row_keys
-from gpcal._numerics.scores import Scores
 from gpcal._shift.summary import ScoreSummary, find_bins, n_bins
 from gpcal._utils.types import Floats
 

@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from gpcal._numerics.scores import Scores
+from gpcal._data.arguments import check_flag
+from gpcal._data.inputs import InputMixin
+from gpcal._numerics.checked_scores import Scores
 from gpcal._shift.chi_squared import shift_p_values
 from gpcal._shift.prior import (
     MORE_THAN_SHARES,
@@ -23,8 +25,6 @@ from gpcal._shift.prior import (
 from gpcal._shift.summary import ScoreSummary, sample_rows
 from gpcal._utils.snapshots import SnapshotMixin, reads_one_state
 from gpcal._utils.types import Floats
-from gpcal._validation.inputs import InputMixin
-from gpcal._validation.parameters import check_flag
 
 
 class ClassSharesMixin(InputMixin, SnapshotMixin):

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpcal._data.arguments import preview, to_numpy
 from gpcal._utils.types import Floats
-from gpcal._validation.arrays import preview, to_numpy
 
 PSEUDO_ROWS = 5  # per class, with the old shares
 NO_SHIFT, MORE_THAN_SHARES = 0.01, 1e-4  # the p-values by which `adapt` decides

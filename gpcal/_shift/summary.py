@@ -6,10 +6,9 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import coo_array
 
+from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.repeats import discount
-from gpcal._numerics.scores import Scores
-from gpcal._utils.records import Record
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, Integers, Record
 
 MOST_ROWS, MOST_SCORES = 50_000, 2**21  # in a sample
 OCTAVES = 12  # of the margin, on either side of 1

@@ -1,13 +1,14 @@
-"""Write a file completely or not at all."""
+"""Write files safely: whole or not at all, and with no cell that a spreadsheet would run."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 PathLike = str | os.PathLike[str]
 
@@ -37,3 +38,13 @@ def write_atomically(path: PathLike) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+# After a sign or an @, only a function call or a link to a program or a sheet can do anything.
+# Python and Arrow read this pattern alike.
+FORMULA = r"(?s)^\s*(=.|[+@-].*([A-Za-z][\w.]*\s*\(|\||\S![\w$]))"
+
+
+def inert(cell: Any) -> Any:
+    """The cell, after an apostrophe if a spreadsheet would run it."""
+    return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell

@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import _safe_indexing
 
+from gpcal._data.arguments import check_choice, check_count, check_flag, draw_seed, to_numpy
+from gpcal._data.labels import column_names, match_labels
+from gpcal._data.scores import check_scores
 from gpcal._numerics.reading import with_fitted_reading
 from gpcal._utils.types import Integers
-from gpcal._validation.arrays import to_numpy
-from gpcal._validation.labels import column_names, match_labels
-from gpcal._validation.parameters import check_choice, check_count, check_flag, draw_seed
-from gpcal._validation.scores import check_scores
 from gpcal.active._information import most_informative
 from gpcal.gp.estimator import GPCalibration
 

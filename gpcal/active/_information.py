@@ -8,8 +8,8 @@ spread S is expected to cost there. Rows are picked greedily to lower that.
 import numpy as np
 
 from gpcal._numerics.blocks import row_blocks, single_blas_thread
+from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.rows import MAX_UNPOOLED, compact_rows
-from gpcal._numerics.scores import Scores
 from gpcal._numerics.softmax import softmax, to_log_odds
 from gpcal._numerics.temperature import is_separable
 from gpcal._utils.types import Floats, Integers

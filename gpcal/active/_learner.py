@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
+from gpcal._data.arguments import to_numpy
+from gpcal._data.labels import check_labels
 from gpcal._selection.adapter import configure, expects_logits, predict_every_class, to_calibrator
 from gpcal._utils.types import Floats, Integers
-from gpcal._validation.arrays import to_numpy
-from gpcal._validation.labels import check_labels
 from gpcal.base import Calibrator
 
 

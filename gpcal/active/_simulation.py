@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from gpcal._data.arguments import check_choice, check_count, check_flag, draw_seed, to_numpy
+from gpcal._utils.messages import warn
 from gpcal._utils.types import Integers
-from gpcal._utils.warnings import warn
-from gpcal._validation.arrays import to_numpy
-from gpcal._validation.parameters import check_choice, check_count, check_flag, draw_seed
 from gpcal.active._learner import Learner, n_rows_of
 from gpcal.active._querying import QueryStrategy
 from gpcal.active._switching import FixedSchedule, Switch, WhenMiscalibrated

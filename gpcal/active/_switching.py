@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gpcal import metrics
+from gpcal._data.arguments import check_count
 from gpcal._utils.types import Floats, Integers
-from gpcal._validation.parameters import check_count
 
 
 @dataclass(frozen=True)

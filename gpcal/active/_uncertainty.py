@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import entr
 
+from gpcal._data.arguments import check_choice
+from gpcal._data.scores import check_scores
 from gpcal._utils.types import Floats
-from gpcal._validation.parameters import check_choice
-from gpcal._validation.scores import check_scores
 
 UNCERTAINTIES = ("entropy", "least_confidence", "margin")
 

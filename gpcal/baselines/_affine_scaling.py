@@ -12,13 +12,12 @@ from scipy.optimize import minimize
 from scipy.sparse.linalg import LinearOperator, cg
 
 from gpcal._numerics.blocks import single_blas_thread
+from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.repeats import discount
 from gpcal._numerics.rows import exact_rows
-from gpcal._numerics.scores import Scores
 from gpcal._numerics.softmax import softmax
 from gpcal._numerics.temperature import fit_log_beta, is_separable, temperature_prior
-from gpcal._utils.records import Record
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, Integers, Record
 from gpcal.baselines._logit_scaling import LogitScaling
 
 LOWEST = -100.0  # W reads no x below this, so a masked class stays masked
@@ -138,3 +137,24 @@ def _whitening(mass: Floats, inputs: Floats, precisions: Floats) -> Floats:
         hessian = features @ features.T
         hessians.append(hessian + np.diag(own + 1e-10 * hessian.diagonal()))
     return np.linalg.inv(np.linalg.cholesky(hessians))
+
+
+class VectorScaling(AffineScaling):
+    """softmax(a·log p + b), with a slope and an offset for each class (Guo et al., 2017).
+
+    It maximises the likelihood, but for a slight pull towards temperature scaling that keeps the
+    parameters finite. It reads log-probabilities, so shifting a row's logits changes nothing.
+
+    Parameters
+    ----------
+    logits : bool
+        Whether the scores are logits rather than probabilities.
+    classes : array-like of shape (K,), optional
+        The label of each column of scores.
+    class_axis, ignore_index
+        For dense outputs and padding, as in `Calibrator`.
+    """
+
+    def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
+        rows = Tempered.of(scores, labels, weights)
+        self._map = AffineMap(rows.beta, rows.fit(np.zeros((scores.n_classes, 2))))

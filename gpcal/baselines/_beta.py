@@ -10,8 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from gpcal._numerics.softmax import trace_expit
-from gpcal._utils.records import Record
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, Record
 from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest, constant
 
 EPSILON = float(np.finfo(float).eps)  # where betacal clips

@@ -1,4 +1,4 @@
-"""What the methods share that take the softmax of new logits."""
+"""Temperature scaling, no calibration at all, and the base of all methods that scale logits."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gpcal._numerics.scores import Scores, TracedScores
-from gpcal._utils.types import Floats
+from gpcal._numerics.checked_scores import Reading, Scores, TracedScores
+from gpcal._numerics.repeats import discount
+from gpcal._numerics.rows import exact_rows
+from gpcal._numerics.temperature import FLAT_PRIOR, SEPARABLE_PRIOR, fit_log_beta, is_separable
+from gpcal._utils.types import Floats, Integers
 from gpcal.base import Calibrator
 
 
@@ -31,3 +34,69 @@ class LogitScaling(Calibrator):
 
     def _trace(self, scores: TracedScores) -> Any:
         return np.exp(self._trace_logs(scores))
+
+
+class TemperatureScaling(LogitScaling):
+    """Divide the logits, or log-probabilities, by one temperature (Guo et al., 2017).
+
+    The temperature maximises the likelihood. If every calibration row is classified correctly
+    that maximum is at 0, so a prior then holds it near 1 until the rows outweigh it.
+
+    Parameters
+    ----------
+    logits : bool
+        Whether the scores are logits rather than probabilities.
+    classes : array-like of shape (K,), optional
+        The label of each column of scores.
+    class_axis, ignore_index
+        For dense outputs and padding, as in `Calibrator`.
+
+    Attributes
+    ----------
+    temperature_ : float
+        Above 1 if the classifier was overconfident.
+    classes_ : ndarray of shape (K,)
+    """
+
+    def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
+        blocks = exact_rows(scores, labels, weights)
+        prior = SEPARABLE_PRIOR if is_separable(blocks) else FLAT_PRIOR
+        if prior is SEPARABLE_PRIOR:  # Only against a prior does the weights' scale matter.
+            blocks = exact_rows(scores, labels, weights / discount(scores, labels, weights))
+        log_beta = fit_log_beta(blocks, prior, tolerance=1e-9)
+        self.temperature_ = scores.reading.unit * float(np.exp(-log_beta))
+
+    def _scale(self, shifted: Any) -> Any:
+        return shifted / (self.temperature_ / self._reading.unit)
+
+
+class NoCalibration(Calibrator):
+    """Return the classifier's own probabilities, or the softmax of its logits.
+
+    Parameters
+    ----------
+    logits : bool
+        Whether the scores are logits rather than probabilities.
+    classes : array-like of shape (K,), optional
+        The label of each column of scores.
+    class_axis, ignore_index
+        For dense outputs and padding, as in `Calibrator`.
+    """
+
+    def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
+        """There is nothing to learn."""
+
+    def _common_map(self) -> Callable[[Scores], Floats]:
+        return lambda scores: np.maximum(scores.probabilities(), 1e-300)
+
+    def _trace(self, scores: TracedScores) -> Any:
+        return np.maximum(scores.probabilities, 1e-300)
+
+    def _common_log_map(self) -> Callable[[Scores], Floats]:
+        if not self._logits:
+            return super()._common_log_map()
+        return lambda scores: scores.read_as(Reading()).shifted_logits().astype(float)
+
+    def _trace_logs(self, scores: TracedScores) -> Any:
+        is_as_given = self._logits and self._reading == Reading()
+        return scores.shifted if is_as_given else super()._trace_logs(scores)

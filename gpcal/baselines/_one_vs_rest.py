@@ -9,13 +9,12 @@ from typing import Any, Self, cast
 import numpy as np
 
 from gpcal._numerics.bins import find_bin
+from gpcal._numerics.checked_scores import MASKED_LOGIT, Reading, Scores, TracedScores
+from gpcal._numerics.polylines import trace_steps
 from gpcal._numerics.repeats import discount
-from gpcal._numerics.scores import MASKED_LOGIT, Reading, Scores, TracedScores
 from gpcal._numerics.softmax import softmax
-from gpcal._numerics.tables import trace_steps
 from gpcal._utils.progress import if_slow
-from gpcal._utils.records import Record
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, Integers, Record
 from gpcal.base import Calibrator
 
 SMALLEST = 1e-15  # so that no class becomes impossible

@@ -7,10 +7,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from gpcal._numerics.scores import Scores, TracedScores
+from gpcal._numerics.checked_scores import Scores, TracedScores
 from gpcal._numerics.softmax import to_log_odds, trace_expit
-from gpcal._utils.records import Record
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, Record
 from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest, constant
 
 

@@ -9,20 +9,21 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gpcal._map.stages import Codes, OrderRepair, Stage
-from gpcal._numerics.scores import Scores, TracedScores
-from gpcal._utils.snapshots import reads_one_state
-from gpcal._utils.types import Floats
-from gpcal._validation.arrays import preview, to_numpy
-from gpcal._validation.dense import FlatRows
-from gpcal._validation.parameters import (
+from gpcal._data.arguments import (
     check_count,
     check_level,
+    preview,
+    to_numpy,
 )
-from gpcal._validation.positions import Positions, flatten_scores
-from gpcal._validation.scores import as_float_matrix, check_scores
-from gpcal._validation.subgroups import Subgroups, check_subgroups, levels_of_rows
-from gpcal._validation.weights import check_weights
+from gpcal._data.dense import FlatRows
+from gpcal._data.positions import Positions, flatten_scores
+from gpcal._data.scores import as_float_matrix, check_scores
+from gpcal._data.subgroups import Subgroups, check_subgroups, levels_of_rows
+from gpcal._data.weights import check_weights
+from gpcal._map.stages import Codes, OrderRepair, Stage
+from gpcal._numerics.checked_scores import Scores, TracedScores
+from gpcal._utils.snapshots import reads_one_state
+from gpcal._utils.types import Floats
 from gpcal.gp.evidence import describe, for_averaging
 from gpcal.gp.fitting import GPFitting
 from gpcal.gp.intervals import credible_intervals, moved_intervals

@@ -6,24 +6,24 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from gpcal._batches.sample import RowSample
-from gpcal._numerics.binned_rows import MOST_UNBINNED, binned_rows
-from gpcal._numerics.clustering import Clustering
-from gpcal._numerics.repeats import NEGLIGIBLE, Tally, count_repeats, row_keys
-from gpcal._numerics.rows import Rows, compact_rows, exact_rows
-from gpcal._numerics.scores import Scores
-from gpcal._shift.summary import ScoreSummary
-from gpcal._utils.types import Floats, Integers
-from gpcal._utils.warnings import warn
-from gpcal._validation.absent_classes import refuse_sorted_stream, warn_of_absent_classes
-from gpcal._validation.inputs import Checked
-from gpcal._validation.parameters import (
+from gpcal._data.absent_classes import refuse_sorted_stream, warn_of_absent_classes
+from gpcal._data.arguments import (
     check_choice,
     check_count,
     check_flag,
     draw_seed,
 )
-from gpcal._validation.subgroups import Subgroups
-from gpcal._validation.weights import WeightScale
+from gpcal._data.inputs import Checked
+from gpcal._data.subgroups import Subgroups
+from gpcal._data.weights import WeightScale
+from gpcal._numerics.binned_rows import MOST_UNBINNED, binned_rows
+from gpcal._numerics.checked_scores import Scores
+from gpcal._numerics.clustering import Clustering
+from gpcal._numerics.repeats import NEGLIGIBLE, Tally, count_repeats, row_keys
+from gpcal._numerics.rows import Rows, compact_rows, exact_rows
+from gpcal._shift.summary import ScoreSummary
+from gpcal._utils.messages import warn
+from gpcal._utils.types import Floats, Integers
 from gpcal.base import Calibrator
 from gpcal.gp.engine import Options, fit_posterior
 from gpcal.gp.increasing import CLEAR_EVIDENCE, IncreasingMap, find_increasing_map

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from gpcal._numerics.blocks import single_blas_thread
+from gpcal._numerics.checked_scores import Reading, Scores, trace_scores
 from gpcal._numerics.graph import Graph, Tensor
 from gpcal._numerics.rows import Rows
-from gpcal._numerics.scores import Reading, Scores
 from gpcal._numerics.temperature import FIXED_PRIOR, is_separable
-from gpcal._numerics.traced_scores import trace_scores
 from gpcal._utils.types import Floats
 from gpcal.gp.bound import Prior
 from gpcal.gp.engine import Options, first_model, to_fit, total_weight

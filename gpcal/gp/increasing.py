@@ -8,14 +8,12 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.special import expit, log_expit
 
+from gpcal._data.inputs import Checked
 from gpcal._numerics.binned_rows import as_two_classes
-from gpcal._numerics.polyline import simplify
-from gpcal._numerics.scores import MASKED_LOGIT, Scores
+from gpcal._numerics.checked_scores import MASKED_LOGIT, Scores
+from gpcal._numerics.polylines import simplify, trace_interpolation
 from gpcal._numerics.softmax import trace_expit
-from gpcal._numerics.tables import trace_interpolation
-from gpcal._utils.records import Record
-from gpcal._utils.types import Floats
-from gpcal._validation.inputs import Checked
+from gpcal._utils.types import Floats, Record
 from gpcal.gp.model import Model
 
 CLEAR_EVIDENCE = 6.0  # nats that keeping the order may cost on the calibration rows

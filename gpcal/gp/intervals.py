@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, logit, ndtri
 
 from gpcal._numerics.blocks import row_blocks
-from gpcal._numerics.scores import Scores
+from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.softmax import to_log_odds
 from gpcal._utils.progress import if_slow
 from gpcal._utils.types import Floats

@@ -11,16 +11,15 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_expit
 
+from gpcal._data.multilabel import MISSING, LabelMatrix
 from gpcal._numerics.binned_rows import Block, as_two_classes, bin_blocks
 from gpcal._numerics.blocks import map_blocks
+from gpcal._numerics.checked_scores import MASKED_LOGIT, Scores
+from gpcal._numerics.polylines import trace_interpolation
 from gpcal._numerics.reading import with_fitted_reading, without_markers
 from gpcal._numerics.repeats import discount
 from gpcal._numerics.rows import exact_rows
-from gpcal._numerics.scores import MASKED_LOGIT, Scores
-from gpcal._numerics.tables import trace_interpolation
-from gpcal._utils.records import Record
-from gpcal._utils.types import Floats, Integers
-from gpcal._validation.multilabel import MISSING, LabelMatrix
+from gpcal._utils.types import Floats, Integers, Record
 from gpcal.gp.engine import Options, fit_posterior
 from gpcal.gp.increasing import find_increasing_map
 from gpcal.gp.level_terms import LevelRows, Levels, fit_levels

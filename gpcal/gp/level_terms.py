@@ -19,7 +19,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax
 
-from gpcal._numerics.scores import MASKED_LOGIT
+from gpcal._numerics.checked_scores import MASKED_LOGIT
 from gpcal._numerics.temperature import FIXED_PRIOR
 from gpcal._utils.types import Floats, Integers
 from gpcal.gp.bound import Prior

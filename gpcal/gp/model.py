@@ -8,8 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from boltons.cacheutils import cachedproperty
 
-from gpcal._utils.records import Record
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, Integers, Record
 from gpcal.gp.kernel import Curve
 from gpcal.gp.terms import ClassTerm, Inputs, OwnScoreTerm, Scaling, SharedTerm, Temperature, Term
 

@@ -9,23 +9,23 @@ from scipy.special import expit, log_expit
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gpcal._numerics.blocks import for_each_block
-from gpcal._numerics.scores import Reading
-from gpcal._shift.summary import ScoreSummary
-from gpcal._utils.snapshots import reads_one_state
-from gpcal._utils.types import Floats
-from gpcal._validation.dense import FlatRows, labelled_positions
-from gpcal._validation.multilabel import (
+from gpcal._data.arguments import check_flag
+from gpcal._data.dense import FlatRows, labelled_positions
+from gpcal._data.multilabel import (
     MISSING,
     check_label_matrix,
     check_shapes,
     flatten_labels,
     plain_scores,
 )
-from gpcal._validation.parameters import check_flag
-from gpcal._validation.positions import Positions, flatten_scores
-from gpcal._validation.scores import check_cells
-from gpcal._validation.weights import WeightScale
+from gpcal._data.positions import Positions, flatten_scores
+from gpcal._data.scores import check_cells
+from gpcal._data.weights import WeightScale
+from gpcal._numerics.blocks import for_each_block
+from gpcal._numerics.checked_scores import Reading
+from gpcal._shift.summary import ScoreSummary
+from gpcal._utils.snapshots import reads_one_state
+from gpcal._utils.types import Floats
 from gpcal.base import Calibrator
 from gpcal.gp.label_maps import LabelMaps
 

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpcal._batches.sample import Batch, RowSample
+from gpcal._data.scores import check_scores
 from gpcal._numerics.blocks import row_blocks
+from gpcal._numerics.checked_scores import MASKED_LOGIT, Reading, Scores
 from gpcal._numerics.rows import FIT_BLOCK_ENTRIES, MAX_KEPT, Pooling, Rows
-from gpcal._numerics.scores import MASKED_LOGIT, Reading, Scores
 from gpcal._utils.types import Floats
-from gpcal._validation.scores import check_scores
 
 FEWEST_CLASSES = 1000  # Below this, whole rows take hardly more memory.
 

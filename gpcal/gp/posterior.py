@@ -8,10 +8,9 @@ import numpy as np
 from boltons.cacheutils import cachedproperty
 from scipy.special import log_expit
 
-from gpcal._numerics.scores import MASKED_LOGIT, Scores, TracedScores
+from gpcal._numerics.checked_scores import MASKED_LOGIT, Scores, TracedScores
 from gpcal._numerics.softmax import at_least, to_log_odds
-from gpcal._utils.records import Record
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, Record
 from gpcal.gp.kernel import interpolate, trace_tables
 from gpcal.gp.many_classes import TabulatedFunction
 from gpcal.gp.model import CURVE, TEMPERATURE, Function, Model

@@ -12,8 +12,7 @@ from scipy import sparse
 from scipy.linalg import solve_triangular
 
 from gpcal._numerics.rows import MAX_UNPOOLED
-from gpcal._utils.records import Record
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, Record
 from gpcal.gp.bound import Covariance, kl_term
 from gpcal.gp.likelihood import Curvature, Likelihood, Loss
 from gpcal.gp.model import TEMPERATURE, Model

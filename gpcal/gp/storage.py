@@ -9,8 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpcal._utils.records import Record
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, Integers, Record
 from gpcal.gp.posterior import Posterior
 
 

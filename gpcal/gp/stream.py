@@ -6,14 +6,13 @@ from typing import Self
 
 import numpy as np
 
+from gpcal._data.inputs import Checked
 from gpcal._numerics.blocks import single_blas_thread
+from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.reading import with_fitted_reading, with_floor_for_first_zeros
 from gpcal._numerics.rows import Rows, compact_rows
-from gpcal._numerics.scores import Scores
 from gpcal._numerics.temperature import is_separable
-from gpcal._utils.records import Record
-from gpcal._utils.types import Floats, Integers
-from gpcal._validation.inputs import Checked
+from gpcal._utils.types import Floats, Integers, Record
 from gpcal.gp.bound import Prior, was_separable
 from gpcal.gp.engine import (
     Options,

@@ -6,10 +6,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from gpcal._data.subgroups import Subgroups, refuse_unknown_column
 from gpcal._map.stages import AffineStage, Codes
-from gpcal._utils.records import Record
-from gpcal._utils.types import Floats, Integers
-from gpcal._validation.subgroups import Subgroups, refuse_unknown_column
+from gpcal._utils.types import Floats, Integers, Record
 from gpcal.gp.level_terms import LevelFit, LevelRows, Levels, common_change, fit_levels
 
 MOST_OFFSETS = 2**22

@@ -19,8 +19,7 @@ from boltons.cacheutils import cachedproperty
 
 from gpcal._numerics.softmax import at_least
 from gpcal._numerics.temperature import CAUCHY_PRIOR
-from gpcal._utils.records import Record
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, Integers, Record
 
 X_FLOOR = -5.0  # in standard deviations; below it a score only says "not this class"
 

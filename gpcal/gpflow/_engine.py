@@ -9,8 +9,8 @@ import tensorflow_probability as tfp
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
+from gpcal._numerics.checked_scores import MASKED_LOGIT, Scores
 from gpcal._numerics.rows import Rows
-from gpcal._numerics.scores import MASKED_LOGIT, Scores
 from gpcal._utils.tensorflow import refuse_forked_process
 from gpcal._utils.types import Floats
 from gpcal.gpflow._from_numpy import SMALLEST_LOG

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from gpflow.base import TensorType
 
-from gpcal._numerics.scores import MASKED_LOGIT
+from gpcal._numerics.checked_scores import MASKED_LOGIT
 
 SMALLEST_LOG = -300.0  # for probabilities, so that the log mean and its square stay finite
 

@@ -9,7 +9,7 @@ from check_shapes import check_shapes, inherit_check_shapes
 from gpflow.base import MeanAndVariance, TensorType
 from numpy.typing import ArrayLike
 
-from gpcal._validation.parameters import check_choice, check_count
+from gpcal._data.arguments import check_choice, check_count
 
 ONE_HOT = "Y must hold column indices, not one-hot rows. Pass Y.argmax(axis=1)[:, None]."
 

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import expit, log_expit
 
+from gpcal._utils.messages import warn
 from gpcal._utils.types import Floats
-from gpcal._utils.warnings import warn
 from gpcal.gpflow._model import SharedSVGP
 
 LOG_ODDS_REACH = 36.0  # beyond it a probability rounds to 1

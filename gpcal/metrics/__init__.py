@@ -22,7 +22,7 @@ from gpcal.metrics._confidence import (
 )
 from gpcal.metrics._decomposition import discrimination, miscalibration, uncertainty
 from gpcal.metrics._per_label import per_label
-from gpcal.metrics._registry import METRICS, Metric
+from gpcal.metrics._registry import METRICS, Metric, scorer
 from gpcal.metrics._resampling import bootstrap_interval, calibration_test
 from gpcal.metrics._risk_models import (
     calibration_intercept,
@@ -31,7 +31,6 @@ from gpcal.metrics._risk_models import (
     observed_over_expected,
     roc_auc,
 )
-from gpcal.metrics._scorer import scorer
 from gpcal.metrics._scoring_rules import brier_score, error_rate, log_loss
 
 __all__ = [

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpcal._data.positions import Positions
+from gpcal._data.subgroups import levels_of_rows
 from gpcal._utils.types import Floats, Integers
-from gpcal._validation.positions import Positions
-from gpcal._validation.subgroups import levels_of_rows
 from gpcal.metrics._predictions import check_predictions
 from gpcal.metrics._rate_tests import Events
 

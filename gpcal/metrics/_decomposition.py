@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.isotonic import isotonic_regression
 
+from gpcal._data.arguments import check_choice
 from gpcal._utils.types import Floats
-from gpcal._validation.parameters import check_choice
 from gpcal.metrics._per_label import averages_labels
 from gpcal.metrics._risks import Risks, tally_risks
 from gpcal.metrics._scoring_rules import SMALLEST_PROBABILITY

@@ -7,9 +7,9 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpcal._data.dense import USUAL_LAYOUT
+from gpcal._data.multilabel import is_multilabel
 from gpcal._utils.types import Floats
-from gpcal._validation.dense import USUAL_LAYOUT
-from gpcal._validation.multilabel import is_multilabel
 from gpcal.metrics._predictions import (
     Predictions,
     check_multilabel,

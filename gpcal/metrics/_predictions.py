@@ -7,23 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpcal._numerics.blocks import row_blocks
-from gpcal._numerics.observations import Observations, find_observations
-from gpcal._numerics.scores import Scores
-from gpcal._utils.types import Floats, Integers
-from gpcal._validation.dense import USUAL_LAYOUT, flatten, ignored_columns
-from gpcal._validation.labels import match_labels
-from gpcal._validation.multilabel import (
+from gpcal._data.arguments import check_choice
+from gpcal._data.dense import USUAL_LAYOUT, flatten, ignored_columns
+from gpcal._data.labels import match_labels
+from gpcal._data.multilabel import (
     MISSING,
     LabelMatrix,
     check_label_matrix,
     flatten_labels,
     is_multilabel,
 )
-from gpcal._validation.parameters import check_choice
-from gpcal._validation.positions import Positions
-from gpcal._validation.scores import as_float_matrix, check_scores
-from gpcal._validation.weights import check_weights
+from gpcal._data.positions import Positions
+from gpcal._data.scores import as_float_matrix, check_scores
+from gpcal._data.weights import check_weights
+from gpcal._numerics.blocks import row_blocks
+from gpcal._numerics.checked_scores import Scores
+from gpcal._numerics.observations import Observations, find_observations
+from gpcal._utils.types import Floats, Integers
 
 TARGETS = ("auto", "top_label", "classwise", "positive_class")
 

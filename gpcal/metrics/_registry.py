@@ -1,13 +1,14 @@
-"""The one registry of metrics, for tables, plots and the commands."""
+"""The one registry of metrics, for tables, plots, the commands and scikit-learn's scorers."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from gpcal._validation.parameters import check_choice, check_flag
+from gpcal._data.arguments import check_choice, check_flag
 from gpcal.metrics import (
     _calibration_error,
     _confidence,
@@ -15,6 +16,7 @@ from gpcal.metrics import (
     _risk_models,
     _scoring_rules,
 )
+from gpcal.metrics._predictions import options_of
 
 
 @dataclass(frozen=True)
@@ -91,3 +93,43 @@ def to_metric(given: Any, name: str | None = None) -> Metric:
     greater = any(m.greater_is_better for m in METRICS.values() if m.function is plain)
     name = getattr(plain, "__name__", repr(plain)) if name is None else name
     return Metric(name, given, greater_is_better=greater)
+
+
+def scorer(
+    metric: Callable[..., float], *, greater_is_better: bool = False, **options: Any
+) -> Callable[..., float]:
+    """A `scoring=` argument for scikit-learn: minus `metric`, unless `greater_is_better`.
+
+    Unlike `make_scorer`, it matches labels by the estimator's `classes_`, so it stays right when
+    a test fold lacks a class.
+
+    Parameters
+    ----------
+    metric : callable or Metric
+        A function with the arguments of those in `gpcal.metrics`.
+    greater_is_better : bool
+        Whether to keep its sign. A `Metric` states this itself.
+    **options
+        Further arguments of `metric`.
+
+    Returns
+    -------
+    callable
+        A function of (estimator, X, y), for which higher is better.
+    """
+    greater_is_better = greater_is_better or (
+        isinstance(metric, Metric) and metric.greater_is_better
+    )
+    return partial(_score, partial(metric, **options), 1 if greater_is_better else -1)
+
+
+def _score(
+    metric: Callable[..., float],
+    sign: int,
+    estimator: Any,
+    X: Any,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    probabilities = estimator.predict_proba(X)
+    return sign * metric(y, probabilities, sample_weight=sample_weight, **options_of(estimator))

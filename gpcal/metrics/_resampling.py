@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpcal._data.arguments import check_count, check_level, draw_seed
 from gpcal._utils.progress import if_slow
 from gpcal._utils.types import Floats, Integers
-from gpcal._validation.parameters import check_count, check_level, draw_seed
 from gpcal.metrics._calibration_error import expected_calibration_error
 from gpcal.metrics._draws import redrawn_counts, redrawn_labels, resampled_weights
 from gpcal.metrics._per_label import evaluate

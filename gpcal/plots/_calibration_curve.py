@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
+from gpcal._data.arguments import check_count, check_level
 from gpcal._numerics.bins import bin_edges, fill_bins
 from gpcal._utils.types import Floats
-from gpcal._validation.parameters import check_count, check_level
 from gpcal.metrics._predictions import Predictions, check_predictions, options_of
 from gpcal.metrics._rate_tests import Events
 from gpcal.plots._style import (

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpcal._data.arguments import check_bins
 from gpcal._numerics.bins import bin_edges, fill_bins
 from gpcal._utils.types import Floats
-from gpcal._validation.parameters import check_bins
 from gpcal.metrics._confidence import over_and_under
 from gpcal.metrics._predictions import check_predictions, options_of
 from gpcal.plots._style import BLUE, RED, axes_or_new, legend_below, set_name

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted
 
+from gpcal._data.arguments import check_level
 from gpcal._utils.types import Floats
-from gpcal._validation.parameters import check_level
 from gpcal.plots._style import BLUE, GREY, RED, axes_or_new, legend_below, set_name
 
 if TYPE_CHECKING:

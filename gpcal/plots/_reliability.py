@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binom
 
+from gpcal._data.arguments import check_choice, check_level
 from gpcal._utils.types import Floats
-from gpcal._validation.parameters import check_choice, check_level
 from gpcal.metrics._calibration_error import binned_events
 from gpcal.metrics._predictions import check_predictions, options_of
 from gpcal.plots._style import GREY, RED, SKY, axes_or_new, panels_or_new, set_name

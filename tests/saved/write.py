@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import softmax
 
 from gpcal import GPCalibration, MultilabelCalibration
-from gpcal._persistence.file import FORMAT_VERSION
 from gpcal._registry import METHODS, make_calibrator
+from gpcal._storage.file import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / f"format-{FORMAT_VERSION}"
 

@@ -12,8 +12,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 
 from gpcal import GPCalibration, TemperatureScaling, active
+from gpcal._data.scores import check_scores
 from gpcal._numerics.rows import exact_rows
-from gpcal._validation.scores import check_scores
 from gpcal.active._information import _information_factors
 from gpcal.gp.likelihood import Likelihood
 

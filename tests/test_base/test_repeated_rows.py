@@ -7,8 +7,8 @@ from scipy.special import expit
 
 import gpcal
 from gpcal import GPCalibration
+from gpcal._data.scores import check_scores
 from gpcal._numerics import repeats
-from gpcal._validation.scores import check_scores
 
 from support import mean_loss, real_split, simulate, simulate_labels
 

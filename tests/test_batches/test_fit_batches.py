@@ -7,7 +7,7 @@ import pytest
 
 from gpcal import GPCalibration, TemperatureScaling
 from gpcal._batches.sample import Batch, RowSample
-from gpcal._validation.positions import Positions
+from gpcal._data.positions import Positions
 
 from support import draw_labels, mean_loss, simulate, simulate_images
 

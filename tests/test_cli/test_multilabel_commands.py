@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 import gpcal
 from gpcal._cli import main
 from gpcal._io.multilabel import read_multilabel
-from gpcal._io.options import FileOptions
+from gpcal._io.names import FileOptions
 
 from support import simulate_labels
 

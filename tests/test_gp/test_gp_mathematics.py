@@ -11,9 +11,9 @@ from scipy.stats import multivariate_normal, norm
 from sklearn.gaussian_process.kernels import Matern
 
 from gpcal import GPCalibration
+from gpcal._data.scores import check_scores
 from gpcal._numerics.rows import compact_rows
 from gpcal._numerics.softmax import to_log_odds
-from gpcal._validation.scores import check_scores
 from gpcal.gp.class_curvature import FusedCurvature
 from gpcal.gp.engine import place_model
 from gpcal.gp.evidence import term_evidence

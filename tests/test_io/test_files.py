@@ -13,8 +13,8 @@ from scipy.special import softmax
 
 from gpcal._io import table
 from gpcal._io.labelled import read_labelled
+from gpcal._io.names import FileOptions
 from gpcal._io.numbers import parse_number
-from gpcal._io.options import FileOptions
 
 from support import simulate
 

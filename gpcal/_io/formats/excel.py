@@ -7,7 +7,7 @@ from itertools import islice
 from typing import IO, Any
 
 from gpcal._io.formats.header import SAMPLE_ROWS, find_header, wrong_width
-from gpcal._io.formats.rows import to_batches
+from gpcal._io.formats.records import to_batches
 from gpcal._io.numbers import holds_numbers
 from gpcal._io.table import FileError, Row, Table, damaged, is_blank, listing, quote, rows_per_chunk
 

@@ -14,14 +14,25 @@ from dataclasses import replace
 from functools import partial
 from typing import IO, Any
 
+import pandas as pd
+import pyarrow as pa
+from pyarrow.parquet import ParquetFile
+
 from gpcal._io.formats.delimited import read_delimited
 from gpcal._io.formats.excel import read_excel
 from gpcal._io.formats.folder import read_folder
 from gpcal._io.formats.numpy import read_npy, read_npz
-from gpcal._io.formats.parquet import read_parquet
 from gpcal._io.formats.records import read_json
 from gpcal._io.formats.text import find_encoding, read_lines
-from gpcal._io.table import FileError, Table, check_unpacked_size, damaged, rows_per_chunk
+from gpcal._io.table import (
+    MAX_COLUMNS,
+    Batch,
+    FileError,
+    Table,
+    check_unpacked_size,
+    damaged,
+    rows_per_chunk,
+)
 from gpcal._utils.progress import if_slow
 
 PICKLE = "it is a pickle, which can run code and so is never loaded. Save it as CSV or .npz."
@@ -106,3 +117,23 @@ def _read_archive(file: IO[bytes], sheet: str | None, stack: ExitStack) -> Table
     if any(name.endswith(".pkl") for name in names):  # as torch.save writes
         raise FileError(PICKLE)
     raise FileError("it is a zip archive, but neither .xlsx nor .npz. Unpack it, or save as CSV.")
+
+
+def read_parquet(file: IO[bytes]) -> Table:
+    def batches() -> Iterator[Batch]:
+        group, start = parquet.metadata.row_group(0), 1
+        n_values = sum(group.column(i).num_values for i in range(group.num_columns))
+        size = rows_per_chunk(min(n_values // max(1, group.num_rows), MAX_COLUMNS))
+        try:
+            for batch in parquet.iter_batches(size, use_threads=False):
+                yield Batch(batch.columns, pd.RangeIndex(start, start := start + len(batch)))
+        except (OSError, pa.ArrowException) as error:
+            raise damaged(error) from None
+
+    try:
+        parquet = ParquetFile(file, buffer_size=2**14, pre_buffer=False)
+        return Table(
+            parquet.schema_arrow.names, batches() if parquet.metadata.num_rows else iter(())
+        )
+    except (OSError, pa.ArrowException) as error:
+        raise damaged(error) from None

@@ -21,8 +21,7 @@ from pyarrow.compute import binary_join_element_wise as join
 from pyarrow.parquet import ParquetWriter
 
 from gpcal._io.table import Batch, FileError, quote
-from gpcal._utils.files import write_atomically
-from gpcal._utils.spreadsheets import FORMULA
+from gpcal._utils.files import FORMULA, write_atomically
 
 Batches = Iterable[Batch]
 DELIMITERS = {".csv": ",", ".tsv": "\t"}

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
+from gpcal._data.classes import LabelHints
+from gpcal._data.names import find_families, folding_for, tidy, tidy_label
 from gpcal._io.numbers import MISSING
 from gpcal._io.table import FileError, listing, quote
-from gpcal._numerics.scores import Scores
+from gpcal._numerics.checked_scores import Scores
 from gpcal._utils.types import Floats, Integers
-from gpcal._validation.classes import LabelHints
-from gpcal._validation.families import find_families
-from gpcal._validation.names import folding_for, tidy, tidy_label
 
 WHOLE = re.compile(r"-?\d{1,18}")
 REMEDY = "List the class of each column, in order, with --classes."

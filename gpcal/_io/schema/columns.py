@@ -8,13 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from gpcal._data.names import Family, find_families, fold
 from gpcal._io.names import is_no_score_name, is_one_score_name, option, says_confidence, says_score
 from gpcal._io.schema.kind import evident_kind
 from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, listing, quote
 from gpcal._utils.types import Floats
-from gpcal._validation.families import Family, find_families
-from gpcal._validation.names import fold
 
 SAMPLE_CELLS, MOST_CHOICES = 2**20, 30
 REMEDY = "Name the columns of scores with --scores."

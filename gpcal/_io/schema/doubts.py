@@ -6,13 +6,13 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from gpcal._data.names import class_named_by
 from gpcal._io.names import is_weight_name, option, says_predicted, says_score
 from gpcal._io.schema.labels import alike, comparable
 from gpcal._io.table import FileError, listing, quote
+from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.repeats import row_keys
-from gpcal._numerics.scores import Scores
 from gpcal._utils.types import Floats, Integers
-from gpcal._validation.names import class_named_by
 
 
 def refuse_features(

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpcal._data.names import fold, tidy_label
 from gpcal._io.names import is_id_name, is_label_name, option
 from gpcal._io.schema.labels import find_label_columns, no_label, read_cells, tidied, to_labels
 from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, quote
-from gpcal._validation.names import fold, tidy_label
 
 
 def joined_labels(view: View, options: Any, cells: pd.DataFrame, names: list[str]) -> pd.Series:

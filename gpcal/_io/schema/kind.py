@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from gpcal._data.scores import ROUNDING_SLACK, SUM_TOLERANCE, check_cells, check_scores
 from gpcal._io.schema.labels import SEVERAL_LABELS
 from gpcal._io.table import FileError
-from gpcal._numerics.scores import Scores
+from gpcal._numerics.checked_scores import Scores
 from gpcal._utils.types import Floats
-from gpcal._validation.scores import ROUNDING_SLACK, SUM_TOLERANCE, check_cells, check_scores
 
 SAMPLE_ROWS = 2000
 REMEDY = "Correct the row, or pass --logits if these are logits."

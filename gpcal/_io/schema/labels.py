@@ -8,11 +8,11 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 
+from gpcal._data.labels import stems
+from gpcal._data.names import NEGATIVES, POSITIVES, fold, tidy_label
 from gpcal._io import names as naming
 from gpcal._io.schema.view import View
 from gpcal._io.table import MAX_LABEL, Batch, FileError, is_blank, listing
-from gpcal._validation.labels import stems
-from gpcal._validation.names import NEGATIVES, POSITIVES, fold, tidy_label
 
 SEVERAL_LABELS = "If a row can have several labels, add --multilabel."
 MARKS = dict.fromkeys([*NEGATIVES, "0"], 0) | dict.fromkeys([*POSITIVES, "1"], 1)

@@ -7,15 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gpcal._data.labels import stems
+from gpcal._data.names import find_families, fold, folding_for, tidy_label
 from gpcal._io import names as naming
 from gpcal._io.numbers import MISSING
 from gpcal._io.schema.labels import read_cells, to_marks
 from gpcal._io.schema.view import View
 from gpcal._io.table import Batch, FileError, listing, quote
 from gpcal._utils.types import Floats
-from gpcal._validation.families import find_families
-from gpcal._validation.labels import stems
-from gpcal._validation.names import fold, folding_for, tidy_label
 
 REMEDY = "Name them with wildcards, as in --scores 'p_*' --label 'y_*'."
 

@@ -1,0 +1,96 @@
+"""The commands that make and use a saved calibrator: `gpcal fit`, `apply` and `export`."""
+
+from argparse import Namespace
+from typing import Any
+
+import pandas as pd
+from sklearn.utils.validation import has_fit_parameter
+
+import gpcal
+from gpcal import load
+from gpcal._cli._console import (
+    EXPORTED_TABLE,
+    SAVED_CALIBRATOR,
+    announce,
+    check_output,
+    describe,
+    file_options,
+    print_json,
+    read_scores,
+)
+from gpcal._cli._shares import with_stated_shares
+from gpcal._cli._terminal import printable
+from gpcal._io.apply import Application
+from gpcal._io.formats.open import open_table
+from gpcal._io.formats.writers import output_suffix, write_table
+from gpcal._io.schema.view import View
+from gpcal._io.table import listing
+from gpcal._registry import make_calibrator
+from gpcal._selection.adapter import configure
+
+
+def run_fit(options: Namespace) -> None:
+    check_output(options.out, options, SAVED_CALIBRATOR)
+    data = read_scores(options)
+    _require(options.method == "gp" or not data.is_multilabel, "--multilabel", options.method)
+    if data.is_multilabel and options.increasing is False:
+        raise ValueError("With --multilabel, the map always rises. Leave out --no-increasing.")
+    calibrator = (
+        gpcal.MultilabelCalibration() if data.is_multilabel else make_calibrator(options.method)
+    )
+    configure(calibrator, random_state=options.seed)
+    calibrator.set_params(logits=data.logits, classes=data.classes)
+    named = data.columns is not None and len(set(data.columns)) == len(data.columns)
+    scores = pd.DataFrame(data.scores, columns=data.columns, copy=False) if named else data.scores
+    if options.increasing is not None and not data.is_multilabel:
+        _require("increasing" in calibrator.get_params(), "--increasing", options.method)
+        calibrator.set_params(increasing=options.increasing)
+    if data.subgroups is not None:
+        _require(has_fit_parameter(calibrator, "subgroups"), "--by", options.method)
+    given = {"sample_weight": data.weights, "subgroups": data.subgroups}
+    arguments: Any = {name: value for name, value in given.items() if value is not None}
+    labels = data.indices if data.is_multilabel else data.classes[data.indices]
+    calibrator.fit(scores, labels, **arguments)
+    calibrator._file_scale = data.kind if data.kind in ("percentages", "counts") else None
+    if options.class_prior:
+        calibrator = with_stated_shares(calibrator, options.class_prior)
+    calibrator.save(options.out)
+    if options.json:
+        temperature = getattr(calibrator, "temperature_", None)
+        print_json(describe(data) | {"method": options.method, "temperature": temperature})
+    elif hasattr(calibrator, "summary"):
+        print("\n".join(map(printable, calibrator.summary().split("\n"))))
+    elif hasattr(calibrator, "temperature_"):
+        print(f"Temperature {calibrator.temperature_:.3g}")
+    announce([f"wrote {options.out}"])
+
+
+def _require(is_possible: bool, flag: str, method: str) -> None:
+    if not is_possible:
+        raise ValueError(f"The method {method} does not take {flag}. Use --method gp.")
+
+
+def run_apply(options: Namespace) -> None:
+    check_output(options.out, options)
+    calibrator = load(options.model)
+    with open_table(options.file, options.encoding, options.sheet) as table:
+        job = Application(
+            calibrator, View(table), file_options(options), output_suffix(options.out)
+        )
+        n_escaped = write_table(options.out, job.names(), job.batches(), table.encoding)
+    read = listing(job.view.names[column] for column in job.columns)
+    counts = {
+        "rows have a level that the fit never saw, and got no correction for it": job.n_new_levels,
+        "cells got a leading apostrophe, so that no spreadsheet runs them": n_escaped,
+    }
+    remarks = [f"{count:,} {text}" for text, count in counts.items() if count]
+    announce([f"calibrated {job.n_rows:,} rows of {job.kind} in {read}", *table.notes, *remarks])
+
+
+def run_export(options: Namespace) -> None:
+    check_output(options.out, options, EXPORTED_TABLE * options.out.lower().endswith(".csv"))
+    calibrator = load(options.model)
+    calibrator.export(options.out, precision=options.precision, score_column=options.column)
+    scale = calibrator._file_scale
+    reads = f", which reads {scale} as the fit did" if scale else ""
+    announce([f"wrote {options.out}{reads}"])

@@ -1,0 +1,134 @@
+"""Scores, labels and weights of any rank as rows, without those that `ignore_index` marks."""
+
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import _safe_indexing
+
+from gpcal._data.arguments import to_numpy
+from gpcal._data.positions import Positions, with_shape
+from gpcal._utils.types import Integers
+
+USUAL_LAYOUT: dict[str, Any] = {"class_axis": -1, "ignore_index": None}
+
+
+class FlatRows(NamedTuple):
+    """Rows that are not yet validated. `fit` takes them in place of X."""
+
+    X: Any
+    y: Any
+    sample_weight: Any
+    examples: Integers | None  # the image or text of each row
+    positions: Positions
+
+    @classmethod
+    def of(cls, X: Any, y: Any, sample_weight: Any, examples: Integers | None) -> "FlatRows":
+        return cls(X, y, sample_weight, examples, Positions((len(X),)))
+
+
+def flatten(
+    X: Any, y: Any, sample_weight: Any, class_axis: Any, ignore_index: Any, name: str = "X"
+) -> FlatRows:
+    if isinstance(X, FlatRows):
+        return X
+    X = with_shape(X, name)
+    if len(X.shape) <= 2 and class_axis == -1 and ignore_index is None:
+        if len(X.shape) == 2 and hasattr(y, "__len__") and len(X) != len(y) == X.shape[1]:
+            raise _misfit(tuple(X.shape), (len(y),), class_axis)
+        return FlatRows(X, y, sample_weight, None, Positions(tuple(X.shape[:1])))
+    positions, labels = labelled_positions(X, y, class_axis, ignore_index)
+    if not len(labels):
+        raise ValueError(f"No label differs from ignore_index={ignore_index}. Pass labelled rows.")
+    if positions.is_dense or positions.axis == 0:
+        X = positions.rows(X)
+    else:  # Frames keep their names, and series their categories.
+        X, labels = (
+            _take(X, positions.kept),
+            _take(y, positions.kept) if hasattr(y, "shape") else labels,
+        )
+    weights = positions.aligned(sample_weight, "sample_weight")
+    return FlatRows(X, labels, weights, positions.examples(), positions)
+
+
+def labelled_positions(
+    X: Any, y: Any, class_axis: Any, ignore_index: Any
+) -> tuple[Positions, NDArray[Any]]:
+    """The positions of X that have a label, and those labels: (n,), or one-hot (n, K)."""
+    shape, labels = tuple(X.shape), to_numpy(y, "y")
+    positions = Positions.of(shape, class_axis)
+    if labels.shape == positions.shape:
+        if class_axis == -1:
+            _check_default_axis(X, labels, positions)
+        labels = labels.reshape(-1, 1)
+    elif (
+        labels.ndim == len(positions.shape) + 1
+        and Positions.of(labels.shape, class_axis) == positions
+    ):
+        labels = positions.rows(labels)
+    else:
+        raise _misfit(shape, labels.shape, class_axis)
+    ignored = is_ignored(labels, ignore_index).all(axis=1)
+    if ignored.any():
+        positions = positions._replace(kept=np.flatnonzero(~ignored))
+        labels = labels[~ignored]
+    return positions, labels[:, 0] if labels.shape[1] == 1 else labels
+
+
+def is_ignored(labels: NDArray[Any], ignore_index: Any) -> NDArray[np.bool_]:
+    """Whether each label is `ignore_index`, which may be None, one label or several."""
+    if isinstance(ignore_index, list | tuple | set | range) or np.ndim(ignore_index):
+        each = (is_ignored(labels, marker) for marker in ignore_index)
+        return reduce(np.logical_or, each, np.zeros(labels.shape, bool))
+    if ignore_index is None:
+        return np.zeros(labels.shape, bool)
+    if labels.dtype.kind in "biuf" and not isinstance(ignore_index, str):
+        return np.isnan(labels) if ignore_index != ignore_index else labels == ignore_index
+    return labels.astype(str) == str(ignore_index)
+
+
+def ignored_columns(classes: NDArray[Any], ignore_index: Any) -> tuple[int, ...]:
+    return tuple(np.flatnonzero(is_ignored(classes, ignore_index)).tolist())
+
+
+def _take(data: Any, rows: Integers | None) -> Any:
+    if rows is None:
+        return data
+    is_frame = hasattr(data, "to_numpy")
+    return _safe_indexing(data, rows) if is_frame else to_numpy(data, "X")[rows]
+
+
+def _fitting_axes(shape: tuple[int, ...], of_labels: tuple[int, ...]) -> list[int]:
+    """The class axes under which the labels fit, with or without an axis of length 1."""
+    axes = range(len(shape)) if len(shape) > 1 else ()
+    return [
+        a for a in axes if of_labels in (shape[:a] + one + shape[a + 1 :] for one in [(), (1,)])
+    ]
+
+
+def _misfit(shape: tuple[int, ...], of_labels: tuple[int, ...], class_axis: Any) -> ValueError:
+    if axes := _fitting_axes(shape, of_labels):
+        likely = min(axes, key=lambda axis: axis not in (1, len(shape) - 1))
+        remedy = f"The classes seem to run along axis {likely}: pass class_axis={likely}."
+    else:
+        remedy = "Pass the same rows of both, and resize logits to the size of their masks."
+    return ValueError(
+        f"With class_axis={class_axis}, scores of shape {shape} need labels of shape "
+        f"{Positions.of(shape, class_axis).shape}, but these have shape {of_labels}. {remedy}"
+    )
+
+
+def _check_default_axis(X: Any, labels: NDArray[Any], positions: Positions) -> None:
+    """Where the shapes allow another class axis, the top classes must not suit it far better."""
+    axes = _fitting_axes(tuple(X.shape), labels.shape)
+    if len(axes) < 2 or not positions.is_dense or labels.dtype.kind not in "iu":
+        return
+    hits = {a: np.sum(to_numpy(X.argmax(a), "X") == labels) for a in axes}
+    best = max(hits, key=hits.__getitem__)
+    if hits[best] > 1.5 * hits[positions.axis] + 20:
+        raise ValueError(
+            f"The labels suit axis {best} of the scores far better than the last one. If the "
+            f"classes run along it, pass class_axis={best}, and otherwise "
+            f"class_axis={positions.axis}."
+        )

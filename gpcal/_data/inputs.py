@@ -1,0 +1,127 @@
+"""A calibrator's input: the first rows decide what later ones must look like."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from boltons.cacheutils import cachedproperty
+from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gpcal._data.arguments import check_flag, preview
+from gpcal._data.dense import FlatRows, flatten, labelled_positions
+from gpcal._data.labels import check_labels, column_names, match_labels
+from gpcal._data.positions import Positions, flatten_scores
+from gpcal._data.scores import as_float_matrix, check_scores
+from gpcal._data.weights import WeightScale, check_weights
+from gpcal._numerics.checked_scores import Reading, Scores
+from gpcal._numerics.reading import with_fitted_reading
+from gpcal._utils.types import Floats, Integers
+
+Checked = tuple[Scores, Integers, Floats]  # with each label's column, and positive weights
+
+
+class InputMixin:
+    logits: bool
+    class_axis: int = -1  # Pickles of release 0.1.0 lack these two, and so may a subclass.
+    ignore_index: Any = None
+    classes_: NDArray[Any]
+    _floor: float
+    _weight_scale: WeightScale | None = None  # Fits before release 0.3.0 lack it.
+    _score_name: str | None = None  # of a series of scores, for SQL
+    _file_scale: str | None = None  # "percentages" or "counts", if `gpcal fit` read its file so
+
+    @cachedproperty
+    def _reading(self) -> Reading:
+        """Every fit sets this, but a pickle of release 0.1.0 holds only a floor."""
+        return Reading(self._floor)
+
+    def _check_first_rows(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Checked:
+        """Check calibration rows, and learn from them what later input must look like."""
+        rows = self._flatten(X, y, sample_weight)
+        with rows.positions.explained():
+            scores = check_scores(rows.X, logits=check_flag("logits", self.logits))
+            self._note_columns(rows)
+            weights = check_weights(rows.sample_weight, len(scores))
+            labels, self.classes_ = match_labels(rows.y, scores, rows.X, classes, weights)
+            scores, labels, weights = _weighted(scores, labels, weights, rows)
+        self._weight_scale = WeightScale.of(weights)
+        weights = self._weight_scale.in_rows(weights)
+        scores = with_fitted_reading(scores, labels)
+        self.n_features_in_ = scores.n_columns
+        self._logits, self._reading = scores.logits, scores.reading
+        return scores, labels, weights
+
+    def _check_further_rows(self, X: Any, y: Any, sample_weight: Any) -> Checked:
+        """The weights stay as they were given, since their scale depends on the earlier rows."""
+        rows = self._flatten(X, y, sample_weight)
+        scores = self._check_new_rows(rows.X, rows.positions)
+        with rows.positions.explained():
+            labels, _ = check_labels(rows.y, scores.values.shape, classes=self.classes_)
+            return _weighted(scores, labels, check_weights(rows.sample_weight, len(scores)), rows)
+
+    def _flatten(self, X: Any, y: Any, sample_weight: Any) -> FlatRows:
+        return flatten(X, y, sample_weight, self.class_axis, self.ignore_index)
+
+    def _labelled_positions(self, X: Any, y: Any) -> tuple[Positions, NDArray[Any]]:
+        return labelled_positions(X, y, self.class_axis, self.ignore_index)
+
+    def _note_columns(self, rows: FlatRows) -> None:
+        validate_data(self, rows.X, rows.y, skip_check_array=True, ensure_2d=False)
+        self._columns, self._file_scale = column_names(rows.X), None
+        name = getattr(rows.X, "name", None)
+        self._score_name = name if isinstance(name, str) and name else None
+
+    def _check_new_scores(self, X: Any) -> tuple[Scores, Positions]:
+        X, positions = flatten_scores(X, self.class_axis)
+        return self._check_new_rows(X, positions), positions
+
+    def _check_new_rows(self, X: Any, positions: Positions) -> Scores:
+        values = self._check_columns(X, positions)
+        try:
+            return check_scores(values, logits=self._logits).read_as(self._reading)
+        except ValueError as error:
+            positions.explain(error)
+            raise
+
+    def _check_columns(self, X: Any, positions: Positions) -> Floats:
+        """Rows with the columns of the fit, as numbers."""
+        if not hasattr(self, "classes_"):
+            check_is_fitted(self)
+        values = as_float_matrix(X, "X")
+        if (width := values.shape[1]) != self.n_features_in_:
+            hint = " Reshape your data with X[None] if it is a single row." if width == 1 else ""
+            if {width, self.n_features_in_} == {1, 2}:
+                hint += " Of two classes, the fit had " + ("both." if width == 1 else "X[:, 1].")
+            if positions.is_dense and self.n_features_in_ in positions.shape[1:]:
+                other = positions.shape.index(self.n_features_in_, 1)
+                other += other >= positions.axis
+                hint = f" If the classes run along axis {other}, set class_axis={other}."
+            raise ValueError(
+                f"X has {width} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input, from row 0 on. Pass the same columns "
+                f"of scores as in fit.{hint}"
+            )
+        columns = column_names(X)
+        if None not in (columns, self._columns) and columns != self._columns:
+            raise ValueError(
+                f"The feature names should match those that were passed during fit, in the same "
+                f"order: X has {preview(np.array(columns))} and the fit had "
+                f"{preview(np.array(self._columns))}. Select those columns in that order."
+            )
+        return values
+
+    def _on_rows(self, *, common: bool = False) -> Self:
+        """A view that takes and returns (n, K) rows. The `common` one has no subgroups."""
+        view = object.__new__(type(self))
+        view.__dict__ = (
+            self.__dict__ | {"class_axis": -1} | ({"_subgroups": None} if common else {})
+        )
+        return view
+
+
+def _weighted(scores: Scores, labels: Integers, weights: Floats, rows: FlatRows) -> Checked:
+    """The rows that count, with their weights."""
+    scores = replace(scores, examples=rows.examples)
+    used = slice(None) if rows.sample_weight is None or weights.all() else weights > 0
+    return scores.take(used), labels[used], weights[used]

@@ -1,0 +1,134 @@
+"""Save and load a fitted calibrator as plain data. Nothing here knows a particular one."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from gpcal._numerics.checked_scores import Reading
+from gpcal._registry import find_class
+from gpcal._storage.encoding import MissingClassError, decode, encode, to_array
+from gpcal._storage.file import REMEDY, read_file, write_file
+from gpcal._utils.files import PathLike
+from gpcal._utils.types import Floats
+
+
+def load(path: PathLike) -> Any:
+    """Read a calibrator that `save` wrote. It runs no code from the file and needs no TensorFlow.
+
+    Parameters
+    ----------
+    path : str or path
+        The JSON file. If it holds a calibrator of your own, import that class first.
+
+    Returns
+    -------
+    Calibrator
+        The fitted calibrator.
+
+    Raises
+    ------
+    ValueError
+        If the file is incomplete, edited or of a newer format, or its class is not imported.
+    """
+    name = os.fspath(path)
+    content = read_file(name)
+    try:
+        calibrator = _rebuild_any_format(content)
+        if not np.isfinite(trial_predictions(calibrator)).all():
+            raise ValueError("it predicts no probabilities")
+    except MissingClassError as error:
+        raise ValueError(f"{name} {error}") from None
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"{name} holds an inconsistent calibrator ({error!r}). {REMEDY}") from None
+    return calibrator
+
+
+def _rebuild_any_format(content: dict[str, Any]) -> Any:
+    module, method = content.get("module", "gpcal"), content["method"]
+    if (kind := find_class(module, method)) is None:
+        raise MissingClassError(
+            f"holds a {method!r} from the module {module!r}, and loading imports nothing. Import "
+            "that class first; on the command line, pass --import MODULE."
+        )
+    if content["format_version"] == 1:
+        from gpcal._storage import format_1  # which imports every calibrator of that format
+
+        return rebuild(kind, format_1.migrate(content), format_1.decode)
+    return rebuild(kind, content, decode)
+
+
+def save(calibrator: Any, path: PathLike) -> None:
+    """Write the file, unless the calibrator read from it would predict differently."""
+    check_is_fitted(calibrator)
+    description, expected = describe(calibrator), trial_predictions(calibrator)
+    incomplete = ValueError(
+        f"{type(calibrator).__name__} would predict differently after loading, so it was not "
+        "saved. Keep all that it learns in attributes whose names end in an underscore, or "
+        "override _get_state and _set_state."
+    )
+    try:
+        restored = trial_predictions(rebuild(type(calibrator), description, decode))
+    except (AttributeError, LookupError, TypeError) as error:
+        raise incomplete from error
+    if not np.allclose(restored, expected, rtol=1e-9, atol=1e-12):
+        raise incomplete
+    write_file(path, description)
+
+
+def describe(calibrator: Any) -> dict[str, Any]:
+    kind = type(calibrator)
+    stated_prior = None if calibrator._prior_ratio is None else calibrator.class_prior_
+    summary = calibrator._summary and calibrator._summary.blurred()
+    return {
+        "method": kind.__qualname__,
+        "module": "gpcal" if kind.__module__.startswith("gpcal.") else kind.__module__,
+        "parameters": _each(encode, calibrator._get_saved_parameters()),
+        "inputs": {
+            "classes": encode(calibrator.classes_.tolist()),
+            "class_type": calibrator.classes_.dtype.str,
+            "columns": encode(calibrator._columns),
+            "n_columns": calibrator.n_features_in_,
+            "logits": calibrator._logits,
+            "score_name": calibrator._score_name,
+            "scale": calibrator._file_scale,
+            **calibrator._reading._asdict(),
+        },
+        "class_shares": _each(encode, {"summary": summary, "prior": stated_prior}),
+        "learned": _each(encode, calibrator._get_state()),
+    }
+
+
+def rebuild(kind: Any, content: dict[str, Any], decode: Callable[[Any], Any]) -> Any:
+    """The calibrator of class `kind` that `content` describes; `decode` reads its values."""
+    calibrator, inputs = kind(**_each(decode, content["parameters"])), content["inputs"]
+    calibrator.classes_ = to_array(inputs["classes"], inputs["class_type"])
+    if inputs["n_columns"] not in (1, len(calibrator.classes_)):
+        raise ValueError(f"it declares {inputs['n_columns']} columns")
+    calibrator.n_features_in_ = inputs["n_columns"]
+    calibrator._columns = columns = decode(inputs["columns"])
+    if columns is not None and all(isinstance(name, str) for name in columns):
+        calibrator.feature_names_in_ = np.array(columns, dtype=object)
+    calibrator._logits = inputs["logits"]
+    calibrator._score_name, calibrator._file_scale = inputs.get("score_name"), inputs.get("scale")
+    calibrator._reading = Reading(**{key: inputs[key] for key in Reading._fields if key in inputs})
+    if (shares := _each(decode, content.get("class_shares", {}))).get("summary"):
+        calibrator._assume(**shares)
+    calibrator._set_state(_each(decode, content["learned"]))
+    return calibrator
+
+
+def trial_predictions(calibrator: Any) -> Floats:
+    """Its probabilities for a few fixed rows, which show whether its state is complete."""
+    rows = np.random.default_rng(0).dirichlet(np.ones(len(calibrator.classes_)), size=3)
+    rows = rows[:, -calibrator.n_features_in_ :]
+    with np.errstate(all="ignore"):
+        return calibrator._on_rows(common=True).predict_proba(
+            np.log(rows) if calibrator._logits else rows
+        )
+
+
+def _each(convert: Callable[[Any], Any], values: dict[str, Any]) -> dict[str, Any]:
+    return {name: convert(value) for name, value in values.items()}
