@@ -16,3 +16,8 @@ _old_pickles.add_placeholders()
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+def _new(name: str) -> object:
+    """An empty object of a public class. Pickles call this function, so it must keep its name."""
+    return object.__new__(__getattr__(name))

@@ -24,3 +24,5 @@ from .gp.multilabel import MultilabelCalibration as MultilabelCalibration
 
 __version__: str
 __all__: list[str]
+
+def _new(name: str) -> object: ...

@@ -17,10 +17,12 @@ from gpcal._data.inputs import Checked
 from gpcal._data.positions import find_class_axis, with_shape
 from gpcal._map.calibration_map import CalibrationMap
 from gpcal._map.stages import ClassPrior, Stage
-from gpcal._numerics.checked_scores import Scores, TracedScores
+from gpcal._numerics.checked_scores import ScoreBounds, Scores, TracedScores
 from gpcal._shift.mixin import ClassSharesMixin
 from gpcal._shift.summary import ScoreSummary
+from gpcal._storage.old_pickles import upgraded
 from gpcal._utils.files import PathLike
+from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.progress import progress_bar
 from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats, Integers
@@ -32,7 +34,9 @@ SMALLEST_FLOAT = 5e-324
 INPUT_STATE = ("class_prior_", "classes_", "feature_names_in_", "n_features_in_")
 
 
-class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
+class Calibrator(
+    ClassSharesMixin, PlainPickleMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta
+):
     """The base of all calibrators, and of your own.
 
     A subclass defines two hooks on plain arrays, `_fit_map` and `_apply_map`. It then accepts
@@ -320,6 +324,16 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
 
         return CalibrationModule(self)
 
+    @reads_one_state
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | ({"_bounds": self._bounds._asdict()} if "_bounds" in state else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state := upgraded(state))
+        if "_bounds" in state:
+            self._bounds = ScoreBounds(**state["_bounds"])
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
 
@@ -331,7 +345,7 @@ class Calibrator(ClassSharesMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
     def _fit_checked(self, rows: Checked) -> None:
         warn_of_absent_classes(rows[0], rows[1], self.classes_)
         self._fit(*rows)
-        self._assume(ScoreSummary.of(*rows, self._discount).blurred(), None)
+        self._set_class_prior(ScoreSummary.of(*rows, self._discount).blurred(), None)
 
     def _new_samples(self, max_scores: int) -> list[RowSample]:
         return [RowSample(max_scores)]

@@ -27,6 +27,7 @@ LAYERS = [
 ]
 # These methods hand a calibrator to a higher layer, which knows no particular one.
 HAND_OVERS = {
+    ("gpcal.base", "gpcal._storage.old_pickles"),
     ("gpcal.base", "gpcal._storage.calibrators"),
     ("gpcal.base", "gpcal._export.targets"),
     ("gpcal.base", "gpcal._export.torch"),

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from boltons.cacheutils import cachedproperty
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -14,8 +13,8 @@ from gpcal._data.labels import check_labels, column_names, match_labels
 from gpcal._data.positions import Positions, flatten_scores
 from gpcal._data.scores import as_float_matrix, check_scores
 from gpcal._data.weights import WeightScale, check_weights
-from gpcal._numerics.checked_scores import Reading, Scores
-from gpcal._numerics.reading import with_fitted_reading
+from gpcal._numerics.checked_scores import ScoreBounds, Scores
+from gpcal._numerics.score_bounds import with_fitted_bounds
 from gpcal._utils.types import Floats, Integers
 
 Checked = tuple[Scores, Integers, Floats]  # with each label's column, and positive weights
@@ -26,15 +25,10 @@ class InputMixin:
     class_axis: int = -1  # Pickles of release 0.1.0 lack these two, and so may a subclass.
     ignore_index: Any = None
     classes_: NDArray[Any]
-    _floor: float
+    _bounds: ScoreBounds
     _weight_scale: WeightScale | None = None  # Fits before release 0.3.0 lack it.
     _score_name: str | None = None  # of a series of scores, for SQL
     _file_scale: str | None = None  # "percentages" or "counts", if `gpcal fit` read its file so
-
-    @cachedproperty
-    def _reading(self) -> Reading:
-        """Every fit sets this, but a pickle of release 0.1.0 holds only a floor."""
-        return Reading(self._floor)
 
     def _check_first_rows(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Checked:
         """Check calibration rows, and learn from them what later input must look like."""
@@ -47,9 +41,9 @@ class InputMixin:
             scores, labels, weights = _weighted(scores, labels, weights, rows)
         self._weight_scale = WeightScale.of(weights)
         weights = self._weight_scale.in_rows(weights)
-        scores = with_fitted_reading(scores, labels)
+        scores = with_fitted_bounds(scores, labels)
         self.n_features_in_ = scores.n_columns
-        self._logits, self._reading = scores.logits, scores.reading
+        self._logits, self._bounds = scores.logits, scores.bounds
         return scores, labels, weights
 
     def _check_further_rows(self, X: Any, y: Any, sample_weight: Any) -> Checked:
@@ -79,7 +73,7 @@ class InputMixin:
     def _check_new_rows(self, X: Any, positions: Positions) -> Scores:
         values = self._check_columns(X, positions)
         try:
-            return check_scores(values, logits=self._logits).read_as(self._reading)
+            return check_scores(values, logits=self._logits).with_bounds(self._bounds)
         except ValueError as error:
             positions.explain(error)
             raise

@@ -98,7 +98,7 @@ def threshold(calibrator: Any) -> float | None:
 def _first_scores(calibrator: Any) -> Floats:
     near, far = np.sinh(np.linspace(-5, 5, 2**14 + 1)), np.geomspace(1e-300, LARGEST, 2**13)
     if calibrator._logits:
-        usual = near * min(calibrator._reading.unit, LARGEST / 100)
+        usual = near * min(calibrator._bounds.unit, LARGEST / 100)
         return np.unique([*usual, *AROUND_EVEN_ODDS[:3], *far, *-far, -2 * LARGEST, 2 * LARGEST])
     usual = np.append(expit(near), np.linspace(0, 1, 2**13 + 1))
     return np.unique([*usual, *AROUND_EVEN_ODDS[3:], *far[far < 1], 5e-324])
@@ -107,7 +107,7 @@ def _first_scores(calibrator: Any) -> Floats:
 def _log_odds(calibrator: Any, scores: Floats) -> Floats:
     scores = np.where(np.abs(scores) > LARGEST, np.copysign(np.inf, scores), scores)
     checked = check_scores(scores, logits=calibrator._logits, trusted=True)
-    p = calibrator._calibrate(checked.read_as(calibrator._reading))
+    p = calibrator._calibrate(checked.with_bounds(calibrator._bounds))
     with np.errstate(divide="ignore"):
         return np.diff(np.log(p))[:, 0].clip(-MOST_LOG_ODDS, MOST_LOG_ODDS).round(9)
 
@@ -149,7 +149,8 @@ def to_csv(calibrator: Any) -> str:
     )
     for codes in product(*(range(len(own)) for own in levels)):
         cells = [inert(own[code]) for own, code in zip(levels, codes, strict=True)]
-        points = np.column_stack(samples.polyline(*calibration_map.line(codes), even_odds))
+        slope, offset = calibration_map.line(codes)
+        points = np.column_stack(samples.polyline(slope, offset, even_odds))
         points[:, 0] *= 100 if calibrator._file_scale == "percentages" else 1
         writer.writerows(cells + point for point in points.tolist())
     return text.getvalue()

@@ -53,7 +53,7 @@ def _probabilities(calibrator: Any, columns: Any) -> Any:
 
 def _read(calibrator: Any, columns: Tensor) -> tuple[TracedScores, Any, list[Tensor]]:
     """The scores, which classes are masked if any can be, and the codes of any subgroups."""
-    form = calibrator._logits, calibrator.n_features_in_, calibrator._reading
+    form = calibrator._logits, calibrator.n_features_in_, calibrator._bounds
     graph, levels = columns.graph, calibrator._subgroups.levels if calibrator._subgroups else []
     given = Tensor(graph, "subgroups")
     codes = [graph.add("levels", given, column=i, levels=known) for i, known in enumerate(levels)]

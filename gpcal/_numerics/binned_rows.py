@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gpcal._numerics.blocks import map_blocks
-from gpcal._numerics.checked_scores import Reading, Scores
+from gpcal._numerics.checked_scores import ScoreBounds, Scores
 from gpcal._utils.types import Floats, Integers
 
 BINS_PER_UNIT = 10
@@ -68,7 +68,7 @@ def binned_rows(
         lambda rows: (scores.take(rows).second_log_odds(), labels[rows], weights[rows]), len(scores)
     )
     binned = replace(
-        as_two_classes(log_odds * scores.reading.unit), reading=Reading(unit=scores.reading.unit)
+        as_two_classes(log_odds * scores.bounds.unit), bounds=ScoreBounds(unit=scores.bounds.unit)
     )
     return binned, labels, weights
 

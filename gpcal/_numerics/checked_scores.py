@@ -19,8 +19,8 @@ MASKED_LOGIT = -1e15
 MASKED_SINGLE = float(np.float32(MASKED_LOGIT))
 
 
-class Reading(NamedTuple):
-    """How a fit reads extreme scores. `gpcal._numerics.reading` chooses it."""
+class ScoreBounds(NamedTuple):
+    """What a fit takes extreme scores for. `score_bounds` chooses these from its rows."""
 
     floor: float = MASKED_LOGIT  # the shifted logit for a probability of 0 or a logit of -inf
     soft_floor: bool = False  # whether positive scores near or below the floor are raised above it
@@ -35,7 +35,7 @@ class Scores:
     logits: bool
     n_columns: int  # as given: 1 for the positive class of two
     has_zeros: bool
-    reading: Reading = Reading()  # noqa: RUF009  It is immutable.
+    bounds: ScoreBounds = ScoreBounds()  # noqa: RUF009  It is immutable.
     examples: Integers | None = None  # of dense outputs: the image or text that each row is from
 
     def __len__(self) -> int:
@@ -48,7 +48,7 @@ class Scores:
     @property
     def has_masks(self) -> bool:
         """Whether some logits of -inf rule their classes out."""
-        return self.logits and self.has_zeros and self.reading.floor == MASKED_LOGIT
+        return self.logits and self.has_zeros and self.bounds.floor == MASKED_LOGIT
 
     def take(self, rows: Any) -> Self:
         if isinstance(rows, slice) and rows.indices(len(self.values)) == (0, len(self.values), 1):
@@ -61,13 +61,13 @@ class Scores:
         values = self.values.take(rows, axis=0) if are_numbers else self.values[rows]  # the faster
         examples = None if self.examples is None else self.examples[rows]
         form = self.logits, self.n_columns, self.has_zeros
-        return type(self)(values, *form, self.reading, examples)
+        return type(self)(values, *form, self.bounds, examples)
 
-    def read_as(self, reading: Reading) -> Self:
-        if reading == self.reading:
+    def with_bounds(self, bounds: ScoreBounds) -> Self:
+        if bounds == self.bounds:
             return self
         form = self.logits, self.n_columns, self.has_zeros
-        return type(self)(self.values, *form, reading, self.examples)
+        return type(self)(self.values, *form, bounds, self.examples)
 
     def shifted_logits(self) -> Floats:
         """Each logit or log-probability less its row's largest: a new, finite (K, n) array.
@@ -75,8 +75,8 @@ class Scores:
         Classes run along the first axis. With few of them that axis is made the slow one in
         memory, where NumPy reduces fastest; with many, float32 scores stay float32.
         """
-        shifted, floor = self._unfloored_logits(), self.reading.floor
-        if self.reading.soft_floor:  # Below twice the floor, a score is averaged with that value.
+        shifted, floor = self._unfloored_logits(), self.bounds.floor
+        if self.bounds.soft_floor:  # Below twice the floor, a score is averaged with that value.
             low = shifted < floor + np.log(2)
             shifted[low] = floor + np.log1p(np.exp(shifted[low] - floor) / 2)
         elif self.has_zeros and not self.has_masks:
@@ -87,7 +87,7 @@ class Scores:
 
     def second_log_odds(self) -> Floats:
         """Of two classes: the difference of their shifted logits, as an (n,) array."""
-        if self.has_zeros or not self.logits or self.reading.soft_floor:
+        if self.has_zeros or not self.logits or self.bounds.soft_floor:
             return np.diff(self.shifted_logits(), axis=0)[0]
         with np.errstate(over="ignore"):
             margins = self._in_units(np.subtract(*self.values.T[::-1], dtype=float))
@@ -99,7 +99,9 @@ class Scores:
     def probabilities(self) -> Floats:
         """The classifier's own probabilities, zeros included: a new float64 (K, n) array."""
         if self.logits:
-            return softmax(self.read_as(Reading()).shifted_logits().astype(float, copy=False))[0]
+            return softmax(
+                self.with_bounds(ScoreBounds()).shifted_logits().astype(float, copy=False)
+            )[0]
         return self.values.T.astype(float).clip(0, 1)
 
     def log_probabilities(self) -> Floats:
@@ -145,7 +147,7 @@ class Scores:
             return self._in_units(values - np.maximum.reduce(values))
 
     def _in_units(self, logits: Floats) -> Floats:
-        unit = self.reading.unit
+        unit = self.bounds.unit
         return logits if unit == 1 else np.divide(logits, unit, dtype=np.float64)
 
 
@@ -163,11 +165,11 @@ HUGE = float(np.finfo(float).max)
 
 
 def trace_scores(
-    scores: Any, are_logits: bool, n_columns: int, reading: Reading
+    scores: Any, are_logits: bool, n_columns: int, bounds: ScoreBounds
 ) -> tuple[TracedScores, Any]:
     """The forms that a map reads, and which classes are masked if any can be."""
     logits, is_zero, own = _to_logits(scores, are_logits, n_columns == 1)
-    (floor, soft_floor, unit), tops = reading, logits.max(axis=0)
+    (floor, soft_floor, unit), tops = bounds, logits.max(axis=0)
     shifted, tops = ((logits - tops) / unit).clip(MASKED_LOGIT, 0), tops / unit
     has_masks = are_logits and floor == MASKED_LOGIT
     if soft_floor:

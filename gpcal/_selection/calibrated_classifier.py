@@ -38,12 +38,13 @@ from gpcal._selection.classifier_scores import class_scores, score_method
 from gpcal._selection.copies import with_copies_together
 from gpcal._selection.folds import Fold, fold_scores, unfitted_copy, usable_folds
 from gpcal._selection.routing import group_arguments, takes_weights, weight_arguments
+from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.types import Floats, Integers
 from gpcal.base import Calibrator
 from gpcal.gp.multilabel import MultilabelCalibration
 
 
-class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """Train a classifier on all rows, and a calibrator on its out-of-fold scores.
 
     Parameters

@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 from gpcal._data.arguments import check_choice, check_level
 from gpcal._selection.trial import TIMES
+from gpcal._utils.pickles import PlainPickleMixin
 from gpcal.metrics._registry import STANDARD_METRICS
 from gpcal.plots._curves import compare_curves
 
@@ -21,7 +22,7 @@ WORTHWHILE = 0.005  # share of the uncalibrated log-loss that a method must save
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class Comparison(PlainPickleMixin):
     """The held-out results of several calibrators on the same splits.
 
     Attributes

@@ -125,7 +125,7 @@ class ClassSharesMixin(InputMixin, SnapshotMixin):
     def _calibrate(self, scores: Scores) -> Floats:
         raise NotImplementedError
 
-    def _assume(self, summary: ScoreSummary, prior: Floats | None) -> None:
+    def _set_class_prior(self, summary: ScoreSummary, prior: Floats | None) -> None:
         """Take `prior` for the class shares, or if it is None those of the summarised rows."""
         self._summary, fitted = summary, summary.class_prior()
         self.class_prior_ = fitted if prior is None else prior
@@ -139,5 +139,5 @@ class ClassSharesMixin(InputMixin, SnapshotMixin):
 
     def _with_prior(self, prior: Floats) -> Self:
         copy = deepcopy(self)
-        copy._assume(self._required_summary(), prior)
+        copy._set_class_prior(self._required_summary(), prior)
         return copy

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gpcal._numerics.checked_scores import Reading
+from gpcal._numerics.checked_scores import ScoreBounds
 from gpcal._registry import find_class
 from gpcal._storage.encoding import MissingClassError, decode, encode, to_array
 from gpcal._storage.file import REMEDY, read_file, write_file
@@ -94,7 +94,7 @@ def describe(calibrator: Any) -> dict[str, Any]:
             "logits": calibrator._logits,
             "score_name": calibrator._score_name,
             "scale": calibrator._file_scale,
-            **calibrator._reading._asdict(),
+            **calibrator._bounds._asdict(),
         },
         "class_shares": _each(encode, {"summary": summary, "prior": stated_prior}),
         "learned": _each(encode, calibrator._get_state()),
@@ -113,9 +113,11 @@ def rebuild(kind: Any, content: dict[str, Any], decode: Callable[[Any], Any]) ->
         calibrator.feature_names_in_ = np.array(columns, dtype=object)
     calibrator._logits = inputs["logits"]
     calibrator._score_name, calibrator._file_scale = inputs.get("score_name"), inputs.get("scale")
-    calibrator._reading = Reading(**{key: inputs[key] for key in Reading._fields if key in inputs})
+    calibrator._bounds = ScoreBounds(
+        **{key: inputs[key] for key in ScoreBounds._fields if key in inputs}
+    )
     if (shares := _each(decode, content.get("class_shares", {}))).get("summary"):
-        calibrator._assume(**shares)
+        calibrator._set_class_prior(**shares)
     calibrator._set_state(_each(decode, content["learned"]))
     return calibrator
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from gpcal import __version__
 from gpcal._utils.files import PathLike, write_atomically
+from gpcal._utils.pickles import FORMAT_VERSION
 
 FORMAT = "gpcal-calibrator"
-FORMAT_VERSION = 3
 LARGEST_FILE = 2**30
 REMEDY = "Restore the original file, or fit and save again."
 

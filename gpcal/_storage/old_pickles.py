@@ -9,6 +9,7 @@ from functools import partial
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pkgutil import resolve_name
+from typing import Any
 
 # Each module that has gone, and the one that now has its classes and functions.
 MOVED = {
@@ -55,7 +56,7 @@ REMOVED_PACKAGES = (
     "gp._latent",
     "gp._online",
 )
-RENAMED = {"Dormant": "PickledObject"}
+RENAMED = {"Dormant": "PickledObject", "Reading": "ScoreBounds"}
 # The classes of release 0.1.0 whose fields have changed: the kind of each in JSON format 1.
 MIGRATED = {
     "gp._curve": {"Curve": "curve"},
@@ -76,6 +77,16 @@ class OldObject:
         new = resolve_name("gpcal._storage.format_1:KINDS")[self.kind](**fields)
         self.__dict__ = vars(new)
         self.__class__ = type(new)
+
+
+def upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """A calibrator's attributes under today's names."""
+    state = dict(state)
+    if "_floor" in state:  # Release 0.1.0
+        state["_bounds"] = {"floor": state.pop("_floor")}
+    if "_reading" in state:  # Release 0.2.0
+        state["_bounds"] = state.pop("_reading")._asdict()
+    return state
 
 
 def add_placeholders() -> None:

@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing
 from gpcal._data.arguments import check_choice, check_count, check_flag, draw_seed, to_numpy
 from gpcal._data.labels import column_names, match_labels
 from gpcal._data.scores import check_scores
-from gpcal._numerics.reading import with_fitted_reading
+from gpcal._numerics.score_bounds import with_fitted_bounds
 from gpcal._utils.types import Integers
 from gpcal.active._information import most_informative
 from gpcal.gp.estimator import GPCalibration
@@ -132,7 +132,7 @@ def choose_rows(
             labels, of_labels, scores, classes, np.ones(len(of_labels)), "labels"
         )
         guesses[known] = indices
-    checked = with_fitted_reading(checked, guesses)
+    checked = with_fitted_bounds(checked, guesses)
     return free[most_informative(checked.take(free), n_rows, checked.take(known), indices, rng)]
 
 

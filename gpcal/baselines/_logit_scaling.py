@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpcal._numerics.checked_scores import Reading, Scores, TracedScores
+from gpcal._numerics.checked_scores import ScoreBounds, Scores, TracedScores
 from gpcal._numerics.repeats import discount
 from gpcal._numerics.rows import exact_rows
 from gpcal._numerics.temperature import FLAT_PRIOR, SEPARABLE_PRIOR, fit_log_beta, is_separable
@@ -64,10 +64,10 @@ class TemperatureScaling(LogitScaling):
         if prior is SEPARABLE_PRIOR:  # Only against a prior does the weights' scale matter.
             blocks = exact_rows(scores, labels, weights / discount(scores, labels, weights))
         log_beta = fit_log_beta(blocks, prior, tolerance=1e-9)
-        self.temperature_ = scores.reading.unit * float(np.exp(-log_beta))
+        self.temperature_ = scores.bounds.unit * float(np.exp(-log_beta))
 
     def _scale(self, shifted: Any) -> Any:
-        return shifted / (self.temperature_ / self._reading.unit)
+        return shifted / (self.temperature_ / self._bounds.unit)
 
 
 class NoCalibration(Calibrator):
@@ -95,8 +95,8 @@ class NoCalibration(Calibrator):
     def _common_log_map(self) -> Callable[[Scores], Floats]:
         if not self._logits:
             return super()._common_log_map()
-        return lambda scores: scores.read_as(Reading()).shifted_logits().astype(float)
+        return lambda scores: scores.with_bounds(ScoreBounds()).shifted_logits().astype(float)
 
     def _trace_logs(self, scores: TracedScores) -> Any:
-        is_as_given = self._logits and self._reading == Reading()
+        is_as_given = self._logits and self._bounds == ScoreBounds()
         return scores.shifted if is_as_given else super()._trace_logs(scores)

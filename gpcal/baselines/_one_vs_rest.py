@@ -9,7 +9,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from gpcal._numerics.bins import find_bin
-from gpcal._numerics.checked_scores import MASKED_LOGIT, Reading, Scores, TracedScores
+from gpcal._numerics.checked_scores import MASKED_LOGIT, ScoreBounds, Scores, TracedScores
 from gpcal._numerics.polylines import trace_steps
 from gpcal._numerics.repeats import discount
 from gpcal._numerics.softmax import softmax
@@ -152,12 +152,12 @@ def _margin_if_saturated(scores: Scores, labels: Integers, weights: Floats) -> f
 
     They do if the logits are of extreme size, or if 5% of the errors have a probability of 1.
     """
-    _, margins, is_right = scores.read_as(Reading(unit=scores.reading.unit)).leads(labels)
-    largest = -scores.reading.floor if scores.reading.soft_floor else -MASKED_LOGIT / 2
+    _, margins, is_right = scores.with_bounds(ScoreBounds(unit=scores.bounds.unit)).leads(labels)
+    largest = -scores.bounds.floor if scores.bounds.soft_floor else -MASKED_LOGIT / 2
     used = (margins > 0) & (margins < largest)  # Neither ties nor zeros and markers count.
     margins, errors, weights = margins[used], (weights * ~is_right)[used], weights[used]
     is_saturated = errors[margins > SATURATED].sum() > 0.05 * errors.sum()
-    if not used.any() or not (is_saturated or scores.reading.unit != 1):
+    if not used.any() or not (is_saturated or scores.bounds.unit != 1):
         return None
     order = np.argsort(margins)
     below = np.cumsum(weights[order])

@@ -22,6 +22,7 @@ from gpcal._data.subgroups import Subgroups, check_subgroups, levels_of_rows
 from gpcal._data.weights import check_weights
 from gpcal._map.stages import Codes, OrderRepair, Stage
 from gpcal._numerics.checked_scores import Scores, TracedScores
+from gpcal._utils.pickles import to_plain
 from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats
 from gpcal.gp.evidence import describe, for_averaging
@@ -417,11 +418,11 @@ class GPCalibration(GPFitting):
         check_is_fitted(self)
         values = to_numpy(z, "z")
         if self._logits:  # not through check_scores, which would refuse a grid on [0, 1]
-            log_odds = values.astype(np.float64).ravel() / self._reading.unit
+            log_odds = values.astype(np.float64).ravel() / self._bounds.unit
             if not np.isfinite(log_odds).all():
                 raise ValueError("z contains NaN or infinity. Pass finite log-odds.")
         else:
-            scores = check_scores(values.ravel(), logits=False, name="z").read_as(self._reading)
+            scores = check_scores(values.ravel(), logits=False, name="z").with_bounds(self._bounds)
             log_odds = np.diff(scores.shifted_logits(), axis=0)[0]
         mean, variance = self.posterior_.shared_curve(log_odds)
         return mean.reshape(values.shape), variance.reshape(values.shape)
@@ -484,15 +485,15 @@ class GPCalibration(GPFitting):
                 "A GPflow model reads only scores, so it cannot hold this fit's subgroups. Fit "
                 "without them to convert the common map."
             )
-        from gpcal.gp.gpflow_bridge import to_additive_svgp, to_svgp, with_reading
+        from gpcal.gp.gpflow_bridge import to_additive_svgp, to_svgp, with_bounds
 
         is_plain = not self.posterior_.model.optional_terms and self._prior_ratio is None
         if is_plain and self._gpflow_model is None:
-            model = to_svgp(self.posterior_, self._logits, self._reading, self._seed)
+            model = to_svgp(self.posterior_, self._logits, self._bounds, self._seed)
         elif is_plain and self._gpflow_model.pickled:
-            model = with_reading(deserialise(self._gpflow_model), self._logits, self._reading)
+            model = with_bounds(deserialise(self._gpflow_model), self._logits, self._bounds)
         else:
-            form = self._logits, self.n_features_in_, self._reading
+            form = self._logits, self.n_features_in_, self._bounds
             whole = to_additive_svgp(self.posterior_, form, self._discount, self._prior_ratio)
             whole.num_data = self._n_rows
             return whole
@@ -501,7 +502,9 @@ class GPCalibration(GPFitting):
 
     @reads_one_state
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: serialise(value) for name, value in super().__getstate__().items()}
+        state = super().__getstate__()
+        for name in ("kernel", "mean_function"):
+            state[name] = to_plain(serialise(state[name]))
         if state.get("_stream") is None:  # Only a stream's pickle may hold rows.
             state.pop("_tally", None)
         return state

@@ -92,7 +92,7 @@ class GPFitting(Calibrator):
         ):
             rows = binned_rows(*rows)
         fit = self._run_engine((exact_rows if exact else compact_rows)(*rows), rows[0])
-        self._adopt(fit, rows, len(scores))
+        self._store_fit(fit, rows, len(scores))
 
     def _discounted(self, scores: Scores, labels: Integers, weights: Floats) -> Floats:
         """The weights in independent rows."""
@@ -113,15 +113,15 @@ class GPFitting(Calibrator):
         """Whole rows describe the scores. If they are not all the rows, pooled ones are fitted."""
         (pooled,), given = others, sample.rows()
         rows = self._check_first_rows(given, None, None, self.classes)
-        if len(given.X) == sample.n_seen or not pooled.suits(self._reading, self.classes_):
+        if len(given.X) == sample.n_seen or not pooled.suits(self._bounds, self.classes_):
             self._fit_checked(rows)
             return
-        self._assume(ScoreSummary.of(*rows).blurred(), None)
+        self._set_class_prior(ScoreSummary.of(*rows).blurred(), None)
         self._begin()
         entries = pooled.entries()
         weights = self._discounted(entries, np.zeros(len(entries), int), np.ones(len(entries)))
         self._tally = None  # Its hashes are those of pooled rows.
-        self._adopt(self._run_engine(pooled.blocks(weights), rows[0]), rows, len(entries))
+        self._store_fit(self._run_engine(pooled.blocks(weights), rows[0]), rows, len(entries))
 
     def _rescaled(self, weights: Floats) -> Floats:
         """Further weights in rows. If their mean changes the unit, the earlier rows follow it."""
@@ -162,14 +162,14 @@ class GPFitting(Calibrator):
         if was_exact and self._stream.approximation and not forgetting:
             # The first approximation is only good near the fit at which it is made.
             warn_of_absent_classes(rows[0], rows[1], self.classes_)
-        self._reading = rows[0].reading
+        self._bounds = rows[0].bounds
         if before is None or self._summary is not None:
-            summary = ScoreSummary.of(scores.read_as(self._reading), labels, weights)
+            summary = ScoreSummary.of(scores.with_bounds(self._bounds), labels, weights)
             if self._summary is not None:
                 summary = self._summary.joined(summary, (1 - forgetting) ** weights.sum())
-            self._assume(summary, None if self._prior_ratio is None else self.class_prior_)
-        self._adopt(fit, rows, len(scores))
-        self.temperature_ = self._reading.unit * float(np.exp(-self._stream.placement.log_beta))
+            self._set_class_prior(summary, None if self._prior_ratio is None else self.class_prior_)
+        self._store_fit(fit, rows, len(scores))
+        self.temperature_ = self._bounds.unit * float(np.exp(-self._stream.placement.log_beta))
         return rows
 
     def _with_rows(self, levels: Subgroups, rows: Checked, fading: float = 1.0) -> SubgroupEffects:
@@ -194,7 +194,7 @@ class GPFitting(Calibrator):
         in_rows = weights / self._discount
         fading = reweighting * (1 - forgetting) ** in_rows.sum()
         if self._subgroups is not None:
-            old = earlier._calibrate(recent[0].read_as(earlier._reading))
+            old = earlier._calibrate(recent[0].with_bounds(earlier._bounds))
             change = self._level_rows(recent[0], old, recent[2])
             self._subgroups = self._subgroups.rebased(change, not self.monotone)
             fading /= max(1, forgetting * self._subgroups.total_weight())  # as after a batch fit
@@ -203,7 +203,7 @@ class GPFitting(Calibrator):
 
     def _level_rows(self, scores: Scores, targets: Floats, weights: Floats) -> LevelRows:
         common = self._calibration_map().common()
-        logs = common.log_probabilities(scores.read_as(self._reading))
+        logs = common.log_probabilities(scores.with_bounds(self._bounds))
         return LevelRows(logs, targets, weights)
 
     def _discount_with_untallied(self, tally: Tally) -> float:
@@ -222,7 +222,7 @@ class GPFitting(Calibrator):
         if (stream := self._stream) is None or not len(stream.values):
             return stream
         has_zeros = np.isinf(stream.values.min()) if self._logits else stream.values.min() <= 0
-        form = self._logits, self.n_features_in_, bool(has_zeros), self._reading
+        form = self._logits, self.n_features_in_, bool(has_zeros), self._bounds
         return stream.without_rows(self.posterior_, Scores(stream.values, *form), self._options())
 
     def _begin(self) -> None:
@@ -240,9 +240,9 @@ class GPFitting(Calibrator):
         self._stream, self._subgroups, self._falls = None, None, False
         self._tally, self._untallied = None, GPFitting._untallied
 
-    def _adopt(self, fit: Fit, rows: Checked, n_new: int) -> None:
+    def _store_fit(self, fit: Fit, rows: Checked, n_new: int) -> None:
         self.posterior_, self.elbo_, self.n_iter_, converged = fit
-        self.temperature_ = rows[0].reading.unit / self.posterior_.model.scaling.beta
+        self.temperature_ = rows[0].bounds.unit / self.posterior_.model.scaling.beta
         self._histogram = self.posterior_.input_histogram(rows[0], rows[2])
         self._keep_order(rows)
         self._n_rows += n_new

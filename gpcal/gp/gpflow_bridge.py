@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpcal._numerics.blocks import single_blas_thread
-from gpcal._numerics.checked_scores import Reading, Scores, trace_scores
+from gpcal._numerics.checked_scores import ScoreBounds, Scores, trace_scores
 from gpcal._numerics.graph import Graph, Tensor
 from gpcal._numerics.rows import Rows
 from gpcal._numerics.temperature import FIXED_PRIOR, is_separable
@@ -48,13 +48,13 @@ def fit_gpflow(
     return fit, trained.model
 
 
-def with_reading(model: SharedSVGP, logits: bool, reading: Reading) -> SharedSVGP:
+def with_bounds(model: SharedSVGP, logits: bool, bounds: ScoreBounds) -> SharedSVGP:
     """A trained model that reads scores as its fit did, whatever its kernel and mean."""
-    model.transform = FlooredScores(logits, *reading)
+    model.transform = FlooredScores(logits, *bounds)
     return model
 
 
-def to_svgp(posterior: Posterior, logits: bool, reading: Reading, seed: int) -> SharedSVGP:
+def to_svgp(posterior: Posterior, logits: bool, bounds: ScoreBounds, seed: int) -> SharedSVGP:
     """A NumPy fit without optional terms, given β, which GPflow holds in the mean function."""
     curve, variance = posterior.model.curve, posterior.prior_variances[CURVE]
     weights = posterior.model.layout.shared[curve.name]
@@ -62,7 +62,7 @@ def to_svgp(posterior: Posterior, logits: bool, reading: Reading, seed: int) -> 
         ClippedMatern32(curve.low, curve.high, variance, LENGTH_SCALE * (curve.high - curve.low)),
         SoftmaxCategorical(posterior.model.n_classes, covariance="full", seed=seed),
         np.linspace(curve.low, curve.high, len(curve.basis))[:, None],
-        transform=LogOdds(logits, *reading),
+        transform=LogOdds(logits, *bounds),
         mean_function=TemperedLogSigmoid(np.exp(posterior.centre[TEMPERATURE])),
         q_mu=posterior.centre[weights, None] / np.sqrt(variance),
         # The factor is triangular and β comes first, so this block is conditional on β.
@@ -72,7 +72,7 @@ def to_svgp(posterior: Posterior, logits: bool, reading: Reading, seed: int) -> 
 
 def to_additive_svgp(
     posterior: Posterior,
-    form: tuple[bool, int, Reading],
+    form: tuple[bool, int, ScoreBounds],
     discount: float,
     prior_ratio: Floats | None,
 ) -> AdditiveSVGP:
@@ -102,7 +102,7 @@ def to_additive_svgp(
     )
 
 
-def _trace_features(model: Model, form: tuple[bool, int, Reading]) -> FeatureGraph:
+def _trace_features(model: Model, form: tuple[bool, int, ScoreBounds]) -> FeatureGraph:
     graph, curve = Graph(model.n_classes), model.curve
     scores, _ = trace_scores(Tensor(graph, "columns"), *form)
     features = model.features(Inputs(*scores[:4], model.scaling))

@@ -16,9 +16,9 @@ from gpcal._numerics.binned_rows import Block, as_two_classes, bin_blocks
 from gpcal._numerics.blocks import map_blocks
 from gpcal._numerics.checked_scores import MASKED_LOGIT, Scores
 from gpcal._numerics.polylines import trace_interpolation
-from gpcal._numerics.reading import with_fitted_reading, without_markers
 from gpcal._numerics.repeats import discount
 from gpcal._numerics.rows import exact_rows
+from gpcal._numerics.score_bounds import with_fitted_bounds, without_markers
 from gpcal._utils.types import Floats, Integers, Record
 from gpcal.gp.engine import Options, fit_posterior
 from gpcal.gp.increasing import find_increasing_map
@@ -91,10 +91,10 @@ class LabelMaps(Record):
             )
 
         log_odds, labels, weights = bin_blocks(cells, *matrix.values.shape)
-        rows = with_fitted_reading(as_two_classes(log_odds), labels), labels, weights
+        rows = with_fitted_bounds(as_two_classes(log_odds), labels), labels, weights
         posterior = fit_posterior(exact_rows(*rows), 2, OPTIONS).posterior
         curve: Any = find_increasing_map(posterior.probabilities, posterior.model, rows, True)[0]
-        bent = replace(self, knots=curve.knots * rows[0].reading.unit, values=curve.values)
+        bent = replace(self, knots=curve.knots * rows[0].bounds.unit, values=curve.values)
         g = np.interp(log_odds, bent.knots, bent.values)
         information = weights * expit(g) * expit(-g)
         (of_scores, shared), _ = np.cov(log_odds, g, aweights=information, bias=True)
@@ -180,8 +180,8 @@ def _limits(matrix: LabelMatrix, logits: bool) -> tuple[float, float | None]:
         step = 1 + is_known.sum() // SAMPLED_CELLS
         p = values[is_known][::step].astype(float)
         scores = Scores(np.column_stack([1 - p, p]), False, 1, False)
-        reading = with_fitted_reading(scores, matrix.outcomes[is_known][::step]).reading
-        return -reading.floor if reading.soft_floor else LARGEST_LOGIT, -reading.floor
+        bounds = with_fitted_bounds(scores, matrix.outcomes[is_known][::step]).bounds
+        return -bounds.floor if bounds.soft_floor else LARGEST_LOGIT, -bounds.floor
     inner = (values > low) & (values < high)
     usual = 0.0 if logits else 0.5
     ends = np.array(

@@ -22,7 +22,7 @@ from gpcal._data.positions import Positions, flatten_scores
 from gpcal._data.scores import check_cells
 from gpcal._data.weights import WeightScale
 from gpcal._numerics.blocks import for_each_block
-from gpcal._numerics.checked_scores import Reading
+from gpcal._numerics.checked_scores import ScoreBounds
 from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats
@@ -162,10 +162,10 @@ class MultilabelCalibration(Calibrator):
         matrix = check_label_matrix(rows, self._logits, self.ignore_index, self.classes)
         matrix = matrix._replace(weights=WeightScale.of(matrix.weights).in_rows(matrix.weights))
         self._note_columns(rows)
-        self.classes_, self.n_features_in_, self._reading = (
+        self.classes_, self.n_features_in_, self._bounds = (
             matrix.names,
             len(matrix.names),
-            Reading(),
+            ScoreBounds(),
         )
         self._maps = LabelMaps.fit(matrix, self._logits)
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from gpcal._batches.sample import Batch, RowSample
 from gpcal._data.scores import check_scores
 from gpcal._numerics.blocks import row_blocks
-from gpcal._numerics.checked_scores import MASKED_LOGIT, Reading, Scores
+from gpcal._numerics.checked_scores import MASKED_LOGIT, ScoreBounds, Scores
 from gpcal._numerics.rows import FIT_BLOCK_ENTRIES, MAX_KEPT, Pooling, Rows
 from gpcal._utils.types import Floats
 
@@ -21,7 +21,7 @@ class PooledSample(RowSample):
     def __init__(self, max_scores: int, logits: bool) -> None:
         super().__init__(max_scores)
         self.logits, self.is_complete = logits, True
-        self.reading = Reading()
+        self.bounds = ScoreBounds()
 
     @property
     def pooling(self) -> Pooling:
@@ -34,10 +34,10 @@ class PooledSample(RowSample):
         if self.is_complete:
             super().add(batch)
 
-    def suits(self, reading: Reading, classes: NDArray[Any]) -> bool:
+    def suits(self, bounds: ScoreBounds, classes: NDArray[Any]) -> bool:
         """Whether a fit reads the scores and labels as they were read here."""
         is_indices = classes.tolist() == list(range(self.width))
-        is_plain = reading.unit == 1 and not reading.soft_floor
+        is_plain = bounds.unit == 1 and not bounds.soft_floor
         return self.is_complete and is_plain and is_indices
 
     def entries(self) -> Scores:
@@ -60,5 +60,5 @@ class PooledSample(RowSample):
         return len(self.pooling.counts) + 1 + MAX_KEPT
 
     def _to_stored(self, scores: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
-        checked = check_scores(scores, logits=self.logits, name="a batch").read_as(self.reading)
+        checked = check_scores(scores, logits=self.logits, name="a batch").with_bounds(self.bounds)
         return np.hstack(self.pooling.entries(checked, labels), dtype=np.float32)

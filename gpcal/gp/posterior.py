@@ -59,7 +59,7 @@ class Posterior(Record):
 
     def probabilities(self, scores: Scores) -> Floats:
         """(K, n) probabilities at the centre."""
-        if scores.values.dtype == np.float32 and scores.reading.unit == 1 and self._tabulated:
+        if scores.values.dtype == np.float32 and scores.bounds.unit == 1 and self._tabulated:
             return self._link(self._tabulated(scores.shifted_logits()))
         inputs = self.inputs(scores)
         function = self._mean_functions[inputs.shifted.dtype.type]

@@ -9,8 +9,8 @@ import numpy as np
 from gpcal._data.inputs import Checked
 from gpcal._numerics.blocks import single_blas_thread
 from gpcal._numerics.checked_scores import Scores
-from gpcal._numerics.reading import with_fitted_reading, with_floor_for_first_zeros
 from gpcal._numerics.rows import Rows, compact_rows
+from gpcal._numerics.score_bounds import with_fitted_bounds, with_floor_for_first_zeros
 from gpcal._numerics.temperature import is_separable
 from gpcal._utils.types import Floats, Integers, Record
 from gpcal.gp.bound import Prior, was_separable
@@ -170,9 +170,9 @@ def recent_rows(
     has_zeros = np.isinf(values.min()) if scores.logits else values.min() <= 0
     alive = weights > 1e-12 * weights.max()
     scores = replace(scores, values=values[alive], has_zeros=bool(has_zeros), examples=None)
-    # Once an approximation rests on the reading, that changes only for the first zeros.
+    # Once an approximation rests on the bounds, they change only for the first zeros.
     if stream is None or stream.approximation is None:
-        scores = with_fitted_reading(scores, labels[alive])
+        scores = with_fitted_bounds(scores, labels[alive])
     else:
         scores = with_floor_for_first_zeros(scores, labels[alive])
     return scores, labels[alive], weights[alive]

@@ -78,8 +78,9 @@ class SubgroupEffects(Record, AffineStage):
         start = _table(np.vstack(self.offsets) + slopes[:, None] * centre, slopes)
         pull = past.pull + past.information * _table(slopes[:, None] * move, 0 * slopes)
 
-        earlier = (self._widened(table, sizes) for table in (start, pull, past.information))
-        so_far = LevelFit(*earlier, past.variances)
+        tables = start, pull, past.information
+        start, pull, information = (self._widened(table, sizes) for table in tables)
+        so_far = LevelFit(start, pull, information, past.variances)
         fit = fit_levels(Levels(codes, sizes), rows, centre, has_offsets, so_far)
         counts = (np.bincount(c, rows.weights, n) for c, n in zip(codes, sizes, strict=True))
         totals = self._widened(past.totals, sizes) + np.concatenate(list(counts))

@@ -53,7 +53,7 @@ def train(
     mass = np.outer(Y[:, 1], np.ones(X.shape[1]) if counts is None else counts)
     unmasked = np.hstack([rows.shifted > MASKED_LOGIT / 2 for rows in blocks]).T
 
-    zero = float(np.exp(max(scores.reading.floor, SMALLEST_LOG)))
+    zero = float(np.exp(max(scores.bounds.floor, SMALLEST_LOG)))
     model = SharedSVGP(
         _own_copy("kernel", kernel, gpflow.kernels.Kernel) or _published_kernel(scores.logits),
         SoftmaxCategorical(X.shape[1], counts=counts),

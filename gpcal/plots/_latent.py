@@ -62,7 +62,7 @@ class LatentDisplay:
         margin = ndtri((1 + check_level(level)) / 2) * np.sqrt(variance)
         band = mean - margin, mean + margin
         reads_logits = posterior.model.curve.reads_logits
-        prior, unit = posterior.prior_curve(inputs), estimator._reading.unit
+        prior, unit = posterior.prior_curve(inputs), estimator._bounds.unit
         return cls(unit * inputs, mean, *band, prior, unit * edges, shares, level, reads_logits)
 
     def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from gpcal._numerics.blocks import row_blocks
-from gpcal._numerics.checked_scores import MASKED_LOGIT, Reading, Scores
+from gpcal._numerics.checked_scores import MASKED_LOGIT, ScoreBounds, Scores
 from gpcal._numerics.rows import exact_rows
 from gpcal._numerics.temperature import fit_log_beta, is_separable, temperature_prior
 from gpcal._utils.types import Integers
@@ -18,18 +18,20 @@ LOW_FLOOR = float(np.log(5e-7))  # for a zero, if no calibration score is nearly
 HIGHEST_MARKER, MARKER_GAP = -45.0, 5.0
 
 
-def with_fitted_reading(scores: Scores, labels: Integers) -> Scores:
+def with_fitted_bounds(scores: Scores, labels: Integers) -> Scores:
     masked = without_markers(scores, labels)
-    return scores.read_as(_find_floor(masked.read_as(Reading(unit=_unit(masked))), labels))
+    return scores.with_bounds(
+        _find_floor(masked.with_bounds(ScoreBounds(unit=_unit(masked))), labels)
+    )
 
 
 def with_floor_for_first_zeros(scores: Scores, labels: Integers) -> Scores:
-    """A stream keeps its reading, unless these rows are the first to show what a zero is worth."""
-    if scores.reading.soft_floor and scores.reading.floor != LOW_FLOOR:
+    """A stream keeps its bounds, unless these rows are the first to show what a zero is worth."""
+    if scores.bounds.soft_floor and scores.bounds.floor != LOW_FLOOR:
         return scores
     if not (masked := without_markers(scores, labels)).has_zeros:
         return scores
-    return scores.read_as(_find_floor(masked, labels))
+    return scores.with_bounds(_find_floor(masked, labels))
 
 
 def without_markers(scores: Scores, labels: Integers) -> Scores:
@@ -53,17 +55,17 @@ def without_markers(scores: Scores, labels: Integers) -> Scores:
     return replace(scores, values=np.where(is_marker, -np.inf, scores.values), has_zeros=True)
 
 
-def _find_floor(scores: Scores, labels: Integers) -> Reading:
+def _find_floor(scores: Scores, labels: Integers) -> ScoreBounds:
     """A logit of -inf is a mask, unless it was ever given to the true class.
 
     Otherwise a zero stands for half the smallest positive score, and a row's zeros for under 10%
     together.
     """
-    plain = scores.read_as(Reading(unit=scores.reading.unit))
+    plain = scores.with_bounds(ScoreBounds(unit=scores.bounds.unit))
     if scores.logits and not (
         scores.has_zeros and np.isinf(scores.values[np.arange(len(scores)), labels]).any()
     ):
-        return plain.reading
+        return plain.bounds
     if not scores.logits and not scores.has_zeros:
         return _floor_for_unseen_zeros(plain, labels)
     smallest = 0.0
@@ -71,17 +73,17 @@ def _find_floor(scores: Scores, labels: Integers) -> Reading:
         shifted = plain.take(rows).shifted_logits()
         smallest = float(shifted.min(where=shifted > MASKED_LOGIT / 2, initial=smallest))
     floor = float(min(smallest - np.log(2), np.log(0.1 / scores.n_classes)))
-    return Reading(floor, True, scores.reading.unit)
+    return ScoreBounds(floor, True, scores.bounds.unit)
 
 
-def _floor_for_unseen_zeros(scores: Scores, labels: Integers) -> Reading:
+def _floor_for_unseen_zeros(scores: Scores, labels: Integers) -> ScoreBounds:
     """A later zero is a probability that was too small to print, and stands for their average.
 
     That is taken after temperature scaling, because it is what the calibrated probability of such a
     score will be on average. If no score is much smaller, a zero can rank below all others.
     """
     if scores.values.min() >= 2 * np.exp(LOW_FLOOR):
-        return Reading(LOW_FLOOR, True)
+        return ScoreBounds(LOW_FLOOR, True)
     rows = slice(
         None, None, 1 + len(scores) // max(SAMPLED_ROWS, SAMPLED_SCORES // scores.n_classes)
     )
@@ -89,9 +91,9 @@ def _floor_for_unseen_zeros(scores: Scores, labels: Integers) -> Reading:
     blocks = exact_rows(sample, labels[rows], np.ones(len(sample)))
     small = np.concatenate([own.shifted[own.shifted < UNPRINTED] for own in blocks], dtype=float)
     if not len(small):
-        return Reading(LOW_FLOOR)
+        return ScoreBounds(LOW_FLOOR)
     beta = np.exp(fit_log_beta(blocks, temperature_prior(is_separable(blocks)), tolerance=0.05))
-    return Reading(float(logsumexp(beta * small, b=1 / len(small)) / beta))
+    return ScoreBounds(float(logsumexp(beta * small, b=1 / len(small)) / beta))
 
 
 def _unit(scores: Scores) -> float:

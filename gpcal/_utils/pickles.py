@@ -1,0 +1,57 @@
+"""Pickles that hold plain, versioned data, so that moving a class never breaks them."""
+
+from typing import Any, SupportsIndex
+
+import gpcal
+from gpcal._utils.types import Record
+
+FORMAT_VERSION = 3  # of saved files and of pickles
+KIND, VERSION = "gpcal_kind", "gpcal_format_version"
+
+
+class PlainPickleMixin:
+    """A pickle names the class as users do, and holds each `Record` as a dict of its fields."""
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        name = type(self).__name__
+        if name in gpcal.__all__ and getattr(gpcal, name) is type(self):
+            return gpcal._new, (name,), self.__getstate__()
+        return super().__reduce_ex__(protocol)  # A user's subclass is named by its own module.
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes: Any = super().__getstate__()
+        plain = {name: to_plain(value) for name, value in attributes.items()}
+        return plain | {VERSION: FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        version = state.get(VERSION, 0)  # Releases 0.1.0 and 0.2.0 wrote none.
+        if version > FORMAT_VERSION:
+            raise ValueError(
+                f"This pickle has format version {version}, which is newer than the "
+                f"{FORMAT_VERSION} that gpcal {gpcal.__version__} reads. Upgrade gpcal."
+            )
+        attributes = {name: from_plain(value) for name, value in state.items() if name != VERSION}
+        vars(self).update(attributes)
+
+
+def to_plain(value: Any) -> Any:
+    """Records as dicts, also in a list or tuple of them. Anything else stays as it is."""
+    if isinstance(value, Record):
+        fields = {name: to_plain(field) for name, field in value.__getstate__().items()}
+        return {KIND: type(value).__name__, **fields}
+    if type(value) in (list, tuple) and value and isinstance(value[0], Record):
+        return type(value)(map(to_plain, value))
+    return value
+
+
+def from_plain(value: Any) -> Any:
+    if _is_record(value):
+        fields = {name: from_plain(field) for name, field in value.items() if name != KIND}
+        return Record.kinds[value[KIND]](**fields)
+    if type(value) in (list, tuple) and value and _is_record(value[0]):
+        return type(value)(map(from_plain, value))
+    return value
+
+
+def _is_record(value: Any) -> bool:
+    return type(value) is dict and KIND in value
