@@ -71,7 +71,7 @@ def find_class(module: str, name: str) -> Any:
     if module == "gpcal":
         found = getattr(gpcal, name) if name in gpcal.__all__ else None
         return found if isinstance(found, type) and issubclass(found, gpcal.Calibrator) else None
-    homes = {home: kind for (home, own), kind in _user_classes().items() if own == name}
+    homes = {home: kind for (home, known), kind in _user_classes().items() if known == name}
     if module == "__main__" and len(homes) == 1:  # The script that saved it is now imported.
         return next(iter(homes.values()))
     return homes.get(module, homes.get("__main__"))

@@ -47,11 +47,11 @@ class RowSample:
         chosen, numbers = np.flatnonzero(slots < capacity), positions.numbers()
         for block in row_blocks(len(chosen), width, COPIED_SCORES):
             rows = chosen[block]
-            own = positions._replace(kept=numbers[rows])
+            kept = positions._replace(kept=numbers[rows])
             parts = (
-                self._to_stored(own.rows(scores), labels[rows]),
+                self._to_stored(kept.rows(scores), labels[rows]),
                 labels[rows],
-                self.n_examples + own.owners(),
+                self.n_examples + kept.owners(),
             )
             self._store(parts, slots[rows], capacity)
         self.n_seen += len(labels)

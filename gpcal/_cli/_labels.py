@@ -20,10 +20,10 @@ MOST_SHOWN = 20
 def by_label(predictions: Predictions) -> pd.DataFrame:
     """Each label's rates and metrics, worst first."""
     labels = list(predictions.of_each_label())
-    known = [own for own in labels if own.weights.any()]
+    known = [label for label in labels if label.weights.any()]
     events = Events(*map(np.concatenate, zip(*map(Events.of, known), strict=True)))
     codes = np.arange(len(known)).repeat(len(known[0].labels))
-    places = [place for place, own in enumerate(labels) if own.weights.any()]
+    places = [place for place, label in enumerate(labels) if label.weights.any()]
     table = compare_levels(events, [("label", places, codes)])
     place = table.pop("level").to_numpy(int)
     table["n_rows"] = [np.count_nonzero(labels[k].weights) for k in place]
@@ -49,7 +49,7 @@ def to_cells(table: pd.DataFrame) -> list[list[str]]:
         rates = percent(row["predicted"]), percent(row["observed"])
         name = " ".join(str(row["label"]).split())
         rows.append(
-            [name, *rates, *(figure(row[own]) for own in shown), "yes" * row["miscalibrated"]]
+            [name, *rates, *(figure(row[metric]) for metric in shown), "yes" * row["miscalibrated"]]
         )
     return rows
 

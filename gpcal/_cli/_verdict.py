@@ -85,8 +85,8 @@ def judge(labels: Integers, y_prob: Any, seed: int) -> Verdict:
 def _tests(predictions: Any, options: dict[str, Any]) -> Iterator[CalibrationTest]:
     """Of the top label, of the log-loss and, unless that would take too long, of each class."""
 
-    def test(rows: Any, **own: Any) -> CalibrationTest:
-        return metrics.calibration_test(rows.labels, rows, **options, **own)
+    def test(rows: Any, **arguments: Any) -> CalibrationTest:
+        return metrics.calibration_test(rows.labels, rows, **options, **arguments)
 
     if predictions.probabilities.shape[1] == 2:
         variants: Any = {}, {"metric": metrics.log_loss}

@@ -83,7 +83,7 @@ class LabelHints:
             self._with_named_class_last(),
         )
         matching = self._matching(classes)
-        for rival in (own for own in possible if own is not None):
+        for rival in (order for order in possible if order is not None):
             other = self._matching(rival)
             if (
                 other.min() >= 0
@@ -179,9 +179,9 @@ class LabelHints:
 
     def _from_categories(self) -> Classes | None:
         """Ordered categories keep their order. Others are read as plain labels would be."""
-        if (own := self._categories()) is None or getattr(self.dtype, "ordered", True):
-            return own
-        return None if len(self.seen) == len(own) else np.sort(own)
+        if (categories := self._categories()) is None or getattr(self.dtype, "ordered", True):
+            return categories
+        return None if len(self.seen) == len(categories) else np.sort(categories)
 
     def _refuse_unless_one_label_per_column(self, named: Classes | None) -> None:
         seen, n_classes = self.seen, self.scores.n_classes

@@ -114,10 +114,10 @@ def order_by_names(names: list[Any] | None, others: list[Any]) -> Integers | Non
     """The place among `others` of each column of labels, if both name the same classes."""
     if names is None or len(names) != len(others):
         return None
-    own, theirs = stems(names), stems(others)
-    if set(own) != set(theirs) or len(set(own)) < len(own):
+    ours, theirs = stems(names), stems(others)
+    if set(ours) != set(theirs) or len(set(ours)) < len(ours):
         return None
-    return np.array([theirs.index(stem) for stem in own])
+    return np.array([theirs.index(stem) for stem in ours])
 
 
 def stems(names: list[Any]) -> list[str]:

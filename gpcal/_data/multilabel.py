@@ -35,12 +35,19 @@ def plain_labels(y: Any) -> Any:
 
 def plain_scores(X: Any) -> Any:
     """scikit-learn's list of an (n, 2) array for each label, as the (n, L) probabilities of 1."""
-    if not isinstance(X, list) or not X or not all(getattr(own, "ndim", 0) == 2 for own in X):
+    if (
+        not isinstance(X, list)
+        or not X
+        or not all(getattr(of_label, "ndim", 0) == 2 for of_label in X)
+    ):
         return X
-    if not all(own.shape[1] <= 2 and (abs(own.sum(1) - 1) <= SUM_TOLERANCE).all() for own in X):
+    if not all(
+        of_label.shape[1] <= 2 and (abs(of_label.sum(1) - 1) <= SUM_TOLERANCE).all()
+        for of_label in X
+    ):
         return X
     # A label that the classifier never saw has one column, for 0.
-    return np.column_stack([to_numpy(own, "X")[:, 1:].sum(axis=1) for own in X])
+    return np.column_stack([to_numpy(of_label, "X")[:, 1:].sum(axis=1) for of_label in X])
 
 
 def check_shapes(X: Any, y: Any) -> tuple[Any, Any]:
@@ -67,9 +74,9 @@ def check_label_matrix(
 ) -> LabelMatrix:
     """A cell without a label need not have a score."""
     with rows.positions.explained():
-        values, own, theirs = as_float_matrix(rows.X, "X"), *map(column_names, (rows.X, rows.y))
+        values, ours, theirs = as_float_matrix(rows.X, "X"), *map(column_names, (rows.X, rows.y))
         outcomes = _outcomes(to_numpy(rows.y, "y").reshape(values.shape), ignore_index)
-        if (order := order_by_names(own, theirs or [])) is not None:
+        if (order := order_by_names(ours, theirs or [])) is not None:
             outcomes, theirs = outcomes[:, order], [(theirs or [])[k] for k in order]
         if (outcomes == MISSING).any():
             values = np.where(
@@ -80,7 +87,7 @@ def check_label_matrix(
     if (outcomes[weights > 0] == MISSING).all():
         raise ValueError("Every label is missing. Pass rows with labels of 0 or 1.")
     if classes is None:
-        listed = theirs or (own and stems(own))
+        listed = theirs or (ours and stems(ours))
         classes = listed if listed and len(set(listed)) == len(listed) else range(values.shape[1])
     return LabelMatrix(
         values, outcomes, weights, rows.examples, check_classes(classes, values.shape[1])
@@ -92,7 +99,7 @@ def is_multilabel(y_true: Any, y_prob: Any, class_axis: Any, ignore_index: Any) 
     y_true = with_shape(plain_labels(y_true), "y_true")
     if len(y_true.shape) < 2 or tuple(y_true.shape) != tuple(with_shape(y_prob, "y_prob").shape):
         return False
-    labels, p = (to_numpy(flatten_scores(own, class_axis)[0], "y") for own in (y_true, y_prob))
+    labels, p = (to_numpy(flatten_scores(given, class_axis)[0], "y") for given in (y_true, y_prob))
     if labels.shape[1] < 2 or labels.dtype.kind in "SU":
         return False
     totals = as_float_matrix(p, "y_prob").sum(axis=1)

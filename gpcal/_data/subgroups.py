@@ -32,8 +32,8 @@ class Subgroups(NamedTuple):
 
     def levels(self) -> list[list[str]]:
         levels = [sorted(set(column) - {""}) for column in self.columns]
-        for own in levels:
-            _warn_of_spellings(own)
+        for known in levels:
+            _warn_of_spellings(known)
         return levels
 
     def joined_levels(self, known: list[list[str]]) -> list[list[str]]:
@@ -45,7 +45,9 @@ class Subgroups(NamedTuple):
     def codes(self, levels: list[list[str]]) -> list[Integers]:
         """Each row's place among the `levels`, or their number for any other."""
         pairs = zip(levels, self.columns, strict=True)
-        return [np.array(list(map(cache(level_finder(own)), column)), int) for own, column in pairs]
+        return [
+            np.array(list(map(cache(level_finder(known)), column)), int) for known, column in pairs
+        ]
 
     def known_or_new(self, levels: list[list[str]]) -> "Subgroups":
         """With one new level for all that are not among the `levels`, which no fit refuses."""

@@ -46,10 +46,10 @@ def predict_proba(scores, subgroups=None):
 def _by_name(table, names):
     if names is None or not (hasattr(table, "columns") or isinstance(table, dict)):
         return table
-    own = {{str(name): name for name in getattr(table, "columns", table)}}
-    if missing := [name for name in names if str(name) not in own]:
+    by_text = {{str(name): name for name in getattr(table, "columns", table)}}
+    if missing := [name for name in names if str(name) not in by_text]:
         raise ValueError(f"The columns {{missing}} are missing. Pass all of {{names}}.")
-    return np.array([list(table[own[str(name)]]) for name in names], dtype=object).T
+    return np.array([list(table[by_text[str(name)]]) for name in names], dtype=object).T
 
 
 def _find(subgroups, column, places, other):

@@ -135,7 +135,7 @@ MOST_TABLES = 2000
 def to_csv(calibrator: Any) -> str:
     """Rows of score and probability: with subgroups, for every combination of levels."""
     effects = calibrator._subgroups
-    levels = [[*own, ""] for own in effects.levels] if effects else []
+    levels = [[*known, ""] for known in effects.levels] if effects else []
     if (n_tables := math.prod(map(len, levels))) > MOST_TABLES:
         raise ValueError(
             f"The subgroups' levels combine in {n_tables:,} ways, and a CSV file holds at most "
@@ -147,8 +147,8 @@ def to_csv(calibrator: Any) -> str:
     writer.writerow(
         [*map(inert, effects.column_names() if effects else ()), "score", "probability"]
     )
-    for codes in product(*(range(len(own)) for own in levels)):
-        cells = [inert(own[code]) for own, code in zip(levels, codes, strict=True)]
+    for codes in product(*(range(len(known)) for known in levels)):
+        cells = [inert(known[code]) for known, code in zip(levels, codes, strict=True)]
         slope, offset = calibration_map.line(codes)
         points = np.column_stack(samples.polyline(slope, offset, even_odds))
         points[:, 0] *= 100 if calibrator._file_scale == "percentages" else 1

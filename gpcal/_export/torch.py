@@ -85,9 +85,11 @@ class CalibrationModule(torch.nn.Module):
             values["subgroups"] = self._codes(subgroups, columns)
         with nullcontext() if device == "meta" else torch.autocast(device, enabled=False):
             for name, operation, inputs, options, spent in self._steps:
-                values[name] = OPERATIONS[operation](*[values[own] for own in inputs], **options)
-                for own in spent:
-                    del values[own]
+                values[name] = OPERATIONS[operation](
+                    *[values[source] for source in inputs], **options
+                )
+                for source in spent:
+                    del values[source]
         logs = values[name].reshape(len(self.classes), *columns.shape[1:])
         logs = logs.masked_fill(is_gap, math.nan).movedim(0, axis)
         return logs.to(torch.promote_types(scores.dtype, torch.float32))
@@ -107,12 +109,12 @@ class CalibrationModule(torch.nn.Module):
 
     def _plan(self, steps: list[Step]) -> None:
         """Each step, with the values that no later one reads, so that their memory is freed."""
-        last_reader = {own: step.name for step in steps for own in step.inputs}
+        last_reader = {source: step.name for step in steps for source in step.inputs}
         self._steps = []
         for name, operation, inputs, options in steps:
             if operation not in OPERATIONS:
                 raise unsupported(f"numpy.{operation}")
-            spent = [own for own in dict.fromkeys(inputs) if last_reader[own] == name]
+            spent = [source for source in dict.fromkeys(inputs) if last_reader[source] == name]
             options = {key: value for key, value in options.items() if key != "levels"}
             self._steps.append((name, operation, inputs, options, spent))
 

@@ -56,18 +56,18 @@ class Application:
         first = read_cells(self.view, self.view.table.peek(), by)
         has_known, writes_text = np.zeros(len(by), bool), self.suffix in (".csv", ".tsv")
         for batch in self.view.table.batches:
-            values, own = self.view.scores(batch, self.columns), list(batch.columns)
+            values, kept = self.view.scores(batch, self.columns), list(batch.columns)
             subgroups = self._subgroups(batch, by, has_known)
             p = self.calibrator._on_rows().predict_proba(self._checked(values, batch), **subgroups)
             added = list(map(pa.array, p.T[self._is_confidence :]))
             # Scores that came as text become numbers, unless they are plain and stay text.
             for column, numbers in zip(self.columns, values.T, strict=True):
-                if column < len(own) and own[column].type == pa.string():
-                    stays = writes_text and plain_numbers([own[column]]) is not None
-                    own[column] = own[column] if stays else pa.array(numbers)
+                if column < len(kept) and kept[column].type == pa.string():
+                    stays = writes_text and plain_numbers([kept[column]]) is not None
+                    kept[column] = kept[column] if stays else pa.array(numbers)
             best = [pa.array(self.calibrator.classes_[p.argmax(axis=1)])] * self._predicts_a_class
             self.n_rows += len(p)
-            yield Batch(added if self.suffix == ".npy" else [*own, *added, *best], batch.rows)
+            yield Batch(added if self.suffix == ".npy" else [*kept, *added, *best], batch.rows)
         if not has_known.all():  # In the whole file, that is what it is in Python: an error.
             self.calibrator._subgroups.codes(check_subgroups(first[by].to_numpy(), len(first)))
 

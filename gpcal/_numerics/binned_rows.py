@@ -49,12 +49,12 @@ def bin_blocks(read: Callable[[slice], Block], n_rows: int, width: int = 2) -> B
         cells = 2 * grid.locate(log_odds) + labels
         first = weights * (distances := log_odds - grid.centre)
         return np.stack(
-            [np.bincount(cells, own, size) for own in (weights, first, first * distances)]
+            [np.bincount(cells, values, size) for values in (weights, first, first * distances)]
         )
 
     weights, *sums = sum(map_blocks(totals, n_rows, width), np.zeros((3, size)))
     used = np.flatnonzero(weights)
-    mean, square = (own[used] / weights[used] for own in sums)
+    mean, square = (values[used] / weights[used] for values in sums)
     deviation = np.sqrt(np.maximum(square - mean**2, 0))
     log_odds = grid.centre + np.append(mean - deviation, mean + deviation)
     return log_odds, np.tile(used % 2, 2), np.tile(weights[used] / 2, 2)

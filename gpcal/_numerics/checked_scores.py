@@ -168,7 +168,7 @@ def trace_scores(
     scores: Any, are_logits: bool, n_columns: int, bounds: ScoreBounds
 ) -> tuple[TracedScores, Any]:
     """The forms that a map reads, and which classes are masked if any can be."""
-    logits, is_zero, own = _to_logits(scores, are_logits, n_columns == 1)
+    logits, is_zero, probabilities = _to_logits(scores, are_logits, n_columns == 1)
     (floor, soft_floor, unit), tops = bounds, logits.max(axis=0)
     shifted, tops = ((logits - tops) / unit).clip(MASKED_LOGIT, 0), tops / unit
     has_masks = are_logits and floor == MASKED_LOGIT
@@ -181,7 +181,7 @@ def trace_scores(
         shifted = np.where(is_zero, np.minimum(below_the_rest, floor), shifted)
         shifted = shifted.clip(MASKED_LOGIT, 0)
     traced = TracedScores(
-        shifted, *_to_log_odds(shifted), tops.clip(MASKED_LOGIT, -MASKED_LOGIT), own
+        shifted, *_to_log_odds(shifted), tops.clip(MASKED_LOGIT, -MASKED_LOGIT), probabilities
     )
     return traced, is_zero if has_masks else None
 

@@ -50,7 +50,9 @@ def find_observations(scores: Scores, labels: Integers, weights: Floats) -> Obse
         and weights.max() <= 1
         and discount(scores, labels, weights.clip(1)) == 1
     ):
-        return Observations(ids)  # Among so many rows some always tie, and these tie honestly.
+        # Among so many rows, some have equal scores by chance. A discount of 1 shows that their
+        # labels agree no more often than chance has it, so they are not copies.
+        return Observations(ids)
     keys = row_keys(scores.values)
     if np.diff(np.sort(keys[used])).all():
         return Observations(ids)

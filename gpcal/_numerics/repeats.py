@@ -49,7 +49,9 @@ class Tally(Record):
         return cls(keys, predicted, margins, weights * is_right, weights * ~is_right)._merged()
 
     def joined(self, other: "Tally") -> "Tally":
-        both: Any = {name: np.append(own, getattr(other, name)) for name, own in self._columns()}
+        both: Any = {
+            name: np.append(column, getattr(other, name)) for name, column in self._columns()
+        }
         return Tally(**both)._merged()._up_to(min(self.limit, other.limit))
 
     def scaled(self, factor: float) -> "Tally":
@@ -142,8 +144,8 @@ def _has_few_distinct_rows(values: Floats) -> bool:
 
 def _tally_blocks(scores: Scores, labels: Integers, weights: Floats) -> Tally:
     def tally(rows: slice) -> Tally:
-        own = scores.take(rows)
-        return Tally.of(own, labels[rows], weights[rows], row_keys(own.values))
+        block = scores.take(rows)
+        return Tally.of(block, labels[rows], weights[rows], row_keys(block.values))
 
     parts = map_blocks(tally, *scores.values.shape)
     return reduce(lambda first, second: first.joined(second).sample(TALLIED_ROWS), parts)

@@ -46,7 +46,7 @@ class Rows:
 
 
 def joined(blocks: list[Rows]) -> Rows:
-    parts = ([own.shifted, own.labels, own.weights, own.class_indices] for own in blocks)
+    parts = ([block.shifted, block.labels, block.weights, block.class_indices] for block in blocks)
     shifted, labels, weights, *classes = (
         np.concatenate(part, axis=-1) for part in zip(*parts, strict=True) if part[0] is not None
     )
@@ -56,7 +56,7 @@ def joined(blocks: list[Rows]) -> Rows:
 def in_blocks(rows: Rows) -> list[Rows]:
     numbers = np.arange(len(rows.labels))
     slices = row_blocks(len(numbers), len(rows.shifted), FIT_BLOCK_ENTRIES)
-    return [rows.take(numbers[own], rows.weights[own]) for own in slices]
+    return [rows.take(numbers[part], rows.weights[part]) for part in slices]
 
 
 def exact_rows(scores: Scores, labels: Integers, weights: Floats) -> list[Rows]:

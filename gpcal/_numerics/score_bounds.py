@@ -89,7 +89,9 @@ def _floor_for_unseen_zeros(scores: Scores, labels: Integers) -> ScoreBounds:
     )
     sample = scores.take(rows)
     blocks = exact_rows(sample, labels[rows], np.ones(len(sample)))
-    small = np.concatenate([own.shifted[own.shifted < UNPRINTED] for own in blocks], dtype=float)
+    small = np.concatenate(
+        [block.shifted[block.shifted < UNPRINTED] for block in blocks], dtype=float
+    )
     if not len(small):
         return ScoreBounds(LOW_FLOOR)
     beta = np.exp(fit_log_beta(blocks, temperature_prior(is_separable(blocks)), tolerance=0.05))

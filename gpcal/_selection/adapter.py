@@ -32,8 +32,8 @@ def expects_logits(calibrator: Any) -> bool:
 
 def configure(calibrator: Any, **parameters: Any) -> Any:
     """Set those of the `parameters` that the calibrator has, and return it."""
-    own = calibrator.get_params(deep=False)
-    return calibrator.set_params(**{k: v for k, v in parameters.items() if k in own})
+    known = calibrator.get_params(deep=False)
+    return calibrator.set_params(**{k: v for k, v in parameters.items() if k in known})
 
 
 def predict_every_class(calibrator: Any, scores: Floats, **arguments: Any) -> Floats:
@@ -41,14 +41,14 @@ def predict_every_class(calibrator: Any, scores: Floats, **arguments: Any) -> Fl
 
     An ordinary classifier has columns only for the classes that it saw.
     """
-    own = np.asarray(calibrator.predict_proba(scores, **arguments))
+    given = np.asarray(calibrator.predict_proba(scores, **arguments))
     n_classes = max(2, scores.shape[1])
-    if own.ndim == 1:
-        return np.column_stack([1 - own, own])
-    if own.shape[1] == n_classes:
-        return own
+    if given.ndim == 1:
+        return np.column_stack([1 - given, given])
+    if given.shape[1] == n_classes:
+        return given
     probabilities = np.zeros((len(scores), n_classes))
-    probabilities[:, calibrator.classes_] = own
+    probabilities[:, calibrator.classes_] = given
     return probabilities
 
 
@@ -95,10 +95,13 @@ class PerLabel(BaseEstimator):
         for scores, labels in zip(rows.X.T, rows.y.T, strict=True):
             known = ~np.isnan(labels)
             further = (
-                None if own is None else own[known] for own in (rows.sample_weight, rows.examples)
+                None if column is None else column[known]
+                for column in (rows.sample_weight, rows.examples)
             )
-            own = FlatRows.of(scores[known, None], labels[known].astype(int), *further)
-            self.calibrators_.append(fit_rows(clone(self.calibrator), own) if known.any() else None)
+            cells = FlatRows.of(scores[known, None], labels[known].astype(int), *further)
+            self.calibrators_.append(
+                fit_rows(clone(self.calibrator), cells) if known.any() else None
+            )
         return self
 
     def predict_proba(self, scores: Floats) -> Floats:

@@ -104,8 +104,10 @@ class _CodeHasher(NumpyHasher):
 def _parts(value: Any) -> list[Any]:
     """What a class or function of the user's is made of."""
     if isinstance(value, type):
-        own = {k: v for k, v in vars(value).items() if not k.startswith(INCIDENTAL)}
-        members = (getattr(v, "__func__", getattr(v, "fget", v)) for _, v in sorted(own.items()))
+        attributes = {k: v for k, v in vars(value).items() if not k.startswith(INCIDENTAL)}
+        members = (
+            getattr(v, "__func__", getattr(v, "fget", v)) for _, v in sorted(attributes.items())
+        )
         return [*value.__bases__, *members]
     if isinstance(value, ModuleType):  # Whoever uses it lists the attributes that it reads.
         return []

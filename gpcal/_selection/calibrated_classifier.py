@@ -364,9 +364,9 @@ def _is_labelled(targets: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.boo
 
 def _sorted_classes(estimator: Any, targets: NDArray[Any]) -> NDArray[Any]:
     """The estimator's classes, of the labels' own type unless it knows others than they hold."""
-    own = np.unique(estimator.classes_)
-    seen = np.unique(targets[_is_labelled(targets, own)])
-    return seen if len(seen) == len(own) else own
+    known = np.unique(estimator.classes_)
+    seen = np.unique(targets[_is_labelled(targets, known)])
+    return seen if len(seen) == len(known) else known
 
 
 def _fit_calibrator(

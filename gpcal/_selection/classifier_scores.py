@@ -33,8 +33,8 @@ def class_scores(estimator: Any, method: str, X: Any, classes: NDArray[Any] | No
     scores, known = np.asarray(getattr(estimator, method)(X)), np.asarray(estimator.classes_)
     are_probabilities = method == "predict_proba"
     if scores.size == len(scores) and len(known) > 1:  # They are for the second class.
-        own = scores.reshape(-1, 1)
-        scores = np.hstack([1 - own, own] if are_probabilities else [-own / 2, own / 2])
+        second = scores.reshape(-1, 1)
+        scores = np.hstack([1 - second, second] if are_probabilities else [-second / 2, second / 2])
     # Three classes make three pairs, so the shape alone would not tell.
     one_vs_one = not are_probabilities and len(known) > 2 and _is_one_vs_one(estimator)
     if scores.shape[1] != len(known) or one_vs_one:
@@ -54,7 +54,7 @@ def _label_scores(estimator: Any, scores: Any) -> Floats:
     if not isinstance(scores, list):
         return scores.toarray() if hasattr(scores, "toarray") else np.asarray(scores)
     pairs = zip(scores, estimator.classes_, strict=True)
-    return np.column_stack([own @ (np.asarray(seen) == 1) for own, seen in pairs])
+    return np.column_stack([p @ (np.asarray(seen) == 1) for p, seen in pairs])
 
 
 def _is_one_vs_one(estimator: Any) -> bool:
@@ -64,5 +64,5 @@ def _is_one_vs_one(estimator: Any) -> bool:
             estimator[-1] if isinstance(estimator, Pipeline) else estimator.estimator
         )
     inner = [getattr(estimator, name) for name in INNER_ESTIMATORS if hasattr(estimator, name)]
-    own = getattr(estimator, "decision_function_shape", None) == "ovo"
-    return own or any(map(_is_one_vs_one, inner))
+    is_itself = getattr(estimator, "decision_function_shape", None) == "ovo"
+    return is_itself or any(map(_is_one_vs_one, inner))

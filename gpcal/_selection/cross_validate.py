@@ -138,7 +138,9 @@ def cross_validate(
         raise ValueError("split fixes the sizes. Leave out calibration_size and test_size.")
 
     metrics = _all_metrics(measures)
-    methods = {name: prepare(name, own, logits, multilabel, layout) for name, own in given.items()}
+    methods = {
+        name: prepare(name, method, logits, multilabel, layout) for name, method in given.items()
+    }
     weighting = None if (data.weights == 1).all() else data.weights
     if levels is not None and not any(map(takes_subgroups, methods.values())):
         raise ValueError('None of these methods takes subgroups. Add "gp", or leave them out.')
@@ -208,8 +210,8 @@ def prepare(name: str, given: Any, logits: bool, multilabel: bool, layout: dict[
     if expects_logits(calibrator) and not logits:
         raise ValueError(f"{name!r} expects logits. Pass logits=True to cross_validate.")
     for key, usual in FLAT_ROWS.items():
-        own = calibrator.get_params(deep=False).get(key, usual)
-        if not (np.array_equal(own, usual) or np.array_equal(own, layout[key])):
+        stated = calibrator.get_params(deep=False).get(key, usual)
+        if not (np.array_equal(stated, usual) or np.array_equal(stated, layout[key])):
             raise ValueError(f"{name!r} has its own {key}. Pass that to cross_validate.")
     configure(calibrator, logits=logits, **FLAT_ROWS)
     return PerLabel(calibrator) if multilabel and not is_multilabel(calibrator) else calibrator

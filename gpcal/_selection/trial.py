@@ -71,7 +71,9 @@ def failure(error: BaseException) -> Outcome:
 def _fit_and_score(study: Study, trial: Trial) -> Outcome:
     fit, test = study.splits.rows(trial.split, trial.calibration_size)
     calibrator = clone(study.calibrators[trial.method])
-    further: Any = (None if own is None else own[fit] for own in (study.weights, study.examples))
+    further: Any = (
+        None if column is None else column[fit] for column in (study.weights, study.examples)
+    )
     rows = FlatRows.of(study.scores[fit], study.labels[fit], *further)
     new_scores = study.scores[test]
     of_fit, of_test = split_subgroups(calibrator, study.subgroups, fit, test)

@@ -88,8 +88,8 @@ def _information_factors(model: Model, theta: Floats, scores: Scores) -> Floats:
     shared = model.shared_jacobian(features, np.empty((model.layout.n_shared, *shifted.shape)))
     shared[TEMPERATURE] *= np.exp(theta[TEMPERATURE])
     by_class = np.zeros((*rivals.shape, model.n_classes, model.layout.n_per_class))
-    own = model.class_jacobian(features, len(p))[rivals, :, rows]
-    by_class[rows, np.arange(rivals.shape[1]), rivals] = own
+    of_rivals = model.class_jacobian(features, len(p))[rivals, :, rows]
+    by_class[rows, np.arange(rivals.shape[1]), rivals] = of_rivals
     parts = shared[:, rivals, rows].transpose(1, 2, 0), by_class.reshape(*rivals.shape, -1)
     jacobian = np.concatenate(parts, axis=2)
     jacobian -= (p * jacobian).sum(axis=1, keepdims=True) / p.sum(axis=1, keepdims=True)

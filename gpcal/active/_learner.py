@@ -32,9 +32,9 @@ class Learner:
 
     def scores(self, X: Any) -> Floats:
         """The classifier's probabilities, with a column for every class."""
-        own = self.classifier.predict_proba(X)
-        scores = np.zeros((len(own), len(self.classes)))
-        scores[:, self.to_indices(self.classifier.classes_, "the classifier's classes")] = own
+        of_seen = self.classifier.predict_proba(X)
+        scores = np.zeros((len(of_seen), len(self.classes)))
+        scores[:, self.to_indices(self.classifier.classes_, "the classifier's classes")] = of_seen
         return scores
 
     def scores_of(self, rows: Integers) -> Floats:

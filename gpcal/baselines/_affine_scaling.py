@@ -132,10 +132,12 @@ def _pull_back(values: Floats, inputs: Floats, like: Floats) -> Floats:
 def _whitening(mass: Floats, inputs: Floats, precisions: Floats) -> Floats:
     """For each class, the inverse Cholesky factor of the Hessian in its own row of θ."""
     hessians, ones = [], np.ones(inputs.shape[1])
-    for k, own in enumerate(precisions):
-        features = np.vstack([inputs[k] if len(own) == 2 else inputs, ones]) * np.sqrt(mass[k])
+    for k, precision in enumerate(precisions):
+        features = np.vstack([inputs[k] if len(precision) == 2 else inputs, ones]) * np.sqrt(
+            mass[k]
+        )
         hessian = features @ features.T
-        hessians.append(hessian + np.diag(own + 1e-10 * hessian.diagonal()))
+        hessians.append(hessian + np.diag(precision + 1e-10 * hessian.diagonal()))
     return np.linalg.inv(np.linalg.cholesky(hessians))
 
 

@@ -29,7 +29,7 @@ class BetaMap(Record):
 
     @staticmethod
     def trace(maps: list["BetaMap"], probabilities: Any) -> Any:
-        a, b, c = np.array([astuple(own) for own in maps]).T[..., None]
+        a, b, c = np.array([astuple(curve) for curve in maps]).T[..., None]
         p = probabilities.clip(EPSILON, 1 - EPSILON)
         return trace_expit(a * np.log(p) - b * np.log(1 - p) + c)
 

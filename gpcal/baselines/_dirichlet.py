@@ -101,4 +101,6 @@ def _cross_validate(rows: Tempered, pattern: Floats, folds: Integers) -> float:
         if losses[precision] > 1.01 * min(losses.values()):
             break
     # The strongest of those that are as good as the best, so that rounding does not choose.
-    return next(own for own, loss in losses.items() if loss <= 1.0005 * min(losses.values()))
+    return next(
+        penalty for penalty, loss in losses.items() if loss <= 1.0005 * min(losses.values())
+    )

@@ -68,7 +68,7 @@ class VennSteps(Record):
 
     @staticmethod
     def trace(maps: list["VennSteps"], inputs: Any) -> Any:
-        sides = [own.lower for own in maps], [own.upper for own in maps]
+        sides = [pair.lower for pair in maps], [pair.upper for pair in maps]
         return _merge(*(Steps.trace(side, inputs) for side in sides))
 
 
@@ -113,7 +113,7 @@ class VennAbers(OneVsRest):
             )
         inputs = self._inputs(scores)[-len(self._maps) :]
         maps = cast(list[VennSteps], self._maps)
-        ends = [(own.lower(row), own.upper(row)) for own, row in zip(maps, inputs, strict=True)]
+        ends = [(pair.lower(row), pair.upper(row)) for pair, row in zip(maps, inputs, strict=True)]
         lower, upper = np.stack(ends, axis=2)
         if scores.n_classes == 2:
             lower, upper = np.hstack([1 - upper, lower]), np.hstack([1 - lower, upper])

@@ -44,8 +44,10 @@ class Steps(Record):
     def trace(maps: list["Steps"], inputs: Any) -> Any:
         """Each map on its row of traced inputs, with -1 for NaN."""
         # An input on an edge must stay there, though a runtime may round a softmax differently.
-        edges = [(own.edges[1:-1] + own.precision) * (1 + 2e-15) for own in maps]
-        return trace_steps(edges, inputs, [np.nan_to_num(own.values, nan=-1) for own in maps])[0]
+        edges = [(steps.edges[1:-1] + steps.precision) * (1 + 2e-15) for steps in maps]
+        return trace_steps(edges, inputs, [np.nan_to_num(steps.values, nan=-1) for steps in maps])[
+            0
+        ]
 
 
 def constant(value: float) -> Steps:
@@ -126,8 +128,8 @@ class OneVsRest(Calibrator):
         if len(maps) == 1:
             inputs = inputs.take(inputs.constant([1]).astype(np.intp), axis=0)
         for kind in dict.fromkeys(map(type, maps)):  # Some classes may have a constant.
-            is_own = np.array([[type(own) is kind] for own in maps], float)
-            alike = [own if type(own) is kind else maps[is_own.argmax()] for own in maps]
+            is_own = np.array([[type(curve) is kind] for curve in maps], float)
+            alike = [curve if type(curve) is kind else maps[is_own.argmax()] for curve in maps]
             mapped = mapped + is_own * cast(Any, kind).trace(alike, inputs)
         if len(maps) == 1:
             mapped = np.where(mapped < 0, 0, mapped * np.array([[-1], [1]]) + np.array([[1], [0]]))

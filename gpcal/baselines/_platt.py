@@ -23,7 +23,7 @@ class Sigmoid(Record):
 
     @staticmethod
     def trace(maps: list["Sigmoid"], log_odds: Any) -> Any:
-        slopes, intercepts = np.array([astuple(own) for own in maps]).T[..., None]
+        slopes, intercepts = np.array([astuple(curve) for curve in maps]).T[..., None]
         return trace_expit(slopes * log_odds + intercepts)
 
 

@@ -23,11 +23,11 @@ class ClassCurvature:
         self.among = np.zeros(self.shape * 2)
 
     def add(self, features: Features, p: Floats, weights: Floats, shared: Floats) -> None:
-        own = self.model.class_jacobian(features, len(weights))
-        self.mixed += own @ shared.transpose(1, 2, 0)
-        own *= np.sqrt(weights)
-        means, each = own * p[:, None], np.arange(len(p))
-        self.among[each, :, each] += means @ own.transpose(0, 2, 1)
+        jacobian = self.model.class_jacobian(features, len(weights))
+        self.mixed += jacobian @ shared.transpose(1, 2, 0)
+        jacobian *= np.sqrt(weights)
+        means, each = jacobian * p[:, None], np.arange(len(p))
+        self.among[each, :, each] += means @ jacobian.transpose(0, 2, 1)
         flat = means.reshape(-1, len(weights))
         self.among -= (flat @ flat.T).reshape(self.among.shape)
 

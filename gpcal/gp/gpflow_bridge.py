@@ -119,18 +119,24 @@ def _trace_features(model: Model, form: tuple[bool, int, ScoreBounds]) -> Featur
 
     results: list[Tensor] = []
     fixed = [
-        name(own)
-        for own in (features[model.temperature.name][0], read(curve.offset), read(curve.residual))
+        name(tensor)
+        for tensor in (
+            features[model.temperature.name][0],
+            read(curve.offset),
+            read(curve.residual),
+        )
     ]
     shared = [(name(read(curve.basis)), len(curve.basis))]
     shared += [
-        (name(own), 1) for term in model.shared_terms[CURVE + 1 :] for own in features[term.name]
+        (name(tensor), 1)
+        for term in model.shared_terms[CURVE + 1 :]
+        for tensor in features[term.name]
     ]
-    own = [
+    per_class = [
         (name(features[term.name]), term.size(model.n_classes) if isinstance(term, RowTerm) else 0)
         for term in model.class_terms
     ]
-    return FeatureGraph(graph.steps_to(*results), fixed[0], fixed[1], fixed[2], shared, own)
+    return FeatureGraph(graph.steps_to(*results), fixed[0], fixed[1], fixed[2], shared, per_class)
 
 
 def _to_posterior(table: Table, start: Model, logits: bool) -> Posterior:

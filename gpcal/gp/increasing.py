@@ -50,17 +50,17 @@ def find_increasing_map(
     ).astype(float)
     u = np.concatenate([-u[:0:-1], u])
     mass = calibrate(as_two_classes(u))
-    own, least = np.log(mass[1] / mass[0]), LEAST_SLOPE * np.arcsinh(beta * u)
-    needed = np.where(np.abs(own[1:]) + np.abs(own[:-1]) < SATURATED, np.diff(least), 0)
-    if not always and (np.diff(own) >= needed - 1e-12).all():
+    fitted, least = np.log(mass[1] / mass[0]), LEAST_SLOPE * np.arcsinh(beta * u)
+    needed = np.where(np.abs(fitted[1:]) + np.abs(fitted[:-1]) < SATURATED, np.diff(least), 0)
+    if not always and (np.diff(fitted) >= needed - 1e-12).all():
         return None, 0.0
 
     # Each node weighs as much as the information in the rows nearest to it, and at least a little.
-    (scores, labels, weights), variances = rows, expit(own) * expit(-own)
+    (scores, labels, weights), variances = rows, expit(fitted) * expit(-fitted)
     seen = scores.second_log_odds()
     nearby = np.bincount(np.searchsorted((u[1:] + u[:-1]) / 2, seen), weights, len(u))
     information = (nearby + 1e-9 * weights.sum() / (1 + (beta * u) ** 2)) * variances + 1e-300
-    rising = isotonic_regression(own - least, weights=information).x + least
+    rising = isotonic_regression(fitted - least, weights=information).x + least
     kept, signs = simplify(u, rising, 1e-4), 2 * labels - 1
-    free, ordered = (log_expit(signs * np.interp(seen, u, values)) for values in (own, rising))
+    free, ordered = (log_expit(signs * np.interp(seen, u, values)) for values in (fitted, rising))
     return IncreasingMap(u[kept], np.maximum.accumulate(rising[kept])), weights @ (free - ordered)

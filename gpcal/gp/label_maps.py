@@ -79,7 +79,11 @@ class LabelMaps(Record):
         return float(np.median(effects or [1.0]))
 
     def _with_curves(self, matrix: LabelMatrix) -> list[Self]:
-        """The GP's curve, and the nearest line: labels of unlike scales bend the first in vain."""
+        """Two candidates for the shared curve: the GP's, and the straight line nearest to it.
+
+        If the labels' scores have different scales, the GP bends to follow a difference that the
+        labels' own slopes explain better. The line then fits better.
+        """
 
         def cells(rows: slice) -> Block:
             outcomes = matrix.outcomes[rows]
@@ -117,7 +121,7 @@ class LabelMaps(Record):
             cells = 2 * steps.astype(int) + (outcomes == 1) + size * np.arange(shared.shape[1])
             weights = matrix.weights[:, None] * (outcomes != MISSING)
             totals, sums = (
-                np.bincount(cells.ravel(), own.ravel()) for own in (weights, weights * shared)
+                np.bincount(cells.ravel(), values.ravel()) for values in (weights, weights * shared)
             )
             used = np.flatnonzero(totals)
             return np.stack([used + size * labels.start, sums[used] / totals[used], totals[used]])
@@ -144,7 +148,8 @@ def _shifts_by_rate(
     """
     p = expit(shared.clip(-REACH, REACH))
     yes, no, information = (
-        np.bincount(codes, weights * own, n_labels) + 1e-300 for own in (p, 1 - p, p * (1 - p))
+        np.bincount(codes, weights * values, n_labels) + 1e-300
+        for values in (p, 1 - p, p * (1 - p))
     )
     rates = np.log(yes / no) - np.average(np.log(yes / no), weights=information)
     rates[yes + no < 1e-299] = 0  # The label was always missing.

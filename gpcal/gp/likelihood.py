@@ -54,7 +54,7 @@ class Likelihood:
 
     @cachedproperty
     def _space(self) -> Floats:
-        """For the Jacobian, because fresh pages cost as much as the arithmetic on them."""
+        """One buffer for the Jacobian of every block. Allocating it takes as long as filling it."""
         return np.empty(self.blocks[0].shifted.size * self.model.layout.n_shared)
 
     def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
@@ -113,9 +113,9 @@ class Likelihood:
             mass = p[0] * p[1] * rows.weights
             shared, d = self._shared_jacobian(features, p.shape), np.empty((len(theta), len(mass)))
             np.subtract(shared[:, 1], shared[:, 0], out=d[:n_shared])
-            own = self.model.class_jacobian(features, len(mass))
-            own[0] *= -1
-            d[n_shared:] = own.reshape(-1, len(mass))
+            per_class = self.model.class_jacobian(features, len(mass))
+            per_class[0] *= -1
+            d[n_shared:] = per_class.reshape(-1, len(mass))
             d *= np.sqrt(mass)
             dense += d @ d.T
             unexplained += (self._residual(features) @ mass).sum()

@@ -143,7 +143,9 @@ class MultilabelCalibration(Calibrator):
         """
         check_is_fitted(self)
         ranges = {"slopes": self.slopes_, "offsets": self.offsets_}
-        lines = (f"{name:8} {own.min():.2f} to {own.max():.2f}" for name, own in ranges.items())
+        lines = (
+            f"{name:8} {values.min():.2f} to {values.max():.2f}" for name, values in ranges.items()
+        )
         return "\n  ".join([f"GP calibration of {len(self.classes_):,} labels", *lines])
 
     def __sklearn_tags__(self) -> Tags:

@@ -40,10 +40,10 @@ class Posterior(Record):
 
     @cachedproperty
     def centre(self) -> Floats:
-        """The θ that predicts: the average of the mean and of leaving the scores alone.
+        """The θ that predicts: the posterior mean, shrunk towards leaving the scores alone.
 
-        The latter goes half of the way to a temperature above 1, since probabilities that are too
-        soft cost less than those that are too sharp.
+        If the scores look overconfident, the target of that shrinkage has the square root of the
+        fitted temperature instead of 1, since too soft a probability costs less than too sharp.
         """
         centre = self.mean.copy()
         for term in self.model.shared_terms:

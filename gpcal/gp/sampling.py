@@ -35,7 +35,7 @@ def sample_blocks(blocks: list[Rows], n_classes: int) -> list[Rows]:
     n_rows = sum(len(rows.labels) for rows in blocks)
     step = n_rows // PILOT_ROWS
     pilot = joined(
-        [own.take(np.arange(0, len(own.labels), step), own.weights[::step]) for own in blocks]
+        [rows.take(np.arange(0, len(rows.labels), step), rows.weights[::step]) for rows in blocks]
     )
     beta = float(np.exp(fit_log_beta([pilot], CAUCHY_PRIOR, tolerance=0.05)))
     usual = np.average(_surprise(pilot, beta), weights=pilot.weights) + 1e-3
@@ -67,7 +67,7 @@ class CorrectedLikelihood:
         parts = _each_group(
             lambda rows, _: Likelihood(sample.model, [rows]).loss_and_gradient(theta), blocks
         )
-        loss, gradient = sum(own for own, _ in parts), sum(own for _, own in parts)
+        loss, gradient = sum(part for part, _ in parts), sum(part for _, part in parts)
         own_loss, own_gradient = sample.loss_and_gradient(theta)
         return cls(
             sample, theta, loss, loss - own_loss, gradient - own_gradient, sample.curvature(theta)

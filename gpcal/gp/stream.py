@@ -215,7 +215,8 @@ def update(
                 Placement.of(model), share, share if forgetting else 0
             )
             stream = replace(stream, placement=placement)
-        # Carrying class terms over loosens an approximation, so a heavy one is seldom moved.
+        # Rescaling the class terms' inputs makes the approximation of the earlier rows less exact.
+        # So once those rows have most of the weight, the scores must move further to cause it.
         patience = PATIENCE if not forgetting and stream.past_weight > weight / 2 else 1
         model, stream, start = _follow(stream, before, model, blocks, patience)
         variances = before.prior_variances

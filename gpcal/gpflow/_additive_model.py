@@ -129,16 +129,18 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
         values = tf.einsum("skn,sp->pkn", features.shared, weights[:n_shared])
         if weights.shape[0] == n_shared:
             return values
-        own = tf.reshape(weights[n_shared:], [self.likelihood.num_classes, -1, weights.shape[1]])
-        return values + tf.einsum("kwn,kwp->pkn", features.own, own)
+        per_class = tf.reshape(
+            weights[n_shared:], [self.likelihood.num_classes, -1, weights.shape[1]]
+        )
+        return values + tf.einsum("kwn,kwp->pkn", features.own, per_class)
 
     def _spread(self, features: Features) -> tuple[tf.Tensor, tf.Tensor]:
         """[P, K, N] factors of a row's covariance, and the [K, N] variance that adds to it."""
         scales, n_dense = self._scales(), self.q_sqrt.shape[-1]
         variance = features.residual * self.prior_variances[0]
         if self.q_deviations is not None:
-            own = tf.reshape(
+            per_class = tf.reshape(
                 scales[n_dense:] * self.q_deviations, [self.likelihood.num_classes, -1]
             )
-            variance += tf.einsum("kwn,kw->kn", features.own**2, own**2)
+            variance += tf.einsum("kwn,kw->kn", features.own**2, per_class**2)
         return self._times(features, scales[:n_dense, None] * self.q_sqrt[0]), variance

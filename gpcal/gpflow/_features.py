@@ -55,23 +55,23 @@ class FeatureGraph:
         for name, operation, inputs, options in self.steps:
             if operation not in OPERATIONS:
                 raise unsupported(f"numpy.{operation}")
-            values[name] = OPERATIONS[operation](*(values[own] for own in inputs), **options)
+            values[name] = OPERATIONS[operation](*(values[source] for source in inputs), **options)
         trend = values[self.trend]
         n_classes, n_rows = tf.shape(trend)[0], tf.shape(trend)[1]
         shared = [
             tf.broadcast_to(values[name], [size, n_classes, n_rows]) for name, size in self.shared
         ]
-        own = [
+        per_class = [
             tf.broadcast_to(
                 values[name] if size else values[name][:, None], [n_classes, size or 1, n_rows]
             )
             for name, size in self.own
         ]
-        own.append(tf.zeros([n_classes, 0, n_rows], tf.float64))
+        per_class.append(tf.zeros([n_classes, 0, n_rows], tf.float64))
         return Features(
             trend,
             values[self.offset][0],
             values[self.residual][0],
             tf.concat(shared, 0),
-            tf.concat(own, 1),
+            tf.concat(per_class, 1),
         )

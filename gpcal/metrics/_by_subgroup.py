@@ -81,13 +81,13 @@ def compare_levels(
     import pandas as pd
 
     parts = []
-    for name, own, codes in columns:
-        whole = events.test_rates(codes, len(own) + 1)
+    for name, levels, codes in columns:
+        whole = events.test_rates(codes, len(levels) + 1)
         of_halves, gap = events.test_halves(codes, whole)
         part = {
             "column": name,
-            "level": [*own, ""],
-            "n_rows": np.bincount(codes, minlength=len(own) + 1),
+            "level": [*levels, ""],
+            "n_rows": np.bincount(codes, minlength=len(levels) + 1),
             "predicted": whole.predicted,
             "observed": whole.observed,
             "ratio": whole.observed / np.where(whole.predicted > 0, whole.predicted, np.nan),

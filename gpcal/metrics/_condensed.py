@@ -86,7 +86,9 @@ def log_loss_test(predictions: Predictions) -> CalibrationTest:
     weights, total = predictions.weights, predictions.weights.sum()
     units = predictions.observations().sizes(weights) / total
     of_rows = np.hstack(list(map_blocks(cumulants, *predictions.probabilities.shape)))
-    mean, variance, third = (weights / total @ (own * units**k) for k, own in enumerate(of_rows))
+    mean, variance, third = (
+        weights / total @ (moment * units**k) for k, moment in enumerate(of_rows)
+    )
     observed, deviation = evaluate(log_loss, predictions), np.sqrt(variance + 1e-300)
     shape = 4 / max(third / deviation / deviation**2, 1e-3) ** 2
     p_value = gammaincc(

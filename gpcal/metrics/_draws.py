@@ -61,9 +61,9 @@ def redrawn_counts(
 ) -> tuple[Predictions, Iterator[tuple[Integers, Floats]]]:
     """For a table of counts: each score with every label, and counts drawn for those rows."""
     _, rows, place = np.unique(row_keys(predictions.probabilities), True, True)
-    weights, own = predictions.weights, predictions.observations().counts(predictions.weights)
+    weights, n_copies = predictions.weights, predictions.observations().counts(predictions.weights)
     totals, squares = (
-        np.bincount(place, part) for part in (weights, weights**2 / np.maximum(own, 1))
+        np.bincount(place, part) for part in (weights, weights**2 / np.maximum(n_copies, 1))
     )
     counts = np.rint(totals**2 / np.where(squares > 0, squares, 1)).astype(int)
     units = totals / np.maximum(counts, 1)

@@ -65,15 +65,17 @@ def per_label(
 
 def of_each_label(metric: Callable[..., float], predictions: Predictions, options: Any) -> Floats:
     values = []
-    for own in predictions.of_each_label():
-        y_prob, used = fastest_form(own, metric), own.weights > 0
+    for label in predictions.of_each_label():
+        y_prob, used = fastest_form(label, metric), label.weights > 0
         if not used.any():
             values.append(np.nan)
-        elif y_prob is own:
-            values.append(metric(own.labels, own, **options))
+        elif y_prob is label:
+            values.append(metric(label.labels, label, **options))
         else:  # Another library's metric may know no weights, and so no missing labels.
-            weighting = {"sample_weight": own.weights[used]} if np.ptp(own.weights[used]) else {}
-            values.append(metric(own.labels[used], y_prob[used, 0], **weighting, **options))
+            weighting = (
+                {"sample_weight": label.weights[used]} if np.ptp(label.weights[used]) else {}
+            )
+            values.append(metric(label.labels[used], y_prob[used, 0], **weighting, **options))
     return np.array(values, float)
 
 

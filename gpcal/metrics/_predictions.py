@@ -59,7 +59,7 @@ class Predictions:
         examples = np.split(self.examples, n_labels)[0] if self.examples is not None else None
         is_dense = examples is not None and (np.diff(examples) == 0).any()
         for p, labels, weights, given, memo in zip(
-            *(np.split(own, n_labels) for own in parts), memos, strict=True
+            *(np.split(part, n_labels) for part in parts), memos, strict=True
         ):
             yield Predictions(
                 p, labels, weights, given, examples=examples if is_dense else None, _memo=memo

@@ -48,7 +48,7 @@ class Events(NamedTuple):
         n = totals / mean(self.sizes)
         # Overconfident forecasts understate their variance, which the residuals then show.
         squares = self.forecasts * (1 - self.forecasts), (self.outcomes - self.forecasts) ** 2
-        variance = n**2 * np.maximum(*(mean(self.sizes * own) for own in squares)) / totals
+        variance = n**2 * np.maximum(*(mean(self.sizes * square) for square in squares)) / totals
         count = np.maximum(n * np.where(rate > p, rate, 1 - rate), 1e-9)
         binomial = betainc(count, n - count + 1, np.where(rate > p, p, 1 - p))
         poisson = gammainc(variance + n * abs(rate - p) + 1e-9, variance)

@@ -102,12 +102,12 @@ def bootstrap_intervals(
     bound = [partial(_bind(metric, predictions, options), predictions.labels) for metric in metrics]
     resampled = resampled_weights(predictions, np.random.default_rng(draw_seed(random_state)))
     table = [
-        [own(weights) for own in bound]
+        [measure(weights) for measure in bound]
         for weights in if_slow(islice(resampled, n_resamples), "Resampling", n_resamples)
     ]
     return [
-        _interval(own(), values[~np.isnan(values)], tail)
-        for own, values in zip(bound, np.transpose(table), strict=True)
+        _interval(measure(), values[~np.isnan(values)], tail)
+        for measure, values in zip(bound, np.transpose(table), strict=True)
     ]
 
 

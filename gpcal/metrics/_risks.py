@@ -26,7 +26,7 @@ class Risks(NamedTuple):
         return bool((self.rates > 0).any() and (self.rates < 1).any())
 
     def without_certain_scores(self) -> "Risks":
-        probabilities, shares, rates = (own[~is_certain(self.probabilities)] for own in self)
+        probabilities, shares, rates = (column[~is_certain(self.probabilities)] for column in self)
         return Risks(probabilities, shares / shares.sum(), rates)
 
 

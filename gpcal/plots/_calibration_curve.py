@@ -297,7 +297,9 @@ def compare_classes(
 def _events_by_name(predictions: Predictions) -> Iterator[tuple[str, Events]]:
     if predictions.label_names is not None:
         labels = zip(predictions.label_names, predictions.of_each_label(), strict=True)
-        yield from ((f"Label {name}", Events.of(own)) for name, own in labels if own.weights.any())
+        yield from (
+            (f"Label {name}", Events.of(label)) for name, label in labels if label.weights.any()
+        )
         return
     weights, names = predictions.weights, cast(Any, predictions.classes)
     sizes = predictions.observations().sizes(weights)

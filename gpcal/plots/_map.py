@@ -71,15 +71,15 @@ class MapDisplay:
         n_classes, logits = len(estimator.classes_), bool(estimator.logits)
         is_binary = n_classes == 2 and not estimator._is_multilabel
         shown = [1] if is_binary else list(range(min(n_classes, MOST_CLASSES)))
-        own = LOG_ODDS if logits else expit(LOG_ODDS)
-        others = 0 * own - np.log(n_classes - 1) if logits else (1 - own) / (n_classes - 1)
+        grid = LOG_ODDS if logits else expit(LOG_ODDS)
+        others = 0 * grid - np.log(n_classes - 1) if logits else (1 - grid) / (n_classes - 1)
         columns = []
         for k in shown:
-            scores = np.where(np.arange(n_classes) == k, own[:, None], others[:, None])
+            scores = np.where(np.arange(n_classes) == k, grid[:, None], others[:, None])
             columns.append(estimator.predict_proba(scores[:, -estimator.n_features_in_ :])[:, k])
         if log is None:
             log = is_binary and getattr(estimator, "class_prior_", [1, 1])[1] < RARE
-        return cls(own, np.column_stack(columns), estimator.classes_[shown], logits, bool(log))
+        return cls(grid, np.column_stack(columns), estimator.classes_[shown], logits, bool(log))
 
     def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":
         """Draw the map, beside the one that changes nothing.

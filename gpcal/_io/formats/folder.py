@@ -35,9 +35,9 @@ def read_folder(folder: str, open_table: Callable[[str], AbstractContextManager[
         for part in parts:
             with opened(part) as (table, keys):
                 for columns, rows in table.batches:
-                    own = {key: _repeated(value, len(rows)) for key, value in keys.items()}
-                    own |= dict(zip(table.names, columns, strict=True))
-                    columns = [own.get(name, pa.nulls(len(rows))) for name in names]
+                    by_name = {key: _repeated(value, len(rows)) for key, value in keys.items()}
+                    by_name |= dict(zip(table.names, columns, strict=True))
+                    columns = [by_name.get(name, pa.nulls(len(rows))) for name in names]
                     yield Batch(columns, rows.astype(str) + f" of {part}")
 
     names: dict[str, None] = {}

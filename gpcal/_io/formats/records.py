@@ -80,7 +80,9 @@ def _array(lines: Iterator[tuple[int, str]]) -> list[tuple[int, Any]]:
 def _shallow(record: dict[str, Any], number: int) -> dict[str, Any]:
     level: list[Any] = [record]
     for _ in range(MAX_DEPTH):
-        inner = chain.from_iterable(own.values() if isinstance(own, dict) else own for own in level)
+        inner = chain.from_iterable(
+            item.values() if isinstance(item, dict) else item for item in level
+        )
         if not (level := [value for value in inner if isinstance(value, dict | list)]):
             return record
     raise _too_deep(number)

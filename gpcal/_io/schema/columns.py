@@ -50,7 +50,7 @@ class Sample:
 
     def ambiguity(self, choices: list[list[int]]) -> FileError:
         choices = sorted(choices, key=self.are_named, reverse=True)[:MOST_CHOICES]
-        options = (option("--scores", *(self.names[c] for c in own)) for own in choices)
+        options = (option("--scores", *(self.names[c] for c in choice)) for choice in choices)
         return FileError(f"several columns could be the scores. Add {' or '.join(options)}.")
 
 
@@ -152,6 +152,6 @@ def _unnamed(sample: Sample, columns: list[int], labels: set[str]) -> list[int]:
     if not groups and len(columns) == len(labels) and alike:
         return columns
     raise sample.ambiguity(
-        groups + [[c] for c in named if not any(c in own for own in groups)]
+        groups + [[c] for c in named if not any(c in group for group in groups)]
         or [[columns[0]], columns]
     )

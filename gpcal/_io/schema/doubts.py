@@ -41,8 +41,8 @@ def ask_about_the_label(
 ) -> None:
     if (scores.values[np.arange(len(scores)), indices] == scores.values.max(axis=1)).all():
         for column in alike(cells, labels):
-            own = comparable(cells[column])
-            could_be = own.nunique() <= scores.n_classes and (own != comparable(labels)).any()
+            other = comparable(cells[column])
+            could_be = other.nunique() <= scores.n_classes and (other != comparable(labels)).any()
             if could_be and not says_predicted(names[column]):
                 raise FileError(
                     f"{quote(name)} is the top score's class in every row, so it may be the "

@@ -19,12 +19,12 @@ def joined_labels(view: View, options: Any, cells: pd.DataFrame, names: list[str
         raise no_label(view.names)
     theirs = {c: view.names[c] for c in view.columns if c not in columns}
     shared = shared_columns({c: names[c] for c in cells}, theirs)
-    own = pd.concat(read_cells(view, b, [*columns, *shared.values()]) for b in view.table.batches)
-    labels = to_labels(own[columns], view.names)
+    read = pd.concat(read_cells(view, b, [*columns, *shared.values()]) for b in view.table.batches)
+    labels = to_labels(read[columns], view.names)
     known = set(tidied(labels, "label"))
     if is_lone and not is_label_name(view.names[0]) and tidy_label(view.names[0]) in known:
-        labels = own = pd.Series([view.names[0], *labels], dtype=object)  # It has no header.
-    return labels.iloc[matching_rows(cells, own, shared, names, options.key)].set_axis(cells.index)
+        labels = read = pd.Series([view.names[0], *labels], dtype=object)  # It has no header.
+    return labels.iloc[matching_rows(cells, read, shared, names, options.key)].set_axis(cells.index)
 
 
 def shared_columns(ours: dict[int, str], theirs: dict[int, str]) -> dict[int, int]:
@@ -49,9 +49,9 @@ def matching_rows(
     if key is not None and not (keys := [[c] for c in shared if fold(names[c]) == fold(key)]):
         raise FileError(f"the files share no column {quote(key)}. Give --key one that both have.")
     if keys := keys or [ids] * bool(ids):
-        found = [_places(ours[own], theirs[[shared[c] for c in own]]) for own in keys]
-        if any((own != found[0]).any() for own in found):
-            options = " or ".join(option("--key", names[own[0]]) for own in keys)
+        found = [_places(ours[group], theirs[[shared[c] for c in group]]) for group in keys]
+        if any((places != found[0]).any() for places in found):
+            options = " or ".join(option("--key", names[group[0]]) for group in keys)
             raise FileError(f"several columns could join the files, but disagree. Add {options}.")
         return found[0]
     if len(ours) != len(theirs):
@@ -65,8 +65,8 @@ def matching_rows(
 
 def _places(of_scores: pd.DataFrame, of_labels: pd.DataFrame) -> Any:
     wanted, listed = _keys(of_scores, "scores"), _keys(of_labels, "labels")
-    for own, other, side in ((wanted, listed, "label"), (listed, wanted, "scores")):
-        if len(lone := own.difference(other)):
+    for keys, other, side in ((wanted, listed, "label"), (listed, wanted, "scores")):
+        if len(lone := keys.difference(other)):
             raise FileError(f"the id {quote(lone[0])} has no {side}. List the same ids in both.")
     return listed.get_indexer(wanted)
 

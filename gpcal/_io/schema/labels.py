@@ -57,7 +57,7 @@ def find_label_columns(view: View, skip: Sequence[int], given: str | None) -> li
     likely = [c for c, name in names.items() if naming.says_true(name) or naming.says_label(name)]
     likely = [c for c in likely if not naming.says_predicted(names[c])]
     cells = read_cells(view, view.table.peek(), [*found, *likely])
-    found, likely = ([c for c in own if cells[c].any()] for own in (found, likely))
+    found, likely = ([c for c in columns if cells[c].any()] for columns in (found, likely))
     if any(naming.says_true(names[c]) for c in view.whole(likely)):  # "category" is then a topic.
         found = [c for c in found if fold(names[c]) != "category"]
     if len(found) != 1:
@@ -82,11 +82,11 @@ def comparable(cells: pd.Series) -> pd.Series:
 
 def alike(cells: pd.DataFrame, labels: pd.Series) -> list[int]:
     """The columns that mostly hold the same classes as `labels`, and often in the same rows."""
-    classes = set(own := comparable(labels.iloc[:2000]))
+    classes = set(truth := comparable(labels.iloc[:2000]))
     others = {column: comparable(cells[column].iloc[:2000]) for column in cells}
     least = 0.5 / len(classes)
     return [
-        c for c, v in others.items() if v.isin(classes).mean() > 0.5 and (v == own).mean() > least
+        c for c, v in others.items() if v.isin(classes).mean() > 0.5 and (v == truth).mean() > least
     ]
 
 
@@ -102,11 +102,11 @@ def to_labels(cells: pd.DataFrame, names: list[str]) -> pd.Series:
     """The cells of one column as they are, or the class that one-hot columns mark."""
     if cells.shape[1] == 1:
         return cells.iloc[:, 0]
-    marks, own = cells.apply(to_marks), [names[column] for column in cells]
+    marks, headings = cells.apply(to_marks), [names[column] for column in cells]
     if (bad := marks.sum(axis=1, skipna=False) != 1).any():
-        cause = (
-            f"its labels {listing(own)} are not one-hot. Mark exactly one with 1, the rest with 0. "
-            f"{SEVERAL_LABELS}"
-        )
-        raise FileError(cause, bad.idxmax())
-    return pd.Series(np.array(stems(own), object)[marks.to_numpy().argmax(axis=1)], cells.index)
+        cause = f"its labels {listing(headings)} are not one-hot."
+        remedy = f"Mark exactly one with 1, the rest with 0. {SEVERAL_LABELS}"
+        raise FileError(f"{cause} {remedy}", bad.idxmax())
+    return pd.Series(
+        np.array(stems(headings), object)[marks.to_numpy().argmax(axis=1)], cells.index
+    )

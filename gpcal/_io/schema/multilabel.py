@@ -48,15 +48,15 @@ def find_pairs(
         raise FileError(f"several sets of columns could be the scores or the labels. {REMEDY}")
     if best and most >= max(len(given), len(marks) if pattern else 0):
         return next(iter(best.values()))
-    own, theirs = stems(list(names.values())), stems([labelled.names[c] for c in marks])
-    is_numbered = all(map(str.isdigit, own)) or all(map(str.isdigit, theirs)) or len(marks) == 1
+    ours, theirs = stems(list(names.values())), stems([labelled.names[c] for c in marks])
+    is_numbered = all(map(str.isdigit, ours)) or all(map(str.isdigit, theirs)) or len(marks) == 1
     if len(numeric) != len(marks) or not (is_numbered or (given and pattern and not best)):
         raise FileError(
             f"the scores {listing(names.values())} and the labels "
             f"{listing(labelled.names[c] for c in marks)} do not pair up. {REMEDY}"
         )
     if all(map(str.isdigit, theirs)) and not scored.table.anonymous:
-        return Pairs(own, numeric, marks)
+        return Pairs(ours, numeric, marks)
     return Pairs(theirs, numeric, marks)
 
 
@@ -84,7 +84,7 @@ def _score_columns(view: View, skip: Sequence[int]) -> list[int]:
 def _label_columns(view: View, pattern: str | None, skip: Sequence[int]) -> list[int]:
     if pattern is not None:
         return naming.select_columns(view.names, view.groups, [pattern], "--label")
-    if groups := [own for name, own in view.groups.items() if naming.is_label_name(name)]:
+    if groups := [group for name, group in view.groups.items() if naming.is_label_name(name)]:
         return groups[0]
     if view.table.anonymous and view.table.scores and not skip:  # an array of labels
         return view.given_scores(None)
@@ -119,9 +119,9 @@ def _by_name(scores: dict[int, str], view: View, marks: list[int]) -> Iterator[P
             by_word.setdefault((end, words[end]), []).append(column)
     readings = [([view.names[c] for c in marks], marks)]
     readings += [
-        (stems([view.names[c] for c in own]), own)
-        for own in (marks, *by_word.values())
-        if len(own) > 1
+        (stems([view.names[c] for c in group]), group)
+        for group in (marks, *by_word.values())
+        if len(group) > 1
     ]
     for names, columns in readings:
         key = folding_for(list(scores.values()))

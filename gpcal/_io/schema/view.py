@@ -58,17 +58,17 @@ class View:
         """An (n, m) array, with NaN where a cell holds no number."""
         parts: list[Any] = [np.empty((len(batch.rows), 0), np.float32)]
         for source, run in groupby(columns, lambda c: self._origins.get(c, [None])[0]):
-            own = list(run)
+            group = list(run)
             if source is not None:
-                keys = [self._origins[c][1] for c in own]
+                keys = [self._origins[c][1] for c in group]
                 parts.append(self._nested_numbers(batch, source, keys))
-            elif (plain := plain_numbers([batch.columns[c] for c in own])) is not None:
+            elif (plain := plain_numbers([batch.columns[c] for c in group])) is not None:
                 parts.append(plain)
-            elif len(own) == 1:
-                parts.append(parse_cells(batch.cells(own[0])))
+            elif len(group) == 1:
+                parts.append(parse_cells(batch.cells(group[0])))
             else:
-                half = len(own) // 2  # Few columns hold text, so halving finds them soon.
-                parts += [self.numbers(batch, own[:half]), self.numbers(batch, own[half:])]
+                half = len(group) // 2  # Few columns hold text, so halving finds them soon.
+                parts += [self.numbers(batch, group[:half]), self.numbers(batch, group[half:])]
         return np.column_stack(parts)
 
     def scores(self, batch: Batch, columns: Sequence[int]) -> Floats:
