@@ -13,7 +13,7 @@ from gpcal._batches.outputs import evaluating, scored_batches
 from gpcal._batches.sample import Batch, RowSample
 from gpcal._data.absent_classes import warn_of_absent_classes
 from gpcal._data.arguments import check_count
-from gpcal._data.inputs import Checked
+from gpcal._data.dataset import Dataset
 from gpcal._data.positions import find_class_axis, with_shape
 from gpcal._map.calibration_map import CalibrationMap
 from gpcal._map.stages import ClassPrior, Stage
@@ -337,15 +337,13 @@ class Calibrator(
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
 
-    def _fit_anew(self, X: Any, y: Any, sample_weight: Any) -> Checked:
-        rows = self._check_first_rows(X, y, sample_weight, self.classes)
-        self._fit_checked(rows)
-        return rows
+    def _fit_anew(self, X: Any, y: Any, sample_weight: Any) -> None:
+        self._fit_dataset(self._check_first_rows(X, y, sample_weight, self.classes))
 
-    def _fit_checked(self, rows: Checked) -> None:
-        warn_of_absent_classes(rows[0], rows[1], self.classes_)
-        self._fit(*rows)
-        self._set_class_prior(ScoreSummary.of(*rows, self._discount).blurred(), None)
+    def _fit_dataset(self, dataset: Dataset) -> None:
+        warn_of_absent_classes(dataset.scores, dataset.labels, self.classes_)
+        self._fit(*dataset.arrays)
+        self._set_class_prior(ScoreSummary.of(*dataset.arrays, self._discount).blurred(), None)
 
     def _new_samples(self, max_scores: int) -> list[RowSample]:
         return [RowSample(max_scores)]

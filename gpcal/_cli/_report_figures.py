@@ -31,7 +31,7 @@ def draw(data: LabelledScores, comparison: Comparison, seed: int) -> Iterator[tu
         checked = check_data(
             data.scores, data.indices, weights, data.logits, data.is_multilabel, **FLAT_ROWS
         )
-        used, weights, units = sample_to_shuffle(*checked.to_tell_copies(), data.groups)
+        used, weights, units = sample_to_shuffle(checked.to_tell_copies(), data.groups)
         rows, splits = rows[used], random_splits(units, size, comparison.n_test, 1, seed)
     else:
         splits = fixed_split(comparison.n_rows, data.is_calibration)

@@ -22,6 +22,7 @@ class FlatRows(NamedTuple):
     sample_weight: Any
     examples: Integers | None  # the image or text of each row
     positions: Positions
+    subgroups: Any = None  # one level per example, as the user gave them
 
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any, examples: Integers | None) -> "FlatRows":

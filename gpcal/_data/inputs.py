@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpcal._data.arguments import check_flag, preview
+from gpcal._data.dataset import Dataset
 from gpcal._data.dense import FlatRows, flatten, labelled_positions
 from gpcal._data.labels import check_labels, column_names, match_labels
 from gpcal._data.positions import Positions, flatten_scores
 from gpcal._data.scores import as_float_matrix, check_scores
+from gpcal._data.subgroups import levels_of_rows
 from gpcal._data.weights import WeightScale, check_weights
 from gpcal._numerics.checked_scores import ScoreBounds, Scores
 from gpcal._numerics.score_bounds import with_fitted_bounds
 from gpcal._utils.types import Floats, Integers
-
-Checked = tuple[Scores, Integers, Floats]  # with each label's column, and positive weights
 
 
 class InputMixin:
@@ -30,7 +30,7 @@ class InputMixin:
     _score_name: str | None = None  # of a series of scores, for SQL
     _file_scale: str | None = None  # "percentages" or "counts", if `gpcal fit` read its file so
 
-    def _check_first_rows(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Checked:
+    def _check_first_rows(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Dataset:
         """Check calibration rows, and learn from them what later input must look like."""
         rows = self._flatten(X, y, sample_weight)
         with rows.positions.explained():
@@ -38,21 +38,21 @@ class InputMixin:
             self._note_columns(rows)
             weights = check_weights(rows.sample_weight, len(scores))
             labels, self.classes_ = match_labels(rows.y, scores, rows.X, classes, weights)
-            scores, labels, weights = _weighted(scores, labels, weights, rows)
-        self._weight_scale = WeightScale.of(weights)
-        weights = self._weight_scale.in_rows(weights)
-        scores = with_fitted_bounds(scores, labels)
+        dataset = _with_weight(scores, labels, weights, rows)
+        self._weight_scale = WeightScale.of(dataset.weights)
+        scores = with_fitted_bounds(dataset.scores, dataset.labels)
         self.n_features_in_ = scores.n_columns
         self._logits, self._bounds = scores.logits, scores.bounds
-        return scores, labels, weights
+        return replace(dataset, scores=scores, weights=self._weight_scale.in_rows(dataset.weights))
 
-    def _check_further_rows(self, X: Any, y: Any, sample_weight: Any) -> Checked:
+    def _check_further_rows(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
         """The weights stay as they were given, since their scale depends on the earlier rows."""
         rows = self._flatten(X, y, sample_weight)
         scores = self._check_new_rows(rows.X, rows.positions)
         with rows.positions.explained():
             labels, _ = check_labels(rows.y, scores.values.shape, classes=self.classes_)
-            return _weighted(scores, labels, check_weights(rows.sample_weight, len(scores)), rows)
+            weights = check_weights(rows.sample_weight, len(scores))
+        return _with_weight(scores, labels, weights, rows)
 
     def _flatten(self, X: Any, y: Any, sample_weight: Any) -> FlatRows:
         return flatten(X, y, sample_weight, self.class_axis, self.ignore_index)
@@ -114,8 +114,8 @@ class InputMixin:
         return view
 
 
-def _weighted(scores: Scores, labels: Integers, weights: Floats, rows: FlatRows) -> Checked:
-    """The rows that count, with their weights."""
-    scores = replace(scores, examples=rows.examples)
-    used = slice(None) if rows.sample_weight is None or weights.all() else weights > 0
-    return scores.take(used), labels[used], weights[used]
+def _with_weight(scores: Scores, labels: Integers, weights: Floats, rows: FlatRows) -> Dataset:
+    """The rows whose weight is positive."""
+    levels = None if rows.subgroups is None else levels_of_rows(rows.subgroups, rows.positions)
+    dataset = Dataset(replace(scores, examples=rows.examples), labels, weights, levels)
+    return dataset if rows.sample_weight is None or weights.all() else dataset.take(weights > 0)

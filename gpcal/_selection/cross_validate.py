@@ -127,13 +127,13 @@ def cross_validate(
     levels = None if subgroups is None else levels_of_rows(subgroups, data.positions)
     if split is None:
         n_splits, seed = check_count("n_splits", n_splits), draw_seed(random_state)
-        rows, weights, units = sample_to_shuffle(*data.to_tell_copies(), groups)
+        rows, weights, units = sample_to_shuffle(data.to_tell_copies(), groups)
         data = data.take(rows)._replace(weights=weights)
         levels = levels and levels.take(rows)
         splits = random_splits(units, calibration_size, test_size, n_splits, seed)
     elif calibration_size is None and test_size is None:
         splits = fixed_split(data.positions.shape[0], split).of_rows(data.positions.owners())
-        check_sides(*data.to_tell_copies(), groups, splits.rows(0, 0))
+        check_sides(data.to_tell_copies(), groups, splits.rows(0, 0))
     else:
         raise ValueError("split fixes the sizes. Leave out calibration_size and test_size.")
 

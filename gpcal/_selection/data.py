@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpcal._data.dataset import Dataset
 from gpcal._data.dense import flatten, ignored_columns
-from gpcal._data.inputs import Checked
 from gpcal._data.labels import match_labels
 from gpcal._data.multilabel import MISSING, check_label_matrix, flatten_labels
 from gpcal._data.positions import Positions
@@ -30,10 +30,10 @@ class Data(NamedTuple):
         examples = None if self.examples is None else self.examples[rows]
         return Data(self.values[rows], self.labels[rows], self.weights[rows], examples, *self[4:])
 
-    def to_tell_copies(self) -> Checked:
+    def to_tell_copies(self) -> Dataset:
         """Of several labels, the first stands for the row's."""
         labels = self.labels if self.labels.ndim == 1 else (self.labels == 1).argmax(axis=1)
-        return replace(self.scores, examples=self.examples), labels, self.weights
+        return Dataset(replace(self.scores, examples=self.examples), labels, self.weights)
 
 
 def check_data(

@@ -8,7 +8,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from gpcal._data.arguments import check_length, first_row, to_numpy
-from gpcal._numerics.checked_scores import Scores
+from gpcal._data.dataset import Dataset
 from gpcal._numerics.observations import find_observations
 from gpcal._utils.messages import warn
 from gpcal._utils.types import Floats, Integers
@@ -22,8 +22,9 @@ class Sample(NamedTuple):
     units: Integers  # for each row, the first row of its unit
 
 
-def sample_to_shuffle(scores: Scores, labels: Integers, weights: Floats, groups: Any) -> Sample:
+def sample_to_shuffle(dataset: Dataset, groups: Any) -> Sample:
     """The rows that have weight. A table of counts becomes the rows that it stands for."""
+    scores, labels, weights = dataset.arrays
     observations = find_observations(scores, labels, weights)
     if groups is None and np.isfinite(observations.unit):
         counts = observations.counts(weights)
@@ -43,19 +44,17 @@ def sample_to_shuffle(scores: Scores, labels: Integers, weights: Floats, groups:
     return Sample(used, weights[used], first[place])
 
 
-def check_sides(
-    scores: Scores, labels: Integers, weights: Floats, groups: Any, sides: tuple[Integers, Integers]
-) -> None:
+def check_sides(dataset: Dataset, groups: Any, sides: tuple[Integers, Integers]) -> None:
     """Refuse a fixed split that divides a group, and warn if it separates many copies."""
     fit, test = sides
     if groups is not None:
-        codes = _group_codes(groups, len(labels))
+        codes = _group_codes(groups, len(dataset))
         if (shared := np.isin(codes[test], codes[fit])).any():
             raise ValueError(
                 f"split has the group of row {test[first_row(shared)]} on both sides. Split by "
                 "group, or leave groups out."
             )
-    ids = find_observations(scores, labels, weights).ids
+    ids = find_observations(*dataset.arrays).ids
     if (copied := np.isin(ids[test], ids[fit])).mean() > 0.05:
         warn(
             f"{copied.sum():,} test rows are copies of calibration rows, which flatters flexible "

@@ -18,15 +18,13 @@ from gpcal._data.arguments import (
 from gpcal._data.dense import FlatRows
 from gpcal._data.positions import Positions, flatten_scores
 from gpcal._data.scores import as_float_matrix, check_scores
-from gpcal._data.subgroups import Subgroups, check_subgroups, levels_of_rows
-from gpcal._data.weights import check_weights
+from gpcal._data.subgroups import check_subgroups, levels_of_rows
 from gpcal._map.stages import Codes, OrderRepair, Stage
 from gpcal._numerics.checked_scores import Scores, TracedScores
 from gpcal._utils.pickles import to_plain
 from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats
 from gpcal.gp.evidence import describe, for_averaging
-from gpcal.gp.fitting import GPFitting
 from gpcal.gp.intervals import credible_intervals, moved_intervals
 from gpcal.gp.posterior import Draws
 from gpcal.gp.storage import (
@@ -39,6 +37,7 @@ from gpcal.gp.storage import (
     unpacked,
 )
 from gpcal.gp.stream import check_forgetting
+from gpcal.gp.updating import GPUpdating
 
 if TYPE_CHECKING:
     import gpflow
@@ -57,14 +56,7 @@ def _are_some_columns(classes: Any, rows: Any) -> bool:
     return len(listed) < width and listed == sorted(set(listed) & set(range(width)))
 
 
-def _levels_with_weight(subgroups: Any, rows: FlatRows) -> Subgroups | None:
-    if subgroups is None:
-        return None
-    has_weight = check_weights(rows.sample_weight, len(rows.X)) > 0
-    return levels_of_rows(subgroups, rows.positions).take(has_weight)
-
-
-class GPCalibration(GPFitting):
+class GPCalibration(GPUpdating):
     """Gaussian-process calibration of a classifier's scores. The defaults need no tuning.
 
     Each score passes through a temperature, a curve with a Gaussian-process prior and terms for
@@ -218,10 +210,7 @@ class GPCalibration(GPFitting):
         """
         with self._all_or_nothing() as trial:
             given = trial._flatten(X, y, sample_weight)
-            levels = _levels_with_weight(subgroups, given)
-            rows = trial._fit_anew(given, None, None)
-            if levels is not None:
-                trial._subgroups = trial._with_rows(levels, rows).without_small_levels()
+            trial._fit_anew(given._replace(subgroups=subgroups), None, None)
         return self
 
     @reads_one_state
@@ -346,24 +335,17 @@ class GPCalibration(GPFitting):
         ):
             classes = None
         with self._all_or_nothing() as trial:
-            earlier, flat = self._snapshot(), trial._flatten(X, y, sample_weight)
-            levels = _levels_with_weight(subgroups, flat)
+            rows = trial._flatten(X, y, sample_weight)._replace(subgroups=subgroups)
             if hasattr(self, "classes_"):
-                scores, labels, weights = trial._check_further_rows(flat, None, None)
-                rows = scores, labels, trial._rescaled(weights)
+                dataset = trial._check_further_rows(rows, None, None)
+                dataset = dataset.with_weights(trial._rescaled(dataset.weights))
             else:
                 given = self.classes if classes is None else classes
-                rows = trial._check_first_rows(flat, None, None, given)
+                dataset = trial._check_first_rows(rows, None, None, given)
                 trial._begin()
             if classes is not None and not np.array_equal(classes, trial.classes_):
                 raise ValueError(f"classes must stay {preview(trial.classes_)}. Leave it out.")
-            if levels is None and trial._subgroups is not None:
-                raise trial._subgroups_are_missing()
-            discount = trial._discount
-            recent = trial._update(*rows, forgetting)
-            if levels is not None:
-                change = discount / trial._discount
-                trial._update_subgroups(levels, rows, earlier, recent, forgetting, change)
+            trial._update(dataset, forgetting)
         return self
 
     @reads_one_state
@@ -548,13 +530,6 @@ class GPCalibration(GPFitting):
             raise self._subgroups_are_missing()
         of_examples = self._subgroups.codes(check_subgroups(subgroups, positions.shape[0]))
         return [column[positions.owners()] for column in of_examples]
-
-    def _subgroups_are_missing(self) -> ValueError:
-        names = ", ".join(self._subgroups.column_names() if self._subgroups else ())
-        return ValueError(
-            "This fit had subgroups, so its predictions depend on them. Pass subgroups= with each "
-            f"row's {names}."
-        )
 
     def _stages(self) -> list[Stage]:
         subgroups = [] if self._subgroups is None else [self._subgroups]

@@ -1,4 +1,4 @@
-"""How `GPCalibration` learns from validated rows, at once or as a stream."""
+"""How `GPCalibration` learns from a dataset, and what that sets."""
 
 from typing import Any
 
@@ -6,20 +6,17 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from gpcal._batches.sample import RowSample
-from gpcal._data.absent_classes import refuse_sorted_stream, warn_of_absent_classes
 from gpcal._data.arguments import (
     check_choice,
     check_count,
     check_flag,
     draw_seed,
 )
-from gpcal._data.inputs import Checked
-from gpcal._data.subgroups import Subgroups
-from gpcal._data.weights import WeightScale
+from gpcal._data.dataset import Dataset
 from gpcal._numerics.binned_rows import MOST_UNBINNED, binned_rows
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.clustering import Clustering
-from gpcal._numerics.repeats import NEGLIGIBLE, Tally, count_repeats, row_keys
+from gpcal._numerics.repeats import Tally, count_repeats
 from gpcal._numerics.rows import Rows, compact_rows, exact_rows
 from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.messages import warn
@@ -32,7 +29,7 @@ from gpcal.gp.level_terms import LevelRows
 from gpcal.gp.pooled_sample import PooledSample
 from gpcal.gp.posterior import Fit, Posterior
 from gpcal.gp.storage import deserialise, serialise
-from gpcal.gp.stream import KEPT_ROWS, Stream, check_forgetting, recent_rows, update
+from gpcal.gp.stream import Stream, check_forgetting
 from gpcal.gp.subgroups import SubgroupEffects
 
 TALLIED_BY_FIT = 80  # clusters of rows
@@ -80,19 +77,21 @@ class GPFitting(Calibrator):
         "_subgroups",
     )
 
+    def _fit_dataset(self, dataset: Dataset) -> None:
+        super()._fit_dataset(dataset)
+        if dataset.subgroups is not None:
+            effects = self._fit_subgroups(dataset.with_weights(dataset.weights / self._discount))
+            self._subgroups = effects and effects.without_small_levels()
+
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
         self._begin()
-        rows = scores, labels, self._discounted(scores, labels, weights)
+        rows = Dataset(scores, labels, self._discounted(scores, labels, weights))
         exact = check_flag("exact", self.exact)
-        if (
-            scores.n_classes == 2
-            and len(scores) > MOST_UNBINNED
-            and self._is_on_numpy()
-            and not exact
-        ):
-            rows = binned_rows(*rows)
-        fit = self._run_engine((exact_rows if exact else compact_rows)(*rows), rows[0])
-        self._store_fit(fit, rows, len(scores))
+        can_bin = scores.n_classes == 2 and len(scores) > MOST_UNBINNED
+        if can_bin and self._is_on_numpy() and not exact:
+            rows = Dataset(*binned_rows(*rows.arrays))
+        blocks = (exact_rows if exact else compact_rows)(*rows.arrays)
+        self._store_fit(self._run_engine(blocks, rows.scores), rows, len(scores))
 
     def _discounted(self, scores: Scores, labels: Integers, weights: Floats) -> Floats:
         """The weights in independent rows."""
@@ -114,116 +113,35 @@ class GPFitting(Calibrator):
         (pooled,), given = others, sample.rows()
         rows = self._check_first_rows(given, None, None, self.classes)
         if len(given.X) == sample.n_seen or not pooled.suits(self._bounds, self.classes_):
-            self._fit_checked(rows)
+            self._fit_dataset(rows)
             return
-        self._set_class_prior(ScoreSummary.of(*rows).blurred(), None)
+        self._set_class_prior(ScoreSummary.of(*rows.arrays).blurred(), None)
         self._begin()
         entries = pooled.entries()
         weights = self._discounted(entries, np.zeros(len(entries), int), np.ones(len(entries)))
         self._tally = None  # Its hashes are those of pooled rows.
-        self._store_fit(self._run_engine(pooled.blocks(weights), rows[0]), rows, len(entries))
+        self._store_fit(self._run_engine(pooled.blocks(weights), rows.scores), rows, len(entries))
 
-    def _rescaled(self, weights: Floats) -> Floats:
-        """Further weights in rows. If their mean changes the unit, the earlier rows follow it."""
-        earlier = self._weight_scale or WeightScale(self._n_rows, self._n_rows)
-        if self._tally is None:
-            self._untallied = self._discount, earlier.total
-        self._weight_scale = earlier.joined(WeightScale.of(weights))
-        if (factor := earlier.unit / self._weight_scale.unit) != 1:
-            self._tally = self._tally and self._tally.scaled(factor)
-            self._clustering = self._clustering.scaled(factor)
-            self._discount *= factor
-            self._untallied = factor * self._untallied[0], self._untallied[1]
-        return self._weight_scale.in_rows(weights)
+    def _fit_subgroups(self, dataset: Dataset, fading: float = 1.0) -> SubgroupEffects | None:
+        """Their corrections on top of the present common map, after these rows and any earlier."""
+        if (levels := dataset.subgroups) is None:
+            return None
+        n_classes = len(self.classes_)
+        effects = self._subgroups or SubgroupEffects.before_any_rows(levels, n_classes)
+        rows = self._level_rows(dataset, np.equal.outer(dataset.labels, np.arange(n_classes)))
+        return effects.updated(levels, rows, not self.monotone, fading)
 
-    def _update(
-        self, scores: Scores, labels: Integers, weights: Floats, forgetting: float
-    ) -> Checked:
-        """Update the common map. Return the rows that it read exactly: the kept and the new."""
-        before, stream = getattr(self, "posterior_", None), self._stream
-        if before is not None and stream is None:
-            totals = None if self._summary is None else self._summary.totals
-            stream = Stream.after(before, self.elbo_, forgetting, totals)
-        tally = Tally.of(scores, labels, weights, row_keys(scores.values))
-        tally = tally if self._tally is None else self._tally.joined(tally)
-        if scores.examples is not None:  # A fit on one image alone would hide its common error.
-            predicted = None if before is None else self._calibrate(scores)
-            later = Clustering.of(scores, labels, weights, predicted)
-            self._clustering = self._clustering.joined(later)
-        discount = max(self._discount_with_untallied(tally), self._clustering.design_effect())
-        stream = stream and stream.reweighted(self._discount / discount)
-        self._tally, self._discount, weights = tally.sample(KEPT_ROWS), discount, weights / discount
-        rows = recent_rows(stream, scores, labels, weights, forgetting)
-        if stream is not None and stream.approximation is not None and not forgetting:
-            refuse_sorted_stream(stream.past_totals, *rows[1:], len(scores), self.classes_)
-        options = self._options()
-        fit, self._stream = update(stream, before, rows, weights.sum(), forgetting, options)
-        was_exact = stream is None or stream.approximation is None
-        if was_exact and self._stream.approximation and not forgetting:
-            # The first approximation is only good near the fit at which it is made.
-            warn_of_absent_classes(rows[0], rows[1], self.classes_)
-        self._bounds = rows[0].bounds
-        if before is None or self._summary is not None:
-            summary = ScoreSummary.of(scores.with_bounds(self._bounds), labels, weights)
-            if self._summary is not None:
-                summary = self._summary.joined(summary, (1 - forgetting) ** weights.sum())
-            self._set_class_prior(summary, None if self._prior_ratio is None else self.class_prior_)
-        self._store_fit(fit, rows, len(scores))
-        self.temperature_ = self._bounds.unit * float(np.exp(-self._stream.placement.log_beta))
-        return rows
-
-    def _with_rows(self, levels: Subgroups, rows: Checked, fading: float = 1.0) -> SubgroupEffects:
-        """The subgroups' corrections after these rows, on top of the present common map."""
-        scores, labels, weights = rows
-        effects = self._subgroups or SubgroupEffects.before_any_rows(levels, scores.n_classes)
-        targets = np.equal.outer(labels, np.arange(scores.n_classes))
-        fitted = self._level_rows(scores, targets, weights / self._discount)
-        return effects.updated(levels, fitted, not self.monotone, fading)
-
-    def _update_subgroups(
-        self,
-        levels: Subgroups,
-        rows: Checked,
-        earlier: "GPFitting",
-        recent: Checked,
-        forgetting: float,
-        reweighting: float,
-    ) -> None:
-        """Follow an update of the common map from that of `earlier`, and add the new `rows`."""
-        scores, labels, weights = rows
-        in_rows = weights / self._discount
-        fading = reweighting * (1 - forgetting) ** in_rows.sum()
-        if self._subgroups is not None:
-            old = earlier._calibrate(recent[0].with_bounds(earlier._bounds))
-            change = self._level_rows(recent[0], old, recent[2])
-            self._subgroups = self._subgroups.rebased(change, not self.monotone)
-            fading /= max(1, forgetting * self._subgroups.total_weight())  # as after a batch fit
-        weights = weights * (1 - forgetting) ** (in_rows.sum() - np.cumsum(in_rows))
-        self._subgroups = self._with_rows(levels, (scores, labels, weights), fading)
-
-    def _level_rows(self, scores: Scores, targets: Floats, weights: Floats) -> LevelRows:
+    def _level_rows(self, dataset: Dataset, targets: Floats) -> LevelRows:
         common = self._calibration_map().common()
-        logs = common.log_probabilities(scores.with_bounds(self._bounds))
-        return LevelRows(logs, targets, weights)
+        logs = common.log_probabilities(dataset.scores.with_bounds(self._bounds))
+        return LevelRows(logs, targets, dataset.weights)
 
-    def _discount_with_untallied(self, tally: Tally) -> float:
-        """A design effect is a mean over the rows, so that of saved rows counts by their weight.
-
-        If later rows repeat more, as many of the saved ones may be among their copies.
-        """
-        discount, weight = self._untallied
-        share = weight / self._weight_scale.total if self._weight_scale else 0.0
-        if (later := tally.discount()) > discount:
-            share = max(2 * share - 1, 0)
-        mean = share * discount + (1 - share) * later
-        return mean if mean > NEGLIGIBLE else 1.0
-
-    def _stream_without_rows(self) -> Stream | None:
-        if (stream := self._stream) is None or not len(stream.values):
-            return stream
-        has_zeros = np.isinf(stream.values.min()) if self._logits else stream.values.min() <= 0
-        form = self._logits, self.n_features_in_, bool(has_zeros), self._bounds
-        return stream.without_rows(self.posterior_, Scores(stream.values, *form), self._options())
+    def _subgroups_are_missing(self) -> ValueError:
+        names = ", ".join(self._subgroups.column_names() if self._subgroups else ())
+        return ValueError(
+            "This fit had subgroups, so its predictions depend on them. Pass subgroups= with each "
+            f"row's {names}."
+        )
 
     def _begin(self) -> None:
         if self.n_classes is not None and self.n_classes != len(self.classes_):
@@ -240,10 +158,10 @@ class GPFitting(Calibrator):
         self._stream, self._subgroups, self._falls = None, None, False
         self._tally, self._untallied = None, GPFitting._untallied
 
-    def _store_fit(self, fit: Fit, rows: Checked, n_new: int) -> None:
+    def _store_fit(self, fit: Fit, rows: Dataset, n_new: int) -> None:
         self.posterior_, self.elbo_, self.n_iter_, converged = fit
-        self.temperature_ = rows[0].bounds.unit / self.posterior_.model.scaling.beta
-        self._histogram = self.posterior_.input_histogram(rows[0], rows[2])
+        self.temperature_ = rows.scores.bounds.unit / self.posterior_.model.scaling.beta
+        self._histogram = self.posterior_.input_histogram(rows.scores, rows.weights)
         self._keep_order(rows)
         self._n_rows += n_new
         if not converged:
@@ -254,7 +172,7 @@ class GPFitting(Calibrator):
                 ConvergenceWarning,
             )
 
-    def _keep_order(self, rows: Checked) -> None:
+    def _keep_order(self, rows: Dataset) -> None:
         model, self._increasing_map = self.posterior_.model, None
         required = self.increasing != "auto" and check_flag(
             'increasing, if not "auto",', self.increasing

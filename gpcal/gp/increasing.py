@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.special import expit, log_expit
 
-from gpcal._data.inputs import Checked
+from gpcal._data.dataset import Dataset
 from gpcal._numerics.binned_rows import as_two_classes
 from gpcal._numerics.checked_scores import MASKED_LOGIT, Scores
 from gpcal._numerics.polylines import simplify, trace_interpolation
@@ -39,7 +39,7 @@ class IncreasingMap(Record):
 
 
 def find_increasing_map(
-    calibrate: Callable[[Scores], Floats], model: Model, rows: Checked, always: bool
+    calibrate: Callable[[Scores], Floats], model: Model, rows: Dataset, always: bool
 ) -> tuple[IncreasingMap | None, float]:
     """The map, and how many nats of likelihood it costs. None if `calibrate` rises already."""
     beta, reach = model.scaling.beta, max(abs(model.curve.low), abs(model.curve.high))
@@ -56,7 +56,7 @@ def find_increasing_map(
         return None, 0.0
 
     # Each node weighs as much as the information in the rows nearest to it, and at least a little.
-    (scores, labels, weights), variances = rows, expit(fitted) * expit(-fitted)
+    (scores, labels, weights), variances = rows.arrays, expit(fitted) * expit(-fitted)
     seen = scores.second_log_odds()
     nearby = np.bincount(np.searchsorted((u[1:] + u[:-1]) / 2, seen), weights, len(u))
     information = (nearby + 1e-9 * weights.sum() / (1 + (beta * u) ** 2)) * variances + 1e-300

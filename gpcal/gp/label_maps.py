@@ -11,6 +11,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_expit
 
+from gpcal._data.dataset import Dataset
 from gpcal._data.multilabel import MISSING, LabelMatrix
 from gpcal._numerics.binned_rows import Block, as_two_classes, bin_blocks
 from gpcal._numerics.blocks import map_blocks
@@ -95,10 +96,10 @@ class LabelMaps(Record):
             )
 
         log_odds, labels, weights = bin_blocks(cells, *matrix.values.shape)
-        rows = with_fitted_bounds(as_two_classes(log_odds), labels), labels, weights
-        posterior = fit_posterior(exact_rows(*rows), 2, OPTIONS).posterior
+        rows = Dataset(with_fitted_bounds(as_two_classes(log_odds), labels), labels, weights)
+        posterior = fit_posterior(exact_rows(*rows.arrays), 2, OPTIONS).posterior
         curve: Any = find_increasing_map(posterior.probabilities, posterior.model, rows, True)[0]
-        bent = replace(self, knots=curve.knots * rows[0].bounds.unit, values=curve.values)
+        bent = replace(self, knots=curve.knots * rows.scores.bounds.unit, values=curve.values)
         g = np.interp(log_odds, bent.knots, bent.values)
         information = weights * expit(g) * expit(-g)
         (of_scores, shared), _ = np.cov(log_odds, g, aweights=information, bias=True)

@@ -159,7 +159,7 @@ class MultilabelCalibration(Calibrator):
     def _labelled_positions(self, X: Any, y: Any) -> tuple[Positions, NDArray[Any]]:
         return labelled_positions(*check_shapes(X, y), self.class_axis, self.ignore_index)
 
-    def _fit_anew(self, X: Any, y: Any, sample_weight: Any) -> Any:
+    def _fit_anew(self, X: Any, y: Any, sample_weight: Any) -> None:
         rows, self._logits = self._flatten(X, y, sample_weight), check_flag("logits", self.logits)
         matrix = check_label_matrix(rows, self._logits, self.ignore_index, self.classes)
         matrix = matrix._replace(weights=WeightScale.of(matrix.weights).in_rows(matrix.weights))

@@ -42,7 +42,7 @@ class PooledSample(RowSample):
 
     def entries(self) -> Scores:
         """The pooled logits, with each row's label first."""
-        stored, _, _, examples, _ = self.rows()
+        stored, _, _, examples, *_ = self.rows()
         return Scores(
             stored[:, : len(self.pooling.counts)], True, self.width, False, examples=examples
         )

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from gpcal._data.inputs import Checked
+from gpcal._data.dataset import Dataset
 from gpcal._numerics.blocks import single_blas_thread
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.rows import Rows, compact_rows
@@ -117,13 +117,13 @@ class Stream(Record):
             # Later rows may call for further terms, on which the approximation must have a say.
             model = model.with_terms(*choose_terms(model.n_classes, np.inf))
             theta = translation(posterior.model, model) @ theta
-        stream = self.with_approximated((scores, self.labels, self.weights), model, theta)
+        stream = self.with_approximated(Dataset(scores, self.labels, self.weights), model, theta)
         values, labels, weights = self.values[:0], self.labels[:0], self.weights[:0]
         return replace(stream, model=model, values=values, labels=labels, weights=weights)
 
-    def with_approximated(self, rows: Checked, model: Model, theta: Floats) -> Self:
+    def with_approximated(self, rows: Dataset, model: Model, theta: Floats) -> Self:
         """With these rows added to the approximation, which is then expanded around `theta`."""
-        (scores, labels, weights), blocks = rows, compact_rows(*rows)
+        (scores, labels, weights), blocks = rows.arrays, compact_rows(*rows.arrays)
         all_rows = AllRows(self.approximation, Likelihood(model, blocks))
         totals = np.bincount(labels, weights, scores.n_classes).astype(float)
         return replace(
@@ -154,15 +154,15 @@ def check_forgetting(value: object) -> float:
     return float(value)
 
 
-def recent_rows(
-    stream: Stream | None, scores: Scores, labels: Integers, weights: Floats, forgetting: float
-) -> Checked:
+def faded_weights(weights: Floats, forgetting: float) -> Floats:
+    """Each weight, discounted for the rows that came after it."""
+    return weights * (1 - forgetting) ** (weights.sum() - np.cumsum(weights))
+
+
+def recent_rows(stream: Stream | None, new: Dataset, forgetting: float) -> Dataset:
     """The kept rows and then the new ones, each discounted for all that came after it."""
-    total = weights.sum()
-    values, weights = (
-        scores.values.astype(float),
-        weights * (1 - forgetting) ** (total - np.cumsum(weights)),
-    )
+    scores, labels, total = new.scores, new.labels, new.weights.sum()
+    values, weights = scores.values.astype(float), faded_weights(new.weights, forgetting)
     if stream is not None:
         values = np.concatenate([stream.values, values])
         labels = np.concatenate([stream.labels, labels]).astype(int)
@@ -175,21 +175,21 @@ def recent_rows(
         scores = with_fitted_bounds(scores, labels[alive])
     else:
         scores = with_floor_for_first_zeros(scores, labels[alive])
-    return scores, labels[alive], weights[alive]
+    return Dataset(scores, labels[alive], weights[alive])
 
 
 @single_blas_thread()
 def update(
     stream: Stream | None,
     before: Posterior | None,
-    rows: Checked,
+    rows: Dataset,
     new_weight: float,
     forgetting: float,
     options: Options,
 ) -> tuple[Fit, Stream]:
     """Fit the `recent_rows` with the approximation, then add the oldest of them to it."""
-    scores, labels, weights = rows
-    n_classes, blocks = scores.n_classes, compact_rows(*rows)
+    scores, labels, weights = rows.arrays
+    n_classes, blocks = scores.n_classes, compact_rows(*rows.arrays)
     n_over = max(
         0, len(scores) - max(ROWS_FOR_A_PLACEMENT, min(KEPT_ROWS, KEPT_SCORES // n_classes))
     )
@@ -228,9 +228,8 @@ def update(
     prior, weight = Prior.of(model, separable), stream.past_weight + weights.sum()
     fit = fit_model(model, likelihood, prior, start, weight, options, variances)
     if n_over:
-        oldest = scores.take(slice(n_over)), labels[:n_over], weights[:n_over]
         stream = replace(stream, separable=separable)
-        stream = stream.with_approximated(oldest, model, fit.posterior.mean)
+        stream = stream.with_approximated(rows.take(slice(n_over)), model, fit.posterior.mean)
     values = scores.values[n_over:].copy()
     return fit, replace(
         stream, values=values, labels=labels[n_over:].copy(), weights=weights[n_over:].copy()

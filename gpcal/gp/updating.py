@@ -1,0 +1,105 @@
+"""How `GPCalibration` adds further rows to a fit."""
+
+import numpy as np
+
+from gpcal._data.absent_classes import refuse_sorted_stream, warn_of_absent_classes
+from gpcal._data.dataset import Dataset
+from gpcal._data.weights import WeightScale
+from gpcal._numerics.checked_scores import Scores
+from gpcal._numerics.clustering import Clustering
+from gpcal._numerics.repeats import NEGLIGIBLE, Tally, row_keys
+from gpcal._shift.summary import ScoreSummary
+from gpcal._utils.types import Floats
+from gpcal.gp.fitting import GPFitting
+from gpcal.gp.stream import KEPT_ROWS, Stream, faded_weights, recent_rows, update
+
+
+class GPUpdating(GPFitting):
+    """The steps of `partial_fit`. They keep the weights of all rows in one unit."""
+
+    def _rescaled(self, weights: Floats) -> Floats:
+        """Further weights in rows. If their mean changes the unit, the earlier rows follow it."""
+        earlier = self._weight_scale or WeightScale(self._n_rows, self._n_rows)
+        if self._tally is None:
+            self._untallied = self._discount, earlier.total
+        self._weight_scale = earlier.joined(WeightScale.of(weights))
+        if (factor := earlier.unit / self._weight_scale.unit) != 1:
+            self._tally = self._tally and self._tally.scaled(factor)
+            self._clustering = self._clustering.scaled(factor)
+            self._discount *= factor
+            self._untallied = factor * self._untallied[0], self._untallied[1]
+        return self._weight_scale.in_rows(weights)
+
+    def _update(self, dataset: Dataset, forgetting: float) -> None:
+        if dataset.subgroups is None and self._subgroups is not None:
+            raise self._subgroups_are_missing()
+        earlier = self._on_rows()
+        self._update_discount(dataset)
+        new = dataset.with_weights(dataset.weights / self._discount)
+        reweighting = earlier._discount / self._discount
+        recent = self._update_common_map(new, forgetting, reweighting)
+
+        fading = reweighting * (1 - forgetting) ** new.weights.sum()
+        if self._subgroups is not None:
+            before = earlier._calibrate(recent.scores.with_bounds(earlier._bounds))
+            change = self._level_rows(recent, before)
+            self._subgroups = self._subgroups.rebased(change, not self.monotone)
+            # A batch fit may hold more rows than the stream would remember.
+            fading /= max(1, forgetting * self._subgroups.total_weight())
+        faded = new.with_weights(faded_weights(new.weights, forgetting))
+        self._subgroups = self._fit_subgroups(faded, fading)
+
+    def _update_discount(self, dataset: Dataset) -> None:
+        tally = Tally.of(*dataset.arrays, row_keys(dataset.scores.values))
+        tally = tally if self._tally is None else self._tally.joined(tally)
+        if dataset.scores.examples is not None:
+            # A fit on one image alone would hide the error that its pixels share.
+            predicted = self._calibrate(dataset.scores) if hasattr(self, "posterior_") else None
+            self._clustering = self._clustering.joined(Clustering.of(*dataset.arrays, predicted))
+        self._discount = max(self._discount_with_untallied(tally), self._clustering.design_effect())
+        self._tally = tally.sample(KEPT_ROWS)
+
+    def _update_common_map(self, new: Dataset, forgetting: float, reweighting: float) -> Dataset:
+        """Return the rows that the update read exactly: the kept ones and the `new`."""
+        before, stream = getattr(self, "posterior_", None), self._stream
+        if before is not None and stream is None:
+            totals = None if self._summary is None else self._summary.totals
+            stream = Stream.after(before, self.elbo_, forgetting, totals)
+        stream = stream and stream.reweighted(reweighting)
+        rows, weight = recent_rows(stream, new, forgetting), new.weights.sum()
+        if stream is not None and stream.approximation is not None and not forgetting:
+            past = stream.past_totals
+            refuse_sorted_stream(past, rows.labels, rows.weights, len(new), self.classes_)
+        fit, self._stream = update(stream, before, rows, weight, forgetting, self._options())
+        was_exact = stream is None or stream.approximation is None
+        if was_exact and self._stream.approximation and not forgetting:
+            # The first approximation is only good near the fit at which it is made.
+            warn_of_absent_classes(rows.scores, rows.labels, self.classes_)
+        self._bounds = rows.scores.bounds
+        if before is None or self._summary is not None:
+            summary = ScoreSummary.of(new.scores.with_bounds(self._bounds), new.labels, new.weights)
+            if self._summary is not None:
+                summary = self._summary.joined(summary, (1 - forgetting) ** weight)
+            self._set_class_prior(summary, None if self._prior_ratio is None else self.class_prior_)
+        self._store_fit(fit, rows, len(new))
+        self.temperature_ = self._bounds.unit * float(np.exp(-self._stream.placement.log_beta))
+        return rows
+
+    def _discount_with_untallied(self, tally: Tally) -> float:
+        """A design effect is a mean over the rows, so that of saved rows counts by their weight.
+
+        If later rows repeat more, as many of the saved ones may be among their copies.
+        """
+        discount, weight = self._untallied
+        share = weight / self._weight_scale.total if self._weight_scale else 0.0
+        if (later := tally.discount()) > discount:
+            share = max(2 * share - 1, 0)
+        mean = share * discount + (1 - share) * later
+        return mean if mean > NEGLIGIBLE else 1.0
+
+    def _stream_without_rows(self) -> Stream | None:
+        if (stream := self._stream) is None or not len(stream.values):
+            return stream
+        has_zeros = np.isinf(stream.values.min()) if self._logits else stream.values.min() <= 0
+        form = self._logits, self.n_features_in_, bool(has_zeros), self._bounds
+        return stream.without_rows(self.posterior_, Scores(stream.values, *form), self._options())
