@@ -11,15 +11,13 @@ The weights form a table with a line for each level: K offsets, and then the slo
 never formed, so time and memory grow with the rows and the levels, not with the square of either.
 """
 
-from dataclasses import dataclass
-from itertools import accumulate
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.special import log_softmax
 
 from gpcal._numerics.checked_scores import MASKED_LOGIT
+from gpcal._numerics.softmax import softmax
 from gpcal._numerics.temperature import FIXED_PRIOR
 from gpcal._utils.types import Floats, Integers
 from gpcal.gp.bound import Prior
@@ -35,14 +33,6 @@ MOST_STEPS = 100
 class Levels(NamedTuple):
     codes: list[Integers]  # for each column, the place of each row's level
     sizes: list[int]  # of each column; its last place stands for a missing level
-
-    def incidence(self) -> sparse.csr_array:
-        """The (n, lines of the table) matrix that marks each row's levels."""
-        codes = np.column_stack(self.codes)
-        lines = codes + list(accumulate(self.sizes[:-1], initial=0))
-        is_known = codes < np.subtract(self.sizes, 1)
-        places = np.nonzero(is_known)[0], lines[is_known]
-        return sparse.csr_array((np.ones(len(places[0])), places), (len(codes), sum(self.sizes)))
 
 
 class LevelRows(NamedTuple):
@@ -100,10 +90,7 @@ def _solve(
     n_classes = rows.logs.shape[1]
     zeros = np.zeros((sum(levels.sizes), n_classes + 1))
     past = past or LevelFit(zeros, zeros, zeros, None)
-    is_free = np.append(np.full(n_classes, has_offsets), True)
-    is_free[0] &= n_classes > 2  # Of two classes, only the difference matters.
-    features = rows.logs.clip(LOWEST_LOG) - centre
-    likelihood = LevelLikelihood(rows, levels.incidence(), features, is_free, past)
+    likelihood = LevelLikelihood(levels, rows, centre, has_offsets, past)
 
     column = np.arange(len(levels.sizes)).repeat(levels.sizes)
     terms = 1 + 2 * column[:, None] + (np.arange(n_classes + 1) == n_classes)
@@ -116,50 +103,77 @@ def _solve(
     return LevelFit(table, information * table - gradient, information, solution.variances)
 
 
-@dataclass(frozen=True)
 class LevelLikelihood:
-    """The negative log-likelihood as the solver reads it. θ is log β, and then the flat table."""
+    """The negative log-likelihood as the solver reads it. θ is log β, and then the flat table.
 
-    rows: LevelRows
-    incidence: sparse.csr_array
-    features: Floats  # (n, K) lp − centre
-    is_free: np.ndarray  # (K + 1,) which weights of a level are fitted
-    past: LevelFit
+    Its arrays of rows are class-major, (K, n).
+    """
+
+    def __init__(
+        self, levels: Levels, rows: LevelRows, centre: Floats, has_offsets: bool, past: LevelFit
+    ) -> None:
+        self.past, self.weights, ends = past, rows.weights, np.cumsum(levels.sizes)
+        self.lines = list(np.add(levels.codes, (ends - levels.sizes)[:, None]))
+        self.logs = np.ascontiguousarray(rows.logs.T).clip(MASKED_LOGIT)
+        self.features = self.logs.clip(LOWEST_LOG) - centre[:, None]
+        self.targets = np.ascontiguousarray(rows.targets.T) * rows.weights
+
+        self.is_free = np.ones(past.table.shape, bool)
+        self.is_free[:, :-1] = has_offsets
+        self.is_free[:, 0] &= len(self.logs) > 2  # Of two classes, only the difference matters.
+        self.is_free[ends - 1] = False  # A missing level gets the common map.
+        self._latest: tuple[Floats, Floats, float] | None = None  # θ, p and the rows' loss
 
     def table(self, theta: Floats) -> Floats:
-        return theta[1:].reshape(-1, len(self.is_free))
+        return theta[1:].reshape(self.is_free.shape)
 
     def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
-        table, (_, pull, information, _), rows = self.table(theta), self.past, self.rows
-        logs = log_softmax(rows.logs + self._latent(table), axis=1)
-        loss = -rows.weights @ np.einsum("nk,nk->n", rows.targets, logs.clip(MASKED_LOGIT))
-        gradient = self._to_table(np.exp(logs) - rows.targets) + information * table - pull
+        table, (_, pull, information, _) = self.table(theta), self.past
+        p, loss = self._evaluate(theta)
+        gradient = self._to_table(p * self.weights - self.targets) + information * table - pull
         return loss + np.sum(table * (information * table / 2 - pull)), np.append(0, gradient)
 
     def curvature(self, theta: Floats) -> Curvature:
-        p = np.exp(log_softmax(self.rows.logs + self._latent(self.table(theta)), axis=1))
-
-        def centred(values: Floats) -> Floats:
-            return values - np.einsum("nk,nk->n", p, values)[:, None]
+        p = self._evaluate(theta)[0]
+        mass = p * self.weights
 
         def times(vector: Floats) -> Floats:
             table = self.table(vector)
-            of_rows = self._to_table(p * centred(self._latent(table)))
-            return np.append(0, of_rows + self.past.information * table)
+            change = self._latent(table)
+            change -= np.einsum("kn,kn->n", p, change)
+            change *= mass
+            return np.append(0, self._to_table(change) + self.past.information * table)
 
-        of_slope = np.einsum("nk,nk->n", p, centred(self.features) ** 2)
-        diagonal = self._sum_by_level(p * (1 - p), of_slope) + self.past.information
+        centred = self.features - np.einsum("kn,kn->n", p, self.features)
+        of_slope = np.einsum("kn,kn,kn->n", mass, centred, centred)
+        diagonal = self._sum_by_level(mass * (1 - p), of_slope) + self.past.information
         return Curvature(np.zeros((1, 1)), diagonal.ravel(), 0.0, times)
+
+    def _evaluate(self, theta: Floats) -> tuple[Floats, float]:
+        if self._latest is None or not np.array_equal(theta, self._latest[0]):
+            latent = self._latent(self.table(theta))
+            latent += self.logs
+            p, log_total = softmax(latent)
+            loss = self.weights @ log_total - np.einsum("kn,kn->", self.targets, latent)
+            self._latest = theta.copy(), p, float(loss)
+        return self._latest[1:]
 
     def _latent(self, table: Floats) -> Floats:
         """What the terms add to each row's lp."""
-        of_rows = self.incidence @ (table * self.is_free)
-        return of_rows[:, :-1] + of_rows[:, -1:] * self.features
+        by_class = np.ascontiguousarray((table * self.is_free).T)
+        of_rows = reduce(np.add, (by_class.take(lines, axis=1) for lines in self.lines))
+        latent = of_rows[:-1]
+        latent += of_rows[-1] * self.features
+        return latent
 
     def _to_table(self, errors: Floats) -> Floats:
         """Σ error·∂f/∂w."""
-        return self._sum_by_level(errors, np.einsum("nk,nk->n", errors, self.features))
+        return self._sum_by_level(errors, np.einsum("kn,kn->n", errors, self.features))
 
     def _sum_by_level(self, of_offsets: Floats, of_slope: Floats) -> Floats:
-        weighted = np.column_stack([of_offsets, of_slope]) * self.rows.weights[:, None]
-        return self.is_free * (self.incidence.T @ weighted)
+        size = len(self.is_free)
+        sums = [
+            sum(np.bincount(lines, values, size) for lines in self.lines)
+            for values in (*of_offsets, of_slope)
+        ]
+        return self.is_free * np.transpose(sums)
