@@ -36,9 +36,10 @@ def write(name, calibrator, scores, subgroups=None):
         expected["by_subgroup"] = calibrator.predict_proba(scores, subgroups).tolist()
     if isinstance(calibrator, GPCalibration):
         expected["intervals"] = np.array(calibrator.predict_interval(scores, **common)).tolist()
-    if hasattr(calibrator, "partial_fit") and subgroups is None:
-        labels = calibrator.predict(scores)
-        expected["updated"] = calibrator.partial_fit(scores, labels).predict_proba(scores).tolist()
+    if hasattr(calibrator, "partial_fit"):
+        levels = {} if subgroups is None else {"subgroups": subgroups}
+        calibrator.partial_fit(scores, calibrator.predict(scores, **levels), **levels)
+        expected["updated"] = calibrator.predict_proba(scores, **levels).tolist()
     (FOLDER / f"{name}.expected.json").write_text(json.dumps(expected) + "\n")
 
 

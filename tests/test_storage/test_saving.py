@@ -162,8 +162,9 @@ def test_released_files_still_open(file):
         intervals = calibrator.predict_interval(expected["scores"], **common)
         np.testing.assert_allclose(intervals, expected["intervals"], rtol=1e-6, atol=1e-13)
     if "updated" in expected:  # learning goes on from what the file holds
-        calibrator.partial_fit(expected["scores"], calibrator.predict(expected["scores"]))
-        updated = calibrator.predict_proba(expected["scores"])
+        scores, levels = expected["scores"], expected.get("subgroups")
+        calibrator.partial_fit(scores, calibrator.predict(scores, levels), subgroups=levels)
+        updated = calibrator.predict_proba(scores, levels)
         np.testing.assert_allclose(updated, expected["updated"], atol=0.01)
 
 
