@@ -165,3 +165,8 @@ def places_of(levels: list[str]) -> dict[str, int]:
 def levels_of_rows(given: Any, positions: Positions) -> Subgroups:
     """The level of each row, from that of each example."""
     return check_subgroups(given, positions.shape[0]).take(positions.owners())
+
+
+def subgroup_arguments(given: Any) -> dict[str, Any]:
+    """The keyword argument if there are subgroups, since most estimators take none."""
+    return {} if given is None else {"subgroups": given}

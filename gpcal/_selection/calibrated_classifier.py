@@ -24,7 +24,7 @@ from gpcal._data.arguments import check_count, to_numpy
 from gpcal._data.dense import FlatRows
 from gpcal._data.labels import encode_labels
 from gpcal._data.multilabel import plain_labels
-from gpcal._data.subgroups import Subgroups, check_subgroups
+from gpcal._data.subgroups import Subgroups, check_subgroups, subgroup_arguments
 from gpcal._data.weights import check_weights
 from gpcal._selection.adapter import (
     PerLabel,
@@ -174,7 +174,7 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
             Probabilities, in the order of `classes_`.
         """
         scores = self._scores(X)
-        return predict_every_class(self.calibrator_, scores, **_as_arguments(subgroups))
+        return predict_every_class(self.calibrator_, scores, **subgroup_arguments(subgroups))
 
     def predict_log_proba(self, X: Any, subgroups: Any = None) -> Floats:
         """Predict the logarithms of the calibrated probabilities.
@@ -193,9 +193,11 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         """
         scores = self._scores(X)
         if isinstance(self.calibrator_, Calibrator):
-            return self.calibrator_.predict_log_proba(scores, **_as_arguments(subgroups))
+            return self.calibrator_.predict_log_proba(scores, **subgroup_arguments(subgroups))
         with np.errstate(divide="ignore"):
-            return np.log(predict_every_class(self.calibrator_, scores, **_as_arguments(subgroups)))
+            return np.log(
+                predict_every_class(self.calibrator_, scores, **subgroup_arguments(subgroups))
+            )
 
     def predict(self, X: Any, subgroups: Any = None) -> NDArray[Any]:
         """The most probable label of each row after calibration.
@@ -331,10 +333,6 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         return (StratifiedKFold if groups is None else StratifiedGroupKFold)(n_splits)
 
 
-def _as_arguments(subgroups: Any) -> dict[str, Any]:
-    return {} if subgroups is None else {"subgroups": subgroups}
-
-
 def _is_count(cv: Any) -> bool:
     return isinstance(cv, int | np.integer)
 
@@ -390,4 +388,4 @@ def _fit_calibrator(
     else:
         shares = (1 if weights is None else weights[rows]) / repeats
         flat = FlatRows.of(scores, labels, shares, examples=rows)
-    fit_rows(calibrator, flat, **_as_arguments(levels and levels.take(rows)))
+    fit_rows(calibrator, flat, **subgroup_arguments(levels and levels.take(rows)))

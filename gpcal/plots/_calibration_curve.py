@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
 from gpcal._data.arguments import check_count, check_level
+from gpcal._data.subgroups import subgroup_arguments
 from gpcal._numerics.bins import bin_edges, fill_bins
 from gpcal._utils.types import Floats
 from gpcal.metrics._predictions import Predictions, check_predictions, options_of
@@ -104,7 +105,9 @@ class CalibrationCurveDisplay:
         return cls._of(Events.of(predictions), n_bins, log, level)
 
     @classmethod
-    def from_estimator(cls, estimator: Any, X: Any, y: ArrayLike, **options: Any) -> Self:
+    def from_estimator(
+        cls, estimator: Any, X: Any, y: ArrayLike, *, subgroups: Any = None, **options: Any
+    ) -> Self:
         """Compute the curve of a fitted classifier or calibrator on held-out rows.
 
         Parameters
@@ -115,6 +118,8 @@ class CalibrationCurveDisplay:
             Held-out rows for it.
         y : array-like of shape (n,)
             The true labels.
+        subgroups : optional
+            The columns that the estimator's `fit` was given, if any.
         **options
             As in `from_predictions`.
 
@@ -123,9 +128,8 @@ class CalibrationCurveDisplay:
         CalibrationCurveDisplay
             The numbers, which `plot` draws.
         """
-        return cls.from_predictions(
-            y, estimator.predict_proba(X), **options_of(estimator) | options
-        )
+        p = estimator.predict_proba(X, **subgroup_arguments(subgroups))
+        return cls.from_predictions(y, p, **options_of(estimator) | options)
 
     def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":
         """Draw the curve and its band, with the distribution of the probabilities beneath.

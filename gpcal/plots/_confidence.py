@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpcal._data.arguments import check_bins
+from gpcal._data.subgroups import subgroup_arguments
 from gpcal._numerics.bins import bin_edges, fill_bins
 from gpcal._utils.types import Floats
 from gpcal.metrics._confidence import over_and_under
@@ -82,7 +83,9 @@ class ConfidenceDisplay:
         return cls(edges, right, wrong, *over_and_under(predictions))
 
     @classmethod
-    def from_estimator(cls, estimator: Any, X: Any, y: ArrayLike, **options: Any) -> Self:
+    def from_estimator(
+        cls, estimator: Any, X: Any, y: ArrayLike, *, subgroups: Any = None, **options: Any
+    ) -> Self:
         """Compute the histograms of a fitted classifier or calibrator on held-out rows.
 
         Parameters
@@ -93,6 +96,8 @@ class ConfidenceDisplay:
             Held-out rows for it.
         y : array-like of shape (n,)
             The true labels.
+        subgroups : optional
+            The columns that the estimator's `fit` was given, if any.
         **options
             As in `from_predictions`.
 
@@ -101,9 +106,8 @@ class ConfidenceDisplay:
         ConfidenceDisplay
             The numbers, which `plot` draws.
         """
-        return cls.from_predictions(
-            y, estimator.predict_proba(X), **options_of(estimator) | options
-        )
+        p = estimator.predict_proba(X, **subgroup_arguments(subgroups))
+        return cls.from_predictions(y, p, **options_of(estimator) | options)
 
     def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":
         """Draw right predictions upwards and wrong ones downwards, each with its metric.

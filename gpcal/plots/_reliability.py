@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import binom
 
 from gpcal._data.arguments import check_choice, check_level
+from gpcal._data.subgroups import subgroup_arguments
 from gpcal._utils.types import Floats
 from gpcal.metrics._calibration_error import binned_events
 from gpcal.metrics._predictions import check_predictions, options_of
@@ -112,7 +113,9 @@ class ReliabilityDisplay:
         )
 
     @classmethod
-    def from_estimator(cls, estimator: Any, X: Any, y: ArrayLike, **options: Any) -> Self:
+    def from_estimator(
+        cls, estimator: Any, X: Any, y: ArrayLike, *, subgroups: Any = None, **options: Any
+    ) -> Self:
         """Compute the diagram of a fitted classifier or calibrator on held-out rows.
 
         Parameters
@@ -123,6 +126,8 @@ class ReliabilityDisplay:
             Held-out rows for it.
         y : array-like of shape (n,)
             The true labels.
+        subgroups : optional
+            The columns that the estimator's `fit` was given, if any.
         **options
             As in `from_predictions`.
 
@@ -131,9 +136,8 @@ class ReliabilityDisplay:
         ReliabilityDisplay
             The numbers, which `plot` draws.
         """
-        return cls.from_predictions(
-            y, estimator.predict_proba(X), **options_of(estimator) | options
-        )
+        p = estimator.predict_proba(X, **subgroup_arguments(subgroups))
+        return cls.from_predictions(y, p, **options_of(estimator) | options)
 
     @property
     def ece(self) -> float:

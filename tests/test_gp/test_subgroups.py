@@ -260,3 +260,13 @@ def test_compare_by_scores_and_suggests_the_same_fit(tmp_path):
     arguments = ["scores.csv", "--by", "the site", "--methods", "platt", "gp", "--n-splits", 3]
     shown = run_python("-m", "gpcal", "compare", *arguments, "--report", "r.html", cwd=tmp_path)
     assert "--method gp --by 'the site'" in shown.stdout
+
+
+@pytest.mark.parametrize("name", ["CalibrationCurve", "Confidence", "Reliability"])
+def test_displays_take_subgroups(name):
+    (u, y, level, _), kind = sites(600, 3), getattr(gpcal.plots, f"{name}Display")
+    fitted = GPCalibration(logits=True).fit(u, y, subgroups=level)
+    expected = kind.from_predictions(y, fitted.predict_proba(u, level))
+    np.testing.assert_equal(
+        vars(kind.from_estimator(fitted, u, y, subgroups=level)), vars(expected)
+    )
