@@ -11,6 +11,7 @@ from gpcal._data.subgroups import places_of
 from gpcal._export.tracing import facts, trace
 from gpcal._numerics.graph import Step, unsupported
 from gpcal._utils.messages import require
+from gpcal.base import Calibrator
 
 onnx = require("onnx", "onnx")
 
@@ -42,7 +43,7 @@ OPERATORS = {
 REDUCTIONS = {"max": "ReduceMax", "mean": "ReduceMean", "min": "ReduceMin"}
 
 
-def to_onnx(calibrator: Any, precision: str) -> bytes:
+def to_onnx(calibrator: Calibrator, precision: str) -> bytes:
     """A model from "scores", and any "subgroups", to "probabilities"."""
     kind = PRECISIONS[check_choice("precision", precision, PRECISIONS)]
     steps = trace(calibrator._for_single_precision() if precision == "float32" else calibrator)

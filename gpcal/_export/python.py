@@ -1,12 +1,12 @@
 """The graph as a Python module whose only import is NumPy."""
 
 import json
-from typing import Any
 
 from gpcal import __version__
 from gpcal._data.subgroups import places_of
 from gpcal._export.tracing import facts, trace
 from gpcal._numerics.graph import Step
+from gpcal.base import Calibrator
 
 MODULE = '''"""A calibrator, exported by gpcal {version}."""
 
@@ -69,7 +69,7 @@ inf, nan = np.inf, np.nan
 '''
 
 
-def to_python(calibrator: Any) -> str:
+def to_python(calibrator: Calibrator) -> str:
     steps, effects = trace(calibrator), calibrator._subgroups
     plain = json.loads(json.dumps({"subgroups": None} | facts(calibrator), default=str))
     return MODULE.format(

@@ -13,6 +13,7 @@ from gpcal._data.scores import check_scores
 from gpcal._numerics.polylines import simplify
 from gpcal._utils.files import inert
 from gpcal._utils.types import Floats
+from gpcal.base import Calibrator
 
 STEP, TOLERANCE = 2e-5, 5e-5  # in probability: between samples, and off the segments that remain
 ODDS_TOLERANCE, ODDS_REACH = 0.004, 21.0  # the same in log-odds, for probabilities from 1e-9
@@ -60,7 +61,7 @@ class Samples(NamedTuple):
         return self.scores[kept], p[kept]
 
 
-def sample(calibrator: Any) -> Samples:
+def sample(calibrator: Calibrator) -> Samples:
     """Halve each gap until the probability hardly changes over it, or no float lies in it."""
     if len(calibrator.classes_) != 2 or calibrator._is_multilabel:
         raise ValueError("SQL and CSV need a calibrator of two classes. Export to .onnx or .py.")
@@ -83,19 +84,19 @@ def sample(calibrator: Any) -> Samples:
         scores = np.insert(scores, places, middles)
 
 
-def common_offset(calibrator: Any) -> float:
+def common_offset(calibrator: Calibrator) -> float:
     """What the stages add to the log-odds of a row whose levels are all new."""
     return calibrator._on_rows(common=True)._calibration_map().line()[1]
 
 
-def threshold(calibrator: Any) -> float | None:
+def threshold(calibrator: Calibrator) -> float | None:
     """If the map keeps the order of the classes, the score at which they are equally probable."""
     if not calibrator._calibration_map().keeps_order:
         return None
     return 0.0 if calibrator._logits else 0.5
 
 
-def _first_scores(calibrator: Any) -> Floats:
+def _first_scores(calibrator: Calibrator) -> Floats:
     near, far = np.sinh(np.linspace(-5, 5, 2**14 + 1)), np.geomspace(1e-300, LARGEST, 2**13)
     if calibrator._logits:
         usual = near * min(calibrator._bounds.unit, LARGEST / 100)
@@ -104,7 +105,7 @@ def _first_scores(calibrator: Any) -> Floats:
     return np.unique([*usual, *AROUND_EVEN_ODDS[3:], *far[far < 1], 5e-324])
 
 
-def _log_odds(calibrator: Any, scores: Floats) -> Floats:
+def _log_odds(calibrator: Calibrator, scores: Floats) -> Floats:
     scores = np.where(np.abs(scores) > LARGEST, np.copysign(np.inf, scores), scores)
     checked = check_scores(scores, logits=calibrator._logits, trusted=True)
     p = calibrator._calibrate(checked.with_bounds(calibrator._bounds))
@@ -112,7 +113,7 @@ def _log_odds(calibrator: Any, scores: Floats) -> Floats:
         return np.diff(np.log(p))[:, 0].clip(-MOST_LOG_ODDS, MOST_LOG_ODDS).round(9)
 
 
-def _reach(calibrator: Any) -> tuple[Floats, Floats]:
+def _reach(calibrator: Calibrator) -> tuple[Floats, Floats]:
     """The least and the greatest slope, and likewise offset, of any levels."""
     effects, offset = calibrator._subgroups, common_offset(calibrator)
     if effects is None:
@@ -132,7 +133,7 @@ def _sensitivity(first: Floats, second: Floats, slopes: Floats, offsets: Floats)
 MOST_TABLES = 2000
 
 
-def to_csv(calibrator: Any) -> str:
+def to_csv(calibrator: Calibrator) -> str:
     """Rows of score and probability: with subgroups, for every combination of levels."""
     effects = calibrator._subgroups
     levels = [[*known, ""] for known in effects.levels] if effects else []

@@ -7,11 +7,12 @@ import numpy as np
 from gpcal._data.subgroups import NUMBER, places_of, value_of
 from gpcal._export.sampling import LEAST_LOG_ODDS, common_offset, sample, threshold
 from gpcal._utils.types import Floats
+from gpcal.base import Calibrator
 
 BRANCHES = 8  # of each CASE, since SQLite parses only shallow ones
 
 
-def to_sql(calibrator: Any, score_column: str | None) -> str:
+def to_sql(calibrator: Calibrator, score_column: str | None) -> str:
     """Null unless the score is a number."""
     names, effects = _score_names(calibrator, score_column), calibrator._subgroups
     every = [*names, *(effects.column_names() if effects else ())]
@@ -20,7 +21,7 @@ def to_sql(calibrator: Any, score_column: str | None) -> str:
     return f"CASE {_require_columns(every)}\nWHEN {are_numbers}\nTHEN {probability} END\n"
 
 
-def _probability(calibrator: Any, score: str) -> str:
+def _probability(calibrator: Calibrator, score: str) -> str:
     samples, effects = sample(calibrator), calibrator._subgroups
     offset, even_odds = common_offset(calibrator), threshold(calibrator)
     if effects is None:  # It then needs nothing but arithmetic.
@@ -45,7 +46,7 @@ def _on_the_side_of(margin: str, log_odds: str) -> str:
     return f"{side} * ({_number(LEAST_LOG_ODDS)} + ({excess} + ABS({excess})) / 2)"
 
 
-def _score_names(calibrator: Any, given: str | None) -> list[str]:
+def _score_names(calibrator: Calibrator, given: str | None) -> list[str]:
     """One column, or two where the score is their difference or a share of their sum."""
     if calibrator._file_scale == "counts" and given:
         raise ValueError("This fit read counts, so SQL needs both of their columns. Name none.")
@@ -57,7 +58,7 @@ def _score_names(calibrator: Any, given: str | None) -> list[str]:
     return [given or str((calibrator._columns or [calibrator._score_name or "score"])[-1])]
 
 
-def _score(calibrator: Any, names: list[str]) -> str:
+def _score(calibrator: Calibrator, names: list[str]) -> str:
     first, *second = map(_double, names)
     if calibrator._file_scale == "counts":
         return f"({second[0]} / NULLIF({first} + {second[0]}, 0))"

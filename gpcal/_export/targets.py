@@ -1,7 +1,6 @@
 """Choose an export by its file's suffix."""
 
 from pathlib import Path
-from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
@@ -9,11 +8,14 @@ from gpcal._export.python import to_python
 from gpcal._export.sampling import to_csv
 from gpcal._export.sql import to_sql
 from gpcal._utils.files import PathLike, write_atomically
+from gpcal.base import Calibrator
 
 SUFFIXES = (".onnx", ".py", ".sql", ".csv")
 
 
-def export(calibrator: Any, path: PathLike, precision: str, score_column: str | None) -> None:
+def export(
+    calibrator: Calibrator, path: PathLike, precision: str, score_column: str | None
+) -> None:
     check_is_fitted(calibrator)
     match Path(path).suffix.lower():
         case ".onnx":

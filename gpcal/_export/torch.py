@@ -11,6 +11,7 @@ from gpcal._data.positions import find_class_axis
 from gpcal._export.tracing import trace_logs
 from gpcal._numerics.graph import Step, unsupported
 from gpcal._utils.messages import require
+from gpcal.base import Calibrator
 
 if TYPE_CHECKING:
     import torch
@@ -48,7 +49,7 @@ class CalibrationModule(torch.nn.Module):
 
     is_multilabel = False  # A module pickled by release 0.2.0 lacks this.
 
-    def __init__(self, calibrator: Any) -> None:
+    def __init__(self, calibrator: Calibrator) -> None:
         super().__init__()
         check_is_fitted(calibrator)
         steps, effects = trace_logs(calibrator), calibrator._subgroups

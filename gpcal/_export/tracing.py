@@ -7,9 +7,10 @@ import numpy as np
 from gpcal._numerics.checked_scores import TracedScores, trace_scores
 from gpcal._numerics.graph import Graph, Step, Tensor
 from gpcal._numerics.softmax import trace_expit
+from gpcal.base import Calibrator
 
 
-def trace(calibrator: Any) -> list[Step]:
+def trace(calibrator: Calibrator) -> list[Step]:
     """From the "columns" of scores and any "subgroups" to (K, n) probabilities, the last step.
 
     The scores are on the scale of the fit's file, and one that is NaN gives NaN.
@@ -24,7 +25,7 @@ def trace(calibrator: Any) -> list[Step]:
     return graph.steps_to(p + (gaps if calibrator._is_multilabel else gaps.sum(axis=0)))
 
 
-def trace_logs(calibrator: Any) -> list[Step]:
+def trace_logs(calibrator: Calibrator) -> list[Step]:
     """From scores as Python takes them to the logarithms of the probabilities."""
     graph = Graph(len(calibrator.classes_))
     if calibrator._is_multilabel:
@@ -34,7 +35,7 @@ def trace_logs(calibrator: Any) -> list[Step]:
     return graph.steps_to(graph.add("log_softmax", logs, axis=0))
 
 
-def facts(calibrator: Any) -> dict[str, Any]:
+def facts(calibrator: Calibrator) -> dict[str, Any]:
     """What a user of the export must know of its input and output."""
     known = {
         "classes": calibrator.classes_.tolist(),
@@ -45,13 +46,13 @@ def facts(calibrator: Any) -> dict[str, Any]:
     return known | ({"subgroups": calibrator._subgroups.names} if calibrator._subgroups else {})
 
 
-def _probabilities(calibrator: Any, columns: Any) -> Any:
+def _probabilities(calibrator: Calibrator, columns: Any) -> Any:
     if calibrator._is_multilabel:
         return trace_expit(calibrator._trace_log_odds(columns))
     return calibrator._calibration_map().traced_probabilities(*_read(calibrator, columns))
 
 
-def _read(calibrator: Any, columns: Tensor) -> tuple[TracedScores, Any, list[Tensor]]:
+def _read(calibrator: Calibrator, columns: Tensor) -> tuple[TracedScores, Any, list[Tensor]]:
     """The scores, which classes are masked if any can be, and the codes of any subgroups."""
     form = calibrator._logits, calibrator.n_features_in_, calibrator._bounds
     graph, levels = columns.graph, calibrator._subgroups.levels if calibrator._subgroups else []

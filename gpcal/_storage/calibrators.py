@@ -13,6 +13,7 @@ from gpcal._storage.encoding import MissingClassError, decode, encode, to_array
 from gpcal._storage.file import REMEDY, read_file, write_file
 from gpcal._utils.files import PathLike
 from gpcal._utils.types import Floats
+from gpcal.base import Calibrator
 
 
 def load(path: PathLike) -> Any:
@@ -60,7 +61,7 @@ def _rebuild_any_format(content: dict[str, Any]) -> Any:
     return rebuild(kind, content, decode)
 
 
-def save(calibrator: Any, path: PathLike) -> None:
+def save(calibrator: Calibrator, path: PathLike) -> None:
     """Write the file, unless the calibrator read from it would predict differently."""
     check_is_fitted(calibrator)
     description, expected = describe(calibrator), trial_predictions(calibrator)
@@ -78,7 +79,7 @@ def save(calibrator: Any, path: PathLike) -> None:
     write_file(path, description)
 
 
-def describe(calibrator: Any) -> dict[str, Any]:
+def describe(calibrator: Calibrator) -> dict[str, Any]:
     kind = type(calibrator)
     stated_prior = None if calibrator._prior_ratio is None else calibrator.class_prior_
     summary = calibrator._summary and calibrator._summary.blurred()
@@ -122,7 +123,7 @@ def rebuild(kind: Any, content: dict[str, Any], decode: Callable[[Any], Any]) ->
     return calibrator
 
 
-def trial_predictions(calibrator: Any) -> Floats:
+def trial_predictions(calibrator: Calibrator) -> Floats:
     """Its probabilities for a few fixed rows, which show whether its state is complete."""
     rows = np.random.default_rng(0).dirichlet(np.ones(len(calibrator.classes_)), size=3)
     rows = rows[:, -calibrator.n_features_in_ :]

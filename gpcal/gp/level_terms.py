@@ -173,7 +173,7 @@ class LevelLikelihood:
     def _sum_by_level(self, of_offsets: Floats, of_slope: Floats) -> Floats:
         size = len(self.is_free)
         sums = [
-            sum(np.bincount(lines, values, size) for lines in self.lines)
+            np.sum([np.bincount(lines, values, size) for lines in self.lines], axis=0)
             for values in (*of_offsets, of_slope)
         ]
         return self.is_free * np.transpose(sums)
