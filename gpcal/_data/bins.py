@@ -1,0 +1,89 @@
+"""A numeric column: a fit reads only its ranks, so its scale, skew and outliers do not matter."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpcal._utils.types import Floats, Integers, Record
+
+MOST_BINS = 64
+ROWS_PER_BIN = 5  # at least, on average, so that the edges do not list the rows' values
+DAY = np.timedelta64(1, "D")
+
+
+@dataclass(frozen=True)
+class Bins(Record):
+    """Bins of about equal weight. The outer ones are open, and the last code stands for a gap."""
+
+    name: str
+    edges: Floats  # A bin includes its upper edge.
+    shares: Floats  # of the rows in each bin
+    holds_dates: bool = False  # If so, the edges count the days since 1970 began, in UTC.
+
+    @classmethod
+    def of(cls, name: str, column: NDArray[Any], weights: Floats) -> Self:
+        """Each edge lies between two values, so rounding a value does not change its bin."""
+        holds_dates = column.dtype.kind == "M"
+        values = as_numbers(name, column, holds_dates)
+        is_known = ~np.isnan(values)
+        distinct, places = np.unique(values[is_known], return_inverse=True)
+        if len(distinct) < 2:
+            return cls(name, np.empty(0), np.ones(1), holds_dates)
+        below = np.cumsum(np.bincount(places, weights[is_known]))
+        n_bins = int(np.clip(is_known.sum() // ROWS_PER_BIN, 2, MOST_BINS))
+        # A value that fills a bin alone gets an edge on both sides.
+        steps = np.floor(below / below[-1] * n_bins + 1e-9)
+        ends_bin = np.diff(steps, prepend=0) > 0
+        is_heavy = np.diff(below, prepend=0) * n_bins >= below[-1]
+        cuts = np.flatnonzero(ends_bin[:-1] | is_heavy[1:])
+        finite = np.nan_to_num(distinct)
+        shares = np.diff([0, *below[cuts], below[-1]]) / below[-1]
+        return cls(name, finite[cuts] / 2 + finite[cuts + 1] / 2, shares, holds_dates)
+
+    @property
+    def size(self) -> int:
+        return len(self.shares) + 1
+
+    @property
+    def ranks(self) -> Floats:
+        """The middle of each bin, from 0 to 1."""
+        return np.cumsum(self.shares) - self.shares / 2
+
+    def codes(self, column: NDArray[Any]) -> Integers:
+        values = as_numbers(self.name, column, self.holds_dates)
+        codes = np.searchsorted(self.edges, values).astype(np.int32)
+        codes[np.isnan(values)] = self.size - 1
+        return codes
+
+    def extended(self, column: NDArray[Any]) -> Self:
+        """Later rows leave the bins as they are."""
+        return self
+
+    def refuse_other_column(self, column: NDArray[Any], codes: Integers) -> None:
+        """Any numbers are plausible."""
+
+
+def as_numbers(name: str, column: NDArray[Any], holds_dates: bool) -> Floats:
+    """With NaN for a gap. Numbers and dates may also come as text, as they do from a file."""
+    import pandas as pd
+
+    if column.dtype.kind == "m":
+        return column / DAY
+    if column.dtype.kind in "biuf" and not (holds_dates and pd.notna(column).any()):
+        return column.astype(float, copy=False)
+    expected = "dates, such as 2026-01-31" if holds_dates else "numbers"
+    problem = f"The column {name!r} held {expected} in the fit, and must do so now"
+    if column.dtype.kind in ("biuf" if holds_dates else "M"):
+        raise ValueError(f"{problem}. Pass the same column.")
+    cells = pd.Series(column)
+    cells = cells.mask(cells.isna() | (cells == ""))
+    if holds_dates:
+        dates = pd.to_datetime(cells, errors="coerce", utc=True, format="ISO8601")
+        values = (dates.dt.tz_localize(None).to_numpy() - np.datetime64(0, "D")) / DAY
+    else:
+        values = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
+    if (is_bad := np.isnan(values) & cells.notna().to_numpy()).any():
+        raise ValueError(f"{problem}, but it holds {column[is_bad][0]!r}. Leave that cell empty.")
+    return values

@@ -1,0 +1,199 @@
+"""The columns that a fit reads beside the scores, from any kind of table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpcal._data.arguments import check_length, to_numpy
+from gpcal._data.bins import Bins
+from gpcal._data.levels import NEW_LEVEL, Levels
+from gpcal._data.positions import Positions
+from gpcal._utils.types import Floats, Integers, Record
+
+Column = Levels | Bins  # how a fit turns a column's values into codes
+NUMBERS = ("decimal", "floating", "integer", "mixed-integer-float")  # as pandas infers them
+
+
+@dataclass(frozen=True)
+class Features(Record):
+    """A row for each row of scores. Subgroups are features that are all categorical."""
+
+    argument: str  # "features" or "subgroups", for messages
+    names: list[str]
+    columns: list[NDArray[Any]]
+    is_categorical: list[bool]
+    by_name: bool = True  # or else the names are made up, and columns match by position
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    def take(self, rows: slice | NDArray[Any]) -> Self:
+        return replace(self, columns=[column[rows] for column in self.columns])
+
+    def beside(self, other: "Features") -> "Features":
+        """The columns of both."""
+        names, kinds = self.names + other.names, self.is_categorical + other.is_categorical
+        _refuse_repeated(names)
+        by_name = self.by_name and other.by_name
+        return Features(self.argument, names, self.columns + other.columns, kinds, by_name)
+
+    def followed_by(self, other: "Features") -> Self:
+        """The rows of both, which have the same columns."""
+        return replace(self, columns=list(map(_joined, self.columns, other.columns)))
+
+    def matched(self, names: list[str], by_name: bool) -> Self:
+        """The columns of a fit: by name if both have names, and else by position."""
+        if by_name and self.by_name:
+            if missing := [name for name in names if name not in self.names]:
+                raise ValueError(f"{self.argument} lacks {missing[0]!r}. Pass the columns {names}.")
+            places = list(map(self.names.index, names))
+            kinds = [self.is_categorical[i] for i in places]
+            return type(self)(self.argument, names, [self.columns[i] for i in places], kinds)
+        if len(self.columns) != len(names):
+            raise ValueError(
+                f"{self.argument} has {len(self.columns)} columns, but the fit had {len(names)}. "
+                "Pass the same ones."
+            )
+        return self
+
+    def encodings(self, weights: Floats) -> list[Column]:
+        """The levels or the bins of each column."""
+        columns = zip(self.names, self.columns, self.is_categorical, strict=True)
+        return [
+            Levels(name, []).extended(values) if is_categorical else Bins.of(name, values, weights)
+            for name, values, is_categorical in columns
+        ]
+
+    def codes(self, encodings: Sequence[Column]) -> list[Integers]:
+        return [e.codes(column) for e, column in zip(encodings, self.columns, strict=True)]
+
+    def with_one_new_level(self, seen: "Features") -> Self:
+        """With one level in place of all that the `seen` rows lack, which no fit refuses."""
+        columns = list(self.columns)
+        for i in np.flatnonzero(self.is_categorical):
+            known = Levels("", []).extended(seen.columns[i])
+            is_known = known.codes(columns[i]) < len(known.levels)
+            columns[i] = np.where(is_known, _as_objects(columns[i]), NEW_LEVEL)
+        return replace(self, columns=columns)
+
+
+class FeatureSchema(NamedTuple):
+    """The columns of a fit, which later rows must have too."""
+
+    argument: str
+    by_name: bool
+    columns: list[Column]
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def matched(self, features: Features | None) -> Features:
+        if features is None:
+            raise ValueError(
+                f"This fit had {self.argument}, so its predictions depend on them. Pass "
+                f"{self.argument}= with each row's {', '.join(self.names)}."
+            )
+        return features.matched(self.names, self.by_name)
+
+
+def codes_of(schema: FeatureSchema | None, features: Features | None) -> list[Integers]:
+    """The codes of new rows, in each column of a fit."""
+    if schema is None:
+        if features is not None:
+            name = features.argument
+            raise ValueError(f"This fit had no {name}. Pass them to fit, or leave them out.")
+        return []
+    features = schema.matched(features)
+    codes = features.codes(schema.columns)
+    for column, values, found in zip(schema.columns, features.columns, codes, strict=True):
+        column.refuse_other_column(values, found)
+    return codes
+
+
+def check_features(n_rows: int, features: Any = None, subgroups: Any = None) -> Features | None:
+    """Both arguments as one table, or None if neither is given."""
+    given = {"features": features, "subgroups": subgroups}
+    tables = [_read(table, n_rows, name) for name, table in given.items() if table is not None]
+    return tables[0].beside(tables[1]) if len(tables) == 2 else next(iter(tables), None)
+
+
+def features_of_rows(
+    positions: Positions, features: Any = None, subgroups: Any = None
+) -> Features | None:
+    """The features of each row, from those of each example."""
+    table = check_features(positions.shape[0], features, subgroups)
+    is_same = positions.kept is None and not positions.is_dense
+    return table if table is None or is_same else table.take(positions.owners())
+
+
+def feature_arguments(features: Any = None, subgroups: Any = None) -> dict[str, Any]:
+    """The keyword arguments that are given, since most estimators take neither."""
+    given = {"features": features, "subgroups": subgroups}
+    return {name: table for name, table in given.items() if table is not None}
+
+
+def _read(given: Any, n_rows: int, argument: str) -> Features:
+    if isinstance(given, Features):
+        return given
+    names, series = _split(given, argument)
+    if not series or any(np.ndim(column) != 1 for column in series):
+        raise ValueError(f"{argument} must hold one or more columns, with a value for each row.")
+    _refuse_repeated(names or [])
+    typed = (_typed(column, argument) for column in series)
+    columns, is_categorical = map(list, zip(*typed, strict=True))
+    for column in columns:
+        check_length(column, n_rows, argument)
+    made_up = [f"{argument[:-1]}_{i}" for i in range(len(columns))]
+    return Features(argument, names or made_up, columns, is_categorical, bool(names))
+
+
+def _split(given: Any, argument: str) -> tuple[list[str] | None, list[Any]]:
+    """The names, if there are any, and the columns."""
+    if hasattr(given, "iloc") and given.ndim == 2:
+        return list(map(str, given.columns)), [column for _, column in given.items()]
+    names = list(given) if isinstance(given, dict) else getattr(given, "column_names", None)
+    if names := names or getattr(given, "columns", None):  # Arrow has the first, Polars the second.
+        return list(map(str, names)), [given[name] for name in names]
+    if isinstance(given, list | tuple):  # NumPy would turn the numbers among texts into text.
+        given = np.array(given, object)
+    if len(getattr(given, "shape", ())) == 2:
+        return None, list(to_numpy(given, argument).T)
+    return [str(given.name)] if getattr(given, "name", None) else None, [given]
+
+
+def _typed(column: Any, argument: str) -> tuple[NDArray[Any], bool]:
+    """Its values, and whether their type makes them categories."""
+    import pandas as pd
+
+    if hasattr(column, "to_pandas"):
+        column = column.to_pandas()
+    is_plain = isinstance(column, list | tuple | pd.Series | pd.Index | pd.Categorical)
+    cells = pd.Series(column if is_plain else to_numpy(column, argument))
+    if argument == "subgroups" or isinstance(cells.dtype, pd.CategoricalDtype):
+        return cells.to_numpy(), True
+    kind = pd.api.types.infer_dtype(cells)
+    if kind in ("date", "datetime", "datetime64"):
+        return pd.to_datetime(cells, utc=True).dt.tz_localize(None).to_numpy(), False
+    if kind in ("timedelta", "timedelta64"):
+        return pd.to_timedelta(cells).to_numpy(), False
+    return cells.to_numpy(), kind not in NUMBERS
+
+
+def _joined(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    if first.dtype.kind == second.dtype.kind:
+        return np.append(first, second)
+    return np.append(_as_objects(first), _as_objects(second))
+
+
+def _as_objects(column: NDArray[Any]) -> NDArray[Any]:
+    return (column.astype("M8[us]") if column.dtype.kind == "M" else column).astype(object)
+
+
+def _refuse_repeated(names: list[str]) -> None:
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise ValueError(f"Two columns are named {repeated!r}. Pass it once, or rename one.")
