@@ -16,6 +16,7 @@ from gpcal._utils.types import Floats, Integers
 
 BINS_PER_UNIT = 10
 REACH = 136  # units; log-odds of 1e15 at a spread of 1e-12 lie within it
+N_BINS = 2 * REACH * BINS_PER_UNIT
 SAMPLED_ROWS = 4096
 MOST_UNBINNED = 8000  # rows
 
@@ -42,7 +43,7 @@ class Grid(NamedTuple):
 def bin_blocks(read: Callable[[slice], Block], n_rows: int, width: int = 2) -> Block:
     """The bins of the rows that `read` returns for each slice."""
     grid = Grid.of(read(slice(None, None, 1 + n_rows * width // SAMPLED_ROWS))[0])
-    size = 4 * REACH * BINS_PER_UNIT
+    size = 2 * N_BINS
 
     def totals(rows: slice) -> Floats:
         log_odds, labels, weights = read(rows)

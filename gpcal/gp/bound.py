@@ -31,6 +31,7 @@ class Prior:
     scales: Floats  # of each term
     temperature: TemperaturePrior
     adapts: NDArray[np.bool_]  # whether the evidence chooses each term's variance
+    degrees_of_freedom: float = DEGREES_OF_FREEDOM
 
     @classmethod
     def of(cls, model: Model, separable: bool) -> Self:
@@ -49,6 +50,13 @@ class Prior:
         variances[TEMPERATURE] = self.temperature.variance(log_beta)
         return variances
 
+    def cost(self, variances: Floats) -> float:
+        """By how many nats the prior density of these log-variances lies below its peak."""
+        nu, ratios = self.degrees_of_freedom, (variances / self.scales**2)[self.adapts]
+        return float(
+            np.sum((1 + nu) * np.log((1 + ratios) / (1 + 1 / nu)) - np.log(nu * ratios)) / 2
+        )
+
     def next_variances(
         self, variances: Floats, mean: Floats, marginals: Floats, unexplained: float
     ) -> Floats:
@@ -60,7 +68,7 @@ class Prior:
         """
         determined = np.bincount(self.terms, 1 - marginals / variances[self.terms])
         determined[CURVE] += variances[CURVE] * unexplained
-        pull = (1 + DEGREES_OF_FREEDOM) * variances / (self.scales**2 + variances)
+        pull = (1 + self.degrees_of_freedom) * variances / (self.scales**2 + variances)
         updated = (np.bincount(self.terms, mean**2) + variances) / (determined + pull)
         updated = np.where(self.adapts, updated, variances)
         updated[TEMPERATURE] = self.temperature.variance(float(mean[TEMPERATURE]))

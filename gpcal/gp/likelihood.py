@@ -28,6 +28,10 @@ class Curvature(NamedTuple):
     unexplained: float  # Σ p(1 − p)·residual: the curvature that meets h between inducing points
     times: Callable[[Floats], Floats] | None = None  # the whole matrix, if the diagonal is not all
 
+    def product(self, vector: Floats) -> Floats:
+        head, tail = np.split(vector, [len(self.dense)])
+        return np.append(self.dense @ head, self.diagonal * tail)
+
     def rescaled(self, factor: float) -> "Curvature":
         """The same curvature in f after β is multiplied by `factor`, since ∂f/∂log β = β·lp."""
         dense = self.dense.copy()

@@ -58,8 +58,7 @@ class QuadraticApproximation(Record):
     def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
         step = theta - self.anchor
         step[TEMPERATURE] = np.expm1(step[TEMPERATURE])
-        head, tail = np.split(step, [len(self.dense)])
-        gradient = self.gradient + np.append(self.dense @ head, self.diagonal * tail)
+        gradient = self.gradient + Curvature(self.dense, self.diagonal, 0.0).product(step)
         loss = self.loss + (self.gradient + gradient) @ step / 2
         gradient[TEMPERATURE] *= np.exp(theta[TEMPERATURE] - self.anchor[TEMPERATURE])
         return float(loss), gradient
@@ -101,7 +100,7 @@ class AllRows:
     """Approximated and exact rows together."""
 
     approximation: QuadraticApproximation | None
-    likelihood: Likelihood
+    likelihood: Loss
 
     def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
         recent = self.likelihood.loss_and_gradient(theta)
@@ -112,8 +111,11 @@ class AllRows:
         if self.approximation is None:
             return self.likelihood.curvature(theta)
         past, recent = self.approximation.curvature(theta), self.likelihood.curvature(theta)
-        unexplained = past.unexplained + recent.unexplained
-        return Curvature(past.dense + recent.dense, past.diagonal + recent.diagonal, unexplained)
+        dense, diagonal = past.dense + recent.dense, past.diagonal + recent.diagonal
+        both = Curvature(dense, diagonal, past.unexplained + recent.unexplained)
+        if (times := recent.times) is None:
+            return both
+        return both._replace(times=lambda vector: past.product(vector) + times(vector))
 
 
 def translation(source: Model, target: Model) -> Any:
