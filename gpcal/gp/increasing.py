@@ -14,10 +14,12 @@ from gpcal._numerics.checked_scores import MASKED_LOGIT, Scores
 from gpcal._numerics.polylines import simplify, trace_interpolation
 from gpcal._numerics.softmax import trace_expit
 from gpcal._utils.types import Floats, Record
+from gpcal.gp.evidence import DECISIVE
 from gpcal.gp.model import Model
 
 CLEAR_EVIDENCE = 6.0  # nats that keeping the order may cost on the calibration rows
 LEAST_SLOPE = 1e-3  # against arcsinh(β₀·u), so that distinct scores stay distinct
+REACH, SAMPLED_ROWS = 32.0, 20_000  # of a straight map: its log-odds, and the rows that place it
 SATURATED = 36.0  # twice the log-odds beyond which the hotter softmax may be flat
 
 
@@ -31,6 +33,11 @@ class IncreasingMap(Record):
     def __call__(self, scores: Scores) -> Floats:
         calibrated = np.interp(scores.second_log_odds(), self.knots, self.values)
         return expit(np.stack([-calibrated, calibrated]))
+
+    def log_probabilities(self, scores: Scores) -> Floats:
+        """An (n, 2) array."""
+        calibrated = np.interp(scores.second_log_odds(), self.knots, self.values)
+        return log_expit(np.outer(calibrated, [-1, 1]))
 
     def trace(self, shifted: Any) -> Any:
         signs = np.array([[-1.0], [1.0]])
@@ -64,3 +71,22 @@ def find_increasing_map(
     kept, signs = simplify(u, rising, 1e-4), 2 * labels - 1
     free, ordered = (log_expit(signs * np.interp(seen, u, values)) for values in (fitted, rising))
     return IncreasingMap(u[kept], np.maximum.accumulate(rising[kept])), weights @ (free - ordered)
+
+
+def nearest_line(logs_of: Callable[[Scores], Floats], rows: Dataset) -> IncreasingMap | None:
+    """The rising line in the log-odds that is nearest to a map. None if the map hardly bends."""
+    total = rows.weights.sum()
+    if len(rows) > SAMPLED_ROWS:
+        rows = rows.take(np.random.default_rng(0).choice(len(rows), SAMPLED_ROWS, replace=False))
+    u, mapped = (
+        rows.scores.second_log_odds(),
+        np.diff(logs_of(rows.scores))[:, 0].clip(-REACH, REACH),
+    )
+    information = rows.weights * expit(mapped) * expit(-mapped)
+    (of_scores, shared), (_, of_map) = np.cov(u, mapped, aweights=information, bias=True)
+    if not (of_scores > 0 and shared > 0):
+        return None
+    nats = (of_map - shared**2 / of_scores) / 2 * total * information.sum() / rows.weights.sum()
+    ends, centre = np.array([-REACH, REACH]), np.average([u, mapped], 1, information)
+    line = IncreasingMap(centre[0] + (ends - centre[1]) * of_scores / shared, ends)
+    return line if nats > DECISIVE else None

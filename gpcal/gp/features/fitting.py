@@ -1,0 +1,186 @@
+"""Fit the features' terms on top of the common map, and add further rows to such a fit."""
+
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+import numpy as np
+from scipy.special import softmax
+
+from gpcal._data.dataset import Dataset
+from gpcal._data.features import Features
+from gpcal._data.levels import Levels
+from gpcal._numerics.blocks import single_blas_thread
+from gpcal._numerics.temperature import FIXED_PRIOR
+from gpcal._utils.types import Floats
+from gpcal.gp.bound import Prior
+from gpcal.gp.engine import Options
+from gpcal.gp.features.effects import FeatureEffects, FeatureEvidence
+from gpcal.gp.features.interactions import find_interactions
+from gpcal.gp.features.likelihood import FeatureLikelihood
+from gpcal.gp.features.model import FeatureModel
+from gpcal.gp.features.rows import CodedRows, CommonMap, coded_rows
+from gpcal.gp.features.terms import Shared, terms_of
+from gpcal.gp.quadratic import AllRows, QuadraticApproximation
+from gpcal.gp.solver import Solution, solve
+
+# Whether the features matter little or much is itself unknown. So the fit is an average, by the
+# evidence, over these factors on all terms' prior scales, and over having no terms.
+STRENGTHS = (9.0, 3.0, 1.0, 0.3)
+DEGREES_OF_FREEDOM = 4.0  # With heavier tails, some of a hundred idle terms would fit noise.
+ROWS_FOR_INTERACTIONS = 300
+MOST_WEIGHTS = 2**22
+
+
+class Candidate(NamedTuple):
+    strength: float
+    solution: Solution
+    log_evidence: float  # against having no terms
+
+
+@single_blas_thread()
+def fit_features(
+    dataset: Dataset,
+    common: CommonMap,
+    options: Options,
+    earlier: FeatureEffects | None = None,
+) -> tuple[FeatureEffects, float]:
+    """The effects after these rows and those behind any `earlier` ones, and the fit's bound."""
+    features, has_offsets = cast(Features, dataset.features), not options.monotone
+    if earlier is None:
+        columns = features.encodings(dataset.weights)
+    else:
+        features = earlier.schema.matched(features)
+        columns = [
+            c.extended(x) for c, x in zip(earlier.model.columns, features.columns, strict=True)
+        ]
+    rows = coded_rows(dataset, features.codes(columns), columns, common)
+    if earlier is None:
+        centre = has_offsets * rows.centre()
+        model = FeatureModel(columns, terms_of(columns, rows, has_offsets), centre)
+    else:
+        model = replace(earlier.model, columns=columns)
+    if model.size > MOST_WEIGHTS:
+        raise ValueError(
+            f"{features.argument} would need {model.size:,} weights, one per level and class, and "
+            f"the limit is {MOST_WEIGHTS:,}. Merge rare levels, and leave out ids."
+        )
+
+    likelihood = FeatureLikelihood(model, rows)
+    all_rows = AllRows(_carried(earlier, model), likelihood)
+    start = (
+        np.zeros(model.size) if all_rows.approximation is None else all_rows.approximation.anchor
+    )
+    candidates = []
+    for strength in STRENGTHS:
+        candidates.append(_solve(model, all_rows, strength, start, options))
+        start = candidates[-1].solution.mean
+    best = max(candidates, key=lambda candidate: candidate.log_evidence)
+
+    may_interact = rows.weights.sum() >= ROWS_FOR_INTERACTIONS
+    if may_interact and (pairs := find_interactions(likelihood, best.solution.mean)):
+        additive, model = model, replace(model, terms=model.terms + pairs)
+        start = np.zeros(model.size)
+        start[model.places_of(additive)] = best.solution.mean
+        likelihood = FeatureLikelihood(model, rows)
+        all_rows = AllRows(_carried(earlier, model), likelihood)
+        candidates = [best := _solve(model, all_rows, best.strength, start, options)]
+
+    loss = replace(QuadraticApproximation.of(all_rows, best.solution.mean), loss=0.0)
+    evidence = FeatureEvidence(loss, best.solution.variances, _totals(model, rows, earlier))
+    weights = _predictive_weights(candidates, best, likelihood, evidence)
+    source = (
+        (earlier.argument, earlier.by_name) if earlier else (features.argument, features.by_name)
+    )
+    return FeatureEffects(*source, model, weights, evidence), best.solution.elbo
+
+
+def rebased(
+    effects: FeatureEffects, old_map: Floats, new_logs: Floats, weights: Floats
+) -> FeatureEffects:
+    """For a new common map, given both maps' values on some rows: probabilities, and logarithms.
+
+    What the earlier rows said of the whole map still holds, so the shared terms must make up for
+    the change.
+    """
+    model, evidence = effects.model, effects.required_evidence()
+    shared = [block for block in model.blocks if isinstance(block.term, Shared)]
+    terms = [replace(block.term, columns=(0,)) for block in shared]
+    line = FeatureModel([Levels("", [""])], terms, model.centre)
+    rows = CodedRows.of([np.zeros(len(weights), np.int32)], new_logs, old_map, weights)
+    wide = np.full(len(terms) + 1, 10.0)
+    prior = Prior(line.term_numbers(), wide, FIXED_PRIOR, np.zeros(len(wide), bool))
+    change = solve(FeatureLikelihood(line, rows), prior, np.zeros(1), 100, None).mean
+    anchor = evidence.loss.anchor.copy()
+    for ours, theirs in zip(shared, line.blocks, strict=True):
+        anchor[ours.place] += change[theirs.place]
+    return replace(effects, evidence=replace(evidence, loss=replace(evidence.loss, anchor=anchor)))
+
+
+def _solve(
+    model: FeatureModel, rows: AllRows, strength: float, start: Floats, options: Options
+) -> Candidate:
+    n_columns = len(model.columns)
+    scales = np.array([1, *(strength * term.prior_scale(n_columns) for term in model.terms)])
+    adapts = np.arange(len(scales)) > 0
+    prior = Prior(model.term_numbers(), scales, FIXED_PRIOR, adapts, DEGREES_OF_FREEDOM)
+    solution = solve(rows, prior, start, options.max_iter, None)
+    unchanged = -rows.loss_and_gradient(np.zeros(model.size))[0]
+    return Candidate(strength, solution, solution.elbo - prior.cost(solution.variances) - unchanged)
+
+
+def _predictive_weights(
+    candidates: list[Candidate],
+    best: Candidate,
+    likelihood: FeatureLikelihood,
+    evidence: FeatureEvidence,
+) -> Floats:
+    """The average of the candidates, with the whole map flattened for what remains uncertain.
+
+    If the log-odds have the posterior variance v, the mean probability is close to that at
+    1 / √(1 + πv/8) times their mean (MacKay, 1992). One v, the mean over the rows, serves for all.
+    """
+    model, rows, (mode, covariance, variances, *_) = (
+        likelihood.model,
+        likelihood.rows,
+        best.solution,
+    )
+    *shares, share_of_none = softmax([*(c.log_evidence for c in candidates), 0])
+    theta = shares @ np.array([candidate.solution.mean for candidate in candidates])
+
+    determined = np.sum(1 - (covariance.marginals() / variances[model.term_numbers()])[1:])
+    p = likelihood.probabilities(mode)
+    information = np.average((p * (1 - p)).sum(axis=0) / 2, weights=rows.weights)
+    information *= evidence.totals[0].sum() * model.n_offsets
+    variance = (1 - share_of_none) * max(determined, 0) / (information + 1)
+    factor = 1 / np.sqrt(1 + np.pi * variance / 8)
+    theta *= factor * evidence.has_enough_rows(model)
+    centre = np.diff(model.centre) if len(model.centre) == 2 else model.centre
+    for block in (block for block in model.blocks if isinstance(block.term, Shared)):
+        theta[block.place] -= (1 - factor) * (1 if block.term.on_slope else centre)
+    return theta
+
+
+def _carried(earlier: FeatureEffects | None, model: FeatureModel) -> QuadraticApproximation | None:
+    """The earlier rows' loss, in the parameters of a model with further levels or terms."""
+    if earlier is None:
+        return None
+    loss, places = earlier.required_evidence().loss, model.places_of(earlier.model)
+    anchor, gradient, diagonal = np.zeros((3, model.size))
+    anchor[places], gradient[places] = loss.anchor, loss.gradient
+    diagonal[places] = np.append(loss.dense.diagonal(), loss.diagonal)
+    dense = np.diag(diagonal[: model.n_dense])
+    stay = np.flatnonzero(places[: len(loss.dense)] < model.n_dense)
+    dense[np.ix_(places[stay], places[stay])] = loss.dense[np.ix_(stay, stay)]
+    return QuadraticApproximation(anchor, 0.0, gradient, dense, diagonal[model.n_dense :], 0.0)
+
+
+def _totals(model: FeatureModel, rows: CodedRows, earlier: FeatureEffects | None) -> list[Floats]:
+    columns = zip(rows.codes, model.columns, strict=True)
+    totals = [
+        np.bincount(codes, rows.weights, column.size).astype(float) for codes, column in columns
+    ]
+    for new, old in zip(
+        totals, earlier.required_evidence().totals if earlier else (), strict=False
+    ):
+        new[: len(old)] += old  # New levels come last, and no row had the code of an unknown one.
+    return totals

@@ -1,0 +1,136 @@
+"""The negative log-likelihood of the features' terms, with its first two derivatives in θ.
+
+A pass over the rows only reads and sums small tables, so it costs the same for any number of
+weights. Arrays of rows are class-major, (K, n).
+"""
+
+import numpy as np
+from scipy import sparse
+
+from gpcal._numerics.blocks import row_blocks
+from gpcal._numerics.softmax import softmax
+from gpcal._utils.types import Floats, Integers
+from gpcal.gp.features.model import FeatureModel
+from gpcal.gp.features.rows import LOWEST_LOG, CodedRows
+from gpcal.gp.likelihood import Curvature
+
+CURVATURE_ROWS = 20_000  # Of more, a sample gives the covariances.
+
+
+class Design:
+    """The linear map from θ to each row's slope, or to its offsets."""
+
+    def __init__(self, model: FeatureModel, codes: list[Integers], on_slope: bool) -> None:
+        self.model, self.on_slope = model, on_slope
+        self.blocks = [block for block in model.blocks if block.term.on_slope == on_slope]
+        sizes = {key: basis.shape[0] for block in self.blocks for key, basis in block.bases.items()}
+        ends = np.cumsum([0, *sizes.values()])
+        self.spans = {key: slice(*ends[i : i + 2]) for i, key in enumerate(sizes)}
+        self.codes = {key: model.joint_codes(key, codes) for key in sizes}
+
+        # The tables are stacked, and each row of this matrix marks one line of each.
+        lines = np.empty((len(codes[0]), len(sizes)), np.int32)
+        for i, key in enumerate(sizes):
+            lines[:, i] = self.codes[key] + ends[i]
+        starts = np.arange(len(lines) + 1, dtype=np.int32) * len(sizes)
+        entries = np.ones(lines.size), lines.ravel(), starts
+        self.marks = sparse.csr_array(entries, shape=(len(lines), ends[-1]))
+
+    def __call__(self, theta: Floats) -> Floats:
+        """An array of shape (width, n)."""
+        empty = np.empty((0, self.model.width(self.on_slope)))
+        stacked = np.vstack([empty, *self.model.tables(theta, self.on_slope).values()])
+        return (self.marks @ stacked).T
+
+    def add_transposed(self, values: Floats, out: Floats, power: int = 1) -> None:
+        """Add Σ value·φ^power over the rows to `out`, which is shaped like θ."""
+        sums = self.marks.T @ values.T
+        for block in (block for block in self.blocks if power == 1 or not block.is_dense):
+            for key, basis in block.bases.items():
+                weights = block.weights(out)
+                weights += (basis if power == 1 else basis**power).T @ sums[self.spans[key]]
+
+    def add_dense(self, rows: Integers, factors: Floats, out: Floats) -> None:
+        """Add φ times each row's factor to `out`, of shape (rows, dense parameters)."""
+        for block in (block for block in self.blocks if block.is_dense):
+            for key, basis in block.bases.items():
+                values = basis[self.codes[key][rows]]
+                values = values.toarray() if sparse.issparse(values) else values
+                out[:, block.place] += values * factors[:, None]
+
+
+class FeatureLikelihood:
+    """The likelihood of `rows` under `model`, as the solver reads it."""
+
+    def __init__(self, model: FeatureModel, rows: CodedRows) -> None:
+        self.model, self.rows = model, rows
+        self.offsets, self.slope = (Design(model, rows.codes, side) for side in (False, True))
+        self.distances = rows.logs.clip(LOWEST_LOG) - model.centre[:, None]
+        self.moved = slice(-model.n_offsets, None)  # the classes that have offsets
+        self._latest: tuple[Floats, Floats, float] | None = None  # θ, p and the loss
+
+    def probabilities(self, theta: Floats) -> Floats:
+        return self._evaluate(theta)[0]
+
+    def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
+        p, loss = self._evaluate(theta)
+        return loss, self._transposed((p - self.rows.targets) * self.rows.weights)
+
+    def curvature(self, theta: Floats) -> Curvature:
+        p, n_dense = self.probabilities(theta), self.model.n_dense
+        mass = p * self.rows.weights
+
+        def times(vector: Floats) -> Floats:
+            change = self.latent(vector)
+            change -= np.einsum("kn,kn->n", p, change)
+            return self._transposed(change * mass)
+
+        centred = self.distances - np.einsum("kn,kn->n", p, self.distances)
+        of_offsets, of_slope = mass * (1 - p), np.einsum("kn,kn,kn->n", mass, centred, centred)
+        diagonal = np.zeros_like(theta)
+        self.offsets.add_transposed(of_offsets[self.moved], diagonal, power=2)
+        self.slope.add_transposed(of_slope[None], diagonal, power=2)
+        signed = np.copysign(np.sqrt(of_slope), centred[-1])
+        dense = self._dense(np.sqrt(of_offsets[-1]), signed)
+        is_whole = n_dense == len(theta) and len(of_slope) <= CURVATURE_ROWS
+        return Curvature(dense, diagonal[n_dense:], 0.0, None if is_whole else times)
+
+    def _dense(self, of_offsets: Floats, of_slope: Floats) -> Floats:
+        """JᵀJ, where a row's Jacobian is its φ times these roots of its information.
+
+        Only two classes have dense offsets, and their Hessian in f has rank one.
+        """
+        n_rows, size = len(of_slope), self.model.n_dense
+        chosen = np.arange(n_rows)
+        if n_rows > CURVATURE_ROWS:
+            chosen = np.sort(np.random.default_rng(0).choice(n_rows, CURVATURE_ROWS, replace=False))
+        dense = np.zeros((size, size))
+        for part in row_blocks(len(chosen), size, 2**20):
+            rows = chosen[part]
+            jacobian = np.zeros((len(rows), size))
+            self.offsets.add_dense(rows, of_offsets[rows], jacobian)
+            self.slope.add_dense(rows, of_slope[rows], jacobian)
+            dense += jacobian.T @ jacobian
+        return dense * (n_rows / len(chosen))
+
+    def _evaluate(self, theta: Floats) -> tuple[Floats, float]:
+        if self._latest is None or not np.array_equal(theta, self._latest[0]):
+            latent = self.latent(theta)
+            latent += self.rows.logs
+            p, log_total = softmax(latent)
+            losses = log_total - np.einsum("kn,kn->n", self.rows.targets, latent)
+            self._latest = theta.copy(), p, float(self.rows.weights @ losses)
+        return self._latest[1:]
+
+    def latent(self, theta: Floats) -> Floats:
+        """What the terms add to lp."""
+        latent = self.slope(theta) * self.distances
+        latent[self.moved] += self.offsets(theta)
+        return latent
+
+    def _transposed(self, errors: Floats) -> Floats:
+        """Σ error·∂f/∂θ."""
+        sums = np.zeros(self.model.size)
+        self.offsets.add_transposed(errors[self.moved], sums)
+        self.slope.add_transposed(np.einsum("kn,kn->n", errors, self.distances)[None], sums)
+        return sums

@@ -1,0 +1,112 @@
+"""The features' part of the latent function: from parameters θ to tables that codes index."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from boltons.cacheutils import cachedproperty
+
+from gpcal._data.features import Column
+from gpcal._utils.types import Floats, Integers, Record
+from gpcal.gp.features.terms import Basis, FeatureTerm, Key
+
+MOST_DENSE_IN_A_TERM, MOST_DENSE = 256, 1500  # weights whose covariances are kept
+Tables = dict[Key, Floats]  # each with a row for each code
+
+
+class Block(NamedTuple):
+    """A term with its place in θ."""
+
+    term: FeatureTerm
+    bases: dict[Key, Basis]
+    shape: tuple[int, int]  # a row for each basis function; a column for each class, or only one
+    start: int
+    is_dense: bool
+
+    @property
+    def place(self) -> slice:
+        return slice(self.start, self.start + math.prod(self.shape))
+
+    def weights(self, theta: Floats) -> Floats:
+        """A view."""
+        return theta[self.place].reshape(self.shape)
+
+
+@dataclass(frozen=True)
+class FeatureModel(Record):
+    """Everything about the features' terms but their parameters.
+
+    θ starts with the solver's log β, which stays 0 because the common map has chosen it. Next come
+    the terms whose covariances are kept. The rest, such as thousands of levels, need no matrix.
+    """
+
+    columns: list[Column]
+    terms: list[FeatureTerm]
+    centre: Floats  # (K,) the mean of lp, around which the slopes turn
+
+    @property
+    def n_offsets(self) -> int:
+        """Of two classes, only the second needs one."""
+        return 1 if len(self.centre) == 2 else len(self.centre)
+
+    @cachedproperty
+    def blocks(self) -> list[Block]:
+        """In the order of the terms."""
+        blocks, n_dense = [], 1
+        for term in self.terms:
+            bases = term.bases(self.columns)
+            size, width = next(iter(bases.values())).shape[1], self.width(term.on_slope)
+            is_dense = width == 1 and size <= min(MOST_DENSE_IN_A_TERM, MOST_DENSE - n_dense)
+            blocks.append(Block(term, bases, (size, width), n_dense, is_dense))
+            n_dense += size * is_dense
+        end = n_dense
+        for i, block in enumerate(blocks):
+            if not block.is_dense:
+                blocks[i] = block._replace(start=end)
+                end = blocks[i].place.stop
+        return blocks
+
+    @property
+    def size(self) -> int:
+        return max(block.place.stop for block in self.blocks)
+
+    @property
+    def n_dense(self) -> int:
+        return max((block.place.stop for block in self.blocks if block.is_dense), default=1)
+
+    def width(self, on_slope: bool) -> int:
+        return 1 if on_slope else self.n_offsets
+
+    def term_numbers(self) -> Integers:
+        """For each parameter, the place of its term. That of log β is 0."""
+        numbers = np.zeros(self.size, int)
+        for number, block in enumerate(self.blocks, 1):
+            numbers[block.place] = number
+        return numbers
+
+    def tables(self, theta: Floats, on_slope: bool) -> Tables:
+        """What the terms add to the slope, or to the offsets, at each code."""
+        tables: Tables = {}
+        for block in (block for block in self.blocks if block.term.on_slope == on_slope):
+            for key, basis in block.bases.items():
+                tables[key] = tables.get(key, 0) + basis @ block.weights(theta)
+        return tables
+
+    def joint_codes(
+        self, key: Key, codes: Sequence[Any], constant: Callable[[Any], Any] = np.asarray
+    ) -> Any:
+        """The row of a table that each row of the data reads. An export passes `constant`."""
+        if len(key) == 1:
+            return codes[key[0]]
+        first, second = (np.arange(self.columns[i].size) for i in key)
+        starts = constant(first * len(second)).take(codes[key[0]], axis=0)
+        return (starts + constant(second).take(codes[key[1]], axis=0)).astype(np.int32)
+
+    def places_of(self, earlier: "FeatureModel") -> Integers:
+        """Where each parameter of a model with fewer terms or levels lies in this one."""
+        places = np.zeros(earlier.size, int)
+        for old, new in zip(earlier.blocks, self.blocks, strict=False):
+            places[old.place] = new.start + np.arange(math.prod(old.shape))
+        return places

@@ -1,0 +1,154 @@
+"""The terms of features.
+
+Every column is read as codes: of its levels, or of the bins of its numbers. A term is a basis φ on
+the codes of some columns, and it adds φ·w either to the classes' offsets or to the slope:
+
+    f_k = lp_k + Σ offsets_k + (Σ slopes)·(lp_k − centre_k)
+
+lp are the common map's log-probabilities. A new term is one class here, listed in `terms_of`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
+
+from gpcal._data.bins import Bins
+from gpcal._data.features import Column
+from gpcal._utils.types import Floats, Integers, Record
+from gpcal.gp.features.rows import CodedRows
+
+Key = tuple[int, ...]  # the numbers of the columns whose codes index a table
+Basis = Any  # a dense or sparse matrix, with a row for each code and a column for each weight
+
+N_COSINES = 10
+LENGTH_SCALE = 0.3  # as a share of the range of the ranks
+FEW_COLUMNS = 6
+LEAST_ROWS = 5  # A weight for fewer rows would give their scores and outcomes away.
+
+
+@dataclass(frozen=True)
+class FeatureTerm(Record, ABC):
+    """The evidence chooses one prior variance for it, as for every term."""
+
+    scales: ClassVar[tuple[float, float]] = 0.12, 0.03  # of the prior: on offsets, on the slope
+    columns: Key
+    on_slope: bool
+
+    @abstractmethod
+    def bases(self, columns: Sequence[Column]) -> dict[Key, Basis]:
+        """φ, for each table to which the term adds."""
+
+    def prior_scale(self, n_columns: int) -> float:
+        """The more columns there are, the less each is expected to matter."""
+        return self.scales[self.on_slope] * np.sqrt(FEW_COLUMNS / max(n_columns, FEW_COLUMNS))
+
+
+class Shared(FeatureTerm):
+    """What all rows need once the features explain a part of their outcomes.
+
+    It counts by the share of a row's columns that are known. A row with none gets the common map.
+    """
+
+    def bases(self, columns: Sequence[Column]) -> dict[Key, Basis]:
+        is_known = {(i,): np.arange(columns[i].size) < columns[i].size - 1 for i in self.columns}
+        return {key: flags[:, None] / len(self.columns) for key, flags in is_known.items()}
+
+    def prior_scale(self, n_columns: int) -> float:
+        return self.scales[self.on_slope]
+
+
+class PerLevel(FeatureTerm):
+    """A weight for each level."""
+
+    def bases(self, columns: Sequence[Column]) -> dict[Key, Basis]:
+        size = columns[self.columns[0]].size
+        return {self.columns: sparse.eye_array(size, size - 1, format="csr")}
+
+
+@dataclass(frozen=True)
+class LevelRate(FeatureTerm):
+    """Of two classes: one weight on the log-odds of the rate that each level's scores predict.
+
+    A score that says little should fall back to the rate of its own level, not to that of all.
+    """
+
+    scales = 0.3, 0.0
+    log_odds: Floats  # for each level of the first rows, less their mean
+
+    @classmethod
+    def of(cls, column: int, codes: Integers, p: Floats, weights: Floats) -> Self:
+        """From the second class's probabilities `p`."""
+        yes, no = (np.bincount(codes, weights * part) + 1e-300 for part in (p, 1 - p))
+        log_odds = np.log(yes / no)
+        log_odds -= np.average(log_odds, weights=yes * no / (yes + no) + 1e-300)
+        return cls((column,), False, log_odds * (np.bincount(codes, weights) >= LEAST_ROWS))
+
+    def bases(self, columns: Sequence[Column]) -> dict[Key, Basis]:
+        n_later = columns[self.columns[0]].size - len(self.log_odds)
+        return {self.columns: np.pad(self.log_odds, (0, n_later))[:, None]}
+
+
+class Gap(FeatureTerm):
+    """A weight for the rows whose number is missing."""
+
+    def bases(self, columns: Sequence[Column]) -> dict[Key, Basis]:
+        return {self.columns: np.eye(columns[self.columns[0]].size)[:, -1:]}
+
+
+class Trend(FeatureTerm):
+    """A line in the normal score of the rank."""
+
+    def bases(self, columns: Sequence[Any]) -> dict[Key, Basis]:
+        bins = columns[self.columns[0]]
+        line = centred(bins, ndtri(bins.ranks)[:, None])
+        return {self.columns: line / (np.sqrt(bins.shares @ line[:-1] ** 2).item() or 1)}
+
+
+class Bend(FeatureTerm):
+    """A GP in the rank, with a Matérn-3/2 kernel."""
+
+    def bases(self, columns: Sequence[Any]) -> dict[Key, Basis]:
+        basis, frequencies = cosines(columns[self.columns[0]], N_COSINES)
+        return {self.columns: basis * matern_deviations(frequencies**2, LENGTH_SCALE, 1)}
+
+
+def cosines(bins: Bins, most: int) -> tuple[Floats, Floats]:
+    """The first eigenfunctions of a stationary kernel on the ranks, and their frequencies.
+
+    Weights on these stand in for inducing points (Solin and Särkkä, 2020).
+    """
+    frequencies = np.pi * np.arange(1, min(most, len(bins.shares) - 1) + 1)
+    values = np.sqrt(2) * np.cos(np.outer(bins.ranks, frequencies))
+    values *= np.sinc(np.outer(bins.shares, frequencies) / (2 * np.pi))  # the mean over each bin
+    return centred(bins, values), frequencies
+
+
+def matern_deviations(squared_frequencies: Floats, length_scale: float, n_inputs: int) -> Floats:
+    """The root of the Matérn-3/2 kernel's spectral density, scaled to a total variance of 1."""
+    density = (3 / length_scale**2 + squared_frequencies) ** -(3 / 2 + n_inputs / 2)
+    return np.sqrt(density / density.sum())
+
+
+def centred(bins: Bins, basis: Floats) -> Floats:
+    """With a mean of 0 over the rows, and a row of zeros for a gap."""
+    return np.vstack([basis - bins.shares @ basis, np.zeros(basis.shape[1])])
+
+
+def terms_of(columns: Sequence[Column], rows: CodedRows, has_offsets: bool) -> list[FeatureTerm]:
+    """Each kind of term that suits a column, on the slope and, if there are any, on the offsets."""
+    sides = (False, True) if has_offsets else (True,)
+    terms: list[FeatureTerm] = [Shared(tuple(range(len(columns))), side) for side in sides]
+    for i, column in enumerate(columns):
+        if isinstance(column, Bins):  # A line needs two bins, and a bend three.
+            kinds = (Gap, Trend, Bend)[: len(column.shares)]
+            terms += [kind((i,), side) for kind in kinds for side in sides]
+            continue
+        terms += [PerLevel((i,), side) for side in sides]
+        if has_offsets and len(rows.logs) == 2:
+            terms.append(LevelRate.of(i, rows.codes[i], np.exp(rows.logs[1]), rows.weights))
+    return terms
