@@ -17,7 +17,7 @@ from gpcal._data.dataset import Dataset
 from gpcal._data.positions import find_class_axis, with_shape
 from gpcal._map.calibration_map import CalibrationMap
 from gpcal._map.stages import ClassPrior, Stage
-from gpcal._numerics.checked_scores import ScoreBounds, Scores, TracedScores
+from gpcal._numerics.checked_scores import ScoreBounds, Scores, TracedScores, trace_scores
 from gpcal._shift.mixin import ClassSharesMixin
 from gpcal._shift.summary import ScoreSummary
 from gpcal._storage.old_pickles import upgraded
@@ -67,9 +67,8 @@ class Calibrator(
 
     _subclasses: ClassVar[dict[tuple[str, str], type["Calibrator"]]] = {}  # by module and name
     _private_state: ClassVar[tuple[str, ...]] = ()  # what `save` keeps besides the public state
-    _is_multilabel: ClassVar[bool] = False  # If so, exports call `_trace_log_odds` instead.
+    _is_multilabel: ClassVar[bool] = False
     _discount: Any = None  # by which the weights were divided, in a method that always does so
-    _subgroups: Any = None  # the effects of their levels, for a calibrator that fits any
 
     def __init__(
         self,
@@ -420,6 +419,14 @@ class Calibrator(
     def _calibration_map(self) -> CalibrationMap:
         common = self._common_map(), self._common_log_map(), self._trace, self._trace_logs
         return CalibrationMap(*common, tuple(self._stages()))
+
+    def _trace_prediction(self, columns: Any, codes: list[Any], logs: bool) -> Any:
+        """From traced (columns, n) scores and codes to (K, n) probabilities or their logarithms."""
+        scores, is_masked = trace_scores(columns, self._logits, self.n_features_in_, self._bounds)
+        if not logs:
+            return self._calibration_map().traced_probabilities(scores, is_masked, codes)
+        unnormalised = self._calibration_map().traced_logs(scores, is_masked, codes)
+        return columns.graph.add("log_softmax", unnormalised, axis=0)
 
     def _calibrate(self, scores: Scores) -> Floats:
         """New (n, K) probabilities from the common map, at the calibration rows' class shares."""

@@ -38,19 +38,12 @@ REFUSED = {
     ("multi-label", "sql"): "an expression has one value",
     ("multi-label", "csv"): "a table has one score",
 }
-# Pairs with a meaning, which `MultilabelCalibration` does not offer.
-MISSING = [
-    ("classwise", "multi-label"),
-    ("monte_carlo", "multi-label"),
-    ("subgroups", "multi-label"),
-    ("multi-label", "partial_fit"),
-]
 N_ROWS, N_NEW, POSITIONS = 600, 120, 4
 
 
 def cases():
     for pair in combinations(FEATURES, 2):
-        if pair not in REFUSED and pair not in MISSING and not set(pair) <= set(EXPORTS):
+        if pair not in REFUSED and not set(pair) <= set(EXPORTS):
             for n_classes in [2] if {"increasing", "sql", "csv"} & set(pair) else [2, 4]:
                 yield pytest.param(pair, n_classes, id=f"{'-'.join(pair)}-{n_classes}")
 
@@ -155,16 +148,18 @@ def check_promises(case, calibrator, p):
     scores = case.scores[case.new]
     assert ((p > 0) & (p < 1)).all()
     assert_allclose(np.exp(case.call(calibrator.predict_log_proba)), p, rtol=1e-9)
-    if "multi-label" in case.features:
-        assert_array_equal(p.argsort(axis=0), scores.argsort(axis=0))
-        return
-    assert_allclose(p.sum(axis=1), 1, rtol=1e-12)
     lower, upper = case.call(calibrator.predict_interval)
     assert ((lower <= p) & (p <= upper) & (lower < upper)).all()
+    alike = [case.sites[case.new] == site for site in set(case.sites)]
+    if "multi-label" in case.features:
+        for rows in alike:
+            assert_array_equal(p[rows].argsort(axis=0), scores[rows].argsort(axis=0))
+        return
+    assert_allclose(p.sum(axis=1), 1, rtol=1e-12)
     if "monotone" in case.features:
         assert_array_equal(p.argsort(axis=1), scores.argsort(axis=1))
     if "increasing" in case.features:
-        for rows in (case.sites[case.new] == site for site in set(case.sites)):
+        for rows in alike:
             assert (np.diff(p[rows, 1][np.diff(scores[rows]).ravel().argsort()]) >= 0).all()
 
 
@@ -193,8 +188,8 @@ def run(case, folder):
             assert_array_equal(exported.argmax(axis=1), case.scores[case.new].argmax(axis=1))
 
 
-@pytest.mark.parametrize("pair", [*REFUSED, *MISSING], ids="-".join)
+@pytest.mark.parametrize("pair", REFUSED, ids="-".join)
 def test_the_other_pairs_are_refused(pair, tmp_path):
-    cause = "unexpected keyword|no attribute 'partial_fit'|one class per row|two classes"
+    cause = "unexpected keyword|one class per row|two classes"
     with pytest.raises((AttributeError, TypeError, ValueError), match=cause):
         run(Case(pair, 2), tmp_path)

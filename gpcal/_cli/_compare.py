@@ -11,7 +11,7 @@ from gpcal._cli._subgroups import print_subgroups, subgroup_figures
 from gpcal._cli._terminal import printable
 from gpcal._io.table import listing
 from gpcal._registry import DEFAULT_METHODS, make_calibrator
-from gpcal._selection.adapter import takes_subgroups
+from gpcal._selection.adapter import takes_features
 
 MULTILABEL_METHODS = ("temperature", "platt", "isotonic", "gp")
 
@@ -23,7 +23,7 @@ def run(options: Namespace) -> None:
         _console.announce(["log-loss and Brier score are those of whether the prediction is right"])
     usual = MULTILABEL_METHODS if data.is_multilabel else DEFAULT_METHODS
     methods = list(dict.fromkeys(["none", *(options.methods or usual)]))
-    by_level = [name for name in methods if options.by and takes_subgroups(make_calibrator(name))]
+    by_level = [name for name in methods if options.by and takes_features(make_calibrator(name))]
     if by_level:
         _console.announce([f"each level of --by gets its own correction in {listing(by_level)}"])
     comparison = cross_validate(

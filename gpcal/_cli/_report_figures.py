@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 
 from gpcal import Comparison, GPCalibration, plots
 from gpcal._data.dense import FlatRows
-from gpcal._data.subgroups import check_subgroups
+from gpcal._data.features import check_features
 from gpcal._data.weights import check_weights
 from gpcal._io.labelled import LabelledScores
-from gpcal._selection.adapter import fit_rows, split_subgroups
+from gpcal._selection.adapter import fit_rows, split_features
 from gpcal._selection.cross_validate import FLAT_ROWS, prepare
 from gpcal._selection.data import check_data
 from gpcal._selection.sample import sample_to_shuffle
@@ -36,7 +36,7 @@ def draw(data: LabelledScores, comparison: Comparison, seed: int) -> Iterator[tu
     else:
         splits = fixed_split(comparison.n_rows, data.is_calibration)
     (fit, fit_weights), (test, test_weights) = ((rows[s], weights[s]) for s in splits.rows(0, size))
-    levels = check_subgroups(data.subgroups, len(data.scores)) if data.subgroups else None
+    levels = check_features(len(data.scores), subgroups=data.subgroups)
     others = [method for method in ranked["method"] if method != comparison.baseline]
     method, predictions = comparison.recommend() or next(iter(others), None), {}
     for name, title in {
@@ -45,7 +45,7 @@ def draw(data: LabelledScores, comparison: Comparison, seed: int) -> Iterator[tu
     }.items():
         with warnings.catch_warnings(action="ignore"):  # the remarks have them
             calibrator = prepare(name, name, data.logits, data.is_multilabel, FLAT_ROWS)
-            of_fit, of_test = split_subgroups(calibrator, levels, fit, test)
+            of_fit, of_test = split_features(calibrator, levels, fit, test)
             seen = FlatRows.of(data.scores[fit], data.indices[fit], fit_weights, None)
             fit_rows(calibrator, seen, **of_fit)
             predictions[title] = calibrator.predict_proba(data.scores[test], **of_test)

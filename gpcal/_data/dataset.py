@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from gpcal._data.subgroups import Subgroups
+from gpcal._data.features import Features
 from gpcal._numerics.checked_scores import Scores
 from gpcal._utils.types import Floats, Integers
 
@@ -15,7 +15,7 @@ class Dataset:
     scores: Scores
     labels: Integers  # the column of each row's true class
     weights: Floats
-    subgroups: Subgroups | None = None
+    features: Features | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -26,8 +26,8 @@ class Dataset:
         return self.scores, self.labels, self.weights
 
     def take(self, rows: Any) -> Self:
-        subgroups = self.subgroups and self.subgroups.take(rows)
-        return type(self)(self.scores.take(rows), self.labels[rows], self.weights[rows], subgroups)
+        features = self.features and self.features.take(rows)
+        return type(self)(self.scores.take(rows), self.labels[rows], self.weights[rows], features)
 
     def with_weights(self, weights: Floats) -> Self:
         return replace(self, weights=weights)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
 from gpcal._data.arguments import to_numpy
+from gpcal._data.features import Features, features_of_rows
 from gpcal._data.positions import Positions, with_shape
 from gpcal._utils.types import Integers
 
@@ -22,11 +23,16 @@ class FlatRows(NamedTuple):
     sample_weight: Any
     examples: Integers | None  # the image or text of each row
     positions: Positions
-    subgroups: Any = None  # one level per example, as the user gave them
+    features: Features | None = None  # of each row
 
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any, examples: Integers | None) -> "FlatRows":
         return cls(X, y, sample_weight, examples, Positions((len(X),)))
+
+    def with_features(self, features: Any, subgroups: Any) -> "FlatRows":
+        """They have a row for each example."""
+        table = features_of_rows(self.positions, features, subgroups)
+        return self if table is None else self._replace(features=table)
 
 
 def flatten(

@@ -10,10 +10,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gpcal._data.arguments import check_flag, preview
 from gpcal._data.dataset import Dataset
 from gpcal._data.dense import FlatRows, flatten, labelled_positions
+from gpcal._data.features import FeatureSchema
 from gpcal._data.labels import check_labels, column_names, match_labels
 from gpcal._data.positions import Positions, flatten_scores
 from gpcal._data.scores import as_float_matrix, check_scores
-from gpcal._data.subgroups import levels_of_rows
 from gpcal._data.weights import WeightScale, check_weights
 from gpcal._numerics.checked_scores import ScoreBounds, Scores
 from gpcal._numerics.score_bounds import with_fitted_bounds
@@ -27,6 +27,7 @@ class InputMixin:
     classes_: NDArray[Any]
     _bounds: ScoreBounds
     _weight_scale: WeightScale | None = None  # Fits before release 0.3.0 lack it.
+    _is_common = False
     _score_name: str | None = None  # of a series of scores, for SQL
     _file_scale: str | None = None  # "percentages" or "counts", if `gpcal fit` read its file so
 
@@ -105,17 +106,18 @@ class InputMixin:
             )
         return values
 
+    def _feature_schema(self) -> FeatureSchema | None:
+        """The columns that predictions need beside the scores."""
+        return None
+
     def _on_rows(self, *, common: bool = False) -> Self:
-        """A view that takes and returns (n, K) rows. The `common` one has no subgroups."""
+        """A view that takes and returns (n, K) rows. The `common` one reads no features."""
         view = object.__new__(type(self))
-        view.__dict__ = (
-            self.__dict__ | {"class_axis": -1} | ({"_subgroups": None} if common else {})
-        )
+        view.__dict__ = self.__dict__ | {"class_axis": -1, "_is_common": common or self._is_common}
         return view
 
 
 def _with_weight(scores: Scores, labels: Integers, weights: Floats, rows: FlatRows) -> Dataset:
     """The rows whose weight is positive."""
-    levels = None if rows.subgroups is None else levels_of_rows(rows.subgroups, rows.positions)
-    dataset = Dataset(replace(scores, examples=rows.examples), labels, weights, levels)
+    dataset = Dataset(replace(scores, examples=rows.examples), labels, weights, rows.features)
     return dataset if rows.sample_weight is None or weights.all() else dataset.take(weights > 0)

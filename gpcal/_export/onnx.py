@@ -7,8 +7,8 @@ import numpy as np
 
 from gpcal import __version__
 from gpcal._data.arguments import check_choice
-from gpcal._data.subgroups import places_of
-from gpcal._export.tracing import facts, trace
+from gpcal._data.levels import places_of
+from gpcal._export.tracing import facts, feature_inputs, trace
 from gpcal._numerics.graph import Step, unsupported
 from gpcal._utils.messages import require
 from gpcal.base import Calibrator
@@ -44,7 +44,7 @@ REDUCTIONS = {"max": "ReduceMax", "mean": "ReduceMean", "min": "ReduceMin"}
 
 
 def to_onnx(calibrator: Calibrator, precision: str) -> bytes:
-    """A model from "scores", and any "subgroups", to "probabilities"."""
+    """A model from "scores", and any "subgroups" and "features", to "probabilities"."""
     kind = PRECISIONS[check_choice("precision", precision, PRECISIONS)]
     steps = trace(calibrator._for_single_precision() if precision == "float32" else calibrator)
     nodes = [
@@ -59,9 +59,12 @@ def to_onnx(calibrator: Calibrator, precision: str) -> bytes:
         return onnx.helper.make_tensor_value_info(name, kind, ["rows", width])
 
     inputs, opsets = [port("scores", calibrator.n_features_in_)], {"": OPSET}
-    if calibrator._subgroups is not None:
-        inputs.append(port("subgroups", len(calibrator._subgroups.levels), onnx.TensorProto.STRING))
+    categorical, numeric = feature_inputs(calibrator)
+    if categorical:
+        inputs.append(port("subgroups", len(categorical), onnx.TensorProto.STRING))
         opsets["ai.onnx.ml"] = ML_OPSET
+    if numeric:  # Single precision would round a date to minutes.
+        inputs.append(port("features", len(numeric), DOUBLE))
     outputs = [port("probabilities", len(calibrator.classes_))]
     model = onnx.helper.make_model(
         onnx.helper.make_graph(nodes, "calibrator", inputs, outputs),
@@ -97,6 +100,9 @@ def _render(step: Step) -> list[Any]:
                 _node("Shape", inputs, helper, **size),
                 onnx.helper.make_node("TopK", [*inputs, helper], outputs, largest=0, **options),
             ]
+        case "reshape":
+            shape = _constant(helper, np.array(options["shape"], np.int64))
+            return [shape, _node("Reshape", [*inputs, helper], name)]
         case "integers":
             return [_node("Cast", inputs, name, to=INT64)]
         case "trunc":

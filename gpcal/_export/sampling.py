@@ -10,10 +10,12 @@ import numpy as np
 from scipy.special import expit
 
 from gpcal._data.scores import check_scores
+from gpcal._export.tracing import feature_inputs
 from gpcal._numerics.polylines import simplify
 from gpcal._utils.files import inert
 from gpcal._utils.types import Floats
 from gpcal.base import Calibrator
+from gpcal.gp.features.effects import FeatureEffects
 
 STEP, TOLERANCE = 2e-5, 5e-5  # in probability: between samples, and off the segments that remain
 ODDS_TOLERANCE, ODDS_REACH = 0.004, 21.0  # the same in log-odds, for probabilities from 1e-9
@@ -115,12 +117,19 @@ def _log_odds(calibrator: Calibrator, scores: Floats) -> Floats:
 
 def _reach(calibrator: Calibrator) -> tuple[Floats, Floats]:
     """The least and the greatest slope, and likewise offset, of any levels."""
-    effects, offset = calibrator._subgroups, common_offset(calibrator)
+    effects, offset = feature_effects(calibrator), common_offset(calibrator)
     if effects is None:
         return np.ones(2), np.full(2, offset)
-    slopes = 1 + np.sum([(a.min(), a.max()) for a in effects.slopes], axis=0)
-    offsets = np.sum([(np.diff(b).min(), np.diff(b).max()) for b in effects.offsets], axis=0)
-    return np.maximum(slopes, effects.least_slope), offset + offsets
+    slopes = 1 + np.sum([(a.min(), a.max()) for a in effects.slopes.values()], axis=0)
+    slopes = np.maximum(slopes, effects.least_slope)
+    turns = np.sort((1 - slopes) * np.diff(effects.model.centre))
+    ranges = [(b[:, 1].min(), b[:, 1].max()) for b in effects.offsets.values()]
+    return slopes, offset + turns + np.sum(ranges, axis=0)
+
+
+def feature_effects(calibrator: Calibrator) -> FeatureEffects | None:
+    stages = calibrator._calibration_map().stages
+    return next((stage for stage in stages if isinstance(stage, FeatureEffects)), None)
 
 
 def _sensitivity(first: Floats, second: Floats, slopes: Floats, offsets: Floats) -> Floats:
@@ -131,23 +140,27 @@ def _sensitivity(first: Floats, second: Floats, slopes: Floats, offsets: Floats)
 
 
 MOST_TABLES = 2000
+MISSING_LEVEL = "(missing)"  # An empty cell stands for any level that has no table.
 
 
 def to_csv(calibrator: Calibrator) -> str:
     """Rows of score and probability: with subgroups, for every combination of levels."""
-    effects = calibrator._subgroups
-    levels = [[*known, ""] for known in effects.levels] if effects else []
+    columns, numeric = feature_inputs(calibrator)
+    if numeric:
+        raise ValueError(
+            f"A CSV file has a table for each level, and {numeric[0].name!r} holds numbers. Export "
+            "to .sql, .onnx or .py."
+        )
+    levels = [[*(level or MISSING_LEVEL for level in column.levels), ""] for column in columns]
     if (n_tables := math.prod(map(len, levels))) > MOST_TABLES:
         raise ValueError(
             f"The subgroups' levels combine in {n_tables:,} ways, and a CSV file holds at most "
             f"{MOST_TABLES:,} tables. Export to .sql, .onnx or .py."
         )
-    samples = sample(calibrator).thinned() if effects else sample(calibrator)
+    samples = sample(calibrator).thinned() if columns else sample(calibrator)
     calibration_map, even_odds = calibrator._calibration_map(), threshold(calibrator)
     writer = csv.writer(text := StringIO())
-    writer.writerow(
-        [*map(inert, effects.column_names() if effects else ()), "score", "probability"]
-    )
+    writer.writerow([*(inert(column.name) for column in columns), "score", "probability"])
     for codes in product(*(range(len(known)) for known in levels)):
         cells = [inert(known[code]) for known, code in zip(levels, codes, strict=True)]
         slope, offset = calibration_map.line(codes)

@@ -4,8 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from gpcal._data.subgroups import NUMBER, places_of, value_of
-from gpcal._export.sampling import LEAST_LOG_ODDS, common_offset, sample, threshold
+from gpcal._data.bins import Bins
+from gpcal._data.features import Column
+from gpcal._data.levels import NUMBER, Levels, places_of, value_of
+from gpcal._export.sampling import LEAST_LOG_ODDS, common_offset, feature_effects, sample, threshold
+from gpcal._export.tracing import feature_columns
 from gpcal._utils.types import Floats
 from gpcal.base import Calibrator
 
@@ -14,26 +17,28 @@ BRANCHES = 8  # of each CASE, since SQLite parses only shallow ones
 
 def to_sql(calibrator: Calibrator, score_column: str | None) -> str:
     """Null unless the score is a number."""
-    names, effects = _score_names(calibrator, score_column), calibrator._subgroups
-    every = [*names, *(effects.column_names() if effects else ())]
+    names = _score_names(calibrator, score_column)
+    every = [*names, *(column.name for column in feature_columns(calibrator))]
     are_numbers = " AND ".join(map(_is_number, names))
     probability = _probability(calibrator, _score(calibrator, names))
     return f"CASE {_require_columns(every)}\nWHEN {are_numbers}\nTHEN {probability} END\n"
 
 
 def _probability(calibrator: Calibrator, score: str) -> str:
-    samples, effects = sample(calibrator), calibrator._subgroups
+    samples, effects = sample(calibrator), feature_effects(calibrator)
     offset, even_odds = common_offset(calibrator), threshold(calibrator)
     if effects is None:  # It then needs nothing but arithmetic.
         return _interpolation(score, *samples.polyline(1.0, offset, even_odds))
-    columns = effects.column_names(), effects.levels
-    factor = " + ".join(["1e0", *map(_lookup, *columns, effects.slopes)])
-    offsets = " + ".join(map(_lookup, *columns, (np.diff(b)[:, 0] for b in effects.offsets)))
-    if 1 + sum(a.min() for a in effects.slopes) < effects.least_slope:
+    columns, centre = effects.model.columns, np.diff(effects.model.centre).item()
+    slopes = [_table([columns[i] for i in key], a) for key, a in effects.slopes.items()]
+    offsets = [_table([columns[i] for i in key], b[:, 1]) for key, b in effects.offsets.items()]
+    factor = " + ".join(["1e0", *slopes])
+    if 1 + sum(a.min() for a in effects.slopes.values()) < effects.least_slope:
         least = _number(effects.least_slope)
         factor = f"CASE WHEN {factor} < {least} THEN {least} ELSE {factor} END"
-    log_odds = _interpolation(score, *samples.simplified()[:2])
-    latent = f"({factor})\n* {log_odds}\n+ {offsets} + {_number(offset)}"
+    scores, log_odds, _ = samples.simplified()
+    distance = _interpolation(score, scores, log_odds - centre)
+    latent = "\n+ ".join([f"({factor})\n* {distance}", *offsets, _number(offset + centre)])
     if even_odds is not None:
         latent = _on_the_side_of(f"{score} - {_number(even_odds)}", latent)
     return f"1e0 / (1e0 + EXP(-({latent})))"
@@ -117,18 +122,35 @@ def _segment(score: str, x: Floats, y: Floats) -> str:
     return f"{fraction} * {_number(rise)} + {_number(y[0] - rise)}"
 
 
-def _lookup(column: str, levels: list[str], values: Floats) -> str:
-    places = places_of(levels)
-    cases = [f"WHEN {_text(text)} THEN {_number(values[place])}" for text, place in places.items()]
-    if not cases:
-        return "0e0"
-    text = f"CAST({_identifier(column)} AS TEXT)"
+def _table(columns: list[Column], values: Floats) -> str:
+    """The value at a row's codes. The last column's code runs fastest."""
+    if not columns or (values == values[0]).all():
+        return _number(values[0])
+    column, *rest = columns
+    pieces = [_table(rest, part) for part in np.split(values, column.size)]
+    return _by_bin(column, pieces) if isinstance(column, Bins) else _by_level(column, pieces)
+
+
+def _by_bin(bins: Bins, pieces: list[str]) -> str:
+    if bins.holds_dates:
+        raise ValueError(
+            f"Databases count dates differently, so SQL cannot read {bins.name!r}. Export to .onnx "
+            "or .py, or fit on a number, such as the days since a fixed date."
+        )
+    search = _search(_double(bins.name), bins.edges, pieces[:-1])
+    return f"CASE WHEN {_is_number(bins.name)} THEN {search} ELSE {pieces[-1]} END"
+
+
+def _by_level(column: Levels, pieces: list[str]) -> str:
+    levels, text = column.levels, f"CAST({_identifier(column.name)} AS TEXT)"
+    cases = [f"WHEN {_text(level)} THEN {pieces[i]}" for level, i in places_of(levels).items()]
     found = list(map(value_of, levels))
     if any(map(NUMBER.fullmatch, found)) and len(set(found)) == len(found):
         # A DECIMAL is cast with all its places, as in 2.00.
         is_decimal = f"TRIM({text}, '-0123456789') = '.'"
         text = f"CASE WHEN {is_decimal} THEN RTRIM(RTRIM({text}, '0'), '.') ELSE {text} END"
-    return f"CASE {text} {' '.join(cases)} ELSE 0e0 END"
+    text = f"COALESCE({text}, '')" if "" in levels else text
+    return f"CASE {text} {' '.join(cases)} ELSE {pieces[-1]} END"
 
 
 def _number(value: float) -> str:

@@ -1,6 +1,7 @@
 """The graph as a PyTorch module."""
 
 import math
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gpcal._data.positions import find_class_axis
-from gpcal._export.tracing import trace_logs
+from gpcal._export.tracing import feature_inputs, trace_logs
 from gpcal._numerics.graph import Step, unsupported
 from gpcal._utils.messages import require
 from gpcal.base import Calibrator
@@ -34,6 +35,7 @@ OPERATIONS: dict[str, Any] = {name: getattr(torch, name) for name in SAME_NAME} 
     "mean": lambda x, axis, keepdims: x.mean(axis, keepdims),
     "min": lambda x, axis, keepdims: x.amin(axis, keepdims),
     "power": torch.pow,
+    "reshape": lambda x, shape: x.reshape(shape),
     "sqrt": lambda x: x.clamp(min=1e-30).sqrt(),  # Its slope at 0 is infinite.
     "sum": lambda x, axis, keepdims: x.sum(axis, keepdims),
     "take": lambda table, indices, axis: table[:, indices] if axis else table[indices],
@@ -47,22 +49,33 @@ class CalibrationModule(torch.nn.Module):
     The buffers hold the constants' bits as integers, so that `.half()` does not round them.
     """
 
-    is_multilabel = False  # A module pickled by release 0.2.0 lacks this.
+    is_multilabel = False  # A module pickled by release 0.2.0 lacks these two.
+    features: Sequence[str] = ()
 
     def __init__(self, calibrator: Calibrator) -> None:
         super().__init__()
         check_is_fitted(calibrator)
-        steps, effects = trace_logs(calibrator), calibrator._subgroups
+        steps, (categorical, numeric) = trace_logs(calibrator), feature_inputs(calibrator)
         self.method, self.class_axis = type(calibrator).__name__, calibrator.class_axis
         self.n_columns, self.classes = calibrator.n_features_in_, calibrator.classes_.tolist()
-        self.levels = effects.levels if effects else []
+        self.levels = [column.levels for column in categorical]
+        self.features = [column.name for column in numeric]
         self.is_multilabel = calibrator._is_multilabel
         self.needs_double = calibrator._needs_double()
         self._hold({s.name: s.options["value"] for s in steps if s.operation == "constant"})
         self._plan([step for step in steps if step.operation != "constant"])
 
-    def forward(self, scores: torch.Tensor, subgroups: torch.Tensor | None = None) -> torch.Tensor:
-        """`subgroups` has a row per example: its places in each list of `levels`, or -1."""
+    def forward(
+        self,
+        scores: torch.Tensor,
+        subgroups: torch.Tensor | None = None,
+        features: torch.Tensor | None = None,
+    ) -> torch.Tensor:
+        """The further inputs have a row per example.
+
+        `subgroups` holds its place in each list of `levels`, or -1. `features` holds its numbers in
+        the columns that the attribute `features` names, or NaN.
+        """
         axis = find_class_axis(scores.ndim, self.class_axis)
         columns = scores[None] if scores.ndim == 1 else scores.movedim(axis, 0)
         if columns.shape[0] != self.n_columns:
@@ -83,7 +96,9 @@ class CalibrationModule(torch.nn.Module):
         is_gap = columns.isnan() if self.is_multilabel else columns.isnan().any(0)
         values["columns"] = columns.nan_to_num(0.5, math.inf, -math.inf).flatten(1)
         if self.levels or subgroups is not None:
-            values["subgroups"] = self._codes(subgroups, columns)
+            values["subgroups"] = _by_row("subgroups", subgroups, len(self.levels), columns)
+        if self.features or features is not None:
+            values["features"] = _by_row("features", features, len(self.features), columns)
         with nullcontext() if device == "meta" else torch.autocast(device, enabled=False):
             for name, operation, inputs, options, spent in self._steps:
                 values[name] = OPERATIONS[operation](
@@ -119,10 +134,14 @@ class CalibrationModule(torch.nn.Module):
             options = {key: value for key, value in options.items() if key != "levels"}
             self._steps.append((name, operation, inputs, options, spent))
 
-    def _codes(self, subgroups: torch.Tensor | None, columns: torch.Tensor) -> torch.Tensor:
-        if not self.levels:
-            raise ValueError("This fit had no subgroups. Pass them to fit, or leave them out.")
-        if subgroups is None:
-            raise ValueError("This fit had subgroups. Pass each example's places in `levels`.")
-        codes = subgroups.reshape(columns.shape[1], len(self.levels))
-        return codes.repeat_interleave(math.prod(columns.shape[2:]), dim=0)
+
+def _by_row(
+    name: str, given: torch.Tensor | None, width: int, scores: torch.Tensor
+) -> torch.Tensor:
+    """The input of that `name`, with each example's row repeated for its positions."""
+    if not width:
+        raise ValueError(f"This fit had no {name}. Pass them to fit, or leave them out.")
+    if given is None:
+        raise ValueError(f"This fit had {name}. Pass {name}= with {width} columns per example.")
+    rows = given.reshape(scores.shape[1], width)
+    return rows.repeat_interleave(math.prod(scores.shape[2:]), dim=0)

@@ -4,35 +4,35 @@ from typing import Any
 
 import numpy as np
 
-from gpcal._numerics.checked_scores import TracedScores, trace_scores
+from gpcal._data.bins import Bins
+from gpcal._data.features import Column
+from gpcal._data.levels import Levels
 from gpcal._numerics.graph import Graph, Step, Tensor
-from gpcal._numerics.softmax import trace_expit
 from gpcal.base import Calibrator
 
 
 def trace(calibrator: Calibrator) -> list[Step]:
-    """From the "columns" of scores and any "subgroups" to (K, n) probabilities, the last step.
+    """From the "columns" of scores and any features to (K, n) probabilities, the last step.
 
     The scores are on the scale of the fit's file, and one that is NaN gives NaN.
     """
-    graph = Graph(len(calibrator.classes_))
+    graph = _new_graph(calibrator)
     given: Any = Tensor(graph, "columns")
-    columns = np.where(given > 0, given, np.where(given < 1, given, 0.5))  # Only NaN is neither.
-    gaps = np.where(given > 0, 0, np.where(given < 1, 0, np.nan))
+    columns, gaps = (
+        np.where(_is_gap(given) > 0, 0.5, given),
+        np.where(_is_gap(given) > 0, np.nan, 0),
+    )
     if (scale := calibrator._file_scale) is not None:
         columns = columns / (100 if scale == "percentages" else columns.sum(axis=0))
-    p = _probabilities(calibrator, columns)
+    p = calibrator._trace_prediction(columns, _codes(calibrator, graph), logs=False)
     return graph.steps_to(p + (gaps if calibrator._is_multilabel else gaps.sum(axis=0)))
 
 
 def trace_logs(calibrator: Calibrator) -> list[Step]:
     """From scores as Python takes them to the logarithms of the probabilities."""
-    graph = Graph(len(calibrator.classes_))
-    if calibrator._is_multilabel:
-        log_odds = calibrator._trace_log_odds(Tensor(graph, "columns"))
-        return graph.steps_to(graph.add("log_expit", log_odds))
-    logs = calibrator._calibration_map().traced_logs(*_read(calibrator, Tensor(graph, "columns")))
-    return graph.steps_to(graph.add("log_softmax", logs, axis=0))
+    graph = _new_graph(calibrator)
+    columns, codes = Tensor(graph, "columns"), _codes(calibrator, graph)
+    return graph.steps_to(calibrator._trace_prediction(columns, codes, logs=True))
 
 
 def facts(calibrator: Calibrator) -> dict[str, Any]:
@@ -43,19 +43,44 @@ def facts(calibrator: Calibrator) -> dict[str, Any]:
         "logits": calibrator._logits,
         "scale": calibrator._file_scale,
     }
-    return known | ({"subgroups": calibrator._subgroups.names} if calibrator._subgroups else {})
+    inputs: Any = zip(("subgroups", "features"), feature_inputs(calibrator), strict=True)
+    return known | {
+        name: [column.name for column in columns] for name, columns in inputs if columns
+    }
 
 
-def _probabilities(calibrator: Calibrator, columns: Any) -> Any:
-    if calibrator._is_multilabel:
-        return trace_expit(calibrator._trace_log_odds(columns))
-    return calibrator._calibration_map().traced_probabilities(*_read(calibrator, columns))
+def feature_inputs(calibrator: Calibrator) -> tuple[list[Levels], list[Bins]]:
+    """The columns of a graph's two further inputs: "subgroups" of levels, "features" of numbers."""
+    columns = feature_columns(calibrator)
+    return [c for c in columns if isinstance(c, Levels)], [
+        c for c in columns if isinstance(c, Bins)
+    ]
 
 
-def _read(calibrator: Calibrator, columns: Tensor) -> tuple[TracedScores, Any, list[Tensor]]:
-    """The scores, which classes are masked if any can be, and the codes of any subgroups."""
-    form = calibrator._logits, calibrator.n_features_in_, calibrator._bounds
-    graph, levels = columns.graph, calibrator._subgroups.levels if calibrator._subgroups else []
-    given = Tensor(graph, "subgroups")
-    codes = [graph.add("levels", given, column=i, levels=known) for i, known in enumerate(levels)]
-    return *trace_scores(columns, *form), codes
+def feature_columns(calibrator: Calibrator) -> list[Column]:
+    schema = calibrator._feature_schema()
+    return schema.columns if schema else []
+
+
+def _new_graph(calibrator: Calibrator) -> Graph:
+    return Graph(2 if calibrator._is_multilabel else len(calibrator.classes_))
+
+
+def _codes(calibrator: Calibrator, graph: Graph) -> list[Any]:
+    """Both inputs have a row for each row of scores."""
+    categorical, numeric = feature_inputs(calibrator)
+    codes = {
+        column.name: graph.add("levels", Tensor(graph, "subgroups"), column=i, levels=column.levels)
+        for i, column in enumerate(categorical)
+    }
+    for i, bins in enumerate(numeric):
+        place = graph.constant([i]).astype(int)
+        x: Any = Tensor(graph, "features").take(place, axis=1).reshape(-1)
+        n_edges_below = np.where(x > np.append(bins.edges, np.inf)[:, None], 1, 0).sum(axis=0)
+        codes[bins.name] = (n_edges_below + _is_gap(x) * (bins.size - 1)).astype(int)
+    return [codes[column.name] for column in feature_columns(calibrator)]
+
+
+def _is_gap(values: Any) -> Any:
+    """1 for NaN, which alone is neither above 0 nor below 1."""
+    return np.where(values > 0, 0, np.where(values < 1, 0, 1))

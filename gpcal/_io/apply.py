@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gpcal._data.levels import NEW_LEVEL, Levels
 from gpcal._data.names import find_families, folding_for, tidy_label
-from gpcal._data.subgroups import NEW_LEVEL, check_subgroups
+from gpcal._export.tracing import feature_columns
 from gpcal._io.names import FileOptions, find_column, is_label_name
 from gpcal._io.numbers import plain_numbers
 from gpcal._io.schema.columns import REMEDY, Sample, candidate_columns, find_score_columns
@@ -68,8 +69,10 @@ class Application:
             best = [pa.array(self.calibrator.classes_[p.argmax(axis=1)])] * self._predicts_a_class
             self.n_rows += len(p)
             yield Batch(added if self.suffix == ".npy" else [*kept, *added, *best], batch.rows)
-        if not has_known.all():  # In the whole file, that is what it is in Python: an error.
-            self.calibrator._subgroups.codes(check_subgroups(first[by].to_numpy(), len(first)))
+        # A column without a known level in the whole file is what it is in Python: an error.
+        for i in np.flatnonzero(~has_known):
+            cells, column = first[by[i]].to_numpy(), feature_columns(self.calibrator)[i]
+            column.refuse_other_column(cells, column.codes(cells))
 
     def _checked(self, values: Floats, batch: Batch) -> Floats:
         return as_checked(values, self.kind, batch.rows, self.calibrator._is_multilabel)
@@ -79,9 +82,10 @@ class Application:
         if not by:
             return {}
         cells = read_cells(self.view, batch, by)[by].map(str.strip).to_numpy()
-        levels = self.calibrator._subgroups.levels
-        codes = np.transpose(check_subgroups(cells, len(cells)).codes(levels))
-        is_known = codes < list(map(len, levels))
+        is_known = np.ones(cells.shape, bool)
+        for i, column in enumerate(feature_columns(self.calibrator)):
+            if isinstance(column, Levels):
+                is_known[:, i] = column.codes(cells[:, i]) < len(column.levels)
         has_known |= is_known.any(axis=0)
         self.n_new_levels += int((~is_known & (cells != "")).any(axis=1).sum())
         return {"subgroups": np.where(is_known, cells, NEW_LEVEL)}
@@ -91,14 +95,15 @@ def _subgroup_columns(
     calibrator: Calibrator, names: list[str], given: Sequence[str] | None
 ) -> list[int]:
     """In the order of the fit: by its names, or as `--by` lists other ones."""
-    if (fitted := calibrator._subgroups) is None:
+    if (fitted := calibrator._feature_schema()) is None:
         if given:
             raise FileError("the calibrator has no subgroups. Leave out --by, or fit it with --by.")
         return []
-    wanted = given if given and set(given) != set(fitted.names or ()) else fitted.names or []
-    if len(wanted) != len(fitted.levels):
+    known = fitted.names if fitted.by_name else []
+    wanted = given if given and set(given) != set(known) else known
+    if len(wanted) != len(fitted.columns):
         raise FileError(
-            f"the calibrator needs {len(fitted.levels)} columns of subgroups. Name them with --by."
+            f"the calibrator needs {len(fitted.columns)} columns of subgroups. Name them with --by."
         )
     return [find_column(names, name, "--by") for name in wanted]
 

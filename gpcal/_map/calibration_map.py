@@ -92,9 +92,10 @@ class CalibrationMap:
         slope, offset = 1.0, 0.0
         for stage in self.stages:
             if isinstance(stage, AffineStage):
-                factor, offsets = stage.coefficients(codes)
+                factor, offsets = stage.coefficients([np.array([code]) for code in codes])
+                factor = np.asarray(factor).item()
                 slope, offset = factor * slope, factor * offset + np.diff(np.ravel(offsets)).item()
-        return float(slope), float(offset)
+        return slope, offset
 
     def _staged(self, block: Scores, codes: Codes) -> Floats:
         logs = self.logs(block)

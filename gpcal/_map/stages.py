@@ -13,7 +13,7 @@ import numpy as np
 
 from gpcal._utils.types import Floats, Integers
 
-Codes = Sequence[Any]  # for each column of subgroups, the place of each row's level
+Codes = Sequence[Any]  # for each column of features, the place of each row's level or bin
 
 GAP = 1e-12  # between the logarithms of classes whose scores differ
 SINGLE_PRECISION_GAP = 1e-6

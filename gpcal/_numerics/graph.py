@@ -73,6 +73,9 @@ class Tensor(NDArrayOperatorsMixin):
     def take(self, indices: "Tensor", axis: int) -> "Tensor":
         return self.graph.add("take", self, indices, axis=axis)
 
+    def reshape(self, *shape: int) -> "Tensor":
+        return self.graph.add("reshape", self, shape=shape)
+
     def max(self, axis: int) -> Any:
         return self._reduce("max", axis)
 

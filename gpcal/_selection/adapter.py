@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import has_fit_parameter
 
 from gpcal._data.dense import FlatRows
-from gpcal._data.subgroups import Subgroups
+from gpcal._data.features import Features
 from gpcal._registry import make_calibrator
 from gpcal._utils.types import Floats, Integers
 from gpcal.base import Calibrator
@@ -56,19 +56,18 @@ def is_multilabel(calibrator: Any) -> bool:
     return bool(getattr(calibrator, "_is_multilabel", False))
 
 
-def takes_subgroups(calibrator: Any) -> bool:
-    return has_fit_parameter(calibrator, "subgroups")
+def takes_features(calibrator: Any) -> bool:
+    return has_fit_parameter(calibrator, "features")
 
 
-def split_subgroups(
-    calibrator: Any, subgroups: Subgroups | None, fit: Integers, test: Integers
-) -> tuple[dict[str, Subgroups], dict[str, Subgroups]]:
+def split_features(
+    calibrator: Any, features: Features | None, fit: Integers, test: Integers
+) -> tuple[dict[str, Features], dict[str, Features]]:
     """The arguments of `fit` and of `predict_proba`. The test rows may all have new levels."""
-    if subgroups is None or not takes_subgroups(calibrator):
+    if features is None or not takes_features(calibrator):
         return {}, {}
-    seen = subgroups.take(fit)
-    known = [list(set(column) - {""}) for column in seen.columns]
-    return {"subgroups": seen}, {"subgroups": subgroups.take(test).known_or_new(known)}
+    seen = features.take(fit)
+    return {"features": seen}, {"features": features.take(test).with_one_new_level(seen)}
 
 
 def fit_rows(calibrator: Any, rows: FlatRows, **arguments: Any) -> Any:

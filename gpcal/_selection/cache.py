@@ -28,7 +28,7 @@ class Cache:
         self.folder, self.splits = Path(folder), study.splits
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
-            rows = study.scores, study.labels, study.weights, study.examples, study.subgroups
+            rows = study.scores, study.labels, study.weights, study.examples, study.features
             common = fingerprint((__version__, *rows, study.ignored))
             self.keys = {
                 name: fingerprint((common, study.metrics, calibrator))

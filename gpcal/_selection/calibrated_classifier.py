@@ -22,16 +22,16 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from gpcal._data.arguments import check_count, to_numpy
 from gpcal._data.dense import FlatRows
+from gpcal._data.features import Features, check_features, feature_arguments
 from gpcal._data.labels import encode_labels
 from gpcal._data.multilabel import plain_labels
-from gpcal._data.subgroups import Subgroups, check_subgroups, subgroup_arguments
 from gpcal._data.weights import check_weights
 from gpcal._selection.adapter import (
     PerLabel,
     configure,
     fit_rows,
     predict_every_class,
-    takes_subgroups,
+    takes_features,
     to_calibrator,
 )
 from gpcal._selection.classifier_scores import class_scores, score_method
@@ -119,7 +119,7 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         shape = () if y is None else to_numpy(plain_labels(y), "y").shape
         is_multilabel = len(shape) == 2 and shape[1] > 1
         unfitted = self._new_calibrator(False, is_multilabel)  # A mistake shows before training.
-        if subgroups is not None and not takes_subgroups(unfitted):
+        if subgroups is not None and not takes_features(unfitted):
             raise ValueError("This calibrator takes no subgroups. Use GPCalibration, or omit them.")
         targets = _label_matrix(y) if is_multilabel else column_or_1d(y, warn=True)
         assert_all_finite(targets, input_name="y")
@@ -127,7 +127,7 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
             check_classification_targets(targets)
         X, targets, groups = indexable(X, targets, groups)
         weights = check_weights(sample_weight, len(targets))
-        levels = None if subgroups is None else check_subgroups(subgroups, len(targets))
+        levels = check_features(len(targets), subgroups=subgroups)
 
         classes: Any = None  # as it stays for several labels
         if isinstance(self.estimator, FrozenEstimator):
@@ -174,7 +174,9 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
             Probabilities, in the order of `classes_`.
         """
         scores = self._scores(X)
-        return predict_every_class(self.calibrator_, scores, **subgroup_arguments(subgroups))
+        return predict_every_class(
+            self.calibrator_, scores, **feature_arguments(subgroups=subgroups)
+        )
 
     def predict_log_proba(self, X: Any, subgroups: Any = None) -> Floats:
         """Predict the logarithms of the calibrated probabilities.
@@ -193,10 +195,14 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         """
         scores = self._scores(X)
         if isinstance(self.calibrator_, Calibrator):
-            return self.calibrator_.predict_log_proba(scores, **subgroup_arguments(subgroups))
+            return self.calibrator_.predict_log_proba(
+                scores, **feature_arguments(subgroups=subgroups)
+            )
         with np.errstate(divide="ignore"):
             return np.log(
-                predict_every_class(self.calibrator_, scores, **subgroup_arguments(subgroups))
+                predict_every_class(
+                    self.calibrator_, scores, **feature_arguments(subgroups=subgroups)
+                )
             )
 
     def predict(self, X: Any, subgroups: Any = None) -> NDArray[Any]:
@@ -373,7 +379,7 @@ def _fit_calibrator(
     labels: Integers,
     rows: Integers,
     weights: Floats | None,
-    levels: Subgroups | None,
+    levels: Features | None,
 ) -> None:
     """`rows` says whose scores these are. A row that several folds scored counts only once."""
     if not isinstance(calibrator, Calibrator) and np.isneginf(scores).any():
@@ -388,4 +394,4 @@ def _fit_calibrator(
     else:
         shares = (1 if weights is None else weights[rows]) / repeats
         flat = FlatRows.of(scores, labels, shares, examples=rows)
-    fit_rows(calibrator, flat, **subgroup_arguments(levels and levels.take(rows)))
+    fit_rows(calibrator, flat, **feature_arguments(levels and levels.take(rows)))

@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike
 
 from gpcal._data.arguments import check_count, check_flag, draw_seed
 from gpcal._data.dense import USUAL_LAYOUT
-from gpcal._data.subgroups import levels_of_rows
+from gpcal._data.features import features_of_rows
 from gpcal._registry import DEFAULT_METHODS
 from gpcal._selection.adapter import (
     PerLabel,
     configure,
     expects_logits,
     is_multilabel,
-    takes_subgroups,
+    takes_features,
     to_calibrator,
 )
 from gpcal._selection.cache import Cache
@@ -60,6 +60,7 @@ def cross_validate(
     ignore_index: Any = None,
     multilabel: bool = False,
     subgroups: Any = None,
+    features: Any = None,
 ) -> Comparison:
     """Compare calibrators on held-out rows, by Monte-Carlo cross-validation or on a fixed split.
 
@@ -100,8 +101,8 @@ def cross_validate(
     multilabel : bool
         Whether scores and labels are as for `MultilabelCalibration`, which "gp" then names. Other
         methods are fitted label by label, and metrics are means over the labels.
-    subgroups : optional
-        As for `GPCalibration.fit`. The methods that take subgroups get them; the others do not.
+    subgroups, features : optional
+        As for `GPCalibration.fit`. The methods that take them get them; the others do not.
 
     Returns
     -------
@@ -124,12 +125,12 @@ def cross_validate(
         scores, labels, sample_weight, check_flag("logits", logits), multilabel, **layout
     )
     groups = data.positions.aligned(groups, "groups")
-    levels = None if subgroups is None else levels_of_rows(subgroups, data.positions)
+    given_features = features_of_rows(data.positions, features, subgroups)
     if split is None:
         n_splits, seed = check_count("n_splits", n_splits), draw_seed(random_state)
         rows, weights, units = sample_to_shuffle(data.to_tell_copies(), groups)
         data = data.take(rows)._replace(weights=weights)
-        levels = levels and levels.take(rows)
+        given_features = given_features and given_features.take(rows)
         splits = random_splits(units, calibration_size, test_size, n_splits, seed)
     elif calibration_size is None and test_size is None:
         splits = fixed_split(data.positions.shape[0], split).of_rows(data.positions.owners())
@@ -142,9 +143,11 @@ def cross_validate(
         name: prepare(name, method, logits, multilabel, layout) for name, method in given.items()
     }
     weighting = None if (data.weights == 1).all() else data.weights
-    if levels is not None and not any(map(takes_subgroups, methods.values())):
-        raise ValueError('None of these methods takes subgroups. Add "gp", or leave them out.')
-    further = weighting, data.examples, data.ignored, levels
+    if given_features is not None and not any(map(takes_features, methods.values())):
+        raise ValueError(
+            f'None of these methods takes {given_features.argument}. Add "gp", or leave them out.'
+        )
+    further = weighting, data.examples, data.ignored, given_features
     study = Study(data.values, data.labels, methods, splits, metrics, *further)
     _check_weighted(study)
 

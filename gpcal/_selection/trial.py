@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from gpcal._data.dense import FlatRows
-from gpcal._data.subgroups import Subgroups
+from gpcal._data.features import Features
 from gpcal._numerics.blocks import single_blas_thread
-from gpcal._selection.adapter import fit_rows, predict_every_class, split_subgroups
+from gpcal._selection.adapter import fit_rows, predict_every_class, split_features
 from gpcal._selection.splits import Splits
 from gpcal._utils.types import Floats, Integers
 from gpcal.metrics import Metric
@@ -47,7 +47,7 @@ class Study:
     weights: Floats | None
     examples: Integers | None = None
     ignored: tuple[int, ...] = ()  # the columns of classes whose rows were left out
-    subgroups: Subgroups | None = None
+    features: Features | None = None
 
 
 def run_trial(study: Study, trial: Trial) -> tuple[Trial, Outcome]:
@@ -76,12 +76,12 @@ def _fit_and_score(study: Study, trial: Trial) -> Outcome:
     )
     rows = FlatRows.of(study.scores[fit], study.labels[fit], *further)
     new_scores = study.scores[test]
-    of_fit, of_test = split_subgroups(calibrator, study.subgroups, fit, test)
+    of_fit, of_test = split_features(calibrator, study.features, fit, test)
     start = time.perf_counter()
     fit_rows(calibrator, rows, **of_fit)
     fitted = time.perf_counter()
     if study.labels.ndim == 2:
-        probabilities = calibrator.predict_proba(new_scores)
+        probabilities = calibrator.predict_proba(new_scores, **of_test)
     else:
         probabilities = predict_every_class(calibrator, new_scores, **of_test)
     times = fitted - start, time.perf_counter() - fitted

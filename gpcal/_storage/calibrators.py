@@ -12,8 +12,11 @@ from gpcal._registry import find_class
 from gpcal._storage.encoding import MissingClassError, decode, encode, to_array
 from gpcal._storage.file import REMEDY, read_file, write_file
 from gpcal._utils.files import PathLike
+from gpcal._utils.pickles import FORMAT_VERSION
 from gpcal._utils.types import Floats
 from gpcal.base import Calibrator
+
+INNER = "calibrator"  # the kind of one that is part of another
 
 
 def load(path: PathLike) -> Any:
@@ -58,7 +61,11 @@ def _rebuild_any_format(content: dict[str, Any]) -> Any:
         from gpcal._storage import format_1  # which imports every calibrator of that format
 
         return rebuild(kind, format_1.migrate(content), format_1.decode)
-    return rebuild(kind, content, decode)
+    if content["format_version"] == 2:
+        from gpcal._storage import format_2
+
+        return rebuild(kind, content, decode, format_2.migrate)
+    return rebuild(kind, content, _decode_part)
 
 
 def save(calibrator: Calibrator, path: PathLike) -> None:
@@ -71,7 +78,7 @@ def save(calibrator: Calibrator, path: PathLike) -> None:
         "override _get_state and _set_state."
     )
     try:
-        restored = trial_predictions(rebuild(type(calibrator), description, decode))
+        restored = trial_predictions(rebuild(type(calibrator), description, _decode_part))
     except (AttributeError, LookupError, TypeError) as error:
         raise incomplete from error
     if not np.allclose(restored, expected, rtol=1e-9, atol=1e-12):
@@ -98,11 +105,16 @@ def describe(calibrator: Calibrator) -> dict[str, Any]:
             **calibrator._bounds._asdict(),
         },
         "class_shares": _each(encode, {"summary": summary, "prior": stated_prior}),
-        "learned": _each(encode, calibrator._get_state()),
+        "learned": _each(_encode_part, calibrator._get_state()),
     }
 
 
-def rebuild(kind: Any, content: dict[str, Any], decode: Callable[[Any], Any]) -> Any:
+def rebuild(
+    kind: Any,
+    content: dict[str, Any],
+    decode: Callable[[Any], Any],
+    migrate: Callable[[dict[str, Any]], dict[str, Any]] = dict,
+) -> Any:
     """The calibrator of class `kind` that `content` describes; `decode` reads its values."""
     calibrator, inputs = kind(**_each(decode, content["parameters"])), content["inputs"]
     calibrator.classes_ = to_array(inputs["classes"], inputs["class_type"])
@@ -119,7 +131,7 @@ def rebuild(kind: Any, content: dict[str, Any], decode: Callable[[Any], Any]) ->
     )
     if (shares := _each(decode, content.get("class_shares", {}))).get("summary"):
         calibrator._set_class_prior(**shares)
-    calibrator._set_state(_each(decode, content["learned"]))
+    calibrator._set_state(migrate(_each(decode, content["learned"])))
     return calibrator
 
 
@@ -131,6 +143,17 @@ def trial_predictions(calibrator: Calibrator) -> Floats:
         return calibrator._on_rows(common=True).predict_proba(
             np.log(rows) if calibrator._logits else rows
         )
+
+
+def _encode_part(value: Any) -> Any:
+    """A calibrator may have learned another one."""
+    return {"kind": INNER, **describe(value)} if isinstance(value, Calibrator) else encode(value)
+
+
+def _decode_part(data: Any) -> Any:
+    if isinstance(data, dict) and data["kind"] == INNER:
+        return _rebuild_any_format(data | {"format_version": FORMAT_VERSION})
+    return decode(data)
 
 
 def _each(convert: Callable[[Any], Any], values: dict[str, Any]) -> dict[str, Any]:

@@ -33,7 +33,7 @@ MOVED = {
     "gp._estimator": "gp.estimator",
     "gp._increasing": "gp.increasing",
     "gp._inference.posterior": "gp.posterior",
-    "gp._label_maps": "gp.label_maps",
+    "gp._label_maps": "_storage.format_2",
     "gp._latent.curve": "gp.kernel",
     "gp._latent.inputs": "gp.terms",
     "gp._latent.model": "gp.model",
@@ -44,7 +44,7 @@ MOVED = {
     "gp._online.quadratic": "gp.quadratic",
     "gp._online.stream": "gp.stream",
     "gp._pickled_object": "gp.storage",
-    "gp._subgroups": "gp.subgroups",
+    "gp._subgroups": "_storage.format_2",
     "metrics._scorer": "metrics._registry",
 }
 REMOVED_PACKAGES = (
@@ -86,6 +86,7 @@ def upgraded(state: dict[str, Any]) -> dict[str, Any]:
         state["_bounds"] = {"floor": state.pop("_floor")}
     if "_reading" in state:  # Release 0.2.0
         state["_bounds"] = state.pop("_reading")._asdict()
+        state = resolve_name("gpcal._storage.format_2:migrate")(state)
     return state
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtri
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,14 +17,14 @@ from gpcal._data.arguments import (
     to_numpy,
 )
 from gpcal._data.dense import FlatRows
+from gpcal._data.features import FeatureSchema, check_features, codes_of, feature_arguments
 from gpcal._data.positions import Positions, flatten_scores
 from gpcal._data.scores import as_float_matrix, check_scores
-from gpcal._data.subgroups import check_subgroups, levels_of_rows
-from gpcal._map.stages import Codes, OrderRepair, Stage
+from gpcal._map.stages import OrderRepair, Stage
 from gpcal._numerics.checked_scores import Scores, TracedScores
 from gpcal._utils.pickles import to_plain
 from gpcal._utils.snapshots import reads_one_state
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, Integers
 from gpcal.gp.evidence import describe, for_averaging
 from gpcal.gp.intervals import credible_intervals, moved_intervals
 from gpcal.gp.posterior import Draws
@@ -35,6 +36,8 @@ from gpcal.gp.storage import (
     packed,
     serialise,
     unpacked,
+    with_packed_hessian,
+    with_unpacked_hessian,
 )
 from gpcal.gp.stream import check_forgetting
 from gpcal.gp.updating import GPUpdating
@@ -192,6 +195,8 @@ class GPCalibration(GPUpdating):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         subgroups: Any = None,
+        *,
+        features: Any = None,
     ) -> Self:
         """Learn the calibration map. If this raises, an earlier fit stays intact.
 
@@ -200,8 +205,11 @@ class GPCalibration(GPUpdating):
         X, y, sample_weight
             As in `Calibrator.fit`.
         subgroups : data frame, series or array-like of shape (n,) or (n, columns), optional
-            Categories such as the hospital or the topic. Each level gets an offset and a slope of
-            its own, as far as its rows support them. Dense outputs take one level per example.
+            Features that are all categories, whatever their type, such as a hospital's number.
+        features : data frame, series, dict of columns or array-like of shape (n, columns), optional
+            What else is known of each row: numbers, text, booleans or dates, with or without gaps.
+            The probabilities then depend on them, as far as the rows support that. Dense outputs
+            take one row per example.
 
         Returns
         -------
@@ -210,19 +218,19 @@ class GPCalibration(GPUpdating):
         """
         with self._all_or_nothing() as trial:
             given = trial._flatten(X, y, sample_weight)
-            trial._fit_anew(given._replace(subgroups=subgroups), None, None)
+            trial._fit_anew(given.with_features(features, subgroups), None, None)
         return self
 
     @reads_one_state
-    def predict_proba(self, X: ArrayLike, subgroups: Any = None) -> Floats:
+    def predict_proba(self, X: ArrayLike, subgroups: Any = None, *, features: Any = None) -> Floats:
         """Calibrate scores.
 
         Parameters
         ----------
         X : array-like
             Scores in the form that `fit` was given.
-        subgroups : optional
-            The columns that `fit` was given, if any. A new or missing level gets the common map.
+        subgroups, features : optional
+            The columns that `fit` was given, if any. A new level gets no correction.
 
         Returns
         -------
@@ -230,16 +238,18 @@ class GPCalibration(GPUpdating):
             Probabilities, as from `Calibrator.predict_proba`.
         """
         scores, positions = self._check_new_scores(X)
-        codes = self._codes(subgroups, positions)
+        codes = self._codes(positions, features, subgroups)
         return positions.restore(self._calibration_map().probabilities(scores, codes))
 
     @reads_one_state
-    def predict_log_proba(self, X: ArrayLike, subgroups: Any = None) -> Floats:
+    def predict_log_proba(
+        self, X: ArrayLike, subgroups: Any = None, *, features: Any = None
+    ) -> Floats:
         """Calibrate scores, and return the logarithms of the probabilities.
 
         Parameters
         ----------
-        X, subgroups
+        X, subgroups, features
             As in `predict_proba`.
 
         Returns
@@ -248,16 +258,16 @@ class GPCalibration(GPUpdating):
             As from `Calibrator.predict_log_proba`.
         """
         scores, positions = self._check_new_scores(X)
-        codes = self._codes(subgroups, positions)
+        codes = self._codes(positions, features, subgroups)
         return positions.restore(self._calibration_map().log_probabilities(scores, codes))
 
     @reads_one_state
-    def predict(self, X: ArrayLike, subgroups: Any = None) -> NDArray[Any]:
+    def predict(self, X: ArrayLike, subgroups: Any = None, *, features: Any = None) -> NDArray[Any]:
         """The most probable label of each row after calibration.
 
         Parameters
         ----------
-        X, subgroups
+        X, subgroups, features
             As in `predict_proba`.
 
         Returns
@@ -265,8 +275,7 @@ class GPCalibration(GPUpdating):
         ndarray
             Labels from `classes_`, in X's shape without the class axis.
         """
-        p = self.predict_proba(X) if subgroups is None else self.predict_proba(X, subgroups)
-        return self._most_probable(p)
+        return self._most_probable(self.predict_proba(X, **feature_arguments(features, subgroups)))
 
     @reads_one_state
     def score(
@@ -275,12 +284,14 @@ class GPCalibration(GPUpdating):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         subgroups: Any = None,
+        *,
+        features: Any = None,
     ) -> float:
         """The accuracy after calibration. `gpcal.metrics` judges the probabilities.
 
         Parameters
         ----------
-        X, y, sample_weight, subgroups
+        X, y, sample_weight, subgroups, features
             As in `fit`.
 
         Returns
@@ -288,12 +299,10 @@ class GPCalibration(GPUpdating):
         float
             The share of the labelled rows that `predict` gets right.
         """
-        if subgroups is None:
-            return super().score(X, y, sample_weight)
-        rows = self._flatten(X, y, sample_weight)
         from sklearn.metrics import accuracy_score
 
-        predicted = self._on_rows().predict(rows.X, levels_of_rows(subgroups, rows.positions))
+        rows = self._flatten(X, y, sample_weight).with_features(features, subgroups)
+        predicted = self._on_rows().predict(rows.X, **feature_arguments(rows.features))
         return float(accuracy_score(rows.y, predicted, sample_weight=rows.sample_weight))
 
     @available_if(_can_stream)
@@ -304,6 +313,8 @@ class GPCalibration(GPUpdating):
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         subgroups: Any = None,
+        *,
+        features: Any = None,
     ) -> Self:
         """Update the fit with more rows, at a cost that does not grow with those seen before.
 
@@ -321,7 +332,7 @@ class GPCalibration(GPUpdating):
             some.
         sample_weight : array-like of shape (n,), optional
             As in `fit`.
-        subgroups : optional
+        subgroups, features : optional
             As in `fit`; required once the calibrator has any. New levels join the known ones.
 
         Returns
@@ -335,7 +346,7 @@ class GPCalibration(GPUpdating):
         ):
             classes = None
         with self._all_or_nothing() as trial:
-            rows = trial._flatten(X, y, sample_weight)._replace(subgroups=subgroups)
+            rows = trial._flatten(X, y, sample_weight).with_features(features, subgroups)
             if hasattr(self, "classes_"):
                 dataset = trial._check_further_rows(rows, None, None)
                 dataset = dataset.with_weights(trial._rescaled(dataset.weights))
@@ -350,7 +361,7 @@ class GPCalibration(GPUpdating):
 
     @reads_one_state
     def predict_interval(
-        self, X: ArrayLike, level: float = 0.9, subgroups: Any = None
+        self, X: ArrayLike, level: float = 0.9, subgroups: Any = None, *, features: Any = None
     ) -> tuple[Floats, Floats]:
         """Compute a credible interval for every probability.
 
@@ -362,9 +373,8 @@ class GPCalibration(GPUpdating):
             Scores in the form that `fit` was given.
         level : float
             The probability that the interval holds, such as 0.9.
-        subgroups : optional
-            As in `predict_proba`. The interval moves with a level's correction, but leaves out the
-            uncertainty of that correction.
+        subgroups, features : optional
+            As in `predict_proba`.
 
         Returns
         -------
@@ -372,12 +382,7 @@ class GPCalibration(GPUpdating):
             The ends of the intervals, shaped like the probabilities.
         """
         level, (scores, positions) = check_level(level), self._check_new_scores(X)
-        codes, calibration_map = self._codes(subgroups, positions), self._calibration_map()
-        common = calibration_map.common().probabilities(scores)
-        lower, upper = credible_intervals(self.posterior_, scores, common, level, self._seed)
-        if calibration_map.stages:
-            final = calibration_map.probabilities(scores, codes)
-            lower, upper = moved_intervals(lower, upper, common, final)
+        lower, upper = self._intervals(scores, self._codes(positions, features, subgroups), level)
         return positions.restore(lower), positions.restore(upper)
 
     @reads_one_state
@@ -445,7 +450,7 @@ class GPCalibration(GPUpdating):
             cause = "correlation within examples" if is_dense else "copies and weights"
             title += f", discounted by {self._discount:.4g} for {cause}"
         lines = [title, *describe(self.posterior_, self.temperature_)]
-        lines += self._subgroups.describe() if self._subgroups else []
+        lines += self._effects.describe() if self._effects else []
         if self._falls:
             lines.append(f"{'order':20} not increasing: the rows are clearly against it")
         return "\n  ".join([*lines, f"{'ELBO':20} {self.elbo_:.1f}"])
@@ -462,7 +467,7 @@ class GPCalibration(GPUpdating):
             its bound suits minibatches of those rows; set it anew to train on others.
         """
         check_is_fitted(self)
-        if self._subgroups is not None:
+        if self._effects is not None:
             raise ValueError(
                 "A GPflow model reads only scores, so it cannot hold this fit's subgroups. Fit "
                 "without them to convert the common map."
@@ -493,15 +498,20 @@ class GPCalibration(GPUpdating):
 
     def _get_state(self) -> dict[str, Any]:
         exact = self.monte_carlo or self._stream is not None
-        posterior, stream = packed(self.posterior_, exact), self._stream_without_rows()
-        subgroups = self._subgroups and self._subgroups.without_small_levels()
-        stored = {"posterior_": posterior, "_stream": stream, "_subgroups": subgroups}
+        stored = {
+            "posterior_": self.posterior_ and packed(self.posterior_, exact),
+            "_stream": self._stream_without_rows(),
+            "_effects": self._effects and with_packed_hessian(self._effects.without_rows()),
+        }
         return super()._get_state() | stored
 
     def _set_state(self, state: dict[str, Any]) -> None:
-        super()._set_state(
-            state | {"posterior_": unpacked(state["posterior_"], len(self.classes_))}
-        )
+        posterior, effects = state["posterior_"], state.get("_effects")
+        restored = {
+            "posterior_": posterior and unpacked(posterior, len(self.classes_)),
+            "_effects": effects and with_unpacked_hessian(effects),
+        }
+        super()._set_state(state | restored)
         if self.monte_carlo:
             check_draws(self.n_draws, self.posterior_)
 
@@ -521,19 +531,34 @@ class GPCalibration(GPUpdating):
             )
         return super()._flatten(X, y, sample_weight)
 
-    def _codes(self, subgroups: Any, positions: Positions) -> Codes:
-        if self._subgroups is None:
-            if subgroups is not None:
-                raise ValueError("This fit had no subgroups. Pass them to fit, or leave them out.")
-            return ()
-        if subgroups is None:
-            raise self._subgroups_are_missing()
-        of_examples = self._subgroups.codes(check_subgroups(subgroups, positions.shape[0]))
-        return [column[positions.owners()] for column in of_examples]
+    def _feature_schema(self) -> FeatureSchema | None:
+        return None if self._effects is None or self._is_common else self._effects.schema
+
+    def _codes(self, positions: Positions, features: Any, subgroups: Any) -> list[Integers]:
+        table = check_features(positions.shape[0], features, subgroups)
+        return [codes[positions.owners()] for codes in codes_of(self._feature_schema(), table)]
 
     def _stages(self) -> list[Stage]:
-        subgroups = [] if self._subgroups is None else [self._subgroups]
-        return [*subgroups, *super()._stages(), *([OrderRepair()] if self.monotone else [])]
+        effects = [] if self._effects is None or self._is_common else [self._effects]
+        return [*effects, *super()._stages(), *([OrderRepair()] if self.monotone else [])]
+
+    def _intervals(
+        self, scores: Scores, codes: list[Integers], level: float
+    ) -> tuple[Floats, Floats]:
+        calibration_map = self._calibration_map()
+        common = calibration_map.common().probabilities(scores)
+        lower, upper = credible_intervals(self.posterior_, scores, common, level, self._seed)
+        if not calibration_map.stages:
+            return lower, upper
+        margins = np.zeros(1)
+        if self._effects is not None and codes:
+            logs = calibration_map.common().log_probabilities(scores)
+            margins = ndtri((1 + level) / 2) * self._effects.log_odds_deviations(
+                codes, logs, self._seed
+            )
+        return moved_intervals(
+            lower, upper, common, calibration_map.probabilities(scores, codes), margins
+        )
 
     def _common_map(self) -> Callable[[Scores], Floats]:
         if self._increasing_map is not None:

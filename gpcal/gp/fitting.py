@@ -1,5 +1,6 @@
 """How `GPCalibration` learns from a dataset, and what that sets."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from gpcal._data.arguments import (
     draw_seed,
 )
 from gpcal._data.dataset import Dataset
+from gpcal._data.features import Features
 from gpcal._numerics.binned_rows import MOST_UNBINNED, binned_rows
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.clustering import Clustering
@@ -23,14 +25,15 @@ from gpcal._utils.messages import warn
 from gpcal._utils.types import Floats, Integers
 from gpcal.base import Calibrator
 from gpcal.gp.engine import Options, fit_posterior
-from gpcal.gp.increasing import CLEAR_EVIDENCE, IncreasingMap, find_increasing_map
+from gpcal.gp.evidence import DECISIVE
+from gpcal.gp.features.effects import FeatureEffects
+from gpcal.gp.features.fitting import fit_features
+from gpcal.gp.increasing import CLEAR_EVIDENCE, IncreasingMap, find_increasing_map, nearest_line
 from gpcal.gp.kernel import MaternCurve
-from gpcal.gp.level_terms import LevelRows
 from gpcal.gp.pooled_sample import PooledSample
 from gpcal.gp.posterior import Fit, Posterior
 from gpcal.gp.storage import deserialise, serialise
 from gpcal.gp.stream import Stream, check_forgetting
-from gpcal.gp.subgroups import SubgroupEffects
 
 TALLIED_BY_FIT = 80  # clusters of rows
 
@@ -55,12 +58,16 @@ class GPFitting(Calibrator):
     exact = False
     increasing: bool | str = "auto"
     _increasing_map: IncreasingMap | None = None  # which replaces the posterior's, if that dips
+    _is_straight = (
+        False  # whether that is a line, which a stream then leaves to the features' terms
+    )
     _falls = False  # whether the rows are clearly against the order
     _tally: Tally | None = None  # a sample of the rows, by which a stream recognises copies
     _untallied = 1.0, 0.0  # the discount and the given weight of the rows before that sample
     _clustering = Clustering()  # of the rows of dense outputs within their examples
     _discount = 1.0  # by which the weights were divided
-    _subgroups: SubgroupEffects | None = None
+    _effects: FeatureEffects | None = None  # of the features, on top of the common map
+    _kept_features: Features | None = None  # of a stream's rows, for as long as it keeps them all
     posterior_: Posterior
     _stream: Stream | None
     _private_state = (
@@ -73,15 +80,15 @@ class GPFitting(Calibrator):
         "_clustering",
         "_discount",
         "_increasing_map",
+        "_is_straight",
         "_falls",
-        "_subgroups",
+        "_effects",
     )
 
     def _fit_dataset(self, dataset: Dataset) -> None:
         super()._fit_dataset(dataset)
-        if dataset.subgroups is not None:
-            effects = self._fit_subgroups(dataset.with_weights(dataset.weights / self._discount))
-            self._subgroups = effects and effects.without_small_levels()
+        effects = self._fit_features(dataset.with_weights(dataset.weights / self._discount))
+        self._effects = effects and effects.without_rows()
 
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
         self._begin()
@@ -122,26 +129,25 @@ class GPFitting(Calibrator):
         self._tally = None  # Its hashes are those of pooled rows.
         self._store_fit(self._run_engine(pooled.blocks(weights), rows.scores), rows, len(entries))
 
-    def _fit_subgroups(self, dataset: Dataset, fading: float = 1.0) -> SubgroupEffects | None:
-        """Their corrections on top of the present common map, after these rows and any earlier."""
-        if (levels := dataset.subgroups) is None:
+    def _fit_features(
+        self, rows: Dataset, earlier: FeatureEffects | None = None
+    ) -> FeatureEffects | None:
+        """Their effects on top of the present common map."""
+        if rows.features is None:
             return None
-        n_classes = len(self.classes_)
-        effects = self._subgroups or SubgroupEffects.before_any_rows(levels, n_classes)
-        rows = self._level_rows(dataset, np.equal.outer(dataset.labels, np.arange(n_classes)))
-        return effects.updated(levels, rows, not self.monotone, fading)
-
-    def _level_rows(self, dataset: Dataset, targets: Floats) -> LevelRows:
-        common = self._calibration_map().common()
-        logs = common.log_probabilities(dataset.scores.with_bounds(self._bounds))
-        return LevelRows(logs, targets, dataset.weights)
-
-    def _subgroups_are_missing(self) -> ValueError:
-        names = ", ".join(self._subgroups.column_names() if self._subgroups else ())
-        return ValueError(
-            "This fit had subgroups, so its predictions depend on them. Pass subgroups= with each "
-            f"row's {names}."
-        )
+        rows = replace(rows, scores=rows.scores.with_bounds(self._bounds))
+        common = self._calibration_map().common().log_probabilities
+        effects, bound = fit_features(rows, common, self._options(), earlier)
+        may_straighten = earlier is None and rows.scores.n_classes == 2 and not self.monotone
+        if not may_straighten or (line := nearest_line(common, rows)) is None:
+            return effects
+        # Levels whose scores have unlike scales bend the common map, though their slopes are the
+        # better explanation. If so, the terms fit clearly better on top of a straight line.
+        on_line, its_bound = fit_features(rows, line.log_probabilities, self._options())
+        if its_bound < bound + DECISIVE:
+            return effects
+        self._increasing_map, self._is_straight, self._falls = line, True, False
+        return on_line
 
     def _begin(self) -> None:
         if self.n_classes is not None and self.n_classes != len(self.classes_):
@@ -155,14 +161,16 @@ class GPFitting(Calibrator):
         check_forgetting(self.forgetting)
         self._seed, self._n_rows = draw_seed(self.random_state), 0
         self._gpflow_model: Any = None
-        self._stream, self._subgroups, self._falls = None, None, False
+        self._stream, self._effects, self._kept_features = None, None, None
+        self._falls = self._is_straight = False
         self._tally, self._untallied = None, GPFitting._untallied
 
     def _store_fit(self, fit: Fit, rows: Dataset, n_new: int) -> None:
         self.posterior_, self.elbo_, self.n_iter_, converged = fit
         self.temperature_ = rows.scores.bounds.unit / self.posterior_.model.scaling.beta
         self._histogram = self.posterior_.input_histogram(rows.scores, rows.weights)
-        self._keep_order(rows)
+        if not self._is_straight:
+            self._keep_order(rows)
         self._n_rows += n_new
         if not converged:
             warn(

@@ -42,12 +42,15 @@ def credible_intervals(
 
 
 def moved_intervals(
-    lower: Floats, upper: Floats, old: Floats, new: Floats
+    lower: Floats, upper: Floats, old: Floats, new: Floats, margins: Floats
 ) -> tuple[Floats, Floats]:
-    """The ends, moved in log-odds as far as the probabilities have moved from `old` to `new`."""
+    """The ends, moved in log-odds as far as the probabilities have moved from `old` to `new`.
+
+    They widen by the `margins` of that move, which count as independent of their own.
+    """
     low, high, before, after = (logit(p.clip(1e-300, 1 - 1e-16)) for p in (lower, upper, old, new))
-    moved = (expit(end + after - before) * (new > 0) for end in (low, high))
-    return np.minimum(next(moved), new), np.maximum(next(moved), new)
+    low, high = after - np.hypot(before - low, margins), after + np.hypot(high - before, margins)
+    return np.minimum(expit(low), new), np.maximum(expit(high) * (new > 0), new)
 
 
 def _undersmoothed(posterior: Posterior) -> Posterior:

@@ -3,6 +3,7 @@
 import pickle
 import zlib
 from base64 import b64decode, b64encode
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any, Self
@@ -10,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpcal._utils.types import Floats, Integers, Record
+from gpcal.gp.features.effects import FeatureEffects
 from gpcal.gp.posterior import Posterior
 
 
@@ -49,6 +51,7 @@ def deserialise(value: Any) -> Any:
 
 BUDGET = 24_500  # characters, up to ten classes; larger factors get one for each entry
 STEPS = 2.0 ** np.arange(-32, 0)
+HESSIAN_STEP = 2.0**-16
 LARGEST_SIZE = 4096
 
 
@@ -70,13 +73,17 @@ class PackedCholesky(Record):
         size, below = len(cholesky), np.tril_indices(len(cholesky), -1)
         budget = BUDGET if len(below[0]) < 30_000 else len(below[0])
         for step in () if exact or len(below[0]) < BUDGET / 11 else STEPS:
-            codes = _round(cholesky, step)[below]
-            unit = max(1, int(np.gcd.reduce(codes)))  # so that saving again changes nothing
-            codes = codes // unit
-            data = _to_text(cholesky.diagonal(), (codes << 1) ^ (codes >> 63))
-            if len(data) <= budget:
-                return cls(size, float(step * unit), data)
+            if len((rounded := cls.rounded(cholesky, step)).data) <= budget:
+                return rounded
         return cls(size, 0.0, _to_text(cholesky.diagonal(), cholesky[below].view(np.int64)))
+
+    @classmethod
+    def rounded(cls, cholesky: Floats, step: float) -> Self:
+        codes = _round(cholesky, step)[np.tril_indices(len(cholesky), -1)]
+        unit = max(1, int(np.gcd.reduce(codes)))  # so that saving again changes nothing
+        codes = codes // unit
+        data = _to_text(cholesky.diagonal(), (codes << 1) ^ (codes >> 63))
+        return cls(len(cholesky), float(step * unit), data)
 
     def unpack(self) -> Floats:
         if not 0 < self.size <= LARGEST_SIZE:
@@ -143,6 +150,33 @@ def unpacked(saved: Any, n_classes: int) -> Posterior:
             "what it holds"
         )
     return replace(saved, cholesky=saved.cholesky.unpack()) if is_packed else saved
+
+
+def with_packed_hessian(effects: FeatureEffects) -> FeatureEffects:
+    """It is stored as the Cholesky factor of its sum with the identity, which always has one."""
+
+    def pack(hessian: Floats) -> PackedCholesky:
+        ridge = np.diag(1 + 1e-12 * hessian.diagonal())
+        return PackedCholesky.rounded(np.linalg.cholesky(hessian + ridge), HESSIAN_STEP)
+
+    return _with_hessian(effects, pack)
+
+
+def with_unpacked_hessian(effects: FeatureEffects) -> FeatureEffects:
+    def unpack(packed: PackedCholesky) -> Floats:
+        cholesky = packed.unpack()
+        return cholesky @ cholesky.T - np.eye(packed.size)
+
+    if len(effects.weights) != effects.model.size:
+        raise ValueError(f"it declares {effects.model.size} weights, which is not what it holds")
+    return _with_hessian(effects, unpack)
+
+
+def _with_hessian(effects: FeatureEffects, convert: Callable[[Any], Any]) -> FeatureEffects:
+    if (evidence := effects.evidence) is None:
+        return effects
+    loss = replace(evidence.loss, dense=convert(evidence.loss.dense))
+    return replace(effects, evidence=replace(evidence, loss=loss))
 
 
 def check_draws(n_draws: int, posterior: Posterior) -> None:

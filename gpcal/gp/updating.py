@@ -1,5 +1,7 @@
 """How `GPCalibration` adds further rows to a fit."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gpcal._data.absent_classes import refuse_sorted_stream, warn_of_absent_classes
@@ -10,6 +12,7 @@ from gpcal._numerics.clustering import Clustering
 from gpcal._numerics.repeats import NEGLIGIBLE, Tally, row_keys
 from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.types import Floats
+from gpcal.gp.features.fitting import rebased
 from gpcal.gp.fitting import GPFitting
 from gpcal.gp.stream import KEPT_ROWS, Stream, faded_weights, recent_rows, update
 
@@ -31,23 +34,35 @@ class GPUpdating(GPFitting):
         return self._weight_scale.in_rows(weights)
 
     def _update(self, dataset: Dataset, forgetting: float) -> None:
-        if dataset.subgroups is None and self._subgroups is not None:
-            raise self._subgroups_are_missing()
+        if (schema := self._feature_schema()) is not None:
+            dataset = replace(dataset, features=schema.matched(dataset.features))
         earlier = self._on_rows()
         self._update_discount(dataset)
+        self._is_straight &= self._kept_features is None
         new = dataset.with_weights(dataset.weights / self._discount)
         reweighting = earlier._discount / self._discount
         recent = self._update_common_map(new, forgetting, reweighting)
 
-        fading = reweighting * (1 - forgetting) ** new.weights.sum()
-        if self._subgroups is not None:
-            before = earlier._calibrate(recent.scores.with_bounds(earlier._bounds))
-            change = self._level_rows(recent, before)
-            self._subgroups = self._subgroups.rebased(change, not self.monotone)
+        # While a stream keeps all its rows, the features' bins and terms are chosen anew from them.
+        kept = new.features if earlier._n_rows == 0 else None
+        if self._kept_features is not None and new.features is not None:
+            kept = self._kept_features.followed_by(new.features)
+        if kept is not None and len(kept) == len(recent):
+            self._effects = self._fit_features(replace(recent, features=kept))
+            self._kept_features = None if self._stream and self._stream.approximation else kept
+            return
+        effects, self._kept_features = self._effects, None
+        if effects is not None:
+            evidence = effects.required_evidence()
+            fading = reweighting * (1 - forgetting) ** new.weights.sum()
             # A batch fit may hold more rows than the stream would remember.
-            fading /= max(1, forgetting * self._subgroups.total_weight())
+            fading /= max(1, forgetting * evidence.totals[0].sum())
+            before = earlier._calibrate(recent.scores.with_bounds(earlier._bounds))
+            now = self._calibration_map().common().log_probabilities(recent.scores)
+            effects = replace(effects, evidence=evidence.weighted(fading))
+            effects = rebased(effects, before, now, recent.weights)
         faded = new.with_weights(faded_weights(new.weights, forgetting))
-        self._subgroups = self._fit_subgroups(faded, fading)
+        self._effects = self._fit_features(faded, effects)
 
     def _update_discount(self, dataset: Dataset) -> None:
         tally = Tally.of(*dataset.arrays, row_keys(dataset.scores.values))

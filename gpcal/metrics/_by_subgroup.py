@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpcal._data.features import features_of_rows
+from gpcal._data.levels import Levels
 from gpcal._data.positions import Positions
-from gpcal._data.subgroups import levels_of_rows
 from gpcal._utils.types import Floats, Integers
 from gpcal.metrics._predictions import check_predictions
 from gpcal.metrics._rate_tests import Events
@@ -60,17 +61,15 @@ def calibration_by_subgroup(
     predictions = check_predictions(
         y_true, y_prob, sample_weight, classes, class_axis, ignore_index
     )
-    subgroups = levels_of_rows(
-        subgroups, predictions.positions or Positions(predictions.labels.shape)
-    )
-    if predictions.label_names is not None:
-        subgroups = subgroups.take(
-            np.tile(np.arange(len(subgroups.columns[0])), len(predictions.label_names))
-        )
-    levels = subgroups.levels()
-    columns = zip(
-        subgroups.names or range(len(levels)), levels, subgroups.codes(levels), strict=True
-    )
+    positions = predictions.positions or Positions(predictions.labels.shape)
+    if (table := features_of_rows(positions, subgroups=subgroups)) is None:
+        raise ValueError("subgroups is None. Pass a level for each row.")
+    n_copies = 1 if predictions.label_names is None else len(predictions.label_names)
+    columns = []
+    for i, (name, values) in enumerate(zip(table.names, table.columns, strict=True)):
+        levels = [level for level in Levels(name, []).extended(values).levels if level]
+        codes = np.tile(Levels(name, levels).codes(values), n_copies)
+        columns.append((name if table.by_name else i, levels, codes))
     return compare_levels(Events.of(predictions), columns)
 
 

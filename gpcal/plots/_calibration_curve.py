@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
 from gpcal._data.arguments import check_count, check_level
-from gpcal._data.subgroups import subgroup_arguments
+from gpcal._data.features import feature_arguments
 from gpcal._numerics.bins import bin_edges, fill_bins
 from gpcal._utils.types import Floats
 from gpcal.metrics._predictions import Predictions, check_predictions, options_of
@@ -106,7 +106,14 @@ class CalibrationCurveDisplay:
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, y: ArrayLike, *, subgroups: Any = None, **options: Any
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike,
+        *,
+        subgroups: Any = None,
+        features: Any = None,
+        **options: Any,
     ) -> Self:
         """Compute the curve of a fitted classifier or calibrator on held-out rows.
 
@@ -118,7 +125,7 @@ class CalibrationCurveDisplay:
             Held-out rows for it.
         y : array-like of shape (n,)
             The true labels.
-        subgroups : optional
+        subgroups, features : optional
             The columns that the estimator's `fit` was given, if any.
         **options
             As in `from_predictions`.
@@ -128,7 +135,7 @@ class CalibrationCurveDisplay:
         CalibrationCurveDisplay
             The numbers, which `plot` draws.
         """
-        p = estimator.predict_proba(X, **subgroup_arguments(subgroups))
+        p = estimator.predict_proba(X, **feature_arguments(features, subgroups))
         return cls.from_predictions(y, p, **options_of(estimator) | options)
 
     def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpcal._data.arguments import check_bins
-from gpcal._data.subgroups import subgroup_arguments
+from gpcal._data.features import feature_arguments
 from gpcal._numerics.bins import bin_edges, fill_bins
 from gpcal._utils.types import Floats
 from gpcal.metrics._confidence import over_and_under
@@ -84,7 +84,14 @@ class ConfidenceDisplay:
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, y: ArrayLike, *, subgroups: Any = None, **options: Any
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike,
+        *,
+        subgroups: Any = None,
+        features: Any = None,
+        **options: Any,
     ) -> Self:
         """Compute the histograms of a fitted classifier or calibrator on held-out rows.
 
@@ -96,7 +103,7 @@ class ConfidenceDisplay:
             Held-out rows for it.
         y : array-like of shape (n,)
             The true labels.
-        subgroups : optional
+        subgroups, features : optional
             The columns that the estimator's `fit` was given, if any.
         **options
             As in `from_predictions`.
@@ -106,7 +113,7 @@ class ConfidenceDisplay:
         ConfidenceDisplay
             The numbers, which `plot` draws.
         """
-        p = estimator.predict_proba(X, **subgroup_arguments(subgroups))
+        p = estimator.predict_proba(X, **feature_arguments(features, subgroups))
         return cls.from_predictions(y, p, **options_of(estimator) | options)
 
     def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import binom
 
 from gpcal._data.arguments import check_choice, check_level
-from gpcal._data.subgroups import subgroup_arguments
+from gpcal._data.features import feature_arguments
 from gpcal._utils.types import Floats
 from gpcal.metrics._calibration_error import binned_events
 from gpcal.metrics._predictions import check_predictions, options_of
@@ -114,7 +114,14 @@ class ReliabilityDisplay:
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, y: ArrayLike, *, subgroups: Any = None, **options: Any
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike,
+        *,
+        subgroups: Any = None,
+        features: Any = None,
+        **options: Any,
     ) -> Self:
         """Compute the diagram of a fitted classifier or calibrator on held-out rows.
 
@@ -126,7 +133,7 @@ class ReliabilityDisplay:
             Held-out rows for it.
         y : array-like of shape (n,)
             The true labels.
-        subgroups : optional
+        subgroups, features : optional
             The columns that the estimator's `fit` was given, if any.
         **options
             As in `from_predictions`.
@@ -136,7 +143,7 @@ class ReliabilityDisplay:
         ReliabilityDisplay
             The numbers, which `plot` draws.
         """
-        p = estimator.predict_proba(X, **subgroup_arguments(subgroups))
+        p = estimator.predict_proba(X, **feature_arguments(features, subgroups))
         return cls.from_predictions(y, p, **options_of(estimator) | options)
 
     @property

@@ -212,14 +212,16 @@ def test_a_stored_fit_says_nothing_of_the_rows_of_a_tiny_level(method, tmp_path)
     level[:4] = 3
     fitted = getattr(GPCalibration(logits=True), method)(u, y, subgroups=level)
     fitted.save(tmp_path / "model.json")
-    stored = json.loads((tmp_path / "model.json").read_text())["learned"]["_subgroups"]
-    tables = stored["offsets"][0], stored["slopes"][0], *stored["evidence"].values()
-    by_level = [t for t in tables if isinstance(t, dict) and t["shape"][0] == 5]
-    assert len(by_level) == 5
-    for table in by_level:
-        values = np.reshape(table["items"], table["shape"])
-        assert values[2].any()
-        assert not values[3].any()
+    stored = json.loads((tmp_path / "model.json").read_text())["learned"]["_effects"]
+    assert [bool(total) for total in stored["evidence"]["totals"][0]["items"]] == [1, 1, 1, 0, 0]
+    effects = gpcal.load(tmp_path / "model.json")._effects
+    loss = effects.evidence.loss
+    by_level = [block for block in effects.model.blocks if block.shape[0] == 4]
+    assert len(by_level) == 2
+    for values in (effects.weights, loss.anchor, loss.gradient, np.abs(loss.dense).sum(axis=0)):
+        for block in by_level:
+            assert block.weights(values)[2].all()
+            assert not block.weights(values)[3].any()
 
 
 def test_a_comparison_scores_the_fit_with_subgroups(tmp_path):

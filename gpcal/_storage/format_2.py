@@ -1,0 +1,80 @@
+"""The migration from release 0.2.0: the records of its JSON format 2 and of its pickles."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpcal._data.levels import Levels
+from gpcal._numerics.checked_scores import ScoreBounds
+from gpcal._utils.types import Floats, Record
+from gpcal.gp.estimator import GPCalibration
+from gpcal.gp.features.effects import FeatureEffects
+from gpcal.gp.features.model import FeatureModel
+from gpcal.gp.features.terms import PerLevel
+from gpcal.gp.increasing import IncreasingMap
+from gpcal.gp.multilabel import LABEL
+
+
+@dataclass(frozen=True)
+class SubgroupEffects(Record):
+    """For each column, one entry per level and then zeros for any other."""
+
+    names: list[str] | None
+    levels: list[list[str]]
+    offsets: list[Floats]  # each (levels + 1, K)
+    slopes: list[Floats]  # each (levels + 1,)
+
+    def migrated(self) -> FeatureEffects:
+        names = self.names or [f"subgroup_{i}" for i in range(len(self.levels))]
+        terms: Any = [PerLevel((i,), side) for i in range(len(names)) for side in (False, True)]
+        n_classes = self.offsets[0].shape[1]
+        model = FeatureModel(list(map(Levels, names, self.levels)), terms, np.zeros(n_classes))
+        theta = np.zeros(model.size)
+        for block in model.blocks:
+            offsets, slopes = (of[block.term.columns[0]][:-1] for of in (self.offsets, self.slopes))
+            offsets = np.diff(offsets) if n_classes == 2 else offsets
+            block.weights(theta)[...] = slopes[:, None] if block.term.on_slope else offsets
+        return FeatureEffects("subgroups", self.names is not None, model, theta, None)
+
+
+@dataclass(frozen=True)
+class LabelMaps(Record):
+    """A cell with the log-odds u, clipped at ±limit, gets slope·g(u) + offset for its label."""
+
+    logits: bool
+    limit: float
+    knots: Floats  # of the polyline g
+    values: Floats
+    offsets: Floats
+    slopes: Floats
+
+    def migrated(self) -> GPCalibration:
+        """The fit of the cells. It predicts, but has no posterior."""
+        knots = np.unique(self.knots.clip(-self.limit, self.limit))
+        labels = [list(map(str, range(len(self.slopes))))]
+        offsets, slopes = (
+            np.pad(self.offsets[:, None], ((0, 1), (1, 0))),
+            np.append(self.slopes - 1, 0),
+        )
+        cells = GPCalibration(logits=self.logits, classes=[0, 1], increasing=True)
+        cells.__dict__.update(
+            dict.fromkeys([*cells._private_state, "posterior_", "_columns"]),
+            classes_=np.arange(2),
+            n_features_in_=1,
+            _logits=self.logits,
+            _bounds=ScoreBounds(floor=-self.limit),
+            _increasing_map=IncreasingMap(knots, np.interp(knots, self.knots, self.values)),
+            _effects=SubgroupEffects([LABEL], labels, [offsets], [slopes]).migrated(),
+        )
+        return cells
+
+
+def migrate(attributes: dict[str, Any]) -> dict[str, Any]:
+    """A calibrator's attributes, with the records above as those of today."""
+    migrated = dict(attributes)
+    if "_subgroups" in migrated:
+        migrated["_effects"] = (old := migrated.pop("_subgroups")) and old.migrated()
+    if isinstance(migrated.get("_maps"), LabelMaps):
+        migrated["_cells"] = migrated.pop("_maps").migrated()
+    return migrated
