@@ -567,6 +567,10 @@ class GPCalibration(GPUpdating):
             return self.posterior_.probabilities
         return partial(self._sum_over_draws, self._draws())
 
+    def _common_log_map(self) -> Callable[[Scores], Floats]:
+        rising = self._increasing_map
+        return super()._common_log_map() if rising is None else rising.logs
+
     def _draws(self) -> Draws:
         return for_averaging(self.posterior_).draw(check_count("n_draws", self.n_draws), self._seed)
 

@@ -31,13 +31,14 @@ class IncreasingMap(Record):
     values: Floats
 
     def __call__(self, scores: Scores) -> Floats:
-        calibrated = np.interp(scores.second_log_odds(), self.knots, self.values)
-        return expit(np.stack([-calibrated, calibrated]))
+        return expit(2 * self.logs(scores))
+
+    def logs(self, scores: Scores) -> Floats:
+        """(2, n) log-probabilities, up to a constant in each row."""
+        return np.outer([-0.5, 0.5], np.interp(scores.second_log_odds(), self.knots, self.values))
 
     def log_probabilities(self, scores: Scores) -> Floats:
-        """An (n, 2) array."""
-        calibrated = np.interp(scores.second_log_odds(), self.knots, self.values)
-        return log_expit(np.outer(calibrated, [-1, 1]))
+        return log_expit(2 * self.logs(scores).T)
 
     def trace(self, shifted: Any) -> Any:
         signs = np.array([[-1.0], [1.0]])

@@ -417,14 +417,13 @@ class MultilabelCalibration(Calibrator):
 
 def cell_rows(matrix: LabelMatrix, features: Features | None, has_labels: bool) -> Any:
     """A row for each cell that has a label, with the features of the cell's row."""
-    rows, labels = np.nonzero(matrix.outcomes != MISSING)
+    is_known = matrix.outcomes != MISSING
+    rows, labels = (i[is_known] for i in np.indices(is_known.shape, np.int32))
     features = features and features.take(rows)
     if has_labels:
         of_labels = Features("features", [LABEL], [labels], [True])
         features = features.beside(of_labels) if features else of_labels
     weights = None if (matrix.weights == 1).all() else matrix.weights[rows]
     examples = None if matrix.examples is None else matrix.examples[rows]
-    cells = FlatRows.of(
-        matrix.values[rows, labels], matrix.outcomes[rows, labels], weights, examples
-    )
+    cells = FlatRows.of(matrix.values[is_known], matrix.outcomes[is_known], weights, examples)
     return cells._replace(features=features)

@@ -11,6 +11,7 @@ from gpcal._data.dataset import Dataset
 from gpcal._data.features import Column
 from gpcal._data.levels import Levels
 from gpcal._numerics.binned_rows import MOST_UNBINNED, N_BINS, SAMPLED_ROWS, Grid, as_two_classes
+from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.checked_scores import MASKED_LOGIT, ScoreBounds, Scores
 from gpcal._utils.types import Floats, Integers
 
@@ -62,7 +63,10 @@ def _binned(
     scores, labels, weights = dataset.arrays
     log_odds, shape = scores.second_log_odds(), (*sizes, N_BINS)
     grid = Grid.of(log_odds[:: 1 + len(scores) // SAMPLED_ROWS])
-    cells = np.ravel_multi_index((*codes, grid.locate(log_odds)), shape)
+    cells = np.empty(len(scores), np.intp)
+    for rows in row_blocks(len(scores), 1):
+        places = *(column[rows] for column in codes), grid.locate(log_odds[rows])
+        cells[rows] = np.ravel_multi_index(places, shape)
     used = np.flatnonzero(totals := np.bincount(cells, weights))
     means, rates = (
         np.bincount(cells, weights * x)[used] / totals[used] for x in (log_odds, labels)
