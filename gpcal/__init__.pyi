@@ -10,7 +10,6 @@ from ._selection.cross_validate import cross_validate as cross_validate
 from ._storage.calibrators import load as load
 from .base import Calibrator as Calibrator
 from .baselines._affine_scaling import VectorScaling as VectorScaling
-from .baselines._beta import BetaCalibration as BetaCalibration
 from .baselines._binning import BayesianBinning as BayesianBinning
 from .baselines._binning import HistogramBinning as HistogramBinning
 from .baselines._dirichlet import DirichletCalibration as DirichletCalibration
@@ -18,7 +17,8 @@ from .baselines._isotonic import IsotonicCalibration as IsotonicCalibration
 from .baselines._isotonic import VennAbers as VennAbers
 from .baselines._logit_scaling import NoCalibration as NoCalibration
 from .baselines._logit_scaling import TemperatureScaling as TemperatureScaling
-from .baselines._platt import PlattScaling as PlattScaling
+from .baselines._sigmoids import BetaCalibration as BetaCalibration
+from .baselines._sigmoids import PlattScaling as PlattScaling
 from .gp.estimator import GPCalibration as GPCalibration
 from .gp.multilabel import MultilabelCalibration as MultilabelCalibration
 

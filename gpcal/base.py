@@ -9,21 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from gpcal._batches.outputs import evaluating, scored_batches
-from gpcal._batches.sample import Batch, RowSample
+from gpcal._batches import Batch, RowSample, evaluating, scored_batches
 from gpcal._data.absent_classes import warn_of_absent_classes
 from gpcal._data.arguments import check_count
 from gpcal._data.dataset import Dataset
 from gpcal._data.positions import find_class_axis, with_shape
-from gpcal._map.calibration_map import CalibrationMap
-from gpcal._map.stages import ClassPrior, Stage
+from gpcal._map import CalibrationMap, ClassPrior, Stage
 from gpcal._numerics.checked_scores import ScoreBounds, Scores, TracedScores, trace_scores
 from gpcal._shift.mixin import ClassSharesMixin
 from gpcal._shift.summary import ScoreSummary
 from gpcal._storage.old_pickles import upgraded
 from gpcal._utils.files import PathLike
+from gpcal._utils.messages import progress_bar
 from gpcal._utils.pickles import PlainPickleMixin
-from gpcal._utils.progress import progress_bar
 from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats, Integers
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from gpcal._cli._parser import build_parser, modules_to_import
 from gpcal._cli._terminal import printable, stopping_cleanly
-from gpcal._utils.progress import as_one_task
+from gpcal._utils.messages import as_one_task
 
 # Each is imported only when it runs, so the help is instant.
 COMMANDS = {

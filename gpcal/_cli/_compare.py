@@ -6,8 +6,8 @@ from argparse import Namespace
 
 from gpcal import cross_validate
 from gpcal._cli import _console, _tables
-from gpcal._cli._confidence import confidence_metrics
 from gpcal._cli._subgroups import print_subgroups, subgroup_figures
+from gpcal._cli._tables import confidence_metrics
 from gpcal._cli._terminal import printable
 from gpcal._io.table import listing
 from gpcal._registry import DEFAULT_METHODS, make_calibrator

@@ -4,10 +4,9 @@ from argparse import Namespace
 from math import nan
 
 from gpcal._cli import _labels
-from gpcal._cli._confidence import NEED_EVERY_CLASS
 from gpcal._cli._console import describe, print_json, print_table, read_scores
-from gpcal._cli._risk_table import certain_scores, interval_cells, risk_intervals
 from gpcal._cli._subgroups import print_subgroups, subgroup_figures
+from gpcal._cli._tables import NEED_EVERY_CLASS, certain_scores, interval_cells, risk_intervals
 from gpcal._cli._verdict import count_resamples, judge, own_predictions
 from gpcal._io.labelled import LabelledScores
 from gpcal.metrics._condensed import quick_intervals

@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 
 from gpcal._cli._tables import figure
-from gpcal._cli._verdict_on_rates import percent
+from gpcal._cli._verdict import percent
 from gpcal.metrics import METRICS
-from gpcal.metrics._by_subgroup import compare_levels
+from gpcal.metrics._by_subgroup import Events, compare_levels
 from gpcal.metrics._per_label import of_each_label
 from gpcal.metrics._predictions import Predictions
-from gpcal.metrics._rate_tests import Events
 
 AVERAGED = ("log_loss", "brier", "ece", "error", "roc_auc")
 MOST_SHOWN = 20

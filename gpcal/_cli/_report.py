@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from gpcal import Comparison, __version__
 from gpcal._cli import _labels, _subgroups, _tables
 from gpcal._cli._report_figures import draw
-from gpcal._cli._risk_table import certain_scores, interval_cells, risk_intervals
+from gpcal._cli._tables import certain_scores, interval_cells, risk_intervals
 from gpcal._cli._verdict import count_resamples, judge, own_predictions
 from gpcal._io.labelled import LabelledScores
 from gpcal._utils.files import PathLike, write_atomically

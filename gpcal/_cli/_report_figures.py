@@ -8,14 +8,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from gpcal import Comparison, GPCalibration, plots
+from gpcal._data.dataset import check_weights
 from gpcal._data.dense import FlatRows
 from gpcal._data.features import check_features
-from gpcal._data.weights import check_weights
 from gpcal._io.labelled import LabelledScores
 from gpcal._selection.adapter import fit_rows, split_features
 from gpcal._selection.cross_validate import FLAT_ROWS, prepare
-from gpcal._selection.data import check_data
-from gpcal._selection.sample import sample_to_shuffle
+from gpcal._selection.data import check_data, sample_to_shuffle
 from gpcal._selection.splits import fixed_split, random_splits
 from gpcal.metrics._predictions import check_multilabel
 from gpcal.plots._style import BLUE, GREY

@@ -14,7 +14,7 @@ from gpcal._cli._console import (
     print_json,
     print_table,
 )
-from gpcal._cli._verdict_on_rates import percent
+from gpcal._cli._verdict import percent
 from gpcal._data.arguments import preview
 from gpcal._data.positions import find_class_axis
 from gpcal._io.apply import Application

@@ -8,8 +8,7 @@ import pandas as pd
 from gpcal import metrics
 from gpcal._cli._console import print_table
 from gpcal._cli._tables import figure
-from gpcal._cli._verdict import own_predictions
-from gpcal._cli._verdict_on_rates import percent
+from gpcal._cli._verdict import own_predictions, percent
 from gpcal._io.labelled import LabelledScores
 
 MOST_SHOWN = 20

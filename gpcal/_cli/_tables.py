@@ -1,12 +1,21 @@
-"""A comparison in words and cells, for the terminal and the report alike."""
+"""Metrics and comparisons in words and cells, for the terminal and the report alike."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from math import isnan
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpcal import Comparison
+from gpcal import Comparison, metrics
 from gpcal._selection.trial import TIMES
-from gpcal.metrics import METRICS
+from gpcal.metrics import METRICS, Metric
+from gpcal.metrics._condensed import quick_intervals
+from gpcal.metrics._predictions import Predictions, check_predictions
 from gpcal.metrics._registry import STANDARD_METRICS
+from gpcal.metrics._resampling import Interval
 
 
 def figure(value: float, style: str = ".4f") -> str:
@@ -58,3 +67,66 @@ def recommendation(comparison: Comparison) -> str:
         f"Recommendation: {method}. It takes the log-loss from {before['log_loss']:.4f} to "
         f"{after['log_loss']:.4f} and the ECE from {before['ece']:.4f} to {after['ece']:.4f}."
     )
+
+
+NEED_EVERY_CLASS = ("log_loss", "brier")  # With more than two classes, a confidence is too little.
+
+
+def confidence_metrics() -> dict[str, Metric]:
+    """The standard metrics, for which the predicted label is the top one however unsure it is."""
+    metrics = STANDARD_METRICS.items()
+    return {name: replace(m, function=partial(_of_confidence, m.function)) for name, m in metrics}
+
+
+def _of_confidence(
+    metric: Callable[..., float], labels: Any, probabilities: Any, sample_weight: Any = None
+) -> float:
+    predictions = check_predictions(labels, probabilities, sample_weight, np.arange(2))
+    return metric(predictions.labels, replace(predictions, is_confidence=True))
+
+
+MOST_RESAMPLES = 300
+RISK_METRICS = (
+    Metric("observed_over_expected", metrics.observed_over_expected, title="Observed / expected"),
+    Metric("calibration_slope", metrics.calibration_slope, title="Calibration slope"),
+    Metric("calibration_intercept", metrics.calibration_intercept, title="Calibration intercept"),
+    METRICS["roc_auc"],
+    *(
+        Metric(
+            f"{loss}_{part.__name__}",
+            partial(part, loss=loss),
+            title=f"{METRICS[loss].title}: {part.__name__}",
+        )
+        for loss in ("log_loss", "brier")
+        for part in (metrics.miscalibration, metrics.discrimination, metrics.uncertainty)
+    ),
+)
+
+
+def risk_intervals(
+    predictions: Predictions, level: float, n_resamples: int, seed: int
+) -> dict[str, Interval]:
+    found = quick_intervals(
+        predictions, RISK_METRICS, level, min(n_resamples, MOST_RESAMPLES), seed
+    )
+    return {metric.name: interval for metric, interval in zip(RISK_METRICS, found, strict=True)}
+
+
+def certain_scores(predictions: Any) -> tuple[dict[str, float], list[str]]:
+    """The counts of scores of exactly 0 or 1, and a sentence on them if there are any."""
+    counts = metrics.certain_scores(predictions.labels, predictions)
+    sentence = (
+        f"The slope and the intercept leave out {counts.n_rows:,.10g} scores of exactly 0 or 1, "
+        f"of which {counts.n_wrong:,.10g} were wrong."
+    )
+    return counts._asdict(), [sentence] if counts.n_rows else []
+
+
+def interval_cells(intervals: dict[str, Interval], level: float) -> list[list[str]]:
+    """A header, then one row per metric."""
+    titles = {metric.name: metric.title for metric in (*METRICS.values(), *RISK_METRICS)}
+    rows = [
+        [titles[name], figure(estimate), "-" if isnan(low) else f"{figure(low)} to {figure(high)}"]
+        for name, (estimate, low, high) in intervals.items()
+    ]
+    return [["Metric", "Value", f"{100 * level:g}% interval"], *rows]

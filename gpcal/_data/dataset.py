@@ -1,11 +1,69 @@
-"""Labelled rows after validation, as every fit and every stream reads them."""
+"""Labelled rows after validation, as every fit and every stream reads them, and their weights."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
+from gpcal._data.arguments import check_length, first_row, to_numpy
 from gpcal._data.features import Features
 from gpcal._numerics.checked_scores import Scores
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, Integers, Record
+
+MANY_ROWS = 2**15  # beyond which equal weights take no memory
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Floats:
+    """Non-negative float64 weights, one per row."""
+    if sample_weight is None:
+        return np.broadcast_to(1.0, n_rows) if n_rows > MANY_ROWS else np.ones(n_rows)
+    weights = to_numpy(sample_weight, "sample_weight").astype(np.float64, copy=False)
+    if weights.ndim != 1:
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}. Pass a flat array with one weight per row."
+        )
+    check_length(weights, n_rows, "sample_weight")
+    if (bad := ~np.isfinite(weights) | (weights < 0)).any():
+        row = first_row(bad)
+        raise ValueError(
+            f"Weights must be finite and not negative, but row {row} of sample_weight is "
+            f"{weights[row]:g}. Use a weight of 0 to leave a row out."
+        )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
+    return weights
+
+
+@dataclass(frozen=True)
+class WeightScale(Record):
+    """Whole weights count rows. Any others are relative, so they are scaled to a mean of 1."""
+
+    total: float
+    n_rows: int  # with a positive weight
+    are_whole: bool = True
+
+    @classmethod
+    def of(cls, weights: Floats) -> Self:
+        if weights.strides == (0,) and weights[0] == 1:
+            return cls(float(len(weights)), len(weights))
+        are_whole = bool((weights == np.rint(weights)).all())
+        return cls(float(weights.sum()), int(np.count_nonzero(weights)), are_whole)
+
+    @property
+    def unit(self) -> float:
+        """The weight that counts as one row."""
+        return 1.0 if self.are_whole else self.total / self.n_rows
+
+    def joined(self, later: "WeightScale") -> "WeightScale":
+        are_whole = self.are_whole and later.are_whole
+        return WeightScale(self.total + later.total, self.n_rows + later.n_rows, are_whole)
+
+    def in_rows(self, weights: Floats) -> Floats:
+        """Equal weights of any size become exactly 1."""
+        if self.are_whole:
+            return weights
+        scaled = weights / self.unit
+        return np.where(np.abs(scaled - 1) < 1e-12, 1.0, scaled)
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpcal._data.arguments import check_flag, preview
-from gpcal._data.dataset import Dataset
+from gpcal._data.dataset import Dataset, WeightScale, check_weights
 from gpcal._data.dense import FlatRows, flatten, labelled_positions
 from gpcal._data.features import FeatureSchema
 from gpcal._data.labels import check_labels, column_names, match_labels
 from gpcal._data.positions import Positions, flatten_scores
 from gpcal._data.scores import as_float_matrix, check_scores
-from gpcal._data.weights import WeightScale, check_weights
 from gpcal._numerics.checked_scores import ScoreBounds, Scores
 from gpcal._numerics.score_bounds import with_fitted_bounds
 from gpcal._utils.types import Floats, Integers

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gpcal._data.dataset import check_weights
 from gpcal._data.names import fold, tidy_label
-from gpcal._data.weights import check_weights
 from gpcal._io.content import load_content
 from gpcal._io.formats.open import open_table
 from gpcal._io.names import FileOptions

@@ -12,7 +12,7 @@ import numpy as np
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
-from gpcal._utils.progress import if_slow
+from gpcal._utils.messages import if_slow
 
 BLOCK_ENTRIES = 2**16
 MAX_THREADS = 4  # beyond this they mostly wait for the interpreter lock

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpcal._numerics.checked_scores import Scores
-from gpcal._numerics.clustering import Clustering
-from gpcal._numerics.repeats import TALLIED_ROWS, Tally, discount, row_keys
+from gpcal._numerics.repeats import TALLIED_ROWS, Clustering, Tally, discount, row_keys
 from gpcal._utils.types import Floats, Integers
 
 

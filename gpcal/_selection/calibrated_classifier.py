@@ -21,11 +21,11 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from gpcal._data.arguments import check_count, to_numpy
+from gpcal._data.dataset import check_weights
 from gpcal._data.dense import FlatRows
 from gpcal._data.features import Features, check_features, feature_arguments
 from gpcal._data.labels import encode_labels
 from gpcal._data.multilabel import plain_labels
-from gpcal._data.weights import check_weights
 from gpcal._selection.adapter import (
     PerLabel,
     configure,
@@ -34,9 +34,15 @@ from gpcal._selection.adapter import (
     takes_features,
     to_calibrator,
 )
-from gpcal._selection.classifier_scores import class_scores, score_method
-from gpcal._selection.copies import with_copies_together
-from gpcal._selection.folds import Fold, fold_scores, unfitted_copy, usable_folds
+from gpcal._selection.folds import (
+    Fold,
+    class_scores,
+    fold_scores,
+    score_method,
+    unfitted_copy,
+    usable_folds,
+    with_copies_together,
+)
 from gpcal._selection.routing import group_arguments, takes_weights, weight_arguments
 from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.types import Floats, Integers

@@ -11,7 +11,7 @@ from gpcal._data.arguments import check_choice, check_level
 from gpcal._selection.trial import TIMES
 from gpcal._utils.pickles import PlainPickleMixin
 from gpcal.metrics._registry import STANDARD_METRICS
-from gpcal.plots._curves import compare_curves
+from gpcal.plots._style import compare_curves
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -23,12 +23,11 @@ from gpcal._selection.adapter import (
 )
 from gpcal._selection.cache import Cache
 from gpcal._selection.comparison import Comparison
-from gpcal._selection.data import check_data
-from gpcal._selection.sample import check_sides, sample_to_shuffle
+from gpcal._selection.data import check_data, check_sides, sample_to_shuffle
 from gpcal._selection.splits import fixed_split, random_splits
 from gpcal._selection.trial import ON_HALF, TIMES, Outcome, Study, Trial, run_trial
 from gpcal._utils.files import PathLike
-from gpcal._utils.progress import progress_bar
+from gpcal._utils.messages import progress_bar
 from gpcal.baselines._logit_scaling import NoCalibration
 from gpcal.gp.multilabel import MultilabelCalibration
 from gpcal.metrics._registry import STANDARD_METRICS, Metric, to_metric

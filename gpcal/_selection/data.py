@@ -1,19 +1,24 @@
-"""The validated rows of a comparison, whether they came flat, dense or with several labels."""
+"""The validated rows of a comparison, and the units among them that a split keeps together."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
-from gpcal._data.dataset import Dataset
+from gpcal._data.arguments import check_length, first_row, to_numpy
+from gpcal._data.dataset import Dataset, check_weights
 from gpcal._data.dense import flatten, ignored_columns
 from gpcal._data.labels import match_labels
 from gpcal._data.multilabel import MISSING, check_label_matrix, flatten_labels
 from gpcal._data.positions import Positions
 from gpcal._data.scores import as_float_matrix, check_scores
-from gpcal._data.weights import check_weights
 from gpcal._numerics.checked_scores import Scores
+from gpcal._numerics.observations import find_observations
+from gpcal._utils.messages import warn
 from gpcal._utils.types import Floats, Integers
 
 
@@ -63,3 +68,73 @@ def check_data(
         indices, classes = match_labels(rows.y, scores, rows.X, classes, weights, "labels")
     ignored = ignored_columns(classes, layout["ignore_index"])
     return Data(values, indices, weights, rows.examples, rows.positions, scores, ignored)
+
+
+MOST_COUNTED_SCORES = 2**25
+
+
+class Sample(NamedTuple):
+    rows: Any  # which of the given rows are used, as an index
+    weights: Floats
+    units: Integers  # for each row, the first row of its unit
+
+
+def sample_to_shuffle(dataset: Dataset, groups: Any) -> Sample:
+    """The rows that have weight. A table of counts becomes the rows that it stands for."""
+    scores, labels, weights = dataset.arrays
+    observations = find_observations(scores, labels, weights)
+    if groups is None and np.isfinite(observations.unit):
+        counts = observations.counts(weights)
+        if counts.sum() * scores.n_classes > MOST_COUNTED_SCORES:
+            raise ValueError(
+                f"The weights count {counts.sum():,} rows, and at most "
+                f"{MOST_COUNTED_SCORES // scores.n_classes:,} can be shuffled. Thin them with "
+                "numpy.random.binomial(sample_weight, share), or pass split= or groups=."
+            )
+        rows = np.arange(len(counts)).repeat(counts)
+        return Sample(rows, weights[rows] / counts[rows], np.arange(len(rows)))
+    units = observations.ids
+    if groups is not None:
+        units = _joined(_group_codes(groups, len(units)), units)
+    used = slice(None) if weights.all() else weights > 0
+    _, first, place = np.unique(units[used], return_index=True, return_inverse=True)
+    return Sample(used, weights[used], first[place])
+
+
+def check_sides(dataset: Dataset, groups: Any, sides: tuple[Integers, Integers]) -> None:
+    """Refuse a fixed split that divides a group, and warn if it separates many copies."""
+    fit, test = sides
+    if groups is not None:
+        codes = _group_codes(groups, len(dataset))
+        if (shared := np.isin(codes[test], codes[fit])).any():
+            raise ValueError(
+                f"split has the group of row {test[first_row(shared)]} on both sides. Split by "
+                "group, or leave groups out."
+            )
+    ids = find_observations(*dataset.arrays).ids
+    if (copied := np.isin(ids[test], ids[fit])).mean() > 0.05:
+        warn(
+            f"{copied.sum():,} test rows are copies of calibration rows, which flatters flexible "
+            "methods. Keep copies on one side, as random splits do."
+        )
+
+
+def _joined(groups: Integers, copies: Integers) -> Integers:
+    """Groups that share a copy become one, unless chance ties would chain most rows together."""
+    n_rows = len(groups)
+    graph = coo_array((np.ones(n_rows), (groups, groups[copies])), (n_rows, n_rows))
+    joined = connected_components(graph, directed=False)[1][groups]
+    return joined if np.bincount(joined).max() <= n_rows / 2 else groups
+
+
+def _group_codes(groups: Any, n_rows: int) -> Integers:
+    values = to_numpy(groups, "groups")
+    if values.ndim != 1:
+        raise ValueError(f"groups has shape {values.shape}. Pass one value per row.")
+    check_length(values, n_rows, "groups")
+    codes = pd.factorize(values)[0]
+    if (missing := codes < 0).any():
+        raise ValueError(
+            f"Row {first_row(missing)} of groups is missing. Give it a group, or one of its own."
+        )
+    return codes

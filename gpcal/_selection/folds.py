@@ -1,17 +1,81 @@
-"""Out-of-fold scores, from folds that leave no class without any."""
+"""A classifier's out-of-fold scores. No fold lacks a class, and copies of a row share a fold."""
 
 from copy import deepcopy
 from typing import Any
 
+import joblib
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 
 from gpcal._data.arguments import preview
-from gpcal._selection.classifier_scores import class_scores
+from gpcal._data.labels import encode_labels
+from gpcal._numerics.repeats import MANY_TIES, row_keys
 from gpcal._utils.messages import warn
 from gpcal._utils.types import Floats, Integers
+
+INNER_ESTIMATORS = ("best_estimator_", "final_estimator_", "estimator_")
+
+
+def score_method(estimator: Any) -> str:
+    for method in ("predict_proba", "decision_function"):
+        if hasattr(estimator, method):
+            return method
+    raise ValueError(
+        f"{type(estimator).__name__} has neither predict_proba nor decision_function, so there "
+        "are no scores to calibrate. Use a classifier that has one."
+    )
+
+
+def class_scores(estimator: Any, method: str, X: Any, classes: NDArray[Any] | None) -> Floats:
+    """One column for each of `classes`; a class that the estimator never saw is impossible.
+
+    Without `classes`, one column for each label of multi-label data.
+    """
+    if classes is None:
+        return _label_scores(estimator, getattr(estimator, method)(X))
+    scores, known = np.asarray(getattr(estimator, method)(X)), np.asarray(estimator.classes_)
+    are_probabilities = method == "predict_proba"
+    if scores.size == len(scores) and len(known) > 1:  # They are for the second class.
+        second = scores.reshape(-1, 1)
+        scores = np.hstack([1 - second, second] if are_probabilities else [-second / 2, second / 2])
+    # Three classes make three pairs, so the shape alone would not tell.
+    one_vs_one = not are_probabilities and len(known) > 2 and _is_one_vs_one(estimator)
+    if scores.shape[1] != len(known) or one_vs_one:
+        raise ValueError(
+            f"{method} must return one column for each of the {len(known)} classes. For a "
+            "support vector machine, set decision_function_shape='ovr'."
+        )
+    if np.array_equal(known, classes):
+        return scores
+    aligned = np.full((len(scores), len(classes)), 0.0 if are_probabilities else -np.inf)
+    aligned[:, encode_labels(known, classes)] = scores
+    return aligned
+
+
+def _label_scores(estimator: Any, scores: Any) -> Floats:
+    """Forests give an array per label, which has no column for an outcome that they never saw."""
+    if not isinstance(scores, list):
+        return scores.toarray() if hasattr(scores, "toarray") else np.asarray(scores)
+    pairs = zip(scores, estimator.classes_, strict=True)
+    return np.column_stack([p @ (np.asarray(seen) == 1) for p, seen in pairs])
+
+
+def _is_one_vs_one(estimator: Any) -> bool:
+    """Whether the fitted estimator, or the one that makes its decisions, compares pairs."""
+    if isinstance(estimator, Pipeline | FrozenEstimator):
+        return _is_one_vs_one(
+            estimator[-1] if isinstance(estimator, Pipeline) else estimator.estimator
+        )
+    inner = [getattr(estimator, name) for name in INNER_ESTIMATORS if hasattr(estimator, name)]
+    is_itself = getattr(estimator, "decision_function_shape", None) == "ovo"
+    return is_itself or any(map(_is_one_vs_one, inner))
+
 
 Fold = tuple[Integers, Integers]  # the rows that train, and those that are scored
 
@@ -85,3 +149,53 @@ def _spread(folds: list[Fold], labels: Integers, confined: Integers) -> list[Fol
         )
         for i, (train, test) in enumerate(folds)
     ]
+
+
+MOST_COPIES = 20  # of the average row; beyond that, the features simply take few values
+MIXED_SHARE = 0.1  # of the sets of equal rows, beyond which their labels show them to be ties
+
+
+def with_copies_together(folds: list[Fold], X: Any, labels: NDArray[Any]) -> list[Fold]:
+    """The folds, with all copies of a row wherever one of them, drawn at random, is.
+
+    A classifier that has trained on one copy scores the others far too well.
+    """
+    if (features := _number_rows(X)) is None:
+        return folds
+    rows = features * len(labels) + _number_rows(labels)
+    if not _are_copies(features, rows):
+        return folds
+    shuffled = np.random.default_rng(0).permutation(len(rows))
+    _, first, place = np.unique(rows[shuffled], return_index=True, return_inverse=True)
+    leaders = shuffled[first][place][np.argsort(shuffled)]
+    moved = [(np.isin(leaders, train), np.isin(leaders, test)) for train, test in folds]
+    return [(np.flatnonzero(a), np.flatnonzero(b)) for a, b in moved if a.any() and b.any()]
+
+
+def _are_copies(features: Integers, rows: Integers) -> bool:
+    """Rows also tie by nature, and a new row then has its equals among the training rows too.
+
+    Such rows are few, or often differ in their labels, which copies never do.
+    """
+    sizes = np.bincount(features)
+    if sizes.max() == 1 or len(sizes) <= max(MANY_TIES, len(rows) / MOST_COPIES):
+        return False
+    n_labels = np.bincount(features[np.unique(rows, return_index=True)[1]])
+    return bool(np.mean(n_labels[sizes > 1] > 1) <= MIXED_SHARE)
+
+
+def _number_rows(X: Any) -> Any:
+    """A number for each row, which equal rows share. None if X is no table, list or array."""
+    if issparse(X):
+        keys = X @ np.random.default_rng(0).random(X.shape[1])
+    elif isinstance(X, list | tuple) and not np.isscalar(X[0]) and not isinstance(X[0], list):
+        keys = np.array([joblib.hash(row) for row in X])
+    elif not (hasattr(X, "__array__") or isinstance(X, list | tuple)):
+        return None
+    elif (
+        values := np.asarray(X, object if isinstance(X, list | tuple) else None)
+    ).dtype.kind in "biuf":
+        keys = row_keys(values.reshape(len(values), -1))
+    else:
+        keys = np.array([repr(row) for row in values.tolist()], object)
+    return pd.factorize(keys, use_na_sentinel=False)[0]

@@ -10,7 +10,6 @@ from sklearn.utils.validation import check_is_fitted
 from gpcal._data.arguments import check_flag
 from gpcal._data.inputs import InputMixin
 from gpcal._numerics.checked_scores import Scores
-from gpcal._shift.chi_squared import shift_p_values
 from gpcal._shift.prior import (
     MORE_THAN_SHARES,
     MOST_OVERLAP,
@@ -21,6 +20,7 @@ from gpcal._shift.prior import (
     check_prior,
     estimate_prior,
     overlap,
+    shift_p_values,
 )
 from gpcal._shift.summary import ScoreSummary, sample_rows
 from gpcal._utils.snapshots import SnapshotMixin, reads_one_state

@@ -1,11 +1,16 @@
-"""Class shares: checking stated ones, and estimating them from calibrated probabilities."""
+"""Class shares: check stated ones, estimate them from scores, and test whether they changed."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.stats import chi2
 
 from gpcal._data.arguments import preview, to_numpy
+from gpcal._numerics.checked_scores import Scores
+from gpcal._numerics.repeats import row_keys
+from gpcal._shift.summary import ScoreSummary, find_bins, n_bins
 from gpcal._utils.types import Floats
 
 PSEUDO_ROWS = 5  # per class, with the old shares
@@ -68,3 +73,88 @@ def overlap(ratios: Floats) -> float:
     """From 0 if each row's scores tell its class, to 1 if they are the same for all classes."""
     balanced = ratios / ratios.sum(axis=1, keepdims=True)
     return float(np.mean(1 - (balanced**2).sum(axis=1)) / (1 - 1 / ratios.shape[1]))
+
+
+LEAST_COUNT, MOST_BINS = 10, 20
+MANY_SCORES = 150  # more than two decimals give
+
+
+def shift_p_values(
+    summary: ScoreSummary, scores: Scores, stated: Floats | None
+) -> tuple[float, float]:
+    """For the hypotheses that nothing has changed, and that only the class shares have.
+
+    The first takes the `stated` class shares, or else those of the summarised rows.
+    """
+    table, n_classes = summary.table(), scores.n_classes
+    new = np.bincount(np.concatenate(find_bins(scores)), minlength=n_bins(n_classes)) / _copies(
+        scores
+    )
+    by_top, by_margin = (
+        _merged(table[rows], new[rows], most)
+        for rows, most in ((slice(n_classes + 1), np.inf), (slice(n_classes + 1, None), MOST_BINS))
+    )
+    unchanged = min(
+        _same_distribution(old.sum(axis=1), now)
+        if stated is None
+        else _same_mixture(old, now, stated, 0)
+        for old, now in (by_top, by_margin)
+    )
+    # For two classes, the margin's sign is the top class, and fitting the shares costs a degree.
+    shares = _best_mixture(*by_margin) if n_classes == 2 else _best_mixture(table, new)
+    return min(1.0, 2 * unchanged), _same_mixture(*by_margin, shares, int(n_classes == 2))
+
+
+def _copies(scores: Scores) -> float:
+    """Kish's factor for repeated rows. Without labels, only few distinct scores suggest ties."""
+    counts = np.unique(row_keys(scores.values), return_counts=True)[1]
+    counts = counts[counts < len(scores) / 20]
+    return float(counts @ counts / counts.sum()) if len(counts) > MANY_SCORES else 1.0
+
+
+def _merged(old: Any, new: Floats, most: float) -> tuple[Any, Floats]:
+    """With neighbouring bins joined until each expects enough rows of either sample."""
+    n_old, n_new = old.sum(), new.sum()
+    pooled = (old.sum(axis=1) + new) / (n_old + n_new)
+    least, groups, group, filled = max(LEAST_COUNT / min(n_old, n_new), 1 / most), [], 0, 0.0
+    for share, rest in zip(pooled, 1 - np.cumsum(pooled), strict=True):
+        groups.append(group)
+        if (filled := filled + share) >= least and rest >= least:
+            group, filled = group + 1, 0.0
+    joining = coo_array((np.ones(len(new)), (groups, np.arange(len(new))))).tocsr()
+    return joining @ old, joining @ new
+
+
+def _same_distribution(old: Floats, new: Floats) -> float:
+    pooled = (old + new) / (old.sum() + new.sum())
+    gaps = (old / old.sum() - new / new.sum()) ** 2
+    statistic = (gaps / pooled).sum() / (1 / old.sum() + 1 / new.sum())
+    return float(chi2.sf(statistic, len(new) - 1)) if len(new) > 1 else 1.0
+
+
+def _best_mixture(old: Any, new: Floats) -> Floats:
+    """The class shares under which the labels' histograms best explain `new`, by EM."""
+    sizes = np.maximum(old.sum(axis=0), 1e-9)
+    shares = sizes / sizes.sum()
+    for _ in range(300):
+        shares = shares / sizes * (old.T @ (new / np.maximum(old @ (shares / sizes), 1e-12)))
+        shares = (shares + 1e-12) / (shares + 1e-12).sum()
+    return shares
+
+
+def _same_mixture(old: Any, new: Floats, shares: Floats, n_fitted: int) -> float:
+    counts, observed = old.toarray(), new / new.sum()
+    sizes = np.maximum(counts.sum(axis=0), 1e-9)
+    expected = counts @ (shares / sizes)
+    # A label's histogram is as uncertain as its rows are few, also where it happens to be empty.
+    smoothed = (counts + observed[:, None] + 1 / len(new)) / (sizes + 2)
+    smoothed *= np.maximum((1 + observed / (smoothed @ shares)) / 2, 1)[:, None]
+    variances = (expected + observed) / 2 / new.sum() + smoothed @ (
+        shares**2 / np.maximum(sizes, 1)
+    )
+    degrees = len(new) - 1 - n_fitted
+    return (
+        float(chi2.sf(((observed - expected) ** 2 / variances).sum(), degrees))
+        if degrees > 0
+        else 1.0
+    )

@@ -9,8 +9,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpcal._numerics.checked_scores import ScoreBounds
 from gpcal._registry import find_class
-from gpcal._storage.encoding import MissingClassError, decode, encode, to_array
-from gpcal._storage.file import REMEDY, read_file, write_file
+from gpcal._storage.file import (
+    REMEDY,
+    MissingClassError,
+    decode,
+    encode,
+    read_file,
+    to_array,
+    write_file,
+)
 from gpcal._utils.files import PathLike
 from gpcal._utils.pickles import FORMAT_VERSION
 from gpcal._utils.types import Floats

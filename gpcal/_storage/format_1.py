@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gpcal.baselines._beta import BetaMap
 from gpcal.baselines._isotonic import Polyline
 from gpcal.baselines._one_vs_rest import Steps
-from gpcal.baselines._platt import Sigmoid
+from gpcal.baselines._sigmoids import BetaMap, Sigmoid
 from gpcal.gp.kernel import Curve, MaternCurve, TabulatedCurve
 from gpcal.gp.model import Model
 from gpcal.gp.optional_terms import Confusion, Offsets, Slopes, TopConfusion

@@ -1,9 +1,8 @@
 """Active learning with calibrated probabilities, and the choice of rows to calibrate on."""
 
 from gpcal.active._choosing import calibrate_actively, choose_rows
+from gpcal.active._querying import FixedSchedule, WhenMiscalibrated, uncertainty
 from gpcal.active._simulation import Simulation, simulate
-from gpcal.active._switching import FixedSchedule, WhenMiscalibrated
-from gpcal.active._uncertainty import uncertainty
 
 __all__ = [
     "FixedSchedule",

@@ -1,14 +1,118 @@
 """Which candidates to query, and whether their labels train or calibrate."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import entr
 
+from gpcal import metrics
+from gpcal._data.arguments import check_choice, check_count
+from gpcal._data.scores import check_scores
 from gpcal._utils.types import Floats, Integers
 from gpcal.active._choosing import choose_rows
 from gpcal.active._learner import Learner
-from gpcal.active._switching import Switch
-from gpcal.active._uncertainty import uncertainty
+
+UNCERTAINTIES = ("entropy", "least_confidence", "margin")
+
+
+def uncertainty(probabilities: ArrayLike, measure: str = "entropy") -> Floats:
+    """Each row's uncertainty, from 0 for a certain prediction to 1 for a uniform one.
+
+    Parameters
+    ----------
+    probabilities : array-like of shape (n, K), or (n,) for the positive class of two
+        The predicted probabilities.
+    measure : {"entropy", "least_confidence", "margin"}
+        The entropy divided by log K, (1 − p₁) / (1 − 1/K) or 1 − (p₁ − p₂), where p₁ and p₂ are the
+        two largest probabilities.
+
+    Returns
+    -------
+    ndarray of shape (n,)
+        The uncertainties.
+
+    Examples
+    --------
+    >>> uncertainty([[0.5, 0.5], [1, 0]]).tolist()
+    [1.0, 0.0]
+    """
+    remedy = "If these are logits, apply a softmax first."
+    scores = check_scores(probabilities, logits=False, name="probabilities", remedy=remedy)
+    p, n_classes = scores.values.astype(float).clip(0, 1), scores.n_classes
+    if check_choice("measure", measure, UNCERTAINTIES) == "entropy":
+        values = entr(p).sum(axis=1) / np.log(n_classes)
+    else:
+        second, first = np.partition(p, -2, axis=1)[:, -2:].T
+        values = 1 - first + second if measure == "margin" else (1 - first) / (1 - 1 / n_classes)
+    return values.clip(0, 1) + 0.0  # no −0
+
+
+@dataclass(frozen=True)
+class FixedSchedule:
+    """After each count of labels in `starts`, the next `size` calibrate, as in the paper."""
+
+    starts: Sequence[int] = (500, 2000, 3500)
+    size: int = 250
+
+    def __post_init__(self) -> None:
+        check_count("size", self.size)
+        for start in self.starts:
+            check_count("each of starts", start, minimum=0)
+
+
+@dataclass(frozen=True)
+class WhenMiscalibrated:
+    """The next `size` labels calibrate whenever recent queries fail the calibration test.
+
+    After each batch, it tests the last `window` queries since the calibration set last grew, by
+    the probabilities that they had before their labels were known, and acts on a p-value of at
+    most `significance`.
+    """
+
+    size: int = 250
+    window: int = 250
+    significance: float = 0.01
+
+    def __post_init__(self) -> None:
+        check_count("size", self.size)
+        check_count("window", self.window)
+        if not 0.001 <= self.significance < 1:
+            raise ValueError(f"significance must be from 0.001 to 1, not {self.significance!r}.")
+
+
+class Switch:
+    """Follows a rule through one simulation. `n_due` labels are due to the calibration set."""
+
+    def __init__(self, rule: FixedSchedule | WhenMiscalibrated | None, seed: int) -> None:
+        self.rule, self.seed, self.n_due = rule, seed, 0
+        self._starts = sorted(rule.starts) if isinstance(rule, FixedSchedule) else []
+        self._labels: list[int] = []
+        self._probabilities: list[Floats] = []
+
+    def takes_next(self, n_labels: int) -> bool:
+        """Whether the label after the first `n_labels` calibrates; if so, it is no longer due."""
+        while self.rule and self._starts and self._starts[0] <= n_labels:
+            self._starts.pop(0)
+            self.n_due += self.rule.size
+        taken = self.n_due > 0
+        self.n_due -= taken
+        return taken
+
+    def observe(self, labels: Integers, probabilities: Floats) -> None:
+        if not isinstance(self.rule, WhenMiscalibrated) or self.n_due:
+            return
+        self._labels = [*self._labels, *labels][-self.rule.window :]
+        self._probabilities = [*self._probabilities, *probabilities][-self.rule.window :]
+        if len(self._labels) < self.rule.window:
+            return
+        n_resamples = round(2 / self.rule.significance) - 1
+        test = metrics.calibration_test(
+            self._labels, self._probabilities, n_resamples=n_resamples, random_state=self.seed
+        )
+        if test.p_value <= self.rule.significance:
+            self.n_due, self._labels, self._probabilities = self.rule.size, [], []
 
 
 @dataclass(frozen=True)

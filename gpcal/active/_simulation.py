@@ -11,9 +11,13 @@ from gpcal._data.arguments import check_choice, check_count, check_flag, draw_se
 from gpcal._utils.messages import warn
 from gpcal._utils.types import Integers
 from gpcal.active._learner import Learner, n_rows_of
-from gpcal.active._querying import QueryStrategy
-from gpcal.active._switching import FixedSchedule, Switch, WhenMiscalibrated
-from gpcal.active._uncertainty import UNCERTAINTIES
+from gpcal.active._querying import (
+    UNCERTAINTIES,
+    FixedSchedule,
+    QueryStrategy,
+    Switch,
+    WhenMiscalibrated,
+)
 from gpcal.metrics._predictions import check_predictions
 from gpcal.metrics._registry import METRICS, STANDARD_METRICS
 

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from scipy.special import betaln, softmax
 
 from gpcal._data.arguments import check_bins, check_count
-from gpcal._numerics.bins import bin_edges, fill_bins
 from gpcal._numerics.checked_scores import Scores
+from gpcal._numerics.polylines import bin_edges, fill_bins
 from gpcal._numerics.repeats import discount
 from gpcal._utils.types import Floats, Integers
 from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest, Steps

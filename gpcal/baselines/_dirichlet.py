@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpcal._numerics.checked_scores import Scores
-from gpcal._utils.progress import if_slow
+from gpcal._utils.messages import if_slow
 from gpcal._utils.types import Floats, Integers
 from gpcal.baselines._affine_scaling import AffineMap, AffineScaling, Tempered
 

@@ -8,12 +8,11 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from gpcal._numerics.bins import find_bin
 from gpcal._numerics.checked_scores import MASKED_LOGIT, ScoreBounds, Scores, TracedScores
-from gpcal._numerics.polylines import trace_steps
+from gpcal._numerics.polylines import find_bin, trace_steps
 from gpcal._numerics.repeats import discount
 from gpcal._numerics.softmax import softmax
-from gpcal._utils.progress import if_slow
+from gpcal._utils.messages import if_slow
 from gpcal._utils.types import Floats, Integers, Record
 from gpcal.base import Calibrator
 

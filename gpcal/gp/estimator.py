@@ -20,13 +20,11 @@ from gpcal._data.dense import FlatRows
 from gpcal._data.features import FeatureSchema, check_features, codes_of, feature_arguments
 from gpcal._data.positions import Positions, flatten_scores
 from gpcal._data.scores import as_float_matrix, check_scores
-from gpcal._map.stages import OrderRepair, Stage
+from gpcal._map import OrderRepair, Stage
 from gpcal._numerics.checked_scores import Scores, TracedScores
 from gpcal._utils.pickles import to_plain
 from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats, Integers
-from gpcal.gp.evidence import describe, for_averaging
-from gpcal.gp.intervals import credible_intervals, moved_intervals
 from gpcal.gp.posterior import Draws
 from gpcal.gp.storage import (
     PickledObject,
@@ -40,6 +38,7 @@ from gpcal.gp.storage import (
     with_unpacked_hessian,
 )
 from gpcal.gp.stream import check_forgetting
+from gpcal.gp.uncertainty import credible_intervals, describe, for_averaging, moved_intervals
 from gpcal.gp.updating import GPUpdating
 
 if TYPE_CHECKING:

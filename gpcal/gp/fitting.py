@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from gpcal._batches.sample import RowSample
+from gpcal._batches import RowSample
 from gpcal._data.arguments import (
     check_choice,
     check_count,
@@ -17,15 +17,13 @@ from gpcal._data.dataset import Dataset
 from gpcal._data.features import Features
 from gpcal._numerics.binned_rows import MOST_UNBINNED, binned_rows
 from gpcal._numerics.checked_scores import Scores
-from gpcal._numerics.clustering import Clustering
-from gpcal._numerics.repeats import Tally, count_repeats
+from gpcal._numerics.repeats import Clustering, Tally, count_repeats
 from gpcal._numerics.rows import Rows, compact_rows, exact_rows
 from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.messages import warn
 from gpcal._utils.types import Floats, Integers
 from gpcal.base import Calibrator
 from gpcal.gp.engine import Options, fit_posterior
-from gpcal.gp.evidence import DECISIVE
 from gpcal.gp.features.effects import FeatureEffects
 from gpcal.gp.features.fitting import fit_features
 from gpcal.gp.increasing import CLEAR_EVIDENCE, IncreasingMap, find_increasing_map, nearest_line
@@ -34,6 +32,7 @@ from gpcal.gp.pooled_sample import PooledSample
 from gpcal.gp.posterior import Fit, Posterior
 from gpcal.gp.storage import deserialise, serialise
 from gpcal.gp.stream import Stream, check_forgetting
+from gpcal.gp.uncertainty import DECISIVE
 
 TALLIED_BY_FIT = 80  # clusters of rows
 

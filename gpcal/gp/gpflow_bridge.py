@@ -22,10 +22,9 @@ from gpcal.gp.solver import solve
 from gpcal.gp.terms import Inputs, RowTerm, Temperature
 from gpcal.gpflow import SharedSVGP, SoftmaxCategorical
 from gpcal.gpflow._additive_model import AdditiveSVGP, Prediction
-from gpcal.gpflow._engine import train
+from gpcal.gpflow._engine import Table, train
 from gpcal.gpflow._features import FeatureGraph
-from gpcal.gpflow._from_numpy import ClippedMatern32, FlooredScores, LogOdds, TemperedLogSigmoid
-from gpcal.gpflow._tabulate import Table
+from gpcal.gpflow._functions import ClippedMatern32, FlooredScores, LogOdds, TemperedLogSigmoid
 
 
 def fit_gpflow(

@@ -14,8 +14,8 @@ from gpcal._numerics.checked_scores import MASKED_LOGIT, Scores
 from gpcal._numerics.polylines import simplify, trace_interpolation
 from gpcal._numerics.softmax import trace_expit
 from gpcal._utils.types import Floats, Record
-from gpcal.gp.evidence import DECISIVE
 from gpcal.gp.model import Model
+from gpcal.gp.uncertainty import DECISIVE
 
 CLEAR_EVIDENCE = 6.0  # nats that keeping the order may cost on the calibration rows
 LEAST_SLOPE = 1e-3  # against arcsinh(β₀·u), so that distinct scores stay distinct

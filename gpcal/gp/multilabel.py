@@ -27,7 +27,7 @@ from gpcal._data.multilabel import (
 )
 from gpcal._data.positions import Positions, flatten_scores
 from gpcal._data.scores import check_cells, check_scores
-from gpcal._map.calibration_map import CalibrationMap
+from gpcal._map import CalibrationMap
 from gpcal._numerics.blocks import for_each_block
 from gpcal._numerics.checked_scores import ScoreBounds, Scores
 from gpcal._shift.summary import ScoreSummary

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpcal._batches.sample import Batch, RowSample
+from gpcal._batches import Batch, RowSample
 from gpcal._data.scores import check_scores
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.checked_scores import MASKED_LOGIT, ScoreBounds, Scores

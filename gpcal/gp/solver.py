@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 from scipy.optimize import nnls
 from scipy.special import expit
 
-from gpcal._utils.progress import if_slow
+from gpcal._utils.messages import if_slow
 from gpcal._utils.types import Floats
 from gpcal.gp.bound import Covariance, Prior, evidence_lower_bound
 from gpcal.gp.kernel import Curve

@@ -5,11 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from gpcal._data.absent_classes import refuse_sorted_stream, warn_of_absent_classes
-from gpcal._data.dataset import Dataset
-from gpcal._data.weights import WeightScale
+from gpcal._data.dataset import Dataset, WeightScale
 from gpcal._numerics.checked_scores import Scores
-from gpcal._numerics.clustering import Clustering
-from gpcal._numerics.repeats import NEGLIGIBLE, Tally, row_keys
+from gpcal._numerics.repeats import NEGLIGIBLE, Clustering, Tally, row_keys
 from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.types import Floats
 from gpcal.gp.features.fitting import rebased

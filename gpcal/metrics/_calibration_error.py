@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 from scipy.special import gamma, hyp1f1
 
 from gpcal._data.arguments import check_bins, check_choice
-from gpcal._numerics.bins import Bins, bin_edges, fill_bins
+from gpcal._numerics.polylines import Bins, bin_edges, fill_bins
 from gpcal._utils.types import Floats
 from gpcal.metrics._per_label import averages_labels
 from gpcal.metrics._predictions import Predictions, check_predictions

@@ -12,7 +12,7 @@ from scipy.special import gammaincc, logit
 
 from gpcal._numerics.blocks import map_blocks
 from gpcal._numerics.observations import Observations
-from gpcal._utils.progress import if_slow
+from gpcal._utils.messages import if_slow
 from gpcal._utils.types import Floats, Integers
 from gpcal.metrics._per_label import evaluate
 from gpcal.metrics._predictions import Predictions

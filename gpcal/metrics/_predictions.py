@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpcal._data.arguments import check_choice
+from gpcal._data.dataset import check_weights
 from gpcal._data.dense import USUAL_LAYOUT, flatten, ignored_columns
 from gpcal._data.labels import match_labels
 from gpcal._data.multilabel import (
@@ -19,7 +20,6 @@ from gpcal._data.multilabel import (
 )
 from gpcal._data.positions import Positions
 from gpcal._data.scores import as_float_matrix, check_scores
-from gpcal._data.weights import check_weights
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.observations import Observations, find_observations

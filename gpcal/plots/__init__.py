@@ -6,10 +6,10 @@ from gpcal.plots._calibration_curve import (
     compare_classes,
 )
 from gpcal.plots._confidence import ConfidenceDisplay
-from gpcal.plots._curves import compare_curves
 from gpcal.plots._latent import LatentDisplay
 from gpcal.plots._map import MapDisplay
 from gpcal.plots._reliability import ReliabilityDisplay, compare_reliability
+from gpcal.plots._style import compare_curves
 
 __all__ = [
     "CalibrationCurveDisplay",

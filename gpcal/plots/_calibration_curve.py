@@ -10,10 +10,10 @@ from scipy.special import betaincinv
 
 from gpcal._data.arguments import check_count, check_level
 from gpcal._data.features import feature_arguments
-from gpcal._numerics.bins import bin_edges, fill_bins
+from gpcal._numerics.polylines import bin_edges, fill_bins
 from gpcal._utils.types import Floats
+from gpcal.metrics._by_subgroup import Events
 from gpcal.metrics._predictions import Predictions, check_predictions, options_of
-from gpcal.metrics._rate_tests import Events
 from gpcal.plots._style import (
     BLUE,
     GREY,

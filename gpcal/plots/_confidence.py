@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from gpcal._data.arguments import check_bins
 from gpcal._data.features import feature_arguments
-from gpcal._numerics.bins import bin_edges, fill_bins
+from gpcal._numerics.polylines import bin_edges, fill_bins
 from gpcal._utils.types import Floats
 from gpcal.metrics._confidence import over_and_under
 from gpcal.metrics._predictions import check_predictions, options_of

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gpcal import GPCalibration, TemperatureScaling
-from gpcal._batches.sample import Batch, RowSample
+from gpcal._batches import Batch, RowSample
 from gpcal._data.positions import Positions
 
 from support import draw_labels, mean_loss, simulate, simulate_images

@@ -20,7 +20,6 @@ import gpcal
 from gpcal._cli import main
 from gpcal._cli._verdict import judge
 from gpcal._io import table
-from gpcal._io.formats import text
 
 from support import run_python, simulate
 
@@ -185,7 +184,7 @@ def test_pipes(expected):
 @pytest.mark.parametrize("source", ["big.csv", "big.parquet", "big.npy"])
 def test_apply_holds_one_chunk_at_a_time(gp, expected, source, monkeypatch):
     monkeypatch.setattr(table, "CHUNK_CELLS", 3000)
-    monkeypatch.setattr(text, "SAMPLE_BYTES", 10_000)
+    monkeypatch.setattr("gpcal._io.formats.open.SAMPLE_BYTES", 10_000)
     peaks = []
     for repeats in (1, 5, 50):
         big = pd.concat([FRAME[COLUMNS]] * repeats, ignore_index=True)
@@ -247,7 +246,7 @@ def test_an_error_is_one_line_and_changes_nothing(
 def test_long_work_shows_progress_on_a_terminal_only(is_terminal, tmp_path, capsys, monkeypatch):
     logits, labels = simulate(100, 3)
     np.savez(tmp_path / "scores.npz", scores=logits, labels=labels, kind="logits")
-    monkeypatch.setattr("gpcal._utils.progress.PATIENCE", 0)
+    monkeypatch.setattr("gpcal._utils.messages.PATIENCE", 0)
     monkeypatch.setattr("sys.stderr.isatty", lambda: is_terminal)
     assert main(["evaluate", str(tmp_path / "scores.npz")]) == 0
     printed = capsys.readouterr().err

@@ -14,8 +14,7 @@ from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 import gpcal
-from gpcal._cli._verdict import judge
-from gpcal._cli._verdict_on_rates import percent
+from gpcal._cli._verdict import judge, percent
 
 RNG = np.random.default_rng(0)
 Z, SITE = RNG.normal(-1, 1.5, 3000), RNG.choice(["01", "<b>", "far"], 3000)
@@ -26,7 +25,7 @@ FRAME = pd.DataFrame({"p": P, "site": SITE, "label": np.array(["no", "yes"])[Y]}
 @pytest.fixture(autouse=True)
 def _in_a_folder_with_scores(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("gpcal._cli._risk_table.MOST_RESAMPLES", 30)
+    monkeypatch.setattr("gpcal._cli._tables.MOST_RESAMPLES", 30)
     FRAME.to_csv("scores.csv", index=False)
 
 

@@ -16,11 +16,11 @@ from gpcal._numerics.rows import compact_rows
 from gpcal._numerics.softmax import to_log_odds
 from gpcal.gp.class_curvature import FusedCurvature
 from gpcal.gp.engine import place_model
-from gpcal.gp.evidence import term_evidence
 from gpcal.gp.kernel import MaternCurve
 from gpcal.gp.likelihood import Likelihood
 from gpcal.gp.optional_terms import OPTIONAL_TERMS
 from gpcal.gp.solver import rising_step
+from gpcal.gp.uncertainty import term_evidence
 
 from support import draw_labels, simulate
 

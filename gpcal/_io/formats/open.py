@@ -8,24 +8,29 @@ import sys
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
+from io import StringIO, TextIOWrapper
+from itertools import chain
+from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
+from charset_normalizer import from_bytes
 from pyarrow.parquet import ParquetFile
 
 from gpcal._io.formats.delimited import read_delimited
 from gpcal._io.formats.excel import read_excel
-from gpcal._io.formats.folder import read_folder
 from gpcal._io.formats.numpy import read_npy, read_npz
 from gpcal._io.formats.records import read_json
-from gpcal._io.formats.text import find_encoding, read_lines
 from gpcal._io.table import (
     MAX_COLUMNS,
+    MAX_LINE,
     Batch,
     FileError,
     Table,
@@ -33,7 +38,100 @@ from gpcal._io.table import (
     damaged,
     rows_per_chunk,
 )
-from gpcal._utils.progress import if_slow
+from gpcal._utils.messages import if_slow
+
+NARROW, WIDE = ["ascii", "utf_8", "cp1252"], ["utf_16", "utf_16_be", "utf_16_le", "utf_32"]
+SAMPLE_BYTES, BLOCK_CHARACTERS = 2**26, 2**16
+REMEDY = "Name its encoding with --encoding, or save it as UTF-8."
+
+
+def find_encoding(file: IO[bytes]) -> str:
+    sample = file.read(SAMPLE_BYTES)
+    while sample[-1:] > b"\x7f" and (more := file.read(4)):  # End it after a whole character.
+        sample += more
+    # Digits have zero bytes in UTF-16, which would otherwise win on text with control characters.
+    best = from_bytes(sample, cp_isolation=NARROW + WIDE * (b"\0" in sample), threshold=1.0).best()
+    found = "utf_8" if best is None or best.encoding == "ascii" else best.encoding
+    return "utf_8_sig" if found == "utf_8" and sample.startswith(BOM_UTF8) else found
+
+
+def read_lines(file: IO[bytes], encoding: str, limit: int = MAX_LINE) -> Iterator[tuple[int, str]]:
+    """Each line from the start of `file`, with its number and its ending."""
+    return chain.from_iterable(_numbered_blocks(file, encoding, limit))
+
+
+def _numbered_blocks(file: IO[bytes], encoding: str, limit: int) -> Iterator[Any]:
+    file.seek(0)
+    try:
+        text, first = TextIOWrapper(file, encoding, newline=""), 1
+    except LookupError:
+        raise FileError(f"there is no encoding {encoding!r}. Try utf-8 or cp1250.") from None
+    try:
+        while block := text.read(BLOCK_CHARACTERS) + text.readline(limit + 1):
+            lines = StringIO(block, newline="").readlines()
+            if len(lines[-1]) > limit:
+                cause = f"it is over the limit of {limit:,} characters."
+                raise FileError(
+                    f"{cause} Put each example on its own line.", first + len(lines) - 1
+                )
+            if "\0" in block:
+                number = next(i for i, line in enumerate(lines, first) if "\0" in line)
+                raise FileError(f"it holds zero bytes, so it is not text. {REMEDY}", number)
+            if "\ufeff" in block:
+                lines = [line.removeprefix("\ufeff") for line in lines]
+            yield enumerate(lines, first)
+            first += len(lines)
+    except UnicodeError:
+        raise FileError(f"it is not text in {encoding}. {REMEDY}") from None
+    finally:
+        if not file.closed:
+            text.detach()
+
+
+NULLS = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # Spark's and DuckDB's folders of missing values
+
+
+def read_folder(folder: str, open_table: Callable[[str], AbstractContextManager[Table]]) -> Table:
+    """The parts in natural order, without marker files. Subfolders such as day=3 add columns."""
+    found = (path.relative_to(folder) for path in Path(folder).rglob("*") if path.is_file())
+    parts = [p for p in found if not any(name.startswith(("_", ".")) for name in p.parts)]
+    parts = [p for p in parts if p.suffix != ".crc"]
+    parts.sort(key=lambda part: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(part)))
+
+    @contextmanager
+    def opened(part: Path) -> Iterator[tuple[Table, dict[str, str]]]:
+        pairs = (name.partition("=") for name in part.parent.parts)
+        keys = {unquote(key): unquote(value) for key, sign, value in pairs if sign}
+        try:
+            with open_table(str(Path(folder, part))) as table:
+                yield table, keys
+        except FileError as error:
+            raise FileError(f"its part {part}: {error}") from None
+
+    def batches() -> Iterator[Batch]:
+        for part in parts:
+            with opened(part) as (table, keys):
+                for columns, rows in table.batches:
+                    by_name = {key: _repeated(value, len(rows)) for key, value in keys.items()}
+                    by_name |= dict(zip(table.names, columns, strict=True))
+                    columns = [by_name.get(name, pa.nulls(len(rows))) for name in names]
+                    yield Batch(columns, rows.astype(str) + f" of {part}")
+
+    names: dict[str, None] = {}
+    if not parts:
+        raise FileError("it is a folder without part files. Check that this is the right one.")
+    for part in parts:
+        with opened(part) as (table, keys):
+            if len(set(table.names)) < len(table.names):
+                raise FileError("two of its columns have the same name. Rename one.")
+            names |= dict.fromkeys([*table.names, *keys])
+    notes = [f"read {len(parts):,} part files"]
+    return replace(table, names=list(names), batches=batches(), notes=notes)
+
+
+def _repeated(value: str, n_rows: int) -> pa.Array:
+    return pa.repeat(pa.scalar(None if value in NULLS else value, pa.string()), n_rows)
+
 
 PICKLE = "it is a pickle, which can run code and so is never loaded. Save it as CSV or .npz."
 REFUSED = {

@@ -8,7 +8,7 @@ import numpy as np
 from boltons.cacheutils import cachedproperty
 
 from gpcal._data.features import FeatureSchema
-from gpcal._map.stages import AffineStage, Codes
+from gpcal._map import AffineStage, Codes
 from gpcal._numerics.blocks import row_blocks
 from gpcal._utils.types import Floats, Integers, Record
 from gpcal.gp.features.likelihood import FeatureLikelihood

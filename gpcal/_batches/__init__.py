@@ -1,1 +1,0 @@
-"""Calibration rows from batches: a model's outputs on them, and a sample of bounded size."""

@@ -1,1 +1,0 @@
-"""What a fit predicts: its common map, and the stages that follow it."""
