@@ -19,5 +19,7 @@ def __dir__() -> list[str]:
 
 
 def _new(name: str) -> object:
-    """An empty object of a public class. Pickles call this function, so it must keep its name."""
-    return object.__new__(__getattr__(name))
+    """An empty object of one of our classes. Pickles call this function, so it keeps its name."""
+    from gpcal._utils.pickles import find_class
+
+    return object.__new__(find_class(name))

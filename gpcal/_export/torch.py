@@ -12,6 +12,7 @@ from gpcal._data.positions import find_class_axis
 from gpcal._export.tracing import feature_inputs, trace_logs
 from gpcal._numerics.graph import Step, unsupported
 from gpcal._utils.messages import require
+from gpcal._utils.pickles import PlainPickleMixin
 from gpcal.base import Calibrator
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ OPERATIONS: dict[str, Any] = {name: getattr(torch, name) for name in SAME_NAME} 
 }
 
 
-class CalibrationModule(torch.nn.Module):
+class CalibrationModule(PlainPickleMixin, torch.nn.Module):
     """Scores to calibrated log-probabilities, in float32 or, for float64 scores, in float64.
 
     The buffers hold the constants' bits as integers, so that `.half()` does not round them.

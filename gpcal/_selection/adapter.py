@@ -10,6 +10,7 @@ from sklearn.utils.validation import has_fit_parameter
 from gpcal._data.dense import FlatRows
 from gpcal._data.features import Features
 from gpcal._registry import make_calibrator
+from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.types import Floats, Integers
 from gpcal.base import Calibrator
 
@@ -83,7 +84,7 @@ def fit_rows(calibrator: Any, rows: FlatRows, **arguments: Any) -> Any:
     return calibrator.fit(rows.X, rows.y, **arguments)
 
 
-class PerLabel(BaseEstimator):
+class PerLabel(PlainPickleMixin, BaseEstimator):
     """One copy of a calibrator for each label of multi-label data."""
 
     def __init__(self, calibrator: Any) -> None:

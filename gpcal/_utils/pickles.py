@@ -1,5 +1,6 @@
 """Pickles that hold plain, versioned data, so that moving a class never breaks them."""
 
+from importlib import import_module
 from typing import Any, SupportsIndex
 
 import gpcal
@@ -8,14 +9,21 @@ from gpcal._utils.types import Record
 FORMAT_VERSION = 3  # of saved files and of pickles
 KIND, VERSION = "gpcal_kind", "gpcal_format_version"
 
+# Where to look for a pickled class, by its name alone. A move changes only this list.
+HOMES = ("gpcal", "gpcal.plots", "gpcal.active", "gpcal._selection.adapter", "gpcal._export.torch")
+
+
+def find_class(name: str) -> type:
+    modules = map(import_module, HOMES)
+    return next(getattr(module, name) for module in modules if name in dir(module))
+
 
 class PlainPickleMixin:
-    """A pickle names the class as users do, and holds each `Record` as a dict of its fields."""
+    """A pickle names the class without its module, and holds each `Record` as a dict."""
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        name = type(self).__name__
-        if name in gpcal.__all__ and getattr(gpcal, name) is type(self):
-            return gpcal._new, (name,), self.__getstate__()
+        if type(self).__module__.startswith("gpcal."):
+            return gpcal._new, (type(self).__name__,), self.__getstate__()
         return super().__reduce_ex__(protocol)  # A user's subclass is named by its own module.
 
     def __getstate__(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from scipy.special import entr
 from gpcal import metrics
 from gpcal._data.arguments import check_choice, check_count
 from gpcal._data.scores import check_scores
+from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.types import Floats, Integers
 from gpcal.active._choosing import choose_rows
 from gpcal.active._learner import Learner
@@ -50,7 +51,7 @@ def uncertainty(probabilities: ArrayLike, measure: str = "entropy") -> Floats:
 
 
 @dataclass(frozen=True)
-class FixedSchedule:
+class FixedSchedule(PlainPickleMixin):
     """After each count of labels in `starts`, the next `size` calibrate, as in the paper."""
 
     starts: Sequence[int] = (500, 2000, 3500)
@@ -63,7 +64,7 @@ class FixedSchedule:
 
 
 @dataclass(frozen=True)
-class WhenMiscalibrated:
+class WhenMiscalibrated(PlainPickleMixin):
     """The next `size` labels calibrate whenever recent queries fail the calibration test.
 
     After each batch, it tests the last `window` queries since the calibration set last grew, by

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from gpcal._data.arguments import check_choice, check_count, check_flag, draw_seed, to_numpy
 from gpcal._utils.messages import warn
+from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.types import Integers
 from gpcal.active._learner import Learner, n_rows_of
 from gpcal.active._querying import (
@@ -27,7 +28,7 @@ RECORDED = {**STANDARD_METRICS, "confidence_ratio": METRICS["confidence_ratio"]}
 
 
 @dataclass(frozen=True, eq=False)
-class Simulation:
+class Simulation(PlainPickleMixin):
     """What `simulate` returns.
 
     Attributes

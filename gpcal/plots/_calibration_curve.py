@@ -11,6 +11,7 @@ from scipy.special import betaincinv
 from gpcal._data.arguments import check_count, check_level
 from gpcal._data.features import feature_arguments
 from gpcal._numerics.polylines import bin_edges, fill_bins
+from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.types import Floats
 from gpcal.metrics._by_subgroup import Events
 from gpcal.metrics._predictions import Predictions, check_predictions, options_of
@@ -34,7 +35,7 @@ MOST_BINS, HISTOGRAM_BINS = 15, 30
 
 
 @dataclass(frozen=True)
-class CalibrationCurveDisplay:
+class CalibrationCurveDisplay(PlainPickleMixin):
     """The numbers of a calibration curve, one per bin.
 
     Attributes

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from gpcal._data.arguments import check_bins
 from gpcal._data.features import feature_arguments
 from gpcal._numerics.polylines import bin_edges, fill_bins
+from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.types import Floats
 from gpcal.metrics._confidence import over_and_under
 from gpcal.metrics._predictions import check_predictions, options_of
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class ConfidenceDisplay:
+class ConfidenceDisplay(PlainPickleMixin):
     """The confidence of right and of wrong predictions.
 
     Attributes

@@ -8,6 +8,7 @@ from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted
 
 from gpcal._data.arguments import check_level
+from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.types import Floats
 from gpcal.plots._style import BLUE, GREY, RED, axes_or_new, legend_below, set_name
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class LatentDisplay:
+class LatentDisplay(PlainPickleMixin):
     """The curve that all classes share, over the range of the calibration scores.
 
     Attributes

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
+from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.types import Floats
 from gpcal.plots._style import (
     BLUE,
@@ -28,7 +29,7 @@ LOWEST, MOST_CLASSES = 1e-5, len(PALETTE)
 
 
 @dataclass(frozen=True)
-class MapDisplay:
+class MapDisplay(PlainPickleMixin):
     """What a calibrator makes of a class's score, while the other classes' scores are equal.
 
     Attributes

@@ -10,6 +10,7 @@ from scipy.stats import binom
 
 from gpcal._data.arguments import check_choice, check_level
 from gpcal._data.features import feature_arguments
+from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.types import Floats
 from gpcal.metrics._calibration_error import binned_events
 from gpcal.metrics._predictions import check_predictions, options_of
@@ -30,7 +31,7 @@ HALF_SEEN = 40  # the rows at which a bin is drawn at half strength
 
 
 @dataclass(frozen=True)
-class ReliabilityDisplay:
+class ReliabilityDisplay(PlainPickleMixin):
     """The numbers of a reliability diagram, one per bin and NaN where it is empty.
 
     Attributes

@@ -7,7 +7,10 @@ from io import BytesIO
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 
 import gpcal
 from gpcal import GPCalibration
@@ -29,6 +32,11 @@ def published():
     return GPCalibration(logits=True, kernel=gpflow.kernels.RBF(), max_iter=3)
 
 
+def as_module():
+    need_extra("torch")
+    return GPCalibration(logits=True).fit(Z, Y).to_torch()
+
+
 STORED = {
     "unfitted": GPCalibration,
     "stream": lambda: GPCalibration(logits=True).partial_fit(Z, Y, subgroups=np.arange(1300) % 2),
@@ -39,6 +47,14 @@ STORED = {
     "wrapper": lambda: gpcal.CalibratedClassifier(LogisticRegression()).fit(Z, Y),
     "comparison": lambda: gpcal.cross_validate(Z, Y, "temperature", logits=True, n_splits=2),
     "kernel": published,
+    "per-label": lambda: gpcal.CalibratedClassifier(KNeighborsClassifier(), "platt").fit(
+        *simulate_labels(200, 3)
+    ),
+    "display": lambda: gpcal.plots.ReliabilityDisplay.from_predictions(Y, softmax(Z, axis=1)),
+    "simulation": lambda: gpcal.active.simulate(
+        GaussianNB(), Z, Y, Z, Y, classes=range(3), budget=600
+    ),
+    "torch": as_module,
 }
 
 
