@@ -23,7 +23,7 @@ from gpcal._utils.files import PathLike
 from gpcal._utils.messages import progress_bar
 from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.snapshots import reads_one_state
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, IgnoreIndex, Integers
 
 if TYPE_CHECKING:
     import torch
@@ -74,7 +74,7 @@ class Calibrator(
         logits: bool = False,
         classes: ArrayLike | None = None,
         class_axis: int = -1,
-        ignore_index: Any = None,
+        ignore_index: IgnoreIndex = None,
     ) -> None:
         self.logits = logits
         self.classes = classes

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpcal._utils.types import RandomState
+
 
 def to_numpy(data: Any, name: str) -> NDArray[Any]:
     """A list, frame, tensor or memory map as an array, without a copy where possible."""
@@ -51,19 +53,19 @@ def preview(labels: NDArray[Any]) -> str:
     return f"[{shown}, ...]" if len(labels) > 8 else f"[{shown}]"
 
 
-def check_flag(name: str, value: Any) -> bool:
+def check_flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
 
 
-def check_count(name: str, value: Any, minimum: int = 1) -> int:
+def check_count(name: str, value: object, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise ValueError(f"{name} must be an integer of at least {minimum}, not {value!r}.")
     return int(value)
 
 
-def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
     return value
@@ -74,13 +76,13 @@ def check_bins(n_bins: Any, binning: Any = "equal_width") -> None:
     check_choice("binning", binning, ("equal_width", "equal_mass"))
 
 
-def check_level(value: Any) -> float:
+def check_level(value: object) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.9 for 90%, not {value!r}.")
     return float(value)
 
 
-def draw_seed(random_state: Any) -> int:
+def draw_seed(random_state: RandomState) -> int:
     """An integer seed from None, an integer or a NumPy generator; global state is left alone."""
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31 - 1))

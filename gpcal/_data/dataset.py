@@ -8,7 +8,7 @@ import numpy as np
 from gpcal._data.arguments import check_length, first_row, to_numpy
 from gpcal._data.features import Features
 from gpcal._numerics.checked_scores import Scores
-from gpcal._utils.types import Floats, Integers, Record
+from gpcal._utils.types import Floats, Integers, Record, RowIndex
 
 MANY_ROWS = 2**15  # beyond which equal weights take no memory
 
@@ -83,7 +83,7 @@ class Dataset:
         """The arguments of the numerical routines."""
         return self.scores, self.labels, self.weights
 
-    def take(self, rows: Any) -> Self:
+    def take(self, rows: RowIndex) -> Self:
         features = self.features and self.features.take(rows)
         return type(self)(self.scores.take(rows), self.labels[rows], self.weights[rows], features)
 

@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing
 from gpcal._data.arguments import to_numpy
 from gpcal._data.features import Features, features_of_rows
 from gpcal._data.positions import Positions, with_shape
-from gpcal._utils.types import Integers
+from gpcal._utils.types import Integers, TableLike
 
 USUAL_LAYOUT: dict[str, Any] = {"class_axis": -1, "ignore_index": None}
 
@@ -29,14 +29,14 @@ class FlatRows(NamedTuple):
     def of(cls, X: Any, y: Any, sample_weight: Any, examples: Integers | None) -> "FlatRows":
         return cls(X, y, sample_weight, examples, Positions((len(X),)))
 
-    def with_features(self, features: Any, subgroups: Any) -> "FlatRows":
+    def with_features(self, features: TableLike | None, subgroups: TableLike | None) -> "FlatRows":
         """They have a row for each example."""
         table = features_of_rows(self.positions, features, subgroups)
         return self if table is None else self._replace(features=table)
 
 
 def flatten(
-    X: Any, y: Any, sample_weight: Any, class_axis: Any, ignore_index: Any, name: str = "X"
+    X: Any, y: Any, sample_weight: Any, class_axis: int, ignore_index: Any, name: str = "X"
 ) -> FlatRows:
     if isinstance(X, FlatRows):
         return X
@@ -60,7 +60,7 @@ def flatten(
 
 
 def labelled_positions(
-    X: Any, y: Any, class_axis: Any, ignore_index: Any
+    X: Any, y: Any, class_axis: int, ignore_index: Any
 ) -> tuple[Positions, NDArray[Any]]:
     """The positions of X that have a label, and those labels: (n,), or one-hot (n, K)."""
     shape, labels = tuple(X.shape), to_numpy(y, "y")
@@ -114,7 +114,7 @@ def _fitting_axes(shape: tuple[int, ...], of_labels: tuple[int, ...]) -> list[in
     ]
 
 
-def _misfit(shape: tuple[int, ...], of_labels: tuple[int, ...], class_axis: Any) -> ValueError:
+def _misfit(shape: tuple[int, ...], of_labels: tuple[int, ...], class_axis: int) -> ValueError:
     if axes := _fitting_axes(shape, of_labels):
         likely = min(axes, key=lambda axis: axis not in (1, len(shape) - 1))
         remedy = f"The classes seem to run along axis {likely}: pass class_axis={likely}."

@@ -11,7 +11,7 @@ from gpcal._data.arguments import check_length, to_numpy
 from gpcal._data.bins import Bins
 from gpcal._data.levels import NEW_LEVEL, Levels
 from gpcal._data.positions import Positions
-from gpcal._utils.types import Floats, Integers, Record
+from gpcal._utils.types import Floats, Integers, Record, TableLike
 
 Column = Levels | Bins  # how a fit turns a column's values into codes
 NUMBERS = ("decimal", "floating", "integer", "mixed-integer-float")  # as pandas infers them
@@ -29,6 +29,9 @@ class Features(Record):
 
     def __len__(self) -> int:
         return len(self.columns[0])
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self.columns[self.names.index(name)]
 
     def take(self, rows: slice | NDArray[Any]) -> Self:
         return replace(self, columns=[column[rows] for column in self.columns])
@@ -49,9 +52,8 @@ class Features(Record):
         if by_name and self.by_name:
             if missing := [name for name in names if name not in self.names]:
                 raise ValueError(f"{self.argument} lacks {missing[0]!r}. Pass the columns {names}.")
-            places = list(map(self.names.index, names))
-            kinds = [self.is_categorical[i] for i in places]
-            return type(self)(self.argument, names, [self.columns[i] for i in places], kinds)
+            kinds = [self.is_categorical[self.names.index(name)] for name in names]
+            return type(self)(self.argument, names, [self[name] for name in names], kinds)
         if len(self.columns) != len(names):
             raise ValueError(
                 f"{self.argument} has {len(self.columns)} columns, but the fit had {len(names)}. "
@@ -114,7 +116,9 @@ def codes_of(schema: FeatureSchema | None, features: Features | None) -> list[In
     return codes
 
 
-def check_features(n_rows: int, features: Any = None, subgroups: Any = None) -> Features | None:
+def check_features(
+    n_rows: int, features: TableLike | None = None, subgroups: TableLike | None = None
+) -> Features | None:
     """Both arguments as one table, or None if neither is given."""
     given = {"features": features, "subgroups": subgroups}
     tables = [_read(table, n_rows, name) for name, table in given.items() if table is not None]
@@ -122,7 +126,7 @@ def check_features(n_rows: int, features: Any = None, subgroups: Any = None) -> 
 
 
 def features_of_rows(
-    positions: Positions, features: Any = None, subgroups: Any = None
+    positions: Positions, features: TableLike | None = None, subgroups: TableLike | None = None
 ) -> Features | None:
     """The features of each row, from those of each example."""
     table = check_features(positions.shape[0], features, subgroups)
@@ -130,7 +134,9 @@ def features_of_rows(
     return table if table is None or is_same else table.take(positions.owners())
 
 
-def feature_arguments(features: Any = None, subgroups: Any = None) -> dict[str, Any]:
+def feature_arguments(
+    features: TableLike | None = None, subgroups: TableLike | None = None
+) -> dict[str, Any]:
     """The keyword arguments that are given, since most estimators take neither."""
     given = {"features": features, "subgroups": subgroups}
     return {name: table for name, table in given.items() if table is not None}

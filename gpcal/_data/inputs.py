@@ -16,13 +16,13 @@ from gpcal._data.positions import Positions, flatten_scores
 from gpcal._data.scores import as_float_matrix, check_scores
 from gpcal._numerics.checked_scores import ScoreBounds, Scores
 from gpcal._numerics.score_bounds import with_fitted_bounds
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, IgnoreIndex, Integers
 
 
 class InputMixin:
     logits: bool
     class_axis: int = -1  # Pickles of release 0.1.0 lack these two, and so may a subclass.
-    ignore_index: Any = None
+    ignore_index: IgnoreIndex = None
     classes_: NDArray[Any]
     _bounds: ScoreBounds
     _weight_scale: WeightScale | None = None  # Fits before release 0.3.0 lack it.

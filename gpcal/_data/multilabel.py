@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 
 from gpcal._data.arguments import first_row, to_numpy
@@ -13,7 +13,7 @@ from gpcal._data.dense import FlatRows, flatten, is_ignored
 from gpcal._data.labels import column_names, order_by_names, stems
 from gpcal._data.positions import flatten_scores, with_shape
 from gpcal._data.scores import LOGITS_REMEDY, SUM_TOLERANCE, as_float_matrix, check_cells
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, IgnoreIndex, Integers
 
 MISSING = -1
 
@@ -62,7 +62,7 @@ def check_shapes(X: Any, y: Any) -> tuple[Any, Any]:
 
 
 def flatten_labels(
-    X: Any, y: Any, sample_weight: Any, class_axis: Any, ignore_index: Any
+    X: Any, y: Any, sample_weight: Any, class_axis: int, ignore_index: IgnoreIndex
 ) -> FlatRows:
     if not isinstance(X, FlatRows):
         X, y = check_shapes(X, y)
@@ -70,7 +70,11 @@ def flatten_labels(
 
 
 def check_label_matrix(
-    rows: FlatRows, logits: bool, ignore_index: Any, classes: Any, remedy: str = LOGITS_REMEDY
+    rows: FlatRows,
+    logits: bool,
+    ignore_index: IgnoreIndex,
+    classes: Any,
+    remedy: str = LOGITS_REMEDY,
 ) -> LabelMatrix:
     """A cell without a label need not have a score."""
     with rows.positions.explained():
@@ -94,7 +98,9 @@ def check_label_matrix(
     )
 
 
-def is_multilabel(y_true: Any, y_prob: Any, class_axis: Any, ignore_index: Any) -> bool:
+def is_multilabel(
+    y_true: ArrayLike, y_prob: Any, class_axis: int, ignore_index: IgnoreIndex
+) -> bool:
     """Whether the labels and the probabilities both rule out one class per row."""
     y_true = with_shape(plain_labels(y_true), "y_true")
     if len(y_true.shape) < 2 or tuple(y_true.shape) != tuple(with_shape(y_prob, "y_prob").shape):
@@ -109,7 +115,7 @@ def is_multilabel(y_true: Any, y_prob: Any, class_axis: Any, ignore_index: Any) 
     return bool((outcomes == MISSING).any() or (outcomes.sum(axis=1) != 1).any())
 
 
-def _outcomes(labels: NDArray[Any], ignore_index: Any) -> Integers:
+def _outcomes(labels: NDArray[Any], ignore_index: IgnoreIndex) -> Integers:
     is_missing = is_ignored(labels, ignore_index)
     if labels.dtype == object:
         is_missing |= np.isin(labels.astype(str), ["None", "nan", "<NA>"])

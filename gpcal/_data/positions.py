@@ -22,7 +22,7 @@ class Positions(NamedTuple):
     kept: Integers | None = None  # the flat numbers of the positions that are rows, if not all
 
     @classmethod
-    def of(cls, shape: tuple[int, ...], class_axis: Any) -> "Positions":
+    def of(cls, shape: tuple[int, ...], class_axis: int) -> "Positions":
         axis = find_class_axis(len(shape), class_axis)
         return cls(shape if len(shape) < 2 else shape[:axis] + shape[axis + 1 :], axis)
 
@@ -92,7 +92,7 @@ class Positions(NamedTuple):
         return f"{'P' if row[1] == 'R' else 'p'}osition {tuple(map(int, place))}"
 
 
-def find_class_axis(n_axes: int, class_axis: Any) -> int:
+def find_class_axis(n_axes: int, class_axis: int) -> int:
     """Counted from 0. Two axes are rows and then classes, unless `class_axis` names the first."""
     if type(class_axis) is not int and (
         isinstance(class_axis, bool) or not isinstance(class_axis, Integral)
@@ -114,7 +114,7 @@ def with_shape(data: Any, name: str) -> Any:
     return data if hasattr(data, "shape") else to_numpy(data, name)
 
 
-def flatten_scores(X: Any, class_axis: Any, name: str = "X") -> tuple[Any, Positions]:
+def flatten_scores(X: Any, class_axis: int, name: str = "X") -> tuple[Any, Positions]:
     """Rows of scores, and where they lie. Scores that are rows already stay as they are."""
     if type(X) is np.ndarray and X.ndim == 2 and type(class_axis) is int and class_axis == -1:
         return X, Positions((len(X),))

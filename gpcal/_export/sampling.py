@@ -4,7 +4,7 @@ import csv
 import math
 from io import StringIO
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -13,7 +13,7 @@ from gpcal._data.scores import check_scores
 from gpcal._export.tracing import feature_inputs
 from gpcal._numerics.polylines import simplify
 from gpcal._utils.files import inert
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, RowIndex
 from gpcal.base import Calibrator
 from gpcal.gp.features.effects import FeatureEffects
 
@@ -29,7 +29,7 @@ class Samples(NamedTuple):
     log_odds: Floats  # after the common calibration
     sensitivity: Floats  # how much of the tolerance a unit of those takes, at the worst level
 
-    def take(self, kept: Any) -> "Samples":
+    def take(self, kept: RowIndex) -> "Samples":
         return Samples(*(column[kept] for column in self))
 
     def simplified(self, share: float = 1.0) -> "Samples":

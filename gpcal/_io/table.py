@@ -79,13 +79,13 @@ def check_unpacked_size(unpacked: int, packed: int) -> None:
         )
 
 
-def is_blank(cell: Any) -> bool:
+def is_blank(cell: object) -> bool:
     if isinstance(cell, str):
         return not cell.strip()
     return cell is None or (isinstance(cell, float) and cell != cell)
 
 
-def quote(cell: Any) -> str:
+def quote(cell: object) -> str:
     """A cell or a name for a message: short, and on one line."""
     text = str(cell)
     return repr(text if len(text) <= 40 else text[:37] + "...")

@@ -25,7 +25,7 @@ class Graph:
         self.steps.append(Step(f"v{len(self.steps)}", operation, names, options))
         return Tensor(self, self.steps[-1].name)
 
-    def constant(self, value: Any) -> "Tensor":
+    def constant(self, value: object) -> "Tensor":
         return self.add("constant", value=np.array(value, np.float64))
 
     def steps_to(self, *results: "Tensor") -> list[Step]:

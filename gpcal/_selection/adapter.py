@@ -27,17 +27,17 @@ def to_calibrator(given: Any) -> Any:
     return clone(given)
 
 
-def expects_logits(calibrator: Any) -> bool:
+def expects_logits(calibrator: BaseEstimator) -> bool:
     return bool(calibrator.get_params(deep=False).get("logits"))
 
 
-def configure(calibrator: Any, **parameters: Any) -> Any:
+def configure(calibrator: BaseEstimator, **parameters: Any) -> Any:
     """Set those of the `parameters` that the calibrator has, and return it."""
     known = calibrator.get_params(deep=False)
     return calibrator.set_params(**{k: v for k, v in parameters.items() if k in known})
 
 
-def predict_every_class(calibrator: Any, scores: Floats, **arguments: Any) -> Floats:
+def predict_every_class(calibrator: BaseEstimator, scores: Floats, **arguments: Any) -> Floats:
     """Probabilities with a column per class, from a calibrator fitted on column indices.
 
     An ordinary classifier has columns only for the classes that it saw.
@@ -53,16 +53,16 @@ def predict_every_class(calibrator: Any, scores: Floats, **arguments: Any) -> Fl
     return probabilities
 
 
-def is_multilabel(calibrator: Any) -> bool:
+def is_multilabel(calibrator: BaseEstimator) -> bool:
     return bool(getattr(calibrator, "_is_multilabel", False))
 
 
-def takes_features(calibrator: Any) -> bool:
+def takes_features(calibrator: BaseEstimator) -> bool:
     return has_fit_parameter(calibrator, "features")
 
 
 def split_features(
-    calibrator: Any, features: Features | None, fit: Integers, test: Integers
+    calibrator: BaseEstimator, features: Features | None, fit: Integers, test: Integers
 ) -> tuple[dict[str, Features], dict[str, Features]]:
     """The arguments of `fit` and of `predict_proba`. The test rows may all have new levels."""
     if features is None or not takes_features(calibrator):
@@ -71,7 +71,7 @@ def split_features(
     return {"features": seen}, {"features": features.take(test).with_one_new_level(seen)}
 
 
-def fit_rows(calibrator: Any, rows: FlatRows, **arguments: Any) -> Any:
+def fit_rows(calibrator: BaseEstimator, rows: FlatRows, **arguments: Any) -> Any:
     """Our own calibrators also learn which rows are from one image or text."""
     if isinstance(calibrator, PerLabel):
         return calibrator.fit(rows)
@@ -87,7 +87,7 @@ def fit_rows(calibrator: Any, rows: FlatRows, **arguments: Any) -> Any:
 class PerLabel(PlainPickleMixin, BaseEstimator):
     """One copy of a calibrator for each label of multi-label data."""
 
-    def __init__(self, calibrator: Any) -> None:
+    def __init__(self, calibrator: BaseEstimator) -> None:
         self.calibrator = calibrator
 
     def fit(self, rows: FlatRows) -> Self:

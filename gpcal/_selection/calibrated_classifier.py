@@ -45,7 +45,7 @@ from gpcal._selection.folds import (
 )
 from gpcal._selection.routing import group_arguments, takes_weights, weight_arguments
 from gpcal._utils.pickles import PlainPickleMixin
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, Integers, TableLike
 from gpcal.base import Calibrator
 from gpcal.gp.multilabel import MultilabelCalibration
 
@@ -78,8 +78,8 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
 
     def __init__(
         self,
-        estimator: Any,
-        calibrator: Any = None,
+        estimator: BaseEstimator,
+        calibrator: BaseEstimator = None,
         cv: Any = 5,
         *,
         n_jobs: int | None = None,
@@ -95,7 +95,7 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
-        subgroups: Any = None,
+        subgroups: TableLike | None = None,
         **fit_params: Any,
     ) -> Self:
         """Train the classifier and its calibrator.
@@ -164,7 +164,7 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         self.classes_ = np.arange(targets.shape[1]) if is_multilabel else classes
         return self
 
-    def predict_proba(self, X: Any, subgroups: Any = None) -> Floats:
+    def predict_proba(self, X: Any, subgroups: TableLike | None = None) -> Floats:
         """Predict calibrated probabilities.
 
         Parameters
@@ -184,7 +184,7 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
             self.calibrator_, scores, **feature_arguments(subgroups=subgroups)
         )
 
-    def predict_log_proba(self, X: Any, subgroups: Any = None) -> Floats:
+    def predict_log_proba(self, X: Any, subgroups: TableLike | None = None) -> Floats:
         """Predict the logarithms of the calibrated probabilities.
 
         Parameters
@@ -211,7 +211,7 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
                 )
             )
 
-    def predict(self, X: Any, subgroups: Any = None) -> NDArray[Any]:
+    def predict(self, X: Any, subgroups: TableLike | None = None) -> NDArray[Any]:
         """The most probable label of each row after calibration.
 
         Parameters
@@ -230,7 +230,11 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         return (p > 0.5).astype(int) if self._is_multilabel else self.classes_[p.argmax(axis=1)]
 
     def score(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, subgroups: Any = None
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        subgroups: TableLike | None = None,
     ) -> float:
         """The accuracy after calibration.
 
@@ -309,7 +313,9 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         is_apart = is_multilabel and not isinstance(calibrator, MultilabelCalibration)
         return PerLabel(calibrator) if is_apart else calibrator
 
-    def _route(self, weights: Any, groups: Any, fit_params: dict[str, Any]) -> dict[str, Any]:
+    def _route(
+        self, weights: Any, groups: ArrayLike | None, fit_params: dict[str, Any]
+    ) -> dict[str, Any]:
         """The keyword arguments of the estimator's `fit`."""
         if not get_config()["enable_metadata_routing"]:
             weighting = {} if weights is None else weight_arguments(self.estimator, weights)
@@ -322,7 +328,9 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
             given = {**given, "groups": groups}
         return dict(process_routing(self, "fit", **given).estimator.fit)
 
-    def _folds(self, X: Any, targets: NDArray[Any], groups: Any, classes: Any) -> list[Fold]:
+    def _folds(
+        self, X: Any, targets: NDArray[Any], groups: ArrayLike | None, classes: Any
+    ) -> list[Fold]:
         if classes is None:
             splits = check_cv(
                 self.cv if groups is None or not _is_count(self.cv) else GroupKFold(self.cv)
@@ -337,7 +345,7 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         )
         return usable_folds(_as_folds(splits, X, labels, groups), labels, classes)
 
-    def _splitter(self, targets: NDArray[Any], groups: Any) -> Any:
+    def _splitter(self, targets: NDArray[Any], groups: ArrayLike | None) -> Any:
         if not _is_count(self.cv):
             return check_cv(self.cv, targets, classifier=True)
         largest_class = np.unique(targets, return_counts=True)[1].max()
@@ -359,7 +367,7 @@ def _label_matrix(y: Any) -> NDArray[Any]:
     return labels.astype(int)
 
 
-def _as_folds(splits: Any, X: Any, labels: NDArray[Any], groups: Any) -> list[Fold]:
+def _as_folds(splits: Any, X: Any, labels: NDArray[Any], groups: ArrayLike | None) -> list[Fold]:
     rows = np.arange(len(labels))
     folds = [(rows[train], rows[test]) for train, test in splits]
     return with_copies_together(folds, X, labels) if groups is None else folds
@@ -372,7 +380,7 @@ def _is_labelled(targets: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.boo
     return np.array([label != -1 for label in targets.tolist()])
 
 
-def _sorted_classes(estimator: Any, targets: NDArray[Any]) -> NDArray[Any]:
+def _sorted_classes(estimator: BaseEstimator, targets: NDArray[Any]) -> NDArray[Any]:
     """The estimator's classes, of the labels' own type unless it knows others than they hold."""
     known = np.unique(estimator.classes_)
     seen = np.unique(targets[_is_labelled(targets, known)])
@@ -380,7 +388,7 @@ def _sorted_classes(estimator: Any, targets: NDArray[Any]) -> NDArray[Any]:
 
 
 def _fit_calibrator(
-    calibrator: Any,
+    calibrator: BaseEstimator,
     scores: Floats,
     labels: Integers,
     rows: Integers,

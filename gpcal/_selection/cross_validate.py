@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from gpcal._data.arguments import check_count, check_flag, draw_seed
 from gpcal._data.dense import USUAL_LAYOUT
@@ -28,6 +29,7 @@ from gpcal._selection.splits import fixed_split, random_splits
 from gpcal._selection.trial import ON_HALF, TIMES, Outcome, Study, Trial, run_trial
 from gpcal._utils.files import PathLike
 from gpcal._utils.messages import progress_bar
+from gpcal._utils.types import IgnoreIndex, TableLike
 from gpcal.baselines._logit_scaling import NoCalibration
 from gpcal.gp.multilabel import MultilabelCalibration
 from gpcal.metrics._registry import STANDARD_METRICS, Metric, to_metric
@@ -56,10 +58,10 @@ def cross_validate(
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
     multilabel: bool = False,
-    subgroups: Any = None,
-    features: Any = None,
+    subgroups: TableLike | None = None,
+    features: TableLike | None = None,
 ) -> Comparison:
     """Compare calibrators on held-out rows, by Monte-Carlo cross-validation or on a fixed split.
 
@@ -219,7 +221,7 @@ def prepare(name: str, given: Any, logits: bool, multilabel: bool, layout: dict[
     return PerLabel(calibrator) if multilabel and not is_multilabel(calibrator) else calibrator
 
 
-def _changes_nothing(calibrator: Any) -> bool:
+def _changes_nothing(calibrator: BaseEstimator) -> bool:
     inner = calibrator.calibrator if isinstance(calibrator, PerLabel) else calibrator
     return isinstance(inner, NoCalibration)
 

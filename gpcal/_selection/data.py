@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -19,7 +19,7 @@ from gpcal._data.scores import as_float_matrix, check_scores
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.observations import find_observations
 from gpcal._utils.messages import warn
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, Integers, RowIndex
 
 
 class Data(NamedTuple):
@@ -31,7 +31,7 @@ class Data(NamedTuple):
     scores: Scores  # of all the rows
     ignored: tuple[int, ...] = ()  # the columns of classes whose rows were left out
 
-    def take(self, rows: Any) -> "Data":
+    def take(self, rows: RowIndex) -> "Data":
         examples = None if self.examples is None else self.examples[rows]
         return Data(self.values[rows], self.labels[rows], self.weights[rows], examples, *self[4:])
 
@@ -79,7 +79,7 @@ class Sample(NamedTuple):
     units: Integers  # for each row, the first row of its unit
 
 
-def sample_to_shuffle(dataset: Dataset, groups: Any) -> Sample:
+def sample_to_shuffle(dataset: Dataset, groups: ArrayLike | None) -> Sample:
     """The rows that have weight. A table of counts becomes the rows that it stands for."""
     scores, labels, weights = dataset.arrays
     observations = find_observations(scores, labels, weights)
@@ -101,7 +101,9 @@ def sample_to_shuffle(dataset: Dataset, groups: Any) -> Sample:
     return Sample(used, weights[used], first[place])
 
 
-def check_sides(dataset: Dataset, groups: Any, sides: tuple[Integers, Integers]) -> None:
+def check_sides(
+    dataset: Dataset, groups: ArrayLike | None, sides: tuple[Integers, Integers]
+) -> None:
     """Refuse a fixed split that divides a group, and warn if it separates many copies."""
     fit, test = sides
     if groups is not None:
@@ -127,7 +129,7 @@ def _joined(groups: Integers, copies: Integers) -> Integers:
     return joined if np.bincount(joined).max() <= n_rows / 2 else groups
 
 
-def _group_codes(groups: Any, n_rows: int) -> Integers:
+def _group_codes(groups: ArrayLike | None, n_rows: int) -> Integers:
     values = to_numpy(groups, "groups")
     if values.ndim != 1:
         raise ValueError(f"groups has shape {values.shape}. Pass one value per row.")

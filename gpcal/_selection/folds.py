@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import issparse
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
@@ -22,7 +22,7 @@ from gpcal._utils.types import Floats, Integers
 INNER_ESTIMATORS = ("best_estimator_", "final_estimator_", "estimator_")
 
 
-def score_method(estimator: Any) -> str:
+def score_method(estimator: BaseEstimator) -> str:
     for method in ("predict_proba", "decision_function"):
         if hasattr(estimator, method):
             return method
@@ -32,7 +32,9 @@ def score_method(estimator: Any) -> str:
     )
 
 
-def class_scores(estimator: Any, method: str, X: Any, classes: NDArray[Any] | None) -> Floats:
+def class_scores(
+    estimator: BaseEstimator, method: str, X: Any, classes: NDArray[Any] | None
+) -> Floats:
     """One column for each of `classes`; a class that the estimator never saw is impossible.
 
     Without `classes`, one column for each label of multi-label data.
@@ -58,7 +60,7 @@ def class_scores(estimator: Any, method: str, X: Any, classes: NDArray[Any] | No
     return aligned
 
 
-def _label_scores(estimator: Any, scores: Any) -> Floats:
+def _label_scores(estimator: BaseEstimator, scores: Any) -> Floats:
     """Forests give an array per label, which has no column for an outcome that they never saw."""
     if not isinstance(scores, list):
         return scores.toarray() if hasattr(scores, "toarray") else np.asarray(scores)
@@ -66,7 +68,7 @@ def _label_scores(estimator: Any, scores: Any) -> Floats:
     return np.column_stack([p @ (np.asarray(seen) == 1) for p, seen in pairs])
 
 
-def _is_one_vs_one(estimator: Any) -> bool:
+def _is_one_vs_one(estimator: BaseEstimator) -> bool:
     """Whether the fitted estimator, or the one that makes its decisions, compares pairs."""
     if isinstance(estimator, Pipeline | FrozenEstimator):
         return _is_one_vs_one(
@@ -102,7 +104,7 @@ def usable_folds(folds: list[Fold], labels: Integers, classes: NDArray[Any]) -> 
     return [(train, test) for train, test in kept if len(test)]
 
 
-def unfitted_copy(estimator: Any) -> Any:
+def unfitted_copy(estimator: BaseEstimator) -> Any:
     try:
         return clone(estimator)
     except RuntimeError:  # CatBoost copies a list among its parameters, which clone objects to.
@@ -110,7 +112,7 @@ def unfitted_copy(estimator: Any) -> Any:
 
 
 def fold_scores(
-    estimator: Any,
+    estimator: BaseEstimator,
     method: str,
     X: Any,
     y: NDArray[Any],

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.feature_selection import RFE, RFECV
 from sklearn.pipeline import Pipeline
@@ -12,11 +14,11 @@ from gpcal._utils.messages import warn
 from gpcal._utils.types import Floats
 
 
-def takes_weights(estimator: Any) -> bool:
+def takes_weights(estimator: BaseEstimator) -> bool:
     return bool(_weight_parameter(estimator)[0])
 
 
-def weight_arguments(estimator: Any, weights: Floats) -> dict[str, Floats]:
+def weight_arguments(estimator: BaseEstimator, weights: Floats) -> dict[str, Floats]:
     """The argument of `fit` that takes the weights to the estimator, or to one inside it."""
     name, final = _weight_parameter(estimator)
     if name:
@@ -28,7 +30,7 @@ def weight_arguments(estimator: Any, weights: Floats) -> dict[str, Floats]:
     return {}
 
 
-def group_arguments(estimator: Any, groups: Any) -> dict[str, Any]:
+def group_arguments(estimator: BaseEstimator, groups: ArrayLike | None) -> dict[str, Any]:
     """The argument of `fit` that takes the groups to an inner search that splits by them."""
     prefix, final = _last_step(estimator)
     needed = get_routing_for_object(getattr(final, "cv", None)).consumes("split", ["groups"])
@@ -36,7 +38,7 @@ def group_arguments(estimator: Any, groups: Any) -> dict[str, Any]:
     return {f"{prefix}groups": groups} if needed and is_taken else {}
 
 
-def _weight_parameter(estimator: Any) -> tuple[str, Any]:
+def _weight_parameter(estimator: BaseEstimator) -> tuple[str, Any]:
     """The name by which it takes weights, or else "" and the part that takes none."""
     prefix, final = _last_step(estimator)
     if isinstance(final, VotingClassifier | StackingClassifier):
@@ -53,7 +55,7 @@ def _weight_parameter(estimator: Any) -> tuple[str, Any]:
     return f"{prefix}sample_weight" if has_fit_parameter(final, "sample_weight") else "", final
 
 
-def _last_step(estimator: Any) -> tuple[str, Any]:
+def _last_step(estimator: BaseEstimator) -> tuple[str, Any]:
     prefix = ""
     while isinstance(estimator, Pipeline):
         step, estimator = estimator.steps[-1]
@@ -61,5 +63,5 @@ def _last_step(estimator: Any) -> tuple[str, Any]:
     return prefix, estimator
 
 
-def _is_search(estimator: Any) -> bool:
+def _is_search(estimator: BaseEstimator) -> bool:
     return all(hasattr(estimator, name) for name in ("estimator", "cv", "refit", "error_score"))

@@ -152,7 +152,7 @@ def trial_predictions(calibrator: Calibrator) -> Floats:
         )
 
 
-def _encode_part(value: Any) -> Any:
+def _encode_part(value: object) -> Any:
     """A calibrator may have learned another one."""
     return {"kind": INNER, **describe(value)} if isinstance(value, Calibrator) else encode(value)
 

@@ -24,7 +24,7 @@ class MissingClassError(ValueError):
     """A file names a class that the program has not imported."""
 
 
-def encode(value: Any) -> Any:
+def encode(value: object) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -131,7 +131,7 @@ def _checksum(content: dict[str, Any]) -> str:
     return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
 
 
-def _by_value(value: Any) -> Any:
+def _by_value(value: object) -> Any:
     """Whole floats as integers: JSON has one kind of number, and other tools write 1.0 as 1."""
     if isinstance(value, float):
         return int(value) if value.is_integer() else value

@@ -45,6 +45,6 @@ def write_atomically(path: PathLike) -> Iterator[BinaryIO]:
 FORMULA = r"(?s)^\s*(=.|[+@-].*([A-Za-z][\w.]*\s*\(|\||\S![\w$]))"
 
 
-def inert(cell: Any) -> Any:
+def inert(cell: object) -> Any:
     """The cell, after an apostrophe if a spreadsheet would run it."""
     return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell

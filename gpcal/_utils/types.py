@@ -1,13 +1,32 @@
 """Common array types, and the base of the dataclasses that a stored calibrator may hold."""
 
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+RowIndex = slice | Integers | Flags
+
+Label = str | float | np.generic
+IgnoreIndex = Label | Collection[Label] | None
+RandomState = int | np.random.Generator | np.random.RandomState | None
+
+
+class DataFrameLike(Protocol):
+    """A table of pandas, Polars or Arrow."""
+
+    @property
+    def columns(self) -> Iterable[Any]: ...
+
+    def __getitem__(self, name: str, /) -> ArrayLike: ...
+
+
+TableLike = DataFrameLike | Mapping[str, ArrayLike] | ArrayLike
 
 
 class Record:

@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing
 
 from gpcal._data.arguments import to_numpy
@@ -17,7 +17,9 @@ from gpcal.base import Calibrator
 class Learner:
     """The only code that reads a label. `y` is an array, or a function of row positions."""
 
-    def __init__(self, classifier: Any, calibrator: Any, X: Any, y: Any, classes: Any) -> None:
+    def __init__(
+        self, classifier: BaseEstimator, calibrator: BaseEstimator, X: Any, y: Any, classes: Any
+    ) -> None:
         self.classifier, self.calibrator = clone(classifier), None
         self.X, self.y, self.classes = X, y, classes
         self._template = None if calibrator is None else to_calibrator(calibrator)
@@ -63,7 +65,7 @@ class Learner:
         if self._template is not None and len(self.held_out):
             self._recalibrate(clone(self._template))
 
-    def _recalibrate(self, calibrator: Any) -> None:
+    def _recalibrate(self, calibrator: BaseEstimator) -> None:
         """Our calibrators are told all the classes. Other estimators get column indices."""
         labels = self.labels[self.held_out]
         if isinstance(calibrator, Calibrator) and "classes" in calibrator.get_params(deep=False):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from gpcal._data.arguments import check_choice, check_count, check_flag, draw_seed, to_numpy
 from gpcal._utils.messages import warn
@@ -45,19 +46,19 @@ class Simulation(PlainPickleMixin):
     history: pd.DataFrame = field(repr=False)
     training_rows: Integers = field(repr=False)
     calibration_rows: Integers = field(repr=False)
-    classifier: Any
-    calibrator: Any
+    classifier: BaseEstimator
+    calibrator: BaseEstimator
 
 
 def simulate(
-    classifier: Any,
+    classifier: BaseEstimator,
     X: Any,
     y: Any,
     X_test: Any,
     y_test: ArrayLike,
     *,
     classes: ArrayLike,
-    calibrator: Any = None,
+    calibrator: BaseEstimator = None,
     mode: str = "stream",
     query: str = "entropy",
     threshold: float | None = None,

@@ -17,7 +17,7 @@ from gpcal._numerics.repeats import discount
 from gpcal._numerics.rows import exact_rows
 from gpcal._numerics.softmax import softmax
 from gpcal._numerics.temperature import fit_log_beta, is_separable, temperature_prior
-from gpcal._utils.types import Floats, Integers, Record
+from gpcal._utils.types import Floats, Integers, Record, RowIndex
 from gpcal.baselines._logit_scaling import LogitScaling
 
 LOWEST = -100.0  # W reads no x below this, so a masked class stays masked
@@ -43,7 +43,7 @@ class Tempered(NamedTuple):
             beta = max(beta, 0.2 / float(margin))
         return cls(_tempered(scores.shifted_logits().astype(float), beta), labels, weights, beta)
 
-    def take(self, rows: Any) -> "Tempered":
+    def take(self, rows: RowIndex) -> "Tempered":
         return Tempered(self.x[:, rows], self.labels[rows], self.weights[rows], self.beta)
 
     def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]:

@@ -1,7 +1,5 @@
 """Histogram binning, and Bayesian binning into quantiles."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaln, softmax
@@ -10,7 +8,7 @@ from gpcal._data.arguments import check_bins, check_count
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.polylines import bin_edges, fill_bins
 from gpcal._numerics.repeats import discount
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, IgnoreIndex, Integers
 from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest, Steps
 
 EDGE_PRECISION = float(np.finfo(np.float32).eps) / 2  # so that a float32 0.6 is on the edge 0.6
@@ -41,7 +39,7 @@ class HistogramBinning(OneVsRest):
         n_bins: int = 15,
         binning: str = "equal_width",
         class_axis: int = -1,
-        ignore_index: Any = None,
+        ignore_index: IgnoreIndex = None,
     ) -> None:
         super().__init__(
             logits=logits, classes=classes, class_axis=class_axis, ignore_index=ignore_index
@@ -90,7 +88,7 @@ class BayesianBinning(OneVsRest):
         min_bins: int | None = None,
         max_bins: int | None = None,
         class_axis: int = -1,
-        ignore_index: Any = None,
+        ignore_index: IgnoreIndex = None,
     ) -> None:
         super().__init__(
             logits=logits, classes=classes, class_axis=class_axis, ignore_index=ignore_index

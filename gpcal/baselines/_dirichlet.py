@@ -1,14 +1,13 @@
 """Dirichlet calibration."""
 
 from numbers import Real
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpcal._numerics.checked_scores import Scores
 from gpcal._utils.messages import if_slow
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, IgnoreIndex, Integers
 from gpcal.baselines._affine_scaling import AffineMap, AffineScaling, Tempered
 
 MOST_CLASSES = 256
@@ -47,7 +46,7 @@ class DirichletCalibration(AffineScaling):
         classes: ArrayLike | None = None,
         penalty: float | None = None,
         class_axis: int = -1,
-        ignore_index: Any = None,
+        ignore_index: IgnoreIndex = None,
     ) -> None:
         super().__init__(
             logits=logits, classes=classes, class_axis=class_axis, ignore_index=ignore_index

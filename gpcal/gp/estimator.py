@@ -24,7 +24,7 @@ from gpcal._map import OrderRepair, Stage
 from gpcal._numerics.checked_scores import Scores, TracedScores
 from gpcal._utils.pickles import to_plain
 from gpcal._utils.snapshots import reads_one_state
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, IgnoreIndex, Integers, RowIndex, TableLike
 from gpcal.gp.posterior import Draws
 from gpcal.gp.storage import (
     PickledObject,
@@ -52,7 +52,7 @@ def _can_stream(calibrator: "GPCalibration") -> bool:
     return True
 
 
-def _are_some_columns(classes: Any, rows: Any) -> bool:
+def _are_some_columns(classes: Any, rows: RowIndex) -> bool:
     """Whether `classes` only repeats column indices, as scikit-learn's callers may."""
     listed, width = list(classes), as_float_matrix(rows, "X").shape[1]
     return len(listed) < width and listed == sorted(set(listed) & set(range(width)))
@@ -147,7 +147,7 @@ class GPCalibration(GPUpdating):
         exact: bool = False,
         increasing: bool | str = "auto",
         class_axis: int = -1,
-        ignore_index: Any = None,
+        ignore_index: IgnoreIndex = None,
     ) -> None:
         super().__init__(
             logits=logits, classes=classes, class_axis=class_axis, ignore_index=ignore_index
@@ -193,9 +193,9 @@ class GPCalibration(GPUpdating):
         X: ArrayLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
-        subgroups: Any = None,
+        subgroups: TableLike | None = None,
         *,
-        features: Any = None,
+        features: TableLike | None = None,
     ) -> Self:
         """Learn the calibration map. If this raises, an earlier fit stays intact.
 
@@ -221,7 +221,9 @@ class GPCalibration(GPUpdating):
         return self
 
     @reads_one_state
-    def predict_proba(self, X: ArrayLike, subgroups: Any = None, *, features: Any = None) -> Floats:
+    def predict_proba(
+        self, X: ArrayLike, subgroups: TableLike | None = None, *, features: TableLike | None = None
+    ) -> Floats:
         """Calibrate scores.
 
         Parameters
@@ -242,7 +244,7 @@ class GPCalibration(GPUpdating):
 
     @reads_one_state
     def predict_log_proba(
-        self, X: ArrayLike, subgroups: Any = None, *, features: Any = None
+        self, X: ArrayLike, subgroups: TableLike | None = None, *, features: TableLike | None = None
     ) -> Floats:
         """Calibrate scores, and return the logarithms of the probabilities.
 
@@ -261,7 +263,9 @@ class GPCalibration(GPUpdating):
         return positions.restore(self._calibration_map().log_probabilities(scores, codes))
 
     @reads_one_state
-    def predict(self, X: ArrayLike, subgroups: Any = None, *, features: Any = None) -> NDArray[Any]:
+    def predict(
+        self, X: ArrayLike, subgroups: TableLike | None = None, *, features: TableLike | None = None
+    ) -> NDArray[Any]:
         """The most probable label of each row after calibration.
 
         Parameters
@@ -282,9 +286,9 @@ class GPCalibration(GPUpdating):
         X: ArrayLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
-        subgroups: Any = None,
+        subgroups: TableLike | None = None,
         *,
-        features: Any = None,
+        features: TableLike | None = None,
     ) -> float:
         """The accuracy after calibration. `gpcal.metrics` judges the probabilities.
 
@@ -311,9 +315,9 @@ class GPCalibration(GPUpdating):
         y: ArrayLike,
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
-        subgroups: Any = None,
+        subgroups: TableLike | None = None,
         *,
-        features: Any = None,
+        features: TableLike | None = None,
     ) -> Self:
         """Update the fit with more rows, at a cost that does not grow with those seen before.
 
@@ -360,7 +364,12 @@ class GPCalibration(GPUpdating):
 
     @reads_one_state
     def predict_interval(
-        self, X: ArrayLike, level: float = 0.9, subgroups: Any = None, *, features: Any = None
+        self,
+        X: ArrayLike,
+        level: float = 0.9,
+        subgroups: TableLike | None = None,
+        *,
+        features: TableLike | None = None,
     ) -> tuple[Floats, Floats]:
         """Compute a credible interval for every probability.
 
@@ -533,7 +542,9 @@ class GPCalibration(GPUpdating):
     def _feature_schema(self) -> FeatureSchema | None:
         return None if self._effects is None or self._is_common else self._effects.schema
 
-    def _codes(self, positions: Positions, features: Any, subgroups: Any) -> list[Integers]:
+    def _codes(
+        self, positions: Positions, features: TableLike | None, subgroups: TableLike | None
+    ) -> list[Integers]:
         table = check_features(positions.shape[0], features, subgroups)
         return [codes[positions.owners()] for codes in codes_of(self._feature_schema(), table)]
 

@@ -21,7 +21,7 @@ from gpcal._numerics.repeats import Clustering, Tally, count_repeats
 from gpcal._numerics.rows import Rows, compact_rows, exact_rows
 from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.messages import warn
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, Integers, RandomState
 from gpcal.base import Calibrator
 from gpcal.gp.engine import Options, fit_posterior
 from gpcal.gp.features.effects import FeatureEffects
@@ -51,7 +51,7 @@ class GPFitting(Calibrator):
     n_draws: int
     forgetting: float
     max_iter: int
-    random_state: Any
+    random_state: RandomState
 
     # Fits of release 0.1.0 lack these.
     exact = False

@@ -5,6 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpcal._utils.types import Floats, Integers
 from gpcal.gp.terms import Inputs, SharedTerm
@@ -48,7 +49,7 @@ class Lookup(NamedTuple):
     rises: Floats
 
     @classmethod
-    def of(cls, table: Floats, precision: Any) -> Self:
+    def of(cls, table: Floats, precision: DTypeLike) -> Self:
         values = table.astype(precision, copy=False)
         rises = np.zeros_like(values)
         np.subtract(values[..., 1:], values[..., :-1], out=rises[..., :-1])
@@ -124,7 +125,7 @@ class Curve(SharedTerm):
         position -= node
         return Position(node.astype(np.intp), position)
 
-    def prepare(self, weights: Floats, precision: Any) -> Lookup:
+    def prepare(self, weights: Floats, precision: DTypeLike) -> Lookup:
         return Lookup.of(self.table(weights), precision)
 
     def evaluate(self, weights: Lookup, features: Position) -> Floats:

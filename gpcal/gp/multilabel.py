@@ -32,7 +32,7 @@ from gpcal._numerics.blocks import for_each_block
 from gpcal._numerics.checked_scores import ScoreBounds, Scores
 from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.snapshots import reads_one_state
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, IgnoreIndex, Integers, TableLike
 from gpcal.base import Calibrator
 from gpcal.gp.estimator import GPCalibration
 
@@ -94,7 +94,7 @@ class MultilabelCalibration(Calibrator):
         logits: bool = False,
         classes: ArrayLike | None = None,
         class_axis: int = -1,
-        ignore_index: Any = None,
+        ignore_index: IgnoreIndex = None,
         classwise: bool = True,
         monte_carlo: bool = False,
         n_draws: int = 100,
@@ -125,9 +125,9 @@ class MultilabelCalibration(Calibrator):
         X: ArrayLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
-        subgroups: Any = None,
+        subgroups: TableLike | None = None,
         *,
-        features: Any = None,
+        features: TableLike | None = None,
     ) -> Self:
         """Learn the calibration map. If this raises, an earlier fit stays intact.
 
@@ -153,9 +153,9 @@ class MultilabelCalibration(Calibrator):
         X: ArrayLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
-        subgroups: Any = None,
+        subgroups: TableLike | None = None,
         *,
-        features: Any = None,
+        features: TableLike | None = None,
     ) -> Self:
         """Update the fit with more rows, as `GPCalibration.partial_fit` does.
 
@@ -188,7 +188,9 @@ class MultilabelCalibration(Calibrator):
         return self
 
     @reads_one_state
-    def predict_proba(self, X: ArrayLike, subgroups: Any = None, *, features: Any = None) -> Floats:
+    def predict_proba(
+        self, X: ArrayLike, subgroups: TableLike | None = None, *, features: TableLike | None = None
+    ) -> Floats:
         """Calibrate the score of each label.
 
         Parameters
@@ -208,7 +210,7 @@ class MultilabelCalibration(Calibrator):
 
     @reads_one_state
     def predict_log_proba(
-        self, X: ArrayLike, subgroups: Any = None, *, features: Any = None
+        self, X: ArrayLike, subgroups: TableLike | None = None, *, features: TableLike | None = None
     ) -> Floats:
         """Calibrate the score of each label, and return logarithms.
 
@@ -226,7 +228,9 @@ class MultilabelCalibration(Calibrator):
         return self._by_cell(self._calibration_map().log_probabilities, X, features, subgroups)
 
     @reads_one_state
-    def predict(self, X: ArrayLike, subgroups: Any = None, *, features: Any = None) -> Integers:
+    def predict(
+        self, X: ArrayLike, subgroups: TableLike | None = None, *, features: TableLike | None = None
+    ) -> Integers:
         """Whether each label is more probable than not after calibration.
 
         Parameters
@@ -243,7 +247,12 @@ class MultilabelCalibration(Calibrator):
 
     @reads_one_state
     def predict_interval(
-        self, X: ArrayLike, level: float = 0.9, subgroups: Any = None, *, features: Any = None
+        self,
+        X: ArrayLike,
+        level: float = 0.9,
+        subgroups: TableLike | None = None,
+        *,
+        features: TableLike | None = None,
     ) -> tuple[Floats, Floats]:
         """Compute a credible interval for every probability.
 
@@ -269,9 +278,9 @@ class MultilabelCalibration(Calibrator):
         X: ArrayLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
-        subgroups: Any = None,
+        subgroups: TableLike | None = None,
         *,
-        features: Any = None,
+        features: TableLike | None = None,
     ) -> float:
         """The subset accuracy after calibration, as scikit-learn scores multi-label data.
 
@@ -337,7 +346,7 @@ class MultilabelCalibration(Calibrator):
         return matrix
 
     def _check_new_matrix(
-        self, X: Any, features: Any, subgroups: Any
+        self, X: Any, features: TableLike | None, subgroups: TableLike | None
     ) -> tuple[Floats, Positions, list[Integers]]:
         rows, positions = flatten_scores(plain_scores(X), self.class_axis)
         with positions.explained():
@@ -380,7 +389,11 @@ class MultilabelCalibration(Calibrator):
         return scores.with_bounds(self._cells._bounds), [c.T.ravel() for c in by_cell]
 
     def _by_cell(
-        self, calibrate: Callable[..., Floats], X: Any, features: Any, subgroups: Any
+        self,
+        calibrate: Callable[..., Floats],
+        X: Any,
+        features: TableLike | None,
+        subgroups: TableLike | None,
     ) -> Floats:
         values, positions, codes = self._check_new_matrix(X, features, subgroups)
         result = np.empty(values.shape)

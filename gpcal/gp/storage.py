@@ -23,11 +23,11 @@ class PickledObject(Record):
     pickled: bytes = field(default=b"", repr=False, metadata={"saved": False})
 
 
-def is_gpflow_object(value: Any) -> bool:
+def is_gpflow_object(value: object) -> bool:
     return any(kind.__module__.startswith("gpflow.") for kind in type(value).__mro__)
 
 
-def serialise(value: Any) -> Any:
+def serialise(value: object) -> Any:
     """A `PickledObject` for a GPflow object; anything else is returned as it is."""
     if not is_gpflow_object(value):
         return value
@@ -36,7 +36,7 @@ def serialise(value: Any) -> Any:
     return PickledObject(type(value).__name__, import_module("cloudpickle").dumps(clean))
 
 
-def deserialise(value: Any) -> Any:
+def deserialise(value: object) -> Any:
     """A copy of the object in a `PickledObject`; anything else is returned as it is."""
     if not isinstance(value, PickledObject):
         return value

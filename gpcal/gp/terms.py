@@ -16,6 +16,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from boltons.cacheutils import cachedproperty
+from numpy.typing import DTypeLike
 
 from gpcal._numerics.softmax import at_least
 from gpcal._numerics.temperature import CAUCHY_PRIOR
@@ -76,7 +77,7 @@ class Term(Record, ABC):
     def features(self, inputs: Inputs) -> Any:
         """φ, in the shape that the term's form asks for."""
 
-    def prepare(self, weights: Floats, precision: Any) -> Any:
+    def prepare(self, weights: Floats, precision: DTypeLike) -> Any:
         """The weights as `evaluate` takes them, computed once for many blocks of rows."""
         return weights.astype(precision)
 
@@ -169,7 +170,7 @@ class Temperature(SharedTerm):
     def features(self, inputs: Inputs) -> list[Floats]:
         return [inputs.shifted if self.unit == 1 else self.unit * inputs.shifted]
 
-    def prepare(self, weights: Floats, precision: Any) -> float:
+    def prepare(self, weights: Floats, precision: DTypeLike) -> float:
         return weights.item()
 
     def evaluate(self, weights: Any, features: Any) -> Floats:

@@ -10,7 +10,7 @@ from scipy.special import betainc, gammainc
 from gpcal._data.features import features_of_rows
 from gpcal._data.levels import Levels
 from gpcal._data.positions import Positions
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, IgnoreIndex, Integers, TableLike
 from gpcal.metrics._predictions import Predictions, check_predictions
 
 
@@ -83,12 +83,12 @@ FALSE_ALARMS = 0.05
 def calibration_by_subgroup(
     y_true: ArrayLike,
     y_prob: ArrayLike,
-    subgroups: Any,
+    subgroups: TableLike | None,
     *,
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> "pd.DataFrame":
     """Compare the predicted and the observed rate in each level, worst first.
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from numbers import Real
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +11,7 @@ from scipy.special import gamma, hyp1f1
 
 from gpcal._data.arguments import check_bins, check_choice
 from gpcal._numerics.polylines import Bins, bin_edges, fill_bins
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, IgnoreIndex
 from gpcal.metrics._per_label import averages_labels
 from gpcal.metrics._predictions import Predictions, check_predictions
 
@@ -34,7 +33,7 @@ def expected_calibration_error(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> float:
     """ECE_p = (Σ_b w_b·|frequency_b − mean probability_b|^p)^(1/p), w_b being bin b's share.
 
@@ -113,7 +112,7 @@ def maximum_calibration_error(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> float:
     """The largest gap between frequency and mean probability in any occupied bin.
 
@@ -157,7 +156,7 @@ def smooth_calibration_error(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> float:
     """The bin-free smooth ECE of Błasiok and Nakkiran; for "classwise", its mean over classes.
 

@@ -3,11 +3,10 @@
 One that is undefined on the rows given is NaN, without a warning.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpcal._utils.types import IgnoreIndex
 from gpcal.metrics._per_label import averages_labels
 from gpcal.metrics._predictions import Predictions, check_predictions
 
@@ -20,7 +19,7 @@ def overconfidence(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> float:
     """The mean confidence of the wrong predictions.
 
@@ -55,7 +54,7 @@ def underconfidence(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> float:
     """The mean of 1 − confidence over the right predictions.
 
@@ -90,7 +89,7 @@ def confidence_ratio(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> float:
     """Overconfidence divided by underconfidence; for a calibrated model it equals `odds_correct`.
 
@@ -127,7 +126,7 @@ def odds_correct(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> float:
     """Right predictions per wrong one.
 
@@ -164,7 +163,7 @@ def sharpness(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> float:
     """The variance of the confidence: how far the model tells easy rows from hard ones.
 

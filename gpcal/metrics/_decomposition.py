@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.isotonic import isotonic_regression
 
 from gpcal._data.arguments import check_choice
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, IgnoreIndex
 from gpcal.metrics._per_label import averages_labels
 from gpcal.metrics._risks import Risks, tally_risks
 from gpcal.metrics._scoring_rules import SMALLEST_PROBABILITY
@@ -27,7 +27,7 @@ def miscalibration(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> float:
     """How much of the loss the best increasing recalibration of these rows would remove.
 
@@ -65,7 +65,7 @@ def discrimination(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> float:
     """How far the recalibrated probabilities' loss lies below that of the observed rate.
 
@@ -103,7 +103,7 @@ def uncertainty(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> float:
     """The loss of always predicting the observed rate. It depends on the labels alone.
 

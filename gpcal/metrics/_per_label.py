@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from gpcal._data.dense import USUAL_LAYOUT
 from gpcal._data.multilabel import is_multilabel
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, IgnoreIndex
 from gpcal.metrics._predictions import (
     Predictions,
     check_multilabel,
@@ -28,7 +28,7 @@ def per_label(
     metric: Callable[..., float],
     sample_weight: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
     **options: Any,
 ) -> Floats:
     """Compute a metric for each label of multi-label data. The metric itself gives their mean.
@@ -99,7 +99,7 @@ def averages_labels(metric: Function) -> Function:
     """Make a metric return its mean over the labels of multi-label data."""
 
     @wraps(metric)
-    def on_any_data(y_true: Any, y_prob: Any, **options: Any) -> float:
+    def on_any_data(y_true: ArrayLike, y_prob: Any, **options: Any) -> float:
         if isinstance(y_prob, Predictions):
             is_plain = y_prob.label_names is None
         else:

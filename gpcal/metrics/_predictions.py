@@ -23,7 +23,7 @@ from gpcal._data.scores import as_float_matrix, check_scores
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.observations import Observations, find_observations
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, IgnoreIndex, Integers
 
 TARGETS = ("auto", "top_label", "classwise", "positive_class")
 
@@ -173,7 +173,7 @@ def check_predictions(
     sample_weight: Any,
     classes: Any,
     class_axis: Any = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> Predictions:
     """`y_prob` may be `Predictions` already, if `y_true` holds its column indices."""
     if isinstance(y_prob, Predictions):
@@ -193,7 +193,12 @@ def check_predictions(
 
 
 def check_multilabel(
-    y_true: Any, y_prob: Any, sample_weight: Any, classes: Any, class_axis: Any, ignore_index: Any
+    y_true: Any,
+    y_prob: Any,
+    sample_weight: Any,
+    classes: Any,
+    class_axis: int,
+    ignore_index: IgnoreIndex,
 ) -> Predictions:
     rows = flatten_labels(y_prob, y_true, sample_weight, class_axis, ignore_index)
     remedy = "If these are logits, apply a sigmoid first."

@@ -13,7 +13,7 @@ from gpcal._data.arguments import check_count, check_level, draw_seed
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.repeats import row_keys
 from gpcal._utils.messages import if_slow
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, IgnoreIndex, Integers, RandomState
 from gpcal.metrics._calibration_error import expected_calibration_error
 from gpcal.metrics._per_label import evaluate
 from gpcal.metrics._predictions import Predictions, check_predictions
@@ -111,7 +111,7 @@ def bootstrap_interval(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
     **options: Any,
 ) -> Interval:
     """`metric`, called with `options`, and a bias-corrected interval from resampling rows.
@@ -160,7 +160,7 @@ def bootstrap_intervals(
     metrics: Sequence[MetricFunction],
     level: float,
     n_resamples: int,
-    random_state: Any,
+    random_state: RandomState,
     options: dict[str, Any],
 ) -> list[Interval]:
     """The interval of each metric, from the same resamples."""
@@ -205,7 +205,7 @@ def calibration_test(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
     **options: Any,
 ) -> CalibrationTest:
     """Test whether the model is calibrated; a small `p_value` says that it is not.

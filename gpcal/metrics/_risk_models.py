@@ -1,13 +1,13 @@
 """How risk models are judged: by their rate, their slope and their ranking. For two classes."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from scipy.special import expit, log_expit, logit
 
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, IgnoreIndex
 from gpcal.metrics._per_label import averages_labels
 from gpcal.metrics._risks import Risks, check_two_classes, is_certain, tally_risks
 from gpcal.metrics._scoring_rules import SMALLEST_PROBABILITY
@@ -26,7 +26,7 @@ def observed_over_expected(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> float:
     """The observed rate of the positive class over its mean predicted probability.
 
@@ -63,7 +63,7 @@ def calibration_intercept(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> float:
     """What must be added to the log-odds so that the predicted rate is the observed one.
 
@@ -102,7 +102,7 @@ def calibration_slope(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> float:
     """The slope of a logistic regression of the labels on the log-odds (Cox, 1958).
 
@@ -142,7 +142,7 @@ def certain_scores(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> CertainScores:
     """Count the scores of exactly 0 or 1, which the calibration slope and intercept leave out.
 
@@ -185,7 +185,7 @@ def roc_auc(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> float:
     """The chance that a positive row has a higher probability than a negative one; ties count half.
 

@@ -1,10 +1,9 @@
 """Losses of the predictions as a whole. Lower is better."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpcal._utils.types import IgnoreIndex
 from gpcal.metrics._per_label import averages_labels
 from gpcal.metrics._predictions import check_predictions
 
@@ -19,7 +18,7 @@ def log_loss(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> float:
     """The mean of −log(probability of the true class), that probability floored at 1e-15.
 
@@ -55,7 +54,7 @@ def brier_score(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> float:
     """The mean of Σ_k (p_k − [y = k])², from 0 to 2; for two classes, twice the one-column form.
 
@@ -92,7 +91,7 @@ def error_rate(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> float:
     """The share of rows whose most probable class is wrong. The first of tied classes counts.
 

@@ -12,7 +12,7 @@ from gpcal._data.arguments import check_count, check_level
 from gpcal._data.features import feature_arguments
 from gpcal._numerics.polylines import bin_edges, fill_bins
 from gpcal._utils.pickles import PlainPickleMixin
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, IgnoreIndex, TableLike
 from gpcal.metrics._by_subgroup import Events
 from gpcal.metrics._predictions import Predictions, check_predictions, options_of
 from gpcal.plots._style import (
@@ -70,7 +70,7 @@ class CalibrationCurveDisplay(PlainPickleMixin):
         sample_weight: ArrayLike | None = None,
         classes: ArrayLike | None = None,
         class_axis: int = -1,
-        ignore_index: Any = None,
+        ignore_index: IgnoreIndex = None,
     ) -> Self:
         """Compute the curve of the positive class of two.
 
@@ -112,8 +112,8 @@ class CalibrationCurveDisplay(PlainPickleMixin):
         X: Any,
         y: ArrayLike,
         *,
-        subgroups: Any = None,
-        features: Any = None,
+        subgroups: TableLike | None = None,
+        features: TableLike | None = None,
         **options: Any,
     ) -> Self:
         """Compute the curve of a fitted classifier or calibrator on held-out rows.
@@ -262,7 +262,7 @@ def compare_classes(
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
-    ignore_index: Any = None,
+    ignore_index: IgnoreIndex = None,
 ) -> "Figure":
     """Draw a calibration curve for each class against the rest, or for each of several labels.
 

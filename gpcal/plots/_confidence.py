@@ -10,7 +10,7 @@ from gpcal._data.arguments import check_bins
 from gpcal._data.features import feature_arguments
 from gpcal._numerics.polylines import bin_edges, fill_bins
 from gpcal._utils.pickles import PlainPickleMixin
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, IgnoreIndex, TableLike
 from gpcal.metrics._confidence import over_and_under
 from gpcal.metrics._predictions import check_predictions, options_of
 from gpcal.plots._style import BLUE, RED, axes_or_new, legend_below, set_name
@@ -46,7 +46,7 @@ class ConfidenceDisplay(PlainPickleMixin):
         sample_weight: ArrayLike | None = None,
         classes: ArrayLike | None = None,
         class_axis: int = -1,
-        ignore_index: Any = None,
+        ignore_index: IgnoreIndex = None,
     ) -> Self:
         """Compute the two histograms and their means.
 
@@ -90,8 +90,8 @@ class ConfidenceDisplay(PlainPickleMixin):
         X: Any,
         y: ArrayLike,
         *,
-        subgroups: Any = None,
-        features: Any = None,
+        subgroups: TableLike | None = None,
+        features: TableLike | None = None,
         **options: Any,
     ) -> Self:
         """Compute the histograms of a fitted classifier or calibrator on held-out rows.

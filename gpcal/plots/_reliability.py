@@ -11,7 +11,7 @@ from scipy.stats import binom
 from gpcal._data.arguments import check_choice, check_level
 from gpcal._data.features import feature_arguments
 from gpcal._utils.pickles import PlainPickleMixin
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, IgnoreIndex, TableLike
 from gpcal.metrics._calibration_error import binned_events
 from gpcal.metrics._predictions import check_predictions, options_of
 from gpcal.plots._style import GREY, RED, SKY, axes_or_new, panels_or_new, set_name
@@ -67,7 +67,7 @@ class ReliabilityDisplay(PlainPickleMixin):
         sample_weight: ArrayLike | None = None,
         classes: ArrayLike | None = None,
         class_axis: int = -1,
-        ignore_index: Any = None,
+        ignore_index: IgnoreIndex = None,
     ) -> Self:
         """Compute the diagram from labels and probabilities.
 
@@ -120,8 +120,8 @@ class ReliabilityDisplay(PlainPickleMixin):
         X: Any,
         y: ArrayLike,
         *,
-        subgroups: Any = None,
-        features: Any = None,
+        subgroups: TableLike | None = None,
+        features: TableLike | None = None,
         **options: Any,
     ) -> Self:
         """Compute the diagram of a fitted classifier or calibrator on held-out rows.

@@ -55,7 +55,7 @@ def _rows(batch: Batch) -> Iterator[tuple[Any, ...]]:
     return zip(*map(batch.cells, range(len(batch.columns))), strict=True)
 
 
-def _plain(cell: Any) -> Any:
+def _plain(cell: object) -> Any:
     """A value as data that JSON can hold."""
     if isinstance(cell, dict):
         return {key: _plain(item) for key, item in cell.items()}
@@ -66,7 +66,7 @@ def _plain(cell: Any) -> Any:
     return b64encode(cell).decode() if isinstance(cell, bytes) else str(cell)
 
 
-def _flat(cell: Any) -> Any:
+def _flat(cell: object) -> Any:
     cell = _plain(cell)
     return json.dumps(cell, ensure_ascii=False) if isinstance(cell, list | dict) else cell
 
@@ -141,7 +141,7 @@ def _write_xlsx(file: IO[bytes], names: list[str], batches: Batches) -> None:
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
-    def to_cell(value: Any, row: Any) -> Any:
+    def to_cell(value: object, row: Any) -> Any:
         if _suits_a_workbook(value):
             return value
         text = str(_flat(value))
@@ -166,7 +166,7 @@ def _write_xlsx(file: IO[bytes], names: list[str], batches: Batches) -> None:
     book.save(file)
 
 
-def _suits_a_workbook(value: Any) -> bool:
+def _suits_a_workbook(value: object) -> bool:
     """Excel keeps 15 digits, and whole seconds since 1900 without a time zone."""
     if isinstance(value, date):
         return value.year > 1900 and len(str(value)) <= len("2000-01-01 00:00:00")

@@ -21,7 +21,7 @@ SCALAR = re.compile(r"(?:np\.\w+|tensor)\(([^()]*)\)")
 SPARK_VECTOR = {"type", "size", "indices", "values"}
 
 
-def entries(cell: Any) -> list[Any] | dict[str, Any] | None:
+def entries(cell: object) -> list[Any] | dict[str, Any] | None:
     """What a cell holds by position or by name, or None if it is a single value."""
     if isinstance(cell, str):
         cell = _parse(cell) if NESTED.match(cell) and "[" * 9 not in cell else None
