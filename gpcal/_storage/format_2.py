@@ -35,7 +35,9 @@ class SubgroupEffects(Record):
             offsets, slopes = (of[block.term.columns[0]][:-1] for of in (self.offsets, self.slopes))
             offsets = np.diff(offsets) if n_classes == 2 else offsets
             block.weights(theta)[...] = slopes[:, None] if block.term.on_slope else offsets
-        return FeatureEffects("subgroups", self.names is not None, model, theta, None)
+        return FeatureEffects(
+            "subgroups", self.names is not None, model, theta, None, least_slope=0.1
+        )
 
 
 @dataclass(frozen=True)

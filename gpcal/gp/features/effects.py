@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from boltons.cacheutils import cachedproperty
@@ -60,12 +60,12 @@ class FeatureEvidence(Record):
 class FeatureEffects(Record, AffineStage):
     """At given features it is a rising line in the log-probabilities, so it keeps their order."""
 
-    least_slope: ClassVar[float] = 0.1
     argument: str  # by which the columns came
     by_name: bool  # whether they had names
     model: FeatureModel
     weights: Floats  # the θ that predicts
     evidence: FeatureEvidence | None  # Fits of release 0.2.0 lack it.
+    least_slope: float = 0.01
 
     @property
     def schema(self) -> FeatureSchema:

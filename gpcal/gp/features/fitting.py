@@ -15,7 +15,7 @@ from gpcal._utils.types import Floats
 from gpcal.gp.bound import Prior
 from gpcal.gp.engine import Options
 from gpcal.gp.features.effects import FeatureEffects, FeatureEvidence
-from gpcal.gp.features.interactions import find_interactions
+from gpcal.gp.features.interactions import find_interactions, search_cost
 from gpcal.gp.features.likelihood import FeatureLikelihood
 from gpcal.gp.features.model import FeatureModel
 from gpcal.gp.features.rows import CodedRows, CommonMap, coded_rows
@@ -32,9 +32,14 @@ MOST_WEIGHTS = 2**22
 
 
 class Candidate(NamedTuple):
+    all_rows: AllRows
     strength: float
     solution: Solution
     log_evidence: float  # against having no terms
+
+    @property
+    def likelihood(self) -> FeatureLikelihood:
+        return cast(FeatureLikelihood, self.all_rows.likelihood)
 
 
 @single_blas_thread()
@@ -65,29 +70,20 @@ def fit_features(
             f"the limit is {MOST_WEIGHTS:,}. Merge rare levels, and leave out ids."
         )
 
-    likelihood = FeatureLikelihood(model, rows)
-    all_rows = AllRows(_carried(earlier, model), likelihood)
-    start = (
-        np.zeros(model.size) if all_rows.approximation is None else all_rows.approximation.anchor
-    )
+    all_rows = _all_rows(model, rows, earlier)
+    start = all_rows.approximation.anchor if all_rows.approximation else np.zeros(model.size)
     candidates = []
     for strength in STRENGTHS:
-        candidates.append(_solve(model, all_rows, strength, start, options))
+        candidates.append(_solve(all_rows, strength, start, options))
         start = candidates[-1].solution.mean
     best = max(candidates, key=lambda candidate: candidate.log_evidence)
-
-    may_interact = rows.weights.sum() >= ROWS_FOR_INTERACTIONS
-    if may_interact and (pairs := find_interactions(likelihood, best.solution.mean)):
-        additive, model = model, replace(model, terms=model.terms + pairs)
-        start = np.zeros(model.size)
-        start[model.places_of(additive)] = best.solution.mean
-        likelihood = FeatureLikelihood(model, rows)
-        all_rows = AllRows(_carried(earlier, model), likelihood)
-        candidates = [best := _solve(model, all_rows, best.strength, start, options)]
+    if (richer := _with_interactions(best, earlier, options)) is not best:
+        candidates = [best := richer]
+    model, all_rows = best.likelihood.model, best.all_rows
 
     loss = replace(QuadraticApproximation.of(all_rows, best.solution.mean), loss=0.0)
     evidence = FeatureEvidence(loss, best.solution.variances, _totals(model, rows, earlier))
-    weights = _predictive_weights(candidates, best, likelihood, evidence)
+    weights = _predictive_weights(candidates, best, evidence)
     source = (
         (earlier.argument, earlier.by_name) if earlier else (features.argument, features.by_name)
     )
@@ -116,22 +112,44 @@ def rebased(
     return replace(effects, evidence=replace(evidence, loss=replace(evidence.loss, anchor=anchor)))
 
 
-def _solve(
-    model: FeatureModel, rows: AllRows, strength: float, start: Floats, options: Options
+def _with_interactions(
+    additive: Candidate, earlier: FeatureEffects | None, options: Options
 ) -> Candidate:
+    """With all promising pairs, the first alone or none: whichever has most evidence."""
+    model, rows, mode = additive.likelihood.model, additive.likelihood.rows, additive.solution.mean
+    if rows.weights.sum() < ROWS_FOR_INTERACTIONS:
+        return additive
+    pairs, best = find_interactions(additive.likelihood, mode), additive
+    for count in sorted({len(pairs), min(len(pairs), 1)} - {0}):
+        larger = replace(model, terms=model.terms + pairs[:count])
+        start = np.zeros(larger.size)
+        start[larger.places_of(model)] = mode
+        trial = _solve(_all_rows(larger, rows, earlier), additive.strength, start, options)
+        nats = trial.log_evidence - search_cost(len(model.columns), count)
+        best = trial._replace(log_evidence=nats) if nats > best.log_evidence else best
+    return best
+
+
+def _all_rows(model: FeatureModel, rows: CodedRows, earlier: FeatureEffects | None) -> AllRows:
+    return AllRows(_carried(earlier, model), FeatureLikelihood(model, rows))
+
+
+def _solve(rows: AllRows, strength: float, start: Floats, options: Options) -> Candidate:
+    model = cast(FeatureLikelihood, rows.likelihood).model
     n_columns = len(model.columns)
     scales = np.array([1, *(strength * term.prior_scale(n_columns) for term in model.terms)])
     adapts = np.arange(len(scales)) > 0
     prior = Prior(model.term_numbers(), scales, FIXED_PRIOR, adapts, DEGREES_OF_FREEDOM)
     solution = solve(rows, prior, start, options.max_iter, None)
     unchanged = -rows.loss_and_gradient(np.zeros(model.size))[0]
-    return Candidate(strength, solution, solution.elbo - prior.cost(solution.variances) - unchanged)
+    return Candidate(
+        rows, strength, solution, solution.elbo - prior.cost(solution.variances) - unchanged
+    )
 
 
 def _predictive_weights(
     candidates: list[Candidate],
     best: Candidate,
-    likelihood: FeatureLikelihood,
     evidence: FeatureEvidence,
 ) -> Floats:
     """The average of the candidates, with the whole map flattened for what remains uncertain.
@@ -139,6 +157,7 @@ def _predictive_weights(
     If the log-odds have the posterior variance v, the mean probability is close to that at
     1 / √(1 + πv/8) times their mean (MacKay, 1992). One v, the mean over the rows, serves for all.
     """
+    likelihood = best.likelihood
     model, rows, (mode, covariance, variances, *_) = (
         likelihood.model,
         likelihood.rows,

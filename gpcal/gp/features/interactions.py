@@ -1,9 +1,9 @@
 """Two columns that act together: their term, and the search for such pairs."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
@@ -13,11 +13,11 @@ from gpcal._utils.types import Floats
 from gpcal.gp.features.likelihood import FeatureLikelihood
 from gpcal.gp.features.terms import LEAST_ROWS, Basis, FeatureTerm, Key, cosines, matern_deviations
 
-N_COSINES, MOST_LEVELS = 12, 12  # of each column
+N_COSINES, MOST_LEVELS = 16, 12  # of each column
 LARGEST_COLUMN = 100  # codes
 LENGTH_SCALES = (1.0, 0.3, 0.1, 0.03)
 VARIANCES = np.geomspace(1e-4, 3, 10)
-MOST_PAIRS, SHORTLIST = 6, 12
+MOST_PAIRS = 6
 MOST_SEARCHED_COLUMNS = 40  # those with the largest effects
 
 
@@ -34,7 +34,7 @@ class Interaction(FeatureTerm):
 
 
 def find_interactions(likelihood: FeatureLikelihood, theta: Floats) -> list[FeatureTerm]:
-    """The pairs that explain the residuals at θ, by more than the search would find in noise."""
+    """The pairs that may explain the residuals at θ, the most promising first."""
     model, rows = likelihood.model, likelihood.rows
     known = {term.columns for term in model.terms if isinstance(term, Interaction)}
     levels = _searched_columns(likelihood, theta)
@@ -51,23 +51,23 @@ def find_interactions(likelihood: FeatureLikelihood, theta: Floats) -> list[Feat
     information = rows.weights * (p * direction**2).sum(axis=0)
     factors = {i: _factor(model.columns[i], kept) for i, kept in levels.items()}
 
-    def assess(key: Key, exactly: bool) -> tuple[float, FeatureTerm]:
+    def assess(key: Key) -> tuple[float, FeatureTerm]:
         (left, a), (right, b) = (factors[i] for i in key)
         cells, shape = model.joint_codes(key, rows.codes), (len(left), len(right))
-        sums: Any = [
-            np.bincount(cells, x, np.prod(shape)).reshape(shape) for x in (pull, information)
-        ]
-        gradient, curvature = (
-            (left.T @ sums[0] @ right).ravel(),
-            _hessian(left, sums[1], right, exactly),
-        )
+        sums = [np.bincount(cells, x, np.prod(shape)).reshape(shape) for x in (pull, information)]
+        gradient, curvature = left.T @ sums[0] @ right, left.T**2 @ sums[1] @ right**2
         nats = [_evidence(gradient, curvature, _deviations(a, b, s)) for s in LENGTH_SCALES]
         kept = tuple(levels[i] for i in key)
         return max(nats), Interaction(key, on_slope, LENGTH_SCALES[np.argmax(nats)], kept)
 
-    shortlist = sorted(keys, key=lambda key: -assess(key, False)[0])[:SHORTLIST]
-    found = sorted((assess(key, True) for key in shortlist), key=lambda pair: -pair[0])
-    return [term for nats, term in found[: MOST_PAIRS - len(known)] if nats > 1 + np.log(len(keys))]
+    found = sorted(map(assess, keys), key=lambda pair: -pair[0])[: MOST_PAIRS - len(known)]
+    return [term for nats, term in found if nats > 1 + search_cost(len(model.columns), 1)]
+
+
+def search_cost(n_columns: int, n_chosen: int) -> float:
+    """In nats: the evidence that the best choice of so many pairs can reach by chance."""
+    n_pairs = math.comb(min(n_columns, MOST_SEARCHED_COLUMNS), 2)
+    return math.log(math.comb(n_pairs, n_chosen))
 
 
 def _searched_columns(likelihood: FeatureLikelihood, theta: Floats) -> dict[int, tuple[int, ...]]:
@@ -87,24 +87,15 @@ def _searched_columns(likelihood: FeatureLikelihood, theta: Floats) -> dict[int,
     return found
 
 
-def _hessian(left: Floats, information: Floats, right: Floats, whole: bool) -> Floats:
-    """Of the weights of all products of a left and a right function; or only its diagonal."""
-    if not whole:
-        return (left.T**2 @ information @ right**2).ravel()
-    parts = left, left, information, right, right
-    size = left.shape[1] * right.shape[1]
-    return np.einsum("ia,ic,ij,jb,jd->abcd", *parts, optimize=True).reshape(size, size)
+def _evidence(gradient: Floats, curvature: Floats, deviations: Floats) -> float:
+    """The log Bayes factor of weights with these prior deviations, at the best of `VARIANCES`.
 
-
-def _evidence(gradient: Floats, hessian: Floats, deviations: Floats) -> float:
-    """The log Bayes factor of Gaussian weights of these deviations, at the best of `VARIANCES`."""
-    if hessian.ndim == 1:
-        values, pulls = hessian * deviations**2, gradient * deviations
-    else:
-        values, vectors = np.linalg.eigh(hessian * np.outer(deviations, deviations))
-        pulls = (gradient * deviations) @ vectors
-    shrinkage = 1 + np.outer(VARIANCES, values)
-    return float((np.outer(VARIANCES, pulls**2) / shrinkage - np.log(shrinkage)).sum(1).max() / 2)
+    It takes the Hessian for diagonal, which is quick but too hopeful. A fit has the last word.
+    """
+    variances = np.outer(VARIANCES, deviations**2)
+    shrinkage = 1 + variances * curvature.ravel()
+    gains = gradient.ravel() ** 2 * variances / shrinkage - np.log(shrinkage)
+    return float(gains.sum(axis=1).max() / 2)
 
 
 def _factor(column: Column, levels: tuple[int, ...]) -> tuple[Floats, Floats]:
