@@ -7,6 +7,7 @@ import numpy as np
 
 from gpcal._data.arguments import check_length, first_row, to_numpy
 from gpcal._data.features import Features
+from gpcal._data.unfit_features import refuse_unfit_features
 from gpcal._numerics.checked_scores import Scores
 from gpcal._utils.types import Floats, Integers, Record, RowIndex
 
@@ -86,6 +87,11 @@ class Dataset:
     def take(self, rows: RowIndex) -> Self:
         features = self.features and self.features.take(rows)
         return type(self)(self.scores.take(rows), self.labels[rows], self.weights[rows], features)
+
+    def check_features(self) -> None:
+        if self.features is not None:
+            is_wrong = self.scores.values.argmax(axis=1) != self.labels
+            refuse_unfit_features(self.features, [(self.labels, is_wrong)])
 
     def with_weights(self, weights: Floats) -> Self:
         return replace(self, weights=weights)

@@ -39,6 +39,7 @@ class InputMixin:
             weights = check_weights(rows.sample_weight, len(scores))
             labels, self.classes_ = match_labels(rows.y, scores, rows.X, classes, weights)
         dataset = _with_weight(scores, labels, weights, rows)
+        dataset.check_features()
         self._weight_scale = WeightScale.of(dataset.weights)
         scores = with_fitted_bounds(dataset.scores, dataset.labels)
         self.n_features_in_ = scores.n_columns

@@ -18,6 +18,10 @@ MANY_LONE_SCORES = 50  # Fewer log-odds may all lie between 0 and 1 by chance.
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 SEVERAL_LABELS = "If a row can have several labels, use MultilabelCalibration."
 LOGITS_REMEDY = "If these are logits, pass logits=True."
+SEVERAL_SIGNALS = (
+    "If the columns are several signals for one answer, calibrate one of them, and pass the others "
+    "to GPCalibration.fit as features=."
+)
 
 
 def check_scores(
@@ -103,9 +107,10 @@ def _check_range(values: Floats, logits: bool, name: str, remedy: str) -> tuple[
         )
     if not logits and (lowest < -ROUNDING_SLACK or highest > 1 + ROUNDING_SLACK):
         outside = (values < -ROUNDING_SLACK) | (values > 1 + ROUNDING_SLACK)
+        has_probabilities = not outside.any(axis=0).all()  # in some other column
         raise ValueError(
             f"Probabilities must lie between 0 and 1, but row {first_row(outside)} of {name} "
-            f"holds {values[outside][0]:.6g}. {remedy}"
+            f"holds {values[outside][0]:.6g}. {remedy}" + f" {SEVERAL_SIGNALS}" * has_probabilities
         )
     return lowest, highest
 
@@ -165,8 +170,10 @@ def _check_row_sums(values: Floats, name: str, remedy: str) -> None:
             row = rows[first_row(~explained)]
             raise ValueError(
                 f"Rows of {name} must sum to 1, but row {row} sums to {totals[row]:.4g}. "
-                f"{remedy} If they are one-vs-rest scores, divide each row by its sum. "
+                f"{SEVERAL_SIGNALS} If they are one-vs-rest scores, divide each row by its sum. "
                 f"{SEVERAL_LABELS}"
+                + f" {remedy}"
+                * bool(values.max() > 1 or remedy != LOGITS_REMEDY)
             )
 
 

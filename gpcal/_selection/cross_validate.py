@@ -1,6 +1,7 @@
 """`cross_validate`: every method on the same splits."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from inspect import Parameter, signature
 from typing import Any
 
@@ -127,6 +128,8 @@ def cross_validate(
     )
     groups = data.positions.aligned(groups, "groups")
     given_features = features_of_rows(data.positions, features, subgroups)
+    if not multilabel:
+        replace(data.to_tell_copies(), features=given_features).check_features()
     if split is None:
         n_splits, seed = check_count("n_splits", n_splits), draw_seed(random_state)
         rows, weights, units = sample_to_shuffle(data.to_tell_copies(), groups)
