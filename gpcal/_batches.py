@@ -1,7 +1,8 @@
 """Calibration rows from a data loader: a model's outputs, and a uniform sample of bounded size."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpcal._data.dense import FlatRows
+from gpcal._data.features import Features
 from gpcal._data.positions import Positions
 from gpcal._numerics.blocks import row_blocks
 from gpcal._utils.messages import require
@@ -17,13 +19,29 @@ LABEL_KEYS = ("labels", "label")
 SCORE_KEYS = ("logits", "out", "scores")  # as in Transformers and torchvision
 
 
-def scored_batches(batches: Iterable[Any], model: Any) -> Iterator[tuple[Any, Any]]:
+def scored_batches(
+    batches: Iterable[Any], model: Any, keys: Sequence[str] = ()
+) -> Iterator[tuple[Any, Any, Any]]:
+    """The scores, the labels and any features of each batch. `keys` name those of a dict."""
     for batch in batches:
+        batch, features = _without_features(batch, keys)
         inputs, labels = _split(batch)
         if model is None:
-            yield _scores_in(inputs if isinstance(inputs, Mapping) else inputs[0]), labels
+            yield _scores_in(inputs if isinstance(inputs, Mapping) else inputs[0]), labels, features
         else:
-            yield _run(model, inputs, labels)
+            yield *_run(model, inputs, labels), features
+
+
+def _without_features(batch: Any, keys: Sequence[str]) -> tuple[Any, Any]:
+    if not keys:
+        is_triple = isinstance(batch, tuple | list) and len(batch) == 3
+        return (batch[:2], batch[2]) if is_triple else (batch, None)
+    if not isinstance(batch, Mapping) or not all(isinstance(k, str) and k in batch for k in keys):
+        raise ValueError(
+            "features must list keys that each batch, a dict, has. A loader may shuffle its rows, "
+            "so pass a table of features inside the batches, as (inputs, labels, features)."
+        )
+    return {k: v for k, v in batch.items() if k not in keys}, {key: batch[key] for key in keys}
 
 
 @contextmanager
@@ -54,8 +72,8 @@ def _split(batch: Any) -> tuple[Any, Any]:
     if isinstance(batch, tuple | list) and len(batch) == 2:
         return batch[0] if isinstance(batch[0], Mapping) else (batch[0],), batch[1]
     raise ValueError(
-        "Each batch must be a pair (inputs, labels), or a dict with the key 'labels'. Map others "
-        "to such pairs, as in ((x, y) for x, y, name in loader)."
+        "Each batch must be a pair (inputs, labels), a triple (inputs, labels, features), or a "
+        "dict with the key 'labels'. Map others to pairs, as in ((x, y) for x, y, *_ in loader)."
     )
 
 
@@ -107,6 +125,7 @@ class Batch(NamedTuple):
     scores: Any  # an array or a tensor, of any rank
     positions: Positions
     labels: NDArray[Any]  # of the kept positions
+    features: Features | None = None  # of each example
 
     @property
     def width(self) -> int:
@@ -119,18 +138,23 @@ class RowSample:
     def __init__(self, max_scores: int) -> None:
         self.max_scores, self.width, self.n_seen, self.n_examples = max_scores, 0, 0, 0
         self._rng = np.random.default_rng(0)
-        self._arrays: list[NDArray[Any]] = []  # the scores, labels and examples
+        self._arrays: list[NDArray[Any]] = []  # the scores, labels, examples and any features
+        self._features: Features | None = None  # of the first batch
         self._is_dense = False
 
     def add(self, batch: Batch) -> None:
         """Only the chosen rows are read."""
-        (scores, positions, labels), width = batch, batch.width
+        (scores, positions, labels, features), width = batch, batch.width
         if self.width not in (0, width):
             raise ValueError(
                 f"A batch has {width} classes, after batches with {self.width}. Check class_axis, "
                 "and give every batch the same classes."
             )
-        self.width = width
+        if self.width and (features is None) != (self._features is None):
+            raise ValueError("Some batches have features and others have none. Give them to all.")
+        if features and self._features:
+            features = features.matched(self._features.names, self._features.by_name)
+        self.width, self._features = width, self._features or features
         capacity = max(1, min(MOST_ROWS, self.max_scores // self._stored_width()))
         counts = self.n_seen + np.arange(len(labels))
         slots = np.where(counts < capacity, counts, self._rng.integers(counts + 1))
@@ -142,6 +166,7 @@ class RowSample:
                 self._to_stored(kept.rows(scores), labels[rows]),
                 labels[rows],
                 self.n_examples + kept.owners(),
+                *(features.take(kept.owners()).columns if features else ()),
             )
             self._store(parts, slots[rows], capacity)
         self.n_seen += len(labels)
@@ -151,8 +176,9 @@ class RowSample:
     def rows(self) -> FlatRows:
         if not self._arrays:
             raise ValueError("The batches hold no labelled row. Pass a loader that is not spent.")
-        scores, labels, examples = (array[: self.n_seen] for array in self._arrays)
-        return FlatRows.of(scores, labels, None, examples if self._is_dense else None)
+        scores, labels, examples, *columns = (array[: self.n_seen] for array in self._arrays)
+        rows = FlatRows.of(scores, labels, None, examples if self._is_dense else None)
+        return rows._replace(features=self._features and replace(self._features, columns=columns))
 
     def _stored_width(self) -> int:
         return self.width

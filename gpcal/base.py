@@ -1,18 +1,20 @@
 """`Calibrator`: the base class, with input validation and the scikit-learn interface."""
 
 from abc import ABCMeta
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from operator import length_hint
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import has_fit_parameter
 
 from gpcal._batches import Batch, RowSample, evaluating, scored_batches
 from gpcal._data.absent_classes import warn_of_absent_classes
 from gpcal._data.arguments import check_count
 from gpcal._data.dataset import Dataset
+from gpcal._data.features import check_features
 from gpcal._data.positions import find_class_axis, with_shape
 from gpcal._map import CalibrationMap, ClassPrior, Stage
 from gpcal._numerics.checked_scores import ScoreBounds, Scores, TracedScores, trace_scores
@@ -168,6 +170,7 @@ class Calibrator(
         *,
         max_scores: int = 2**26,
         progress: bool | None = None,
+        features: Sequence[str] | None = None,
     ) -> Self:
         """Fit from a data loader, in memory that does not grow with the number of batches.
 
@@ -175,7 +178,7 @@ class Calibrator(
         ----------
         batches : iterable
             Pairs (inputs, labels), or dicts with the key "labels". Without a `model`, the inputs
-            are the scores.
+            are the scores. A triple (inputs, labels, features) also brings its rows' features.
         model : torch.nn.Module or callable, optional
             It runs on its own device, in evaluation mode and without gradients, and then gets its
             mode back.
@@ -184,21 +187,33 @@ class Calibrator(
             classes, `GPCalibration` pools each row's smallest scores, and so keeps far more rows.
         progress : bool, optional
             Whether to show a bar; by default, only on a terminal.
+        features : list of str, optional
+            The keys of each dict that hold features. The model does not get these.
 
         Returns
         -------
         self
             The fitted calibrator.
         """
+        keys = (
+            [features] if isinstance(features, str) else [] if features is None else list(features)
+        )
         samples = self._new_samples(check_count("max_scores", max_scores))
         with (
             evaluating(model),
             progress_bar(length_hint(batches) or None, "batch", progress) as bar,
         ):
-            for scores, labels in scored_batches(batches, model):
+            for scores, labels, given in scored_batches(batches, model, keys):
                 scores = with_shape(scores, "X")
+                positions, labels = self._labelled_positions(scores, labels)
+                table = check_features(positions.shape[0], given)
+                if table is not None and not has_fit_parameter(self, "features"):
+                    raise ValueError(
+                        f"{type(self).__name__} takes no features. Use GPCalibration, or map the "
+                        "batches to pairs, as in ((x, y) for x, y, *_ in loader)."
+                    )
                 for sample in samples:
-                    sample.add(Batch(scores, *self._labelled_positions(scores, labels)))
+                    sample.add(Batch(scores, positions, labels, table))
                 del scores  # or it would stay while the next batch is computed
                 bar.update()
         with self._all_or_nothing() as trial:

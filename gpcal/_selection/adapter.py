@@ -1,18 +1,24 @@
 """Use any scikit-learn estimator with `fit` and `predict_proba` as a calibrator."""
 
+from collections.abc import Sequence
 from typing import Any, Self, cast
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.special import expit
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import has_fit_parameter
 
+from gpcal._data.arguments import preview
 from gpcal._data.dense import FlatRows
 from gpcal._data.features import Features
+from gpcal._data.labels import column_names
 from gpcal._registry import make_calibrator
 from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.types import Floats, Integers
 from gpcal.base import Calibrator
+
+Columns = Sequence[Any] | str | None
 
 
 def to_calibrator(given: Any) -> Any:
@@ -59,6 +65,34 @@ def is_multilabel(calibrator: BaseEstimator) -> bool:
 
 def takes_features(calibrator: BaseEstimator) -> bool:
     return has_fit_parameter(calibrator, "features")
+
+
+def columns_of(X: Any, wanted: Columns) -> dict[str, Any] | None:
+    """Some of a classifier's inputs, by their names or, if they have none, as x0, x1 and so on."""
+    if wanted is None:
+        return None
+    names = getattr(X, "column_names", None) or column_names(X)
+    X = X if hasattr(X, "shape") else np.array(X, object)
+    if len(X.shape) != 2:
+        raise ValueError(f"features names columns of X, but X has shape {X.shape}. Pass a table.")
+    known = list(range(X.shape[1])) if names is None else names
+    if isinstance(wanted, str):
+        wanted = known if wanted == "all" else [wanted]
+    columns = {}
+    for column in wanted:
+        if column not in known and column not in range(len(known)):
+            raise ValueError(
+                f"X has no column {column!r} among {preview(np.array(known))}. In a pipeline, "
+                "set_output(transform='pandas') keeps the names."
+            )
+        name = column if column in known else known[int(column)]
+        if names is not None:
+            columns[str(name)] = X[name]
+        else:
+            columns[f"x{name}"] = (
+                X.tocsc()[:, [name]].toarray()[:, 0] if issparse(X) else X[:, name]
+            )
+    return columns
 
 
 def split_features(

@@ -1,6 +1,6 @@
 """A scikit-learn classifier that calibrates another."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,7 +27,9 @@ from gpcal._data.features import Features, check_features, feature_arguments
 from gpcal._data.labels import encode_labels
 from gpcal._data.multilabel import plain_labels
 from gpcal._selection.adapter import (
+    Columns,
     PerLabel,
+    columns_of,
     configure,
     fit_rows,
     predict_every_class,
@@ -65,6 +67,8 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         An integer means stratified folds, which keep `groups` together if those are given.
     n_jobs : int, optional
         How many folds to train at once.
+    features : list or "all", optional
+        Columns of X, by name or position, which the calibrator reads as its `features`.
 
     Attributes
     ----------
@@ -74,6 +78,8 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
 
     _in_own_order = True  # Release 0.1.0 fitted the calibrator on the estimator's own columns.
     _is_multilabel = False
+    features: Columns = None  # Pickles of release 0.2.0 lack this and the next.
+    _features: Columns = None  # as they were in `fit`
     __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
@@ -83,11 +89,13 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         cv: Any = 5,
         *,
         n_jobs: int | None = None,
+        features: Columns = None,
     ) -> None:
         self.estimator = estimator
         self.calibrator = calibrator
         self.cv = cv
         self.n_jobs = n_jobs
+        self.features = features
 
     def fit(
         self,
@@ -125,15 +133,18 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         shape = () if y is None else to_numpy(plain_labels(y), "y").shape
         is_multilabel = len(shape) == 2 and shape[1] > 1
         unfitted = self._new_calibrator(False, is_multilabel)  # A mistake shows before training.
-        if subgroups is not None and not takes_features(unfitted):
-            raise ValueError("This calibrator takes no subgroups. Use GPCalibration, or omit them.")
+        for name in feature_arguments(cast(Any, self.features), subgroups):
+            if not takes_features(unfitted):
+                raise ValueError(
+                    f"This calibrator takes no {name}. Use GPCalibration, or omit them."
+                )
         targets = _label_matrix(y) if is_multilabel else column_or_1d(y, warn=True)
         assert_all_finite(targets, input_name="y")
         if targets.dtype != object or -1 not in targets.tolist():  # Text may stand beside -1.
             check_classification_targets(targets)
         X, targets, groups = indexable(X, targets, groups)
         weights = check_weights(sample_weight, len(targets))
-        levels = check_features(len(targets), subgroups=subgroups)
+        features = check_features(len(targets), columns_of(X, self.features), subgroups)
 
         classes: Any = None  # as it stays for several labels
         if isinstance(self.estimator, FrozenEstimator):
@@ -158,8 +169,12 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         calibrator = self._new_calibrator(method != "predict_proba", is_multilabel)
         labels = targets[rows] if is_multilabel else encode_labels(targets[rows], classes)
         weighting = None if sample_weight is None else weights
-        _fit_calibrator(calibrator, scores, labels, rows, weighting, levels)
-        self._in_own_order, self._is_multilabel = False, is_multilabel
+        _fit_calibrator(calibrator, scores, labels, rows, weighting, features)
+        self._in_own_order, self._is_multilabel, self._features = (
+            False,
+            is_multilabel,
+            self.features,
+        )
         self.estimator_, self.calibrator_, self._method = estimator, calibrator, method
         self.classes_ = np.arange(targets.shape[1]) if is_multilabel else classes
         return self
@@ -180,9 +195,7 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
             Probabilities, in the order of `classes_`.
         """
         scores = self._scores(X)
-        return predict_every_class(
-            self.calibrator_, scores, **feature_arguments(subgroups=subgroups)
-        )
+        return predict_every_class(self.calibrator_, scores, **self._further(X, subgroups))
 
     def predict_log_proba(self, X: Any, subgroups: TableLike | None = None) -> Floats:
         """Predict the logarithms of the calibrated probabilities.
@@ -201,14 +214,10 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         """
         scores = self._scores(X)
         if isinstance(self.calibrator_, Calibrator):
-            return self.calibrator_.predict_log_proba(
-                scores, **feature_arguments(subgroups=subgroups)
-            )
+            return self.calibrator_.predict_log_proba(scores, **self._further(X, subgroups))
         with np.errstate(divide="ignore"):
             return np.log(
-                predict_every_class(
-                    self.calibrator_, scores, **feature_arguments(subgroups=subgroups)
-                )
+                predict_every_class(self.calibrator_, scores, **self._further(X, subgroups))
             )
 
     def predict(self, X: Any, subgroups: TableLike | None = None) -> NDArray[Any]:
@@ -305,6 +314,9 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         columns = self.estimator_.classes_ if self._in_own_order else self.classes_
         return class_scores(self.estimator_, self._method, X, np.asarray(columns))
 
+    def _further(self, X: Any, subgroups: TableLike | None) -> dict[str, Any]:
+        return feature_arguments(columns_of(X, self._features), subgroups)
+
     def _new_calibrator(self, logits: bool, is_multilabel: bool) -> Any:
         given = "gp" if self.calibrator is None else self.calibrator
         is_default = is_multilabel and isinstance(given, str) and given == "gp"
@@ -393,7 +405,7 @@ def _fit_calibrator(
     labels: Integers,
     rows: Integers,
     weights: Floats | None,
-    levels: Features | None,
+    features: Features | None,
 ) -> None:
     """`rows` says whose scores these are. A row that several folds scored counts only once."""
     if not isinstance(calibrator, Calibrator) and np.isneginf(scores).any():
@@ -408,4 +420,4 @@ def _fit_calibrator(
     else:
         shares = (1 if weights is None else weights[rows]) / repeats
         flat = FlatRows.of(scores, labels, shares, examples=rows)
-    fit_rows(calibrator, flat, **feature_arguments(levels and levels.take(rows)))
+    fit_rows(calibrator, flat, **feature_arguments(features and features.take(rows)))

@@ -31,6 +31,7 @@ class PooledSample(RowSample):
         labels = batch.labels
         are_indices = labels.dtype.kind in "iu" and ((labels >= 0) & (labels < batch.width)).all()
         self.is_complete &= batch.width >= FEWEST_CLASSES and labels.ndim == 1 and bool(are_indices)
+        self.is_complete &= batch.features is None  # Their terms read whole rows.
         if self.is_complete:
             super().add(batch)
 
