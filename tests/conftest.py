@@ -1,4 +1,5 @@
 import os
+import sqlite3  # noqa: F401  Once TensorFlow is loaded, its own SQLite, without EXP, would be used.
 
 # The workers already fill the cores, and the libraries' idle threads would spin against them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -184,3 +184,27 @@ def run_python(*arguments, **options):
     result = subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
     assert result.returncode == 0, result.stderr
     return result
+
+
+def simulate_features(n_rows, n_classes=2, seed=0):
+    """Logits, labels, a frame of features, and the true probabilities, which depend on those.
+
+    Age moves the last class, a site changes the sharpness, and the rest is idle.
+    """
+    import pandas as pd
+    from scipy.special import softmax
+
+    rng = np.random.default_rng(seed)
+    logits, z = 1.5 * rng.normal(size=(n_rows, n_classes)), rng.normal(size=n_rows)
+    frame = pd.DataFrame(
+        {
+            "age": np.where(rng.random(n_rows) < 0.1, np.nan, np.exp(4 + z / 3)),
+            "site": rng.choice(["north", "south", "west"], n_rows),
+            "day": pd.Timestamp("2024-01-01")
+            + pd.to_timedelta(rng.integers(900, size=n_rows), "D"),
+            "smoker": rng.random(n_rows) < 0.3,
+        }
+    )
+    truth = logits * np.where(frame[["site"]] == "south", 0.4, 1)
+    truth[:, -1] += np.where(frame["age"].isna(), -1, np.tanh(z) * 1.5)
+    return logits, draw_labels(truth, rng), frame, softmax(truth, axis=1)

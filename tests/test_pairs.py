@@ -24,7 +24,7 @@ PARAMETERS = {
     "classwise": {"classwise": False},
     "monte_carlo": {"monte_carlo": True, "n_draws": 5},
 }
-DATA = ["weights", "clusters", "subgroups", "dense", "multi-label"]
+DATA = ["weights", "clusters", "subgroups", "features", "dense", "multi-label"]
 CHANGES = ["partial_fit", "prior"]
 COPIES = ["save", "pickle"]
 EXPORTS = ["onnx", "py", "sql", "csv", "torch"]
@@ -37,6 +37,7 @@ REFUSED = {
     ("multi-label", "prior"): "the labels' rates are no shares of a whole",
     ("multi-label", "sql"): "an expression has one value",
     ("multi-label", "csv"): "a table has one score",
+    ("features", "csv"): "a table has no column for further numbers",
 }
 N_ROWS, N_NEW, POSITIONS = 600, 120, 4
 
@@ -57,6 +58,8 @@ class Case:
         truth = 1.5 * rng.normal(size=(n, n_classes))
         self.sites = np.array(["north", "south", "west"])[np.arange(n) // POSITIONS % 3]
         self.scores = 2 * truth + np.sin(2 * truth)
+        self.ages = np.where(np.arange(n) // POSITIONS % 7, np.arange(n) // POSITIONS % 5, np.nan)
+        self.scores[:, -1] += np.nan_to_num(self.ages) * ("features" in features)
         self.scores[:, 0] += 1 + 3 * (self.sites == "south")
         self.labels = draw_labels(truth, rng)
         if "multi-label" in features:
@@ -72,7 +75,8 @@ class Case:
 
     def levels(self, rows):
         step = POSITIONS if "dense" in self.features else 1
-        return {"subgroups": self.sites[rows][::step]} if "subgroups" in self.features else {}
+        columns = {"subgroups": self.sites, "features": self.ages}
+        return {name: columns[name][rows][::step] for name in self.features & set(columns)}
 
     def fit(self, folder):
         kind = (
@@ -109,23 +113,28 @@ class Case:
         """The probabilities of the new rows from the export."""
         scores, path = self.scores[self.new], folder / f"model.{target}"
         sites = self.sites[self.new, None] if "subgroups" in self.features else None
+        ages = self.ages[self.new, None] if "features" in self.features else None
         if target == "torch":
             need_extra("torch")
             import torch
 
             module = calibrator.to_torch()
-            codes = [] if sites is None else [np.searchsorted(module.levels[0], sites)]
-            return module(*map(torch.tensor, [scores, *codes])).exp().numpy()
+            codes = None if sites is None else np.searchsorted(module.levels[0], sites)
+            inputs = (x if x is None else torch.tensor(x) for x in (scores, codes, ages))
+            return module(*inputs).exp().numpy()
         if target == "onnx":
             onnxruntime = pytest.importorskip("onnxruntime")
             calibrator.export(path)
             inputs = {"scores": scores.astype("f4")}
             inputs |= {} if sites is None else {"subgroups": sites.astype(object)}
+            inputs |= {} if ages is None else {"features": ages}
             return onnxruntime.InferenceSession(path).run(None, inputs)[0]
         calibrator.export(path)
         if target == "py":
-            return runpy.run_path(str(path))["predict_proba"](scores, sites)
-        frame = pd.DataFrame(scores, columns=["score_0", "score_1"])
+            return runpy.run_path(str(path))["predict_proba"](scores, sites, ages)
+        frame = pd.DataFrame(scores, columns=["score_0", "score_1"]).assign(
+            feature_0=self.ages[self.new]
+        )
         p = (from_sql if target == "sql" else from_table)(path, frame, self.sites[self.new])
         return np.column_stack([1 - p, p])
 
@@ -150,7 +159,8 @@ def check_promises(case, calibrator, p):
     assert_allclose(np.exp(case.call(calibrator.predict_log_proba)), p, rtol=1e-9)
     lower, upper = case.call(calibrator.predict_interval)
     assert ((lower <= p) & (p <= upper) & (lower < upper)).all()
-    alike = [case.sites[case.new] == site for site in set(case.sites)]
+    kinds = pd.DataFrame({"site": case.sites, "age": case.ages * ("features" in case.features)})
+    alike = kinds.iloc[case.new].fillna(-1).groupby(["site", "age"]).indices.values()
     if "multi-label" in case.features:
         for rows in alike:
             assert_array_equal(p[rows].argsort(axis=0), scores[rows].argsort(axis=0))
@@ -173,6 +183,7 @@ def test_a_pair_keeps_the_promises(pair, n_classes, tmp_path):
 @pytest.mark.slow
 def test_everything_at_once(target, left_out, tmp_path):
     features = {*PARAMETERS, *DATA, *CHANGES, *COPIES, target} - {"multi-label", left_out}
+    features -= {"features"} if target == "csv" else set()
     has_two = "increasing" in features or target in ("sql", "csv")
     run(Case(features, 2 if has_two else 5), tmp_path)
 
@@ -190,6 +201,6 @@ def run(case, folder):
 
 @pytest.mark.parametrize("pair", REFUSED, ids="-".join)
 def test_the_other_pairs_are_refused(pair, tmp_path):
-    cause = "unexpected keyword|one class per row|two classes"
+    cause = "unexpected keyword|one class per row|two classes|holds numbers"
     with pytest.raises((AttributeError, TypeError, ValueError), match=cause):
         run(Case(pair, 2), tmp_path)

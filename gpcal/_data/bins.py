@@ -1,11 +1,13 @@
 """A numeric column: a fit reads only its ranks, so its scale, skew and outliers do not matter."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpcal._data.levels import MISSING
 from gpcal._utils.types import Floats, Integers, Record
 
 MOST_BINS = 64
@@ -23,7 +25,7 @@ class Bins(Record):
     holds_dates: bool = False  # If so, the edges count the days since 1970 began, in UTC.
 
     @classmethod
-    def of(cls, name: str, column: NDArray[Any], weights: Floats) -> Self:
+    def of(cls, name: str, column: NDArray[Any], weights: Floats, most: int = MOST_BINS) -> Self:
         """Each edge lies between two values, so rounding a value does not change its bin."""
         holds_dates = column.dtype.kind == "M"
         values = as_numbers(name, column, holds_dates)
@@ -32,7 +34,7 @@ class Bins(Record):
         if len(distinct) < 2:
             return cls(name, np.empty(0), np.ones(1), holds_dates)
         below = np.cumsum(np.bincount(places, weights[is_known]))
-        n_bins = int(np.clip(is_known.sum() // ROWS_PER_BIN, 2, MOST_BINS))
+        n_bins = int(np.clip(is_known.sum() // ROWS_PER_BIN, 2, most))
         # A value that fills a bin alone gets an edge on both sides.
         steps = np.floor(below / below[-1] * n_bins + 1e-9)
         ends_bin = np.diff(steps, prepend=0) > 0
@@ -60,6 +62,25 @@ class Bins(Record):
     def extended(self, column: NDArray[Any]) -> Self:
         """Later rows leave the bins as they are."""
         return self
+
+    def descriptions(self) -> list[str]:
+        """A few words for each code."""
+        texts = self._edge_texts()
+        inner = [f"{low} to {high}" for low, high in pairwise(texts)]
+        ranges = [f"up to {texts[0]}", *inner, f"over {texts[-1]}"] if texts else ["any"]
+        return [*ranges, MISSING]
+
+    def _edge_texts(self) -> list[str]:
+        """As short as they can be and still differ."""
+        if self.holds_dates:
+            dates = np.datetime64(0, "s") + (self.edges * 86400).astype("m8[s]")
+            forms = (np.datetime_as_string(dates, unit).tolist() for unit in ("D", "m", "s"))
+        else:
+            forms = ([f"{edge:.{digits}g}" for edge in self.edges] for digits in range(4, 18))
+        for texts in forms:
+            if len(set(texts)) == len(texts):
+                break
+        return texts
 
     def refuse_other_column(self, column: NDArray[Any], codes: Integers) -> None:
         """Any numbers are plausible."""

@@ -18,6 +18,7 @@ NUMBER = re.compile(r"[+-]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})(e[+-]?0?\d)?", re.AS
 DATE = re.compile(r"\d{4}-\d\d-\d\d")
 MIDNIGHT = re.compile(rf"^({DATE.pattern})[ t]00:00:00(\.0+)?$")
 MANY_ROWS = 20
+MISSING = "(missing)"
 NEW_LEVEL = "\0new"
 
 
@@ -42,6 +43,10 @@ class Levels(Record):
         new = sorted({text for text in factorize(column)[1] if find(text) == len(self.levels)})
         _warn_of_spellings(new)
         return type(self)(self.name, self.levels + new)
+
+    def descriptions(self) -> list[str]:
+        """A few words for each code."""
+        return [*(level or MISSING for level in self.levels), "(other)"]
 
     def refuse_other_column(self, column: NDArray[Any], codes: Integers) -> None:
         """Rows from one new level are plausible. Many rows of several, or of none, are not."""

@@ -140,7 +140,6 @@ def _sensitivity(first: Floats, second: Floats, slopes: Floats, offsets: Floats)
 
 
 MOST_TABLES = 2000
-MISSING_LEVEL = "(missing)"  # An empty cell stands for any level that has no table.
 
 
 def to_csv(calibrator: Calibrator) -> str:
@@ -151,7 +150,7 @@ def to_csv(calibrator: Calibrator) -> str:
             f"A CSV file has a table for each level, and {numeric[0].name!r} holds numbers. Export "
             "to .sql, .onnx or .py."
         )
-    levels = [[*(level or MISSING_LEVEL for level in column.levels), ""] for column in columns]
+    levels = [[*column.descriptions()[:-1], ""] for column in columns]  # Empty means any other.
     if (n_tables := math.prod(map(len, levels))) > MOST_TABLES:
         raise ValueError(
             f"The subgroups' levels combine in {n_tables:,} ways, and a CSV file holds at most "

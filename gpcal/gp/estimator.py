@@ -25,6 +25,8 @@ from gpcal._numerics.checked_scores import Scores, TracedScores
 from gpcal._utils.pickles import to_plain
 from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats, IgnoreIndex, Integers, RowIndex, TableLike
+from gpcal.gp.features.effects import FeatureEffects
+from gpcal.gp.features.report import describe_effects, effect_table
 from gpcal.gp.posterior import Draws
 from gpcal.gp.storage import (
     PickledObject,
@@ -43,6 +45,7 @@ from gpcal.gp.updating import GPUpdating
 
 if TYPE_CHECKING:
     import gpflow
+    import pandas as pd
     from matplotlib.axes import Axes
 
 
@@ -444,7 +447,7 @@ class GPCalibration(GPUpdating):
 
     @reads_one_state
     def summary(self) -> str:
-        """What the fit found: the temperature, and which other terms mattered.
+        """What the fit found: the temperature, and which other terms and features mattered.
 
         Returns
         -------
@@ -458,10 +461,24 @@ class GPCalibration(GPUpdating):
             cause = "correlation within examples" if is_dense else "copies and weights"
             title += f", discounted by {self._discount:.4g} for {cause}"
         lines = [title, *describe(self.posterior_, self.temperature_)]
-        lines += self._effects.describe() if self._effects else []
         if self._falls:
             lines.append(f"{'order':20} not increasing: the rows are clearly against it")
-        return "\n  ".join([*lines, f"{'ELBO':20} {self.elbo_:.1f}"])
+        lines.append(f"{'ELBO':20} {self.elbo_:.1f}")
+        return "\n  ".join(lines + (describe_effects(self._effects) if self._effects else []))
+
+    @reads_one_state
+    def feature_effects(self) -> "pd.DataFrame":
+        """Which features matter. `gpcal.plots.FeatureEffectDisplay` shows how.
+
+        Returns
+        -------
+        DataFrame
+            A row for each `feature` with its `kind`, the largest `effect` first. That is the
+            standard deviation, over the calibration rows, of what it adds to the log-odds. It is
+            made up of the `shift` of the log-odds, of the `sharpness`, which is a relative change
+            of their slope, and of what it does together with the features that it `acts_with`.
+        """
+        return effect_table(self._required_effects())
 
     @reads_one_state
     def to_gpflow(self) -> "gpflow.models.BayesianModel":
@@ -472,14 +489,15 @@ class GPCalibration(GPUpdating):
         gpflow.models.BayesianModel
             A new model, which reads rows of scores as they are. It is a `SharedSVGP` if the fit
             has no class terms and no changed class shares. Its `num_data` is that of the fit, so
-            its bound suits minibatches of those rows; set it anew to train on others.
+            its bound suits minibatches of those rows; set it anew to train on others. With features
+            or subgroups it holds their terms, reads the rows that its method `inputs` makes, and
+            has the model of the scores alone as `common`.
         """
         check_is_fitted(self)
         if self._effects is not None:
-            raise ValueError(
-                "A GPflow model reads only scores, so it cannot hold this fit's subgroups. Fit "
-                "without them to convert the common map."
-            )
+            from gpcal.gp.gpflow_bridge import to_feature_svgp
+
+            return to_feature_svgp(self, self._effects)
         from gpcal.gp.gpflow_bridge import to_additive_svgp, to_svgp, with_bounds
 
         is_plain = not self.posterior_.model.optional_terms and self._prior_ratio is None
@@ -538,6 +556,12 @@ class GPCalibration(GPUpdating):
                 "GPCalibration takes scores, not a classifier. Use CalibratedClassifier to wrap it."
             )
         return super()._flatten(X, y, sample_weight)
+
+    def _required_effects(self) -> FeatureEffects:
+        check_is_fitted(self)
+        if self._effects is None:
+            raise ValueError("This fit had no features. Pass them to fit as features=.")
+        return self._effects
 
     def _feature_schema(self) -> FeatureSchema | None:
         return None if self._effects is None or self._is_common else self._effects.schema

@@ -136,14 +136,14 @@ class GPFitting(Calibrator):
             return None
         rows = replace(rows, scores=rows.scores.with_bounds(self._bounds))
         common = self._calibration_map().common().log_probabilities
-        effects, bound = fit_features(rows, common, self._options(), earlier)
+        effects = fit_features(rows, common, self._options(), earlier)
         may_straighten = earlier is None and rows.scores.n_classes == 2 and not self.monotone
         if not may_straighten or (line := nearest_line(common, rows)) is None:
             return effects
         # Levels whose scores have unlike scales bend the common map, though their slopes are the
         # better explanation. If so, the terms fit clearly better on top of a straight line.
-        on_line, its_bound = fit_features(rows, line.log_probabilities, self._options())
-        if its_bound < bound + DECISIVE:
+        on_line = fit_features(rows, line.log_probabilities, self._options())
+        if on_line.required_evidence().bound < effects.required_evidence().bound + DECISIVE:
             return effects
         self._increasing_map, self._is_straight, self._falls = line, True, False
         return on_line

@@ -1,18 +1,23 @@
 """Between the posterior of plain arrays and GPflow. Importing this loads TensorFlow."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from gpcal._numerics.blocks import single_blas_thread
-from gpcal._numerics.checked_scores import ScoreBounds, Scores, trace_scores
+from gpcal._numerics.checked_scores import MASKED_LOGIT, ScoreBounds, Scores, trace_scores
 from gpcal._numerics.graph import Graph, Tensor
 from gpcal._numerics.rows import Rows
 from gpcal._numerics.temperature import FIXED_PRIOR, is_separable
 from gpcal._utils.types import Floats
 from gpcal.gp.bound import Prior
 from gpcal.gp.engine import Options, first_model, to_fit, total_weight
+from gpcal.gp.features.effects import FeatureEffects
+from gpcal.gp.features.rows import LOWEST_LOG
+from gpcal.gp.features.terms import Key
 from gpcal.gp.kernel import LENGTH_SCALE, TabulatedCurve, trace_tables
 from gpcal.gp.likelihood import Likelihood
 from gpcal.gp.model import CURVE, TEMPERATURE, Model
@@ -23,6 +28,7 @@ from gpcal.gp.terms import Inputs, RowTerm, Temperature
 from gpcal.gpflow import SharedSVGP, SoftmaxCategorical
 from gpcal.gpflow._additive_model import AdditiveSVGP, Prediction
 from gpcal.gpflow._engine import Table, train
+from gpcal.gpflow._feature_model import FeatureSVGP, Structure, Term
 from gpcal.gpflow._features import FeatureGraph
 from gpcal.gpflow._functions import ClippedMatern32, FlooredScores, LogOdds, TemperedLogSigmoid
 
@@ -99,6 +105,51 @@ def to_additive_svgp(
         prediction,
         discount,
     )
+
+
+def to_feature_svgp(calibrator: Any, effects: FeatureEffects) -> FeatureSVGP:
+    """The solver's first parameter, log β, is left out."""
+    model, evidence = effects.model, effects.required_evidence()
+    keys, n_classes = list(effects.slopes | effects.offsets), len(model.centre)
+    terms = [
+        Term(
+            block.term.on_slope,
+            slice(block.place.start - 1, block.place.stop - 1),
+            block.shape[1],
+            {n_classes + keys.index(key): csr_array(b).toarray() for key, b in block.bases.items()},
+        )
+        for block in model.blocks
+    ]
+    mode, ratio = evidence.loss.anchor, calibrator._prior_ratio
+    structure = Structure(
+        terms,
+        model.centre,
+        LOWEST_LOG,
+        effects.least_slope,
+        (effects.weights - mode)[1:],
+        np.zeros(n_classes) if ratio is None else np.log(ratio),
+    )
+    (cholesky, deviations), common = effects.covariance(evidence.variances), calibrator._snapshot()
+    common.__dict__ = vars(calibrator) | {"_effects": None, "_prior_ratio": None}
+    converted = FeatureSVGP(
+        structure,
+        np.sqrt(evidence.variances[model.term_numbers()])[1:],
+        (mode[1:], cholesky[1:, 1:], deviations),
+        partial(_feature_inputs, calibrator._snapshot(), keys),
+        common.to_gpflow(),
+        calibrator._discount,
+    )
+    converted.num_data = calibrator._n_rows
+    return converted
+
+
+def _feature_inputs(
+    calibrator: Any, keys: list[Key], scores: Any, subgroups: Any = None, *, features: Any = None
+) -> Floats:
+    checked, positions = calibrator._check_new_scores(scores)
+    logs = calibrator._calibration_map().common().log_probabilities(checked).clip(MASKED_LOGIT)
+    codes, model = calibrator._codes(positions, features, subgroups), calibrator._effects.model
+    return np.column_stack([logs, *(model.joint_codes(key, codes) for key in keys)])
 
 
 def _trace_features(model: Model, form: tuple[bool, int, ScoreBounds]) -> FeatureGraph:

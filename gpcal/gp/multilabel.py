@@ -1,7 +1,7 @@
 """`MultilabelCalibration`: the cells of a matrix of labels are rows of two classes."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,6 +27,7 @@ from gpcal._data.multilabel import (
 )
 from gpcal._data.positions import Positions, flatten_scores
 from gpcal._data.scores import check_cells, check_scores
+from gpcal._data.unfit_features import refuse_unfit_features
 from gpcal._map import CalibrationMap
 from gpcal._numerics.blocks import for_each_block
 from gpcal._numerics.checked_scores import ScoreBounds, Scores
@@ -35,6 +36,11 @@ from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats, IgnoreIndex, Integers, TableLike
 from gpcal.base import Calibrator
 from gpcal.gp.estimator import GPCalibration
+from gpcal.gp.features.effects import FeatureEffects
+from gpcal.gp.features.report import describe_effects, effect_table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 LABEL = "(label)"  # the name of the last column of the cells' features
 PASSED_ON = ("logits", "monte_carlo", "n_draws", "forgetting", "random_state")
@@ -315,7 +321,19 @@ class MultilabelCalibration(Calibrator):
         lines = (
             f"{name:8} {values.min():.2f} to {values.max():.2f}" for name, values in ranges.items()
         )
-        return "\n  ".join([f"GP calibration of {len(self.classes_):,} labels", *lines])
+        effects = describe_effects(self._required_effects()) if self._feature_schema() else []
+        return "\n  ".join([f"GP calibration of {len(self.classes_):,} labels", *lines, *effects])
+
+    @reads_one_state
+    def feature_effects(self) -> "pd.DataFrame":
+        """Which features matter. The row "(label)" stands for the differences among the labels.
+
+        Returns
+        -------
+        DataFrame
+            As from `GPCalibration.feature_effects`.
+        """
+        return effect_table(self._required_effects())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -341,6 +359,9 @@ class MultilabelCalibration(Calibrator):
     def _check_first_matrix(self, rows: FlatRows) -> LabelMatrix:
         self._logits = check_flag("logits", self.logits)
         matrix = check_label_matrix(rows, self._logits, self.ignore_index, self.classes)
+        by_label = zip(matrix.values.T, matrix.outcomes.T, strict=True)
+        even_odds = 0 if self._logits else 0.5
+        refuse_unfit_features(rows.features, ((y, (x > even_odds) != y) for x, y in by_label))
         self._note_columns(rows)
         self.classes_, self.n_features_in_ = matrix.names, len(matrix.names)
         return matrix
@@ -359,6 +380,10 @@ class MultilabelCalibration(Calibrator):
         check_is_fitted(self)
         if self._cells._effects is not None:
             self._cells._effects.required_evidence()
+
+    def _required_effects(self) -> FeatureEffects:
+        check_is_fitted(self)
+        return self._cells._required_effects()
 
     def _has_labels(self) -> bool:
         schema = self._cells._feature_schema()

@@ -6,6 +6,7 @@ from gpcal.plots._calibration_curve import (
     compare_classes,
 )
 from gpcal.plots._confidence import ConfidenceDisplay
+from gpcal.plots._feature_effects import FeatureEffectDisplay
 from gpcal.plots._latent import LatentDisplay
 from gpcal.plots._map import MapDisplay
 from gpcal.plots._reliability import ReliabilityDisplay, compare_reliability
@@ -14,6 +15,7 @@ from gpcal.plots._style import compare_curves
 __all__ = [
     "CalibrationCurveDisplay",
     "ConfidenceDisplay",
+    "FeatureEffectDisplay",
     "LatentDisplay",
     "MapDisplay",
     "ReliabilityDisplay",

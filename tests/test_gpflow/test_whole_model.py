@@ -9,7 +9,7 @@ from scipy.special import softmax
 import gpcal
 from gpcal import GPCalibration
 
-from support import mean_loss, need_extra, real_split, simulate
+from support import mean_loss, need_extra, real_split, simulate, simulate_features
 
 need_extra("gpflow")
 import gpflow
@@ -94,11 +94,21 @@ def test_one_column_copies_class_shares_and_a_saved_file(tmp_path):
     )
 
 
-def test_a_fit_with_subgroups_is_refused():
-    logits, labels = simulate(100, 3)
-    calibrator = GPCalibration(logits=True).fit(logits, labels, subgroups=np.arange(100) % 2)
-    with pytest.raises(ValueError, match="cannot hold this fit's subgroups"):
-        calibrator.to_gpflow()
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_gpflows_bound_on_features_is_ours(n_classes):
+    logits, labels, features, _ = simulate_features(1500, n_classes)
+    calibrator = GPCalibration(logits=True).fit(logits, labels, features=features)
+    model = calibrator.to_gpflow()
+    data = model.inputs(logits, features=features), labels[:, None]
+    bound = float(model.elbo(data))
+    assert bound == pytest.approx(calibrator._effects.evidence.bound, abs=0.05)
+    expected = calibrator.predict_proba(logits, features=features)
+    np.testing.assert_allclose(model.predict_y(data[0])[0], expected, atol=1e-9)
+    assert (model.predict_f(data[0])[1].numpy()[:, -1] > 0).all()
+    gpflow.optimizers.Scipy().minimize(
+        model.training_loss_closure(data), model.trainable_variables, options={"maxiter": 30}
+    )
+    assert bound - 1e-6 <= float(model.elbo(data)) < bound + 2
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from gpcal._data.features import FeatureSchema
 from gpcal._map import AffineStage, Codes
 from gpcal._numerics.blocks import row_blocks
 from gpcal._utils.types import Floats, Integers, Record
+from gpcal.gp.bound import Covariance
 from gpcal.gp.features.likelihood import FeatureLikelihood
 from gpcal.gp.features.model import FeatureModel, Tables
 from gpcal.gp.features.rows import CodedRows
@@ -19,6 +20,7 @@ from gpcal.gp.quadratic import QuadraticApproximation
 from gpcal.gp.solver import invert
 
 N_DRAWS = 64
+UNDERSMOOTHING = 3.0  # a factor on the prior variances
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,9 @@ class FeatureEvidence(Record):
 
     loss: QuadraticApproximation  # around the posterior mode
     variances: Floats  # of the terms' priors, after that of log β
+    mean_variances: Floats  # the same, averaged over the strengths of those priors
     totals: list[Floats]  # for each column, the weight of the rows with each code
+    bound: float  # on the log-likelihood of the latest rows, given the common map
 
     def weighted(self, factor: float) -> Self:
         totals = [factor * of_column for of_column in self.totals]
@@ -112,14 +116,21 @@ class FeatureEffects(Record, AffineStage):
                 squares[block] += ((change - (p * change).sum(axis=0)) / rest).T ** 2
         return np.sqrt(squares / N_DRAWS)
 
+    def covariance(self, variances: Floats) -> Covariance:
+        """The posterior's, under these prior variances."""
+        loss = self.required_evidence().loss
+        return invert(loss.curvature(loss.anchor), 1 / variances[self.model.term_numbers()])
+
     def draws(self, n_draws: int, seed: int) -> Floats:
-        """Deviations of θ from its posterior mean, a row for each draw."""
-        loss, variances = self.required_evidence().loss, self.required_evidence().variances
-        precisions = 1 / variances[self.model.term_numbers()]
-        cholesky, deviations = invert(loss.curvature(loss.anchor), precisions)
+        """How far θ may lie from the weights that predict: a row for each draw.
+
+        The prior that predicts best shrinks real effects, so the draws come from a wider one.
+        """
+        evidence = self.required_evidence()
+        covariance = self.covariance(UNDERSMOOTHING * evidence.mean_variances)
         normal = np.random.default_rng(seed).normal(size=(n_draws, self.model.size))
-        head, tail = np.split(normal, [len(cholesky)], axis=1)
-        return np.hstack([head @ cholesky.T, tail * deviations])
+        head, tail = np.split(normal, [len(covariance.cholesky)], axis=1)
+        return np.hstack([head @ covariance.cholesky.T, tail * covariance.deviations])
 
     def without_rows(self) -> Self:
         return replace(self, evidence=self.evidence and self.evidence.without_rows(self.model))
@@ -131,14 +142,3 @@ class FeatureEffects(Record, AffineStage):
                 "this. Fit it again."
             )
         return self.evidence
-
-    def describe(self) -> list[str]:
-        lines = []
-        for i, column in enumerate(self.model.columns):
-            a, b = self.slopes[i,], self.offsets.get((i,), np.zeros((1, 1)))
-            lines.append(
-                f"{'by ' + column.name:20} {column.size - 1:,} levels, with slopes from "
-                f"{1 + a.min():.2f} to {1 + a.max():.2f} and offsets up to "
-                f"{np.ptp(b, axis=1).max():.2f}"
-            )
-        return lines

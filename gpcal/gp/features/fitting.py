@@ -48,8 +48,8 @@ def fit_features(
     common: CommonMap,
     options: Options,
     earlier: FeatureEffects | None = None,
-) -> tuple[FeatureEffects, float]:
-    """The effects after these rows and those behind any `earlier` ones, and the fit's bound."""
+) -> FeatureEffects:
+    """The effects after these rows and those behind any `earlier` ones."""
     features, has_offsets = cast(Features, dataset.features), not options.monotone
     if earlier is None:
         columns = features.encodings(dataset.weights)
@@ -61,7 +61,7 @@ def fit_features(
     rows = coded_rows(dataset, features.codes(columns), columns, common)
     if earlier is None:
         centre = has_offsets * rows.centre()
-        model = FeatureModel(columns, terms_of(columns, rows, has_offsets), centre)
+        model = FeatureModel(columns, terms_of(columns, rows, has_offsets), centre, rows.spread())
     else:
         model = replace(earlier.model, columns=columns)
     if model.size > MOST_WEIGHTS:
@@ -82,12 +82,17 @@ def fit_features(
     model, all_rows = best.likelihood.model, best.all_rows
 
     loss = replace(QuadraticApproximation.of(all_rows, best.solution.mean), loss=0.0)
-    evidence = FeatureEvidence(loss, best.solution.variances, _totals(model, rows, earlier))
+    shares = softmax([candidate.log_evidence for candidate in candidates])
+    mean_variances = shares @ np.array([candidate.solution.variances for candidate in candidates])
+    variances, bound = best.solution.variances, best.solution.elbo
+    evidence = FeatureEvidence(
+        loss, variances, mean_variances, _totals(model, rows, earlier), bound
+    )
     weights = _predictive_weights(candidates, best, evidence)
     source = (
         (earlier.argument, earlier.by_name) if earlier else (features.argument, features.by_name)
     )
-    return FeatureEffects(*source, model, weights, evidence), best.solution.elbo
+    return FeatureEffects(*source, model, weights, evidence)
 
 
 def rebased(
@@ -117,7 +122,9 @@ def _with_interactions(
 ) -> Candidate:
     """With all promising pairs, the first alone or none: whichever has most evidence."""
     model, rows, mode = additive.likelihood.model, additive.likelihood.rows, additive.solution.mean
-    if rows.weights.sum() < ROWS_FOR_INTERACTIONS:
+    # Earlier rows have no say on a new term, so they may not outweigh these.
+    of_earlier = earlier.required_evidence().totals[0].sum() if earlier else 0
+    if rows.weights.sum() < max(ROWS_FOR_INTERACTIONS, of_earlier):
         return additive
     pairs, best = find_interactions(additive.likelihood, mode), additive
     for count in sorted({len(pairs), min(len(pairs), 1)} - {0}):

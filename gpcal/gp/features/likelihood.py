@@ -4,13 +4,16 @@ A pass over the rows only reads and sums small tables, so it costs the same for 
 weights. Arrays of rows are class-major, (K, n).
 """
 
+from functools import reduce
+from operator import add
+
 import numpy as np
 from scipy import sparse
 
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.softmax import softmax
-from gpcal._utils.types import Floats, Integers
-from gpcal.gp.features.model import FeatureModel
+from gpcal._utils.types import Floats, Integers, RowIndex
+from gpcal.gp.features.model import Block, FeatureModel
 from gpcal.gp.features.rows import LOWEST_LOG, CodedRows
 from gpcal.gp.likelihood import Curvature
 
@@ -42,21 +45,33 @@ class Design:
         stacked = np.vstack([empty, *self.model.tables(theta, self.on_slope).values()])
         return (self.marks @ stacked).T
 
-    def add_transposed(self, values: Floats, out: Floats, power: int = 1) -> None:
-        """Add Σ value·φ^power over the rows to `out`, which is shaped like θ."""
+    def add_transposed(self, values: Floats, out: Floats) -> None:
+        """Add Σ value·φ over the rows to `out`, which is shaped like θ."""
         sums = self.marks.T @ values.T
-        for block in (block for block in self.blocks if power == 1 or not block.is_dense):
+        for block in self.blocks:
+            weights = block.weights(out)
             for key, basis in block.bases.items():
-                weights = block.weights(out)
-                weights += (basis if power == 1 else basis**power).T @ sums[self.spans[key]]
+                weights += basis.T @ sums[self.spans[key]]
 
-    def add_dense(self, rows: Integers, factors: Floats, out: Floats) -> None:
-        """Add φ times each row's factor to `out`, of shape (rows, dense parameters)."""
+    def add_squares(self, values: Floats, out: Floats) -> None:
+        """Add Σ value·φ² likewise, for the terms that are not dense."""
+        sums = self.marks.T @ values.T
+        for block in (block for block in self.blocks if not block.is_dense):
+            weights, ((key, basis), *others) = block.weights(out), block.bases.items()
+            if others:
+                weights += (values @ self._features(block, slice(None)) ** 2).T
+            else:
+                weights += (basis**2).T @ sums[self.spans[key]]
+
+    def write_dense(self, rows: Integers, factors: Floats, out: Floats) -> None:
+        """Write φ times each row's factor into `out`, of shape (rows, dense parameters)."""
         for block in (block for block in self.blocks if block.is_dense):
-            for key, basis in block.bases.items():
-                values = basis[self.codes[key][rows]]
-                values = values.toarray() if sparse.issparse(values) else values
-                out[:, block.place] += values * factors[:, None]
+            np.multiply(self._features(block, rows), factors[:, None], out=out[:, block.place])
+
+    def _features(self, block: Block, rows: RowIndex) -> Floats:
+        """φ, of shape (rows, size)."""
+        values = reduce(add, (basis[self.codes[key][rows]] for key, basis in block.bases.items()))
+        return values.toarray() if sparse.issparse(values) else values
 
 
 class FeatureLikelihood:
@@ -88,8 +103,8 @@ class FeatureLikelihood:
         centred = self.distances - np.einsum("kn,kn->n", p, self.distances)
         of_offsets, of_slope = mass * (1 - p), np.einsum("kn,kn,kn->n", mass, centred, centred)
         diagonal = np.zeros_like(theta)
-        self.offsets.add_transposed(of_offsets[self.moved], diagonal, power=2)
-        self.slope.add_transposed(of_slope[None], diagonal, power=2)
+        self.offsets.add_squares(of_offsets[self.moved], diagonal)
+        self.slope.add_squares(of_slope[None], diagonal)
         signed = np.copysign(np.sqrt(of_slope), centred[-1])
         dense = self._dense(np.sqrt(of_offsets[-1]), signed)
         is_whole = n_dense == len(theta) and len(of_slope) <= CURVATURE_ROWS
@@ -108,8 +123,8 @@ class FeatureLikelihood:
         for part in row_blocks(len(chosen), size, 2**20):
             rows = chosen[part]
             jacobian = np.zeros((len(rows), size))
-            self.offsets.add_dense(rows, of_offsets[rows], jacobian)
-            self.slope.add_dense(rows, of_slope[rows], jacobian)
+            self.offsets.write_dense(rows, of_offsets[rows], jacobian)
+            self.slope.write_dense(rows, of_slope[rows], jacobian)
             dense += jacobian.T @ jacobian
         return dense * (n_rows / len(chosen))
 

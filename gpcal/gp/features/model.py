@@ -45,6 +45,7 @@ class FeatureModel(Record):
     columns: list[Column]
     terms: list[FeatureTerm]
     centre: Floats  # (K,) the mean of lp, around which the slopes turn
+    spread: float = 1.0  # the standard deviation of a class's log-odds, by which a slope matters
 
     @property
     def n_offsets(self) -> int:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import logit
 
 from gpcal._data.dataset import Dataset
 from gpcal._data.features import Column
@@ -38,6 +39,13 @@ class CodedRows(NamedTuple):
         p = np.exp(self.logs)
         information = self.weights * p * (1 - p) + 1e-300
         return np.average(self.logs.clip(LOWEST_LOG), 1, information)
+
+    def spread(self) -> float:
+        """The standard deviation of the log-odds, over the same rows and all classes."""
+        p = np.exp(self.logs).clip(1e-13, 1 - 1e-13)
+        information, log_odds = self.weights * p * (1 - p), logit(p)
+        log_odds -= np.average(log_odds, 1, information)[:, None]
+        return float(np.sqrt(np.average(log_odds**2, weights=information)))
 
 
 def coded_rows(
