@@ -9,11 +9,13 @@ from gpcal._cli import _console, _tables
 from gpcal._cli._subgroups import print_subgroups, subgroup_figures
 from gpcal._cli._tables import confidence_metrics
 from gpcal._cli._terminal import printable
+from gpcal._io.names import is_id_name, is_label_name, is_weight_name, says_predicted, says_true
 from gpcal._io.table import listing
 from gpcal._registry import DEFAULT_METHODS, make_calibrator
 from gpcal._selection.adapter import takes_features
 
 MULTILABEL_METHODS = ("temperature", "platt", "isotonic", "gp")
+MOST_SUGGESTED = 8
 
 
 def run(options: Namespace) -> None:
@@ -23,9 +25,17 @@ def run(options: Namespace) -> None:
         _console.announce(["log-loss and Brier score are those of whether the prediction is right"])
     usual = MULTILABEL_METHODS if data.is_multilabel else DEFAULT_METHODS
     methods = list(dict.fromkeys(["none", *(options.methods or usual)]))
-    by_level = [name for name in methods if options.by and takes_features(make_calibrator(name))]
-    if by_level:
-        _console.announce([f"each level of --by gets its own correction in {listing(by_level)}"])
+    flags = {"--features": data.features, "--by": data.subgroups}
+    further = " ".join(
+        f"{flag} {shlex.join(columns)}" for flag, columns in flags.items() if columns
+    )
+    readers = [name for name in methods if further and takes_features(make_calibrator(name))]
+    if readers and data.subgroups:
+        _console.announce([f"each level of --by gets its own correction in {listing(readers)}"])
+    if data.features and not readers:
+        raise ValueError("None of these methods takes --features. Add gp to --methods.")
+    if data.features:
+        _console.announce([f"only {listing(readers)} reads the features"])
     comparison = cross_validate(
         data.scores,
         data.indices,
@@ -42,7 +52,8 @@ def run(options: Namespace) -> None:
         sample_weight=data.weights,
         groups=data.groups,
         multilabel=data.is_multilabel,
-        subgroups=data.subgroups if by_level else None,
+        subgroups=data.subgroups if readers else None,
+        features=data.features,
         measures=None if data.predicted_classes is None else confidence_metrics(),
     )
     if comparison.table["failed"].all():
@@ -60,8 +71,13 @@ def run(options: Namespace) -> None:
             print(f"Fit each label alone, with --scores, --label and --method {method}.")
         elif method is not None:
             flag = "--multilabel" if data.is_multilabel else f"--method {method}"
-            flag += f" --by {shlex.join(options.by)}" if method in by_level else ""
+            flag += f" {further}" if method in readers else ""
             print(printable(f"Fit it on all rows with: gpcal fit FILE -o model.json {flag}"))
+        if candidates := [] if data.features else _possible_features(data.unused):
+            flag = f"--features {shlex.join(candidates)}"
+            print(
+                printable(f"Other columns may improve the probabilities further. Try adding {flag}")
+            )
         print_subgroups(data)
     if options.report:
         from gpcal._cli._report import write_report  # loads matplotlib
@@ -69,3 +85,9 @@ def run(options: Namespace) -> None:
         name = "standard input" if options.file == "-" else os.path.basename(options.file)
         write_report(options.report, name, data, comparison, options.seed)
         _console.announce([f"wrote {options.report}"])
+
+
+def _possible_features(unused: list[str]) -> list[str]:
+    roles = is_id_name, is_label_name, is_weight_name, says_predicted, says_true
+    named = [name for name in unused if name.strip() and not any(role(name) for role in roles)]
+    return named[:MOST_SUGGESTED]

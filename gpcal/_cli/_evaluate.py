@@ -54,10 +54,13 @@ def _evaluate_labels(data: LabelledScores, options: Namespace) -> None:
     if options.json:
         values = {name: interval._asdict() for name, interval in intervals.items()}
         figures = {"level": options.level, "measures": values, "verdict": verdict}
-        print_json(describe(data) | figures | {"labels": table.to_dict("records")})
+        print_json(
+            describe(data) | figures | {"labels": table.to_dict("records")} | subgroup_figures(data)
+        )
         return
     print("Means over the labels")
     print_table(interval_cells(intervals, options.level))
     print()
     print_table(_labels.to_cells(table))
     print(f"\n{verdict['text']}")
+    print_subgroups(data)

@@ -4,7 +4,6 @@ from argparse import Namespace
 from typing import Any
 
 import pandas as pd
-from sklearn.utils.validation import has_fit_parameter
 
 import gpcal
 from gpcal import load
@@ -26,7 +25,7 @@ from gpcal._io.formats.writers import output_suffix, write_table
 from gpcal._io.schema.view import View
 from gpcal._io.table import listing
 from gpcal._registry import make_calibrator
-from gpcal._selection.adapter import configure
+from gpcal._selection.adapter import configure, takes_features
 
 
 def run_fit(options: Namespace) -> None:
@@ -45,9 +44,9 @@ def run_fit(options: Namespace) -> None:
     if options.increasing is not None and not data.is_multilabel:
         _require("increasing" in calibrator.get_params(), "--increasing", options.method)
         calibrator.set_params(increasing=options.increasing)
-    if data.subgroups is not None:
-        _require(has_fit_parameter(calibrator, "subgroups"), "--by", options.method)
-    given = {"sample_weight": data.weights, "subgroups": data.subgroups}
+    for flag, columns in {"--by": data.subgroups, "--features": data.features}.items():
+        _require(columns is None or takes_features(calibrator), flag, options.method)
+    given = {"sample_weight": data.weights, "subgroups": data.subgroups, "features": data.features}
     arguments: Any = {name: value for name, value in given.items() if value is not None}
     labels = data.indices if data.is_multilabel else data.classes[data.indices]
     calibrator.fit(scores, labels, **arguments)

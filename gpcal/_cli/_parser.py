@@ -105,6 +105,7 @@ def _apply(command: ArgumentParser) -> None:
     _add_model(command)
     _add_file(command)
     _add_by(command, "the columns of subgroups (default: those named in fit)")
+    _add_features(command, "the columns of features, in the order of fit (default: by their names)")
     command.add_argument(
         "-o",
         "--out",
@@ -174,6 +175,10 @@ def _add_by(command: ArgumentParser, purpose: str) -> None:
     command.add_argument("--by", nargs="+", action="extend", metavar="COLUMN", help=purpose)
 
 
+def _add_features(command: ArgumentParser, purpose: str) -> None:
+    command.add_argument("--features", nargs="+", action="extend", metavar="COLUMN", help=purpose)
+
+
 def _add_file(command: ArgumentParser, **options: Any) -> Any:
     command.add_argument("file", metavar="FILE", help=FILE_HELP, **options)
     group = command.add_argument_group("reading the file", "Each of these is detected if left out.")
@@ -212,6 +217,7 @@ def _add_labelled_file(command: ArgumentParser) -> None:
     )
     command.add_argument("--weight", metavar="COLUMN", help="a weight for each row")
     _add_by(command, "categorical columns, such as a site, whose levels are treated apart")
+    _add_features(command, "numbers, dates or categories on which the probabilities may depend")
     group.add_argument(
         "--classes",
         nargs="+",

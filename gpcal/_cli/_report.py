@@ -78,7 +78,7 @@ def write_report(
         intervals = risk_intervals(predictions, 0.9, count_resamples(len(data.indices)), seed)
         diagnosis += "<h2>The scores as they are</h2>" + _table(interval_cells(intervals, 0.9))
         diagnosis += _paragraphs(*certain_scores(predictions)[1])
-    if data.subgroups is not None:
+    if data.subgroups or data.features:
         levels = _subgroups.by_subgroup(data)
         diagnosis += "<h2>Subgroups</h2>" + _paragraphs(_subgroups.conclusion(levels))
         diagnosis += _table(_subgroups.to_cells(levels))

@@ -35,7 +35,7 @@ def draw(data: LabelledScores, comparison: Comparison, seed: int) -> Iterator[tu
     else:
         splits = fixed_split(comparison.n_rows, data.is_calibration)
     (fit, fit_weights), (test, test_weights) = ((rows[s], weights[s]) for s in splits.rows(0, size))
-    levels = check_features(len(data.scores), subgroups=data.subgroups)
+    levels = check_features(len(data.scores), data.features, data.subgroups)
     others = [method for method in ranked["method"] if method != comparison.baseline]
     method, predictions = comparison.recommend() or next(iter(others), None), {}
     for name, title in {
@@ -90,6 +90,13 @@ def draw(data: LabelledScores, comparison: Comparison, seed: int) -> Iterator[tu
         figure = Figure((8, 4.2), layout="constrained")
         comparison.plot_learning_curve(ax=figure.subplots())
         yield figure, "The learning curve. Where it flattens, more calibration rows add little."
+    if data.features and of_fit:
+        names = calibrator.feature_effects()["feature"][:3].tolist()
+        figure = Figure((4 * len(names), 4.3), layout="constrained")
+        plots.FeatureEffectDisplay.from_estimator(calibrator, features=names).plot(
+            figure.subplots(1, len(names))
+        )
+        yield figure, "The features that matter most, as fitted on the first split, with 90% bands."
     if method and len(data.classes) == 2 and not data.is_multilabel:
         figure = Figure((5.5, 4.6), layout="constrained")
         plots.MapDisplay.from_estimator(calibrator).plot(figure.subplots())

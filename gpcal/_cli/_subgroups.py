@@ -15,7 +15,9 @@ MOST_SHOWN = 20
 
 
 def by_subgroup(data: LabelledScores) -> pd.DataFrame:
-    return metrics.calibration_by_subgroup(data.indices, own_predictions(data), data.subgroups)
+    return metrics.calibration_by_subgroup(
+        data.indices, own_predictions(data), data.subgroups, features=data.features
+    )
 
 
 def to_cells(table: pd.DataFrame) -> list[list[str]]:
@@ -36,13 +38,19 @@ def conclusion(table: pd.DataFrame) -> str:
 
 
 def print_subgroups(data: LabelledScores) -> None:
-    if data.subgroups is not None:
+    if data.subgroups or data.features:
         print()
         print_table(to_cells(table := by_subgroup(data)))
         print(conclusion(table))
         if table["miscalibrated"].any():
-            print("`gpcal fit --by` gives each level its own correction.")
+            print(
+                "`gpcal fit --features` lets the probabilities depend on these columns."
+                if data.features
+                else "`gpcal fit --by` gives each level its own correction."
+            )
 
 
 def subgroup_figures(data: LabelledScores) -> dict[str, Any]:
-    return {} if data.subgroups is None else {"subgroups": by_subgroup(data).to_dict("records")}
+    if not (data.subgroups or data.features):
+        return {}
+    return {"subgroups": by_subgroup(data).to_dict("records")}

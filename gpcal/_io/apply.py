@@ -1,24 +1,26 @@
 """Calibrate a file batch by batch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gpcal._data.levels import NEW_LEVEL, Levels
+from gpcal._data.bins import Bins
+from gpcal._data.levels import NEW_LEVEL
 from gpcal._data.names import find_families, folding_for, tidy_label
 from gpcal._export.tracing import feature_columns
 from gpcal._io.names import FileOptions, find_column, is_label_name
 from gpcal._io.numbers import plain_numbers
 from gpcal._io.schema.columns import REMEDY, Sample, candidate_columns, find_score_columns
+from gpcal._io.schema.features import as_quantities, further_columns
 from gpcal._io.schema.kind import as_checked, evident_kind
 from gpcal._io.schema.labels import read_cells
 from gpcal._io.schema.top_label import OUTCOMES
 from gpcal._io.schema.view import View
 from gpcal._io.table import Batch, FileError, listing, quote
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Flags, Floats
 from gpcal.base import Calibrator
 
 
@@ -36,7 +38,7 @@ class Application:
         self.kind = _kind(calibrator, values, stated, None if has_signs else calibrator._file_scale)
         self._is_confidence = calibrator.classes_.tolist() == OUTCOMES
         self._predicts_a_class = not (self._is_confidence or calibrator._is_multilabel)
-        self._by, self.n_new_levels = options.by, 0
+        self._further, self.n_new_levels = _further_columns(calibrator, view, options), 0
 
     def scores(self, batch: Batch) -> Floats:
         return self._checked(self.view.scores(batch, self.columns), batch)
@@ -53,13 +55,13 @@ class Application:
         return [*self.view.table.names, *added]
 
     def batches(self) -> Iterator[Batch]:
-        by = _subgroup_columns(self.calibrator, self.view.names, self._by)
+        by = self._further
         first = read_cells(self.view, self.view.table.peek(), by)
         has_known, writes_text = np.zeros(len(by), bool), self.suffix in (".csv", ".tsv")
         for batch in self.view.table.batches:
             values, kept = self.view.scores(batch, self.columns), list(batch.columns)
-            subgroups = self._subgroups(batch, by, has_known)
-            p = self.calibrator._on_rows().predict_proba(self._checked(values, batch), **subgroups)
+            features = self._features(batch, has_known)
+            p = self.calibrator._on_rows().predict_proba(self._checked(values, batch), **features)
             added = list(map(pa.array, p.T[self._is_confidence :]))
             # Scores that came as text become numbers, unless they are plain and stay text.
             for column, numbers in zip(self.columns, values.T, strict=True):
@@ -77,41 +79,48 @@ class Application:
     def _checked(self, values: Floats, batch: Batch) -> Floats:
         return as_checked(values, self.kind, batch.rows, self.calibrator._is_multilabel)
 
-    def _subgroups(self, batch: Batch, by: list[int], has_known: Any) -> dict[str, Any]:
+    def _features(self, batch: Batch, has_known: Flags) -> dict[str, Any]:
         """The argument of `predict_proba`, in which all unknown levels are one new level."""
-        if not by:
-            return {}
-        cells = read_cells(self.view, batch, by)[by].map(str.strip).to_numpy()
-        is_known = np.ones(cells.shape, bool)
+        cells = read_cells(self.view, batch, self._further)
+        table, has_new = {}, np.zeros(len(cells), bool)
         for i, column in enumerate(feature_columns(self.calibrator)):
-            if isinstance(column, Levels):
-                is_known[:, i] = column.codes(cells[:, i]) < len(column.levels)
-        has_known |= is_known.any(axis=0)
-        self.n_new_levels += int((~is_known & (cells != "")).any(axis=1).sum())
-        return {"subgroups": np.where(is_known, cells, NEW_LEVEL)}
+            texts, name = cells[self._further[i]].str.strip(), self.view.names[self._further[i]]
+            if isinstance(column, Bins):
+                table[column.name] = as_quantities(texts, name, column.holds_dates)
+                has_known[i] = True
+                continue
+            is_known = column.codes(texts.to_numpy()) < len(column.levels)
+            has_known[i] |= is_known.any()
+            has_new |= ~is_known & (texts != "").to_numpy()
+            table[column.name] = np.where(is_known, texts, NEW_LEVEL)
+        self.n_new_levels += int(has_new.sum())
+        return {"features": table} if table else {}
 
 
-def _subgroup_columns(
-    calibrator: Calibrator, names: list[str], given: Sequence[str] | None
-) -> list[int]:
-    """In the order of the fit: by its names, or as `--by` lists other ones."""
+def _further_columns(calibrator: Calibrator, view: View, options: FileOptions) -> list[int]:
+    """In the order of the fit: by its names, or as `--features` and then `--by` list other ones."""
+    features, by = further_columns(view, options)
+    flag, kind = ("--features", "features") if features else ("--by", "subgroups")
     if (fitted := calibrator._feature_schema()) is None:
-        if given:
-            raise FileError("the calibrator has no subgroups. Leave out --by, or fit it with --by.")
+        if features or by:
+            raise FileError(
+                f"the calibrator has no {kind}. Leave out {flag}, or fit it with {flag}."
+            )
         return []
-    known = fitted.names if fitted.by_name else []
-    wanted = given if given and set(given) != set(known) else known
-    if len(wanted) != len(fitted.columns):
-        raise FileError(
-            f"the calibrator needs {len(fitted.columns)} columns of subgroups. Name them with --by."
-        )
-    return [find_column(names, name, "--by") for name in wanted]
+    flag = "--features" if fitted.argument == "features" else "--by"
+    if fitted.by_name and {view.names[column] for column in features + by} <= set(fitted.names):
+        return [find_column(view.names, name, flag) for name in fitted.names]
+    if len(features + by) != len(fitted.columns):
+        needed = f"{len(fitted.columns)} columns of {fitted.argument}"
+        raise FileError(f"the calibrator needs {needed}. Name them with {flag}.")
+    return features + by
 
 
 def _match_columns(calibrator: Calibrator, view: View, options: FileOptions) -> list[int]:
     """By the names in the fit, else by the classes; by position only if there are no names."""
     table, names, width = view.table, view.names, calibrator.n_features_in_
     given = view.given_scores(options.scores)
+    further = _further_columns(calibrator, view, options)
     fitted = [str(name) for name in calibrator._columns or ()]
     classes = [tidy_label(name) for name in calibrator.classes_]
     pool = given or view.columns
@@ -119,7 +128,7 @@ def _match_columns(calibrator: Calibrator, view: View, options: FileOptions) -> 
         return found
 
     if not given:
-        numeric = [c for c in candidate_columns(view, []) if not is_label_name(names[c])]
+        numeric = [c for c in candidate_columns(view, further) if not is_label_name(names[c])]
         families = find_families({c: names[c] for c in numeric}, classes) if width > 1 else []
         complete = [family for family in families if len(family.labelled) == width]
         if not table.anonymous and len(complete) == 1:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from gpcal._io.names import FileOptions, find_column, is_id_name, says_predicted
 from gpcal._io.schema.columns import candidate_columns
+from gpcal._io.schema.features import further_columns
 from gpcal._io.schema.labels import find_label_columns, read_cells
 from gpcal._io.schema.view import View
 from gpcal._io.table import FileError
@@ -26,6 +27,7 @@ class Content(NamedTuple):
     roles: dict[str, int]  # the columns that options name
     others: list[int]  # ids, and columns that may hold classes
     by: list[int]  # the columns of subgroups
+    features: list[int]
 
     def scores(self, columns: list[int]) -> Floats:
         if not columns:
@@ -38,10 +40,10 @@ class Content(NamedTuple):
 def load_content(view: View, given: list[int], options: FileOptions) -> Content:
     """`given` are the columns of scores, if they are known."""
     roles = find_roles(view, options)
-    by = [find_column(view.names, name, "--by") for name in options.by or ()]
-    skip = [*roles.values(), *by, *(given if len(given) < len(view.names) else ())]
+    features, by = further_columns(view, options)
+    skip = [*roles.values(), *by, *features, *(given if len(given) < len(view.names) else ())]
     label = [] if options.labels else find_label_columns(view, skip, options.label)
-    taken = [*roles.values(), *by, *label]
+    taken = [*roles.values(), *by, *features, *label]
     numeric = [c for c in given if c not in taken] if given else candidate_columns(view, taken)
     others = _other_columns(view, {*taken, *given})
 
@@ -57,7 +59,7 @@ def load_content(view: View, given: list[int], options: FileOptions) -> Content:
         done += len(batch.rows)
     kept = pd.concat(cells)
     numbers = pd.DataFrame(np.concatenate(blocks), kept.index, numeric, copy=False)
-    return Content(numbers, kept, dict(faults), label, roles, others, by)
+    return Content(numbers, kept, dict(faults), label, roles, others, by, features)
 
 
 def find_roles(view: View, options: FileOptions) -> dict[str, int]:

@@ -19,6 +19,7 @@ from gpcal._io.schema import doubts, top_label
 from gpcal._io.schema import labels as labelling
 from gpcal._io.schema.classes import find_classes, to_indices, typed
 from gpcal._io.schema.columns import Sample, find_score_columns
+from gpcal._io.schema.features import typed_columns
 from gpcal._io.schema.join import joined_labels
 from gpcal._io.schema.kind import as_checked, as_scores, detect_kind
 from gpcal._io.schema.view import View
@@ -39,6 +40,8 @@ class LabelledScores:
     groups: NDArray[Any] | None = None
     predicted_classes: NDArray[Any] | None = None  # if the scores are the confidence in a label
     subgroups: dict[str, pd.Series] | None = None
+    features: dict[str, NDArray[Any]] | None = None
+    unused: list[str] = field(default_factory=list)  # the names of the other columns
     kind: str = ""  # as the file has them, such as "percentages"
 
     @property
@@ -106,7 +109,7 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     if "weight" not in roles:
         doubts.ask_about_counts(values, indices, others, names)
     doubts.ask_about_models(labels, others, names)
-    unused = view.unused([*columns, *label, *roles.values(), *content.by])
+    unused = view.unused([*columns, *label, *roles.values(), *content.by, *content.features])
     notes = [
         f"{len(values):,} rows of {kind} in {listing(chosen)}",
         f"labels in {listing([names[c] for c in label] or [options.labels])}, {meaning}",
@@ -115,7 +118,8 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     ]
     data = LabelledScores(values, indices, classes, kind == "logits", own_names or None, notes)
     data.predicted_classes, data.kind = predicted_classes, kind
-    data.subgroups = {names[c]: content.cells[c].str.strip() for c in content.by} or None
+    read_further(data, content.cells, content.features, content.by, names)
+    data.unused = unused
     read_roles(data, {role: content.cells[column] for role, column in roles.items()})
     return data
 
@@ -126,6 +130,13 @@ def in_labels_file(options: FileOptions) -> Iterator[None]:
         yield
     except FileError as error:
         raise FileError(f"its labels in {options.labels}: {error}") from None
+
+
+def read_further(
+    data: LabelledScores, cells: pd.DataFrame, features: list[int], by: list[int], names: list[str]
+) -> None:
+    data.features = typed_columns(cells, features, names)
+    data.subgroups = {names[column]: cells[column].str.strip() for column in by} or None
 
 
 def read_roles(data: LabelledScores, cells: dict[str, pd.Series]) -> None:

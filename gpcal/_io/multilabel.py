@@ -7,10 +7,11 @@ import pandas as pd
 
 from gpcal._io.content import find_roles
 from gpcal._io.formats.open import open_table
-from gpcal._io.labelled import LabelledScores, in_labels_file, read_roles, split_list
+from gpcal._io.labelled import LabelledScores, in_labels_file, read_further, read_roles, split_list
 from gpcal._io.names import FileOptions
 from gpcal._io.schema import doubts
 from gpcal._io.schema.classes import typed
+from gpcal._io.schema.features import further_columns
 from gpcal._io.schema.join import matching_rows, shared_columns
 from gpcal._io.schema.kind import as_checked, kind_of_cells
 from gpcal._io.schema.labels import read_cells
@@ -20,21 +21,23 @@ from gpcal._io.table import FileError, listing
 
 
 def read_multilabel(path: str, options: FileOptions) -> LabelledScores:
-    if options.predicted or options.by:
-        raise FileError("--multilabel takes neither --predicted nor --by. Leave them out.")
+    if options.predicted:
+        raise FileError("--multilabel takes no --predicted. Leave it out.")
     with ExitStack() as stack:
         view = other = View(stack.enter_context(open_table(path, options.encoding, options.sheet)))
         if options.labels:
             other = View(stack.enter_context(open_table(options.labels, options.encoding)))
         roles, given = find_roles(view, options), view.given_scores(options.scores)
-        pairs = find_pairs(view, other, given, options.label, list(roles.values()))
+        features, by = further_columns(view, options)
+        taken = [*roles.values(), *features, *by]
+        pairs = find_pairs(view, other, given, options.label, taken)
         ours = {c: view.names[c] for c in view.whole(view.columns) if c not in pairs.scores}
         theirs = {c: other.names[c] for c in other.columns if c not in pairs.labels}
         ids = {} if other is view else shared_columns(ours, theirs)
         blocks, parts, outcomes, keys = [], [], [], []
         for batch in view.table.batches:
             blocks.append(view.scores(batch, pairs.scores))
-            parts.append(read_cells(view, batch, [*roles.values(), *ids]))
+            parts.append(read_cells(view, batch, list({*taken, *ids})))
             outcomes += [read_outcomes(view, batch, pairs)] if other is view else []
         values, cells = np.concatenate(blocks), pd.concat(parts)
         with in_labels_file(options):
@@ -53,7 +56,7 @@ def read_multilabel(path: str, options: FileOptions) -> LabelledScores:
         raise FileError(
             f"{len(chosen)} columns of scores need as many names. List them with --classes."
         )
-    used = [*pairs.scores, *roles.values(), *(ids if options.labels else pairs.labels)]
+    used = [*pairs.scores, *taken, *(ids if options.labels else pairs.labels)]
     notes = [
         f"{len(values):,} rows of {kind} in {listing(chosen)}",
         f"labels {listing(names)} in {listing(other.names[c] for c in pairs.labels)}",
@@ -63,6 +66,7 @@ def read_multilabel(path: str, options: FileOptions) -> LabelledScores:
     ]
     columns = None if view.table.anonymous else chosen
     data = LabelledScores(values, labels, typed(names, names), kind == "logits", columns, notes)
-    data.kind = kind
+    data.kind, data.unused = kind, view.unused(used)
+    read_further(data, cells, features, by, view.names)
     read_roles(data, {role: cells[column] for role, column in roles.items()})
     return data

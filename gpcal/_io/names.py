@@ -24,6 +24,7 @@ class FileOptions:
     weight: str | None = None
     group: str | None = None
     by: Sequence[str] | None = None
+    features: Sequence[str] | None = None
     split: str | None = None
     encoding: str | None = None
     sheet: str | None = None

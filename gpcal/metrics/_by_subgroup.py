@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betainc, gammainc
 
+from gpcal._data.bins import Bins
 from gpcal._data.features import features_of_rows
 from gpcal._data.levels import Levels
 from gpcal._data.positions import Positions
@@ -78,13 +79,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FALSE_ALARMS = 0.05
+N_RANGES = 5
 
 
 def calibration_by_subgroup(
     y_true: ArrayLike,
     y_prob: ArrayLike,
-    subgroups: TableLike | None,
+    subgroups: TableLike | None = None,
     *,
+    features: TableLike | None = None,
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
@@ -104,6 +107,8 @@ def calibration_by_subgroup(
         The predicted probabilities.
     subgroups : data frame, series or array-like of shape (n,) or (n, columns)
         Each row's level in one or more categorical columns; for dense outputs, each example's.
+    features : optional
+        Columns as for `GPCalibration.fit`. The levels of numbers and dates are their fifths.
     sample_weight : array-like of shape (n,), optional
         The weight of each row.
     classes : array-like of shape (K,), optional
@@ -123,14 +128,18 @@ def calibration_by_subgroup(
         y_true, y_prob, sample_weight, classes, class_axis, ignore_index
     )
     positions = predictions.positions or Positions(predictions.labels.shape)
-    if (table := features_of_rows(positions, subgroups=subgroups)) is None:
-        raise ValueError("subgroups is None. Pass a level for each row.")
+    if (table := features_of_rows(positions, features, subgroups)) is None:
+        raise ValueError("There are no columns to compare by. Pass subgroups or features.")
     n_copies = 1 if predictions.label_names is None else len(predictions.label_names)
     columns = []
     for i, (name, values) in enumerate(zip(table.names, table.columns, strict=True)):
-        levels = [level for level in Levels(name, []).extended(values).levels if level]
-        codes = np.tile(Levels(name, levels).codes(values), n_copies)
-        columns.append((name if table.by_name else i, levels, codes))
+        if table.is_categorical[i]:
+            levels = [level for level in Levels(name, []).extended(values).levels if level]
+            codes = Levels(name, levels).codes(values)
+        else:
+            bins = Bins.of(name, values, np.ones(len(values)), N_RANGES)
+            levels, codes = bins.descriptions()[:-1], bins.codes(values)
+        columns.append((name if table.by_name else i, levels, np.tile(codes, n_copies)))
     return compare_levels(Events.of(predictions), columns)
 
 

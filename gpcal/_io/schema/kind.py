@@ -14,6 +14,9 @@ from gpcal._utils.types import Floats
 
 SAMPLE_ROWS = 2000
 REMEDY = "Correct the row, or pass --logits if these are logits."
+SEVERAL_SIGNALS = (
+    "Of several signals for one answer, name one with --scores, the rest with --features."
+)
 
 
 def evident_kind(values: Floats) -> str | None:
@@ -45,7 +48,7 @@ def detect_kind(values: Floats, names: Sequence[str], is_confidence: bool) -> st
         raise FileError(
             "the scores lie between 0 and 1, but their rows do not sum to 1. Choose the columns of "
             "one model with --scores, divide each row by its sum with --counts, or pass --logits. "
-            f"{SEVERAL_LABELS}"
+            f"{SEVERAL_LABELS} {SEVERAL_SIGNALS}"
         )
     if values.shape[1] == 1 and _within(values, 100).all():
         if is_confidence:
@@ -80,6 +83,7 @@ def as_checked(values: Floats, kind: str, rows: Any, multilabel: bool = False) -
     except ValueError as error:
         cause = re.sub(r"(?<=ow )\d+", lambda match: str(rows[int(match[0])]), str(error), count=1)
         cause = cause.replace("use MultilabelCalibration", "add --multilabel")
+        cause = cause.replace("to GPCalibration.fit as features=", "with --features")
         if "declared to hold logits" in cause:
             cause = "these look like probabilities. Pass --probabilities in place of --logits."
         raise FileError(cause[0].lower() + cause[1:]) from None
