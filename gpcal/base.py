@@ -12,10 +12,13 @@ from sklearn.utils.validation import has_fit_parameter
 
 from gpcal._batches import Batch, RowSample, evaluating, scored_batches
 from gpcal._data.absent_classes import warn_of_absent_classes
-from gpcal._data.arguments import check_count
-from gpcal._data.dataset import Dataset
-from gpcal._data.features import check_features
+from gpcal._data.arguments import check_count, to_numpy
+from gpcal._data.dataset import Dataset, check_weights
+from gpcal._data.dense import FlatRows
+from gpcal._data.features import check_features, feature_arguments
+from gpcal._data.labels import encode_labels
 from gpcal._data.positions import find_class_axis, with_shape
+from gpcal._data.soft_labels import match_targets
 from gpcal._map import CalibrationMap, ClassPrior, Stage
 from gpcal._numerics.checked_scores import ScoreBounds, Scores, TracedScores, trace_scores
 from gpcal._shift.mixin import ClassSharesMixin
@@ -147,8 +150,10 @@ class Calibrator(
         X : array-like of shape (n, K), or (n,) or (n, 1) for the positive class of two
             The classifier's scores on rows that it was not trained on. They may have further axes,
             such as those of pixels or tokens.
-        y : array-like of shape (n,), or one-hot of shape (n, K)
-            The true labels. With further axes, they have X's shape without the class axis.
+        y : array-like of shape (n,) or (n, K)
+            The true labels; with further axes, in X's shape without the class axis. Soft labels are
+            counts or shares for each class or, of two classes, the second one's share. An item
+            counts as one row, however many votes it has.
         sample_weight : array-like of shape (n,), optional
             Whole weights count rows, and of any others only the ratios matter. Copies and large
             weights count by the information that they carry, not by their number. Dense outputs
@@ -285,8 +290,7 @@ class Calibrator(
         float
             The share of the labelled rows that `predict` gets right.
         """
-        rows = self._flatten(X, y, sample_weight)
-        return ClassifierMixin.score(self._on_rows(), *rows[:3])
+        return self._accuracy(self._flatten(X, y, sample_weight))
 
     @reads_one_state
     def save(self, path: PathLike) -> None:
@@ -362,6 +366,22 @@ class Calibrator(
 
     def _fit_samples(self, sample: RowSample, *others: Any) -> None:
         self._fit_anew(sample.rows(), None, None)
+
+    def _accuracy(self, rows: FlatRows) -> float:
+        """Against soft labels, a prediction is as right as its class's share."""
+        predicted = self._on_rows().predict(rows.X, **feature_arguments(rows.features))
+        if np.ndim(rows.y) == 1 and to_numpy(rows.y, "y").dtype.kind != "f":
+            from sklearn.metrics import accuracy_score  # which allows labels that the fit lacks
+
+            return float(accuracy_score(rows.y, predicted, sample_weight=rows.sample_weight))
+        scores = self._check_new_rows(rows.X, rows.positions)
+        weights, columns = (
+            check_weights(rows.sample_weight, len(scores)),
+            encode_labels(predicted, self.classes_),
+        )
+        labels, _, shares = match_targets(rows.y, scores, rows.X, self.classes_, weights)
+        right = labels == columns if shares is None else shares[np.arange(len(shares)), columns]
+        return float(np.average(right, weights=weights))
 
     def _most_probable(self, probabilities: Floats) -> NDArray[Any]:
         axis = find_class_axis(probabilities.ndim, self.class_axis)

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
 
 import gpcal
 
@@ -24,7 +25,7 @@ PARAMETERS = {
     "classwise": {"classwise": False},
     "monte_carlo": {"monte_carlo": True, "n_draws": 5},
 }
-DATA = ["weights", "clusters", "subgroups", "features", "dense", "multi-label"]
+DATA = ["weights", "clusters", "subgroups", "features", "dense", "soft", "multi-label"]
 CHANGES = ["partial_fit", "prior"]
 COPIES = ["save", "pickle"]
 EXPORTS = ["onnx", "py", "sql", "csv", "torch"]
@@ -37,6 +38,7 @@ REFUSED = {
     ("multi-label", "prior"): "the labels' rates are no shares of a whole",
     ("multi-label", "sql"): "an expression has one value",
     ("multi-label", "csv"): "a table has one score",
+    ("soft", "multi-label"): "votes are shares of one class per row",
     ("features", "csv"): "a table has no column for further numbers",
 }
 N_ROWS, N_NEW, POSITIONS = 600, 120, 4
@@ -64,6 +66,8 @@ class Case:
         self.labels = draw_labels(truth, rng)
         if "multi-label" in features:
             self.labels = (truth + rng.logistic(size=truth.shape) > 0).astype(int)
+        if "soft" in features:
+            self.labels = rng.multinomial(5, softmax(truth, axis=1))
         self.weights = rng.uniform(0.2, 3, n)
         self.new = np.arange(N_ROWS, n)
 
@@ -201,6 +205,6 @@ def run(case, folder):
 
 @pytest.mark.parametrize("pair", REFUSED, ids="-".join)
 def test_the_other_pairs_are_refused(pair, tmp_path):
-    cause = "unexpected keyword|one class per row|two classes|holds numbers"
+    cause = "unexpected keyword|one class per row|two classes|holds numbers|must be 0 or 1"
     with pytest.raises((AttributeError, TypeError, ValueError), match=cause):
         run(Case(pair, 2), tmp_path)

@@ -38,7 +38,7 @@ def run(options: Namespace) -> None:
         _console.announce([f"only {listing(readers)} reads the features"])
     comparison = cross_validate(
         data.scores,
-        data.indices,
+        data.targets,
         methods,
         logits=data.logits,
         n_splits=options.n_splits,

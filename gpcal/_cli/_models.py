@@ -48,7 +48,7 @@ def run_fit(options: Namespace) -> None:
         _require(columns is None or takes_features(calibrator), flag, options.method)
     given = {"sample_weight": data.weights, "subgroups": data.subgroups, "features": data.features}
     arguments: Any = {name: value for name, value in given.items() if value is not None}
-    labels = data.indices if data.is_multilabel else data.classes[data.indices]
+    labels = data.targets if data.targets.ndim == 2 else data.classes[data.indices]
     calibrator.fit(scores, labels, **arguments)
     calibrator._file_scale = data.kind if data.kind in ("percentages", "counts") else None
     if options.class_prior:

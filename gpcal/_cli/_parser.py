@@ -201,7 +201,9 @@ def _add_file(command: ArgumentParser, **options: Any) -> Any:
 def _add_labelled_file(command: ArgumentParser) -> None:
     group = _add_file(command)
     group.add_argument(
-        "--label", metavar="COLUMN", help="the true classes; for one-hot columns, a wildcard"
+        "--label",
+        metavar="COLUMN",
+        help="the true classes; for one-hot columns or votes, a wildcard",
     )
     group.add_argument(
         "--labels",

@@ -45,10 +45,10 @@ def draw(data: LabelledScores, comparison: Comparison, seed: int) -> Iterator[tu
         with warnings.catch_warnings(action="ignore"):  # the remarks have them
             calibrator = prepare(name, name, data.logits, data.is_multilabel, FLAT_ROWS)
             of_fit, of_test = split_features(calibrator, levels, fit, test)
-            seen = FlatRows.of(data.scores[fit], data.indices[fit], fit_weights, None)
+            seen = FlatRows.of(data.scores[fit], data.targets[fit], fit_weights, None)
             fit_rows(calibrator, seen, **of_fit)
             predictions[title] = calibrator.predict_proba(data.scores[test], **of_test)
-    where, labels = "on the test rows of the first split", data.indices[test]
+    where, labels = "on the test rows of the first split", data.targets[test]
     figure = Figure((4.2 * len(predictions), 4.9), layout="constrained")
     options: Any = {"ax": figure.subplots(1, len(predictions)), "sample_weight": test_weights}
     if data.is_multilabel:
@@ -73,9 +73,8 @@ def draw(data: LabelledScores, comparison: Comparison, seed: int) -> Iterator[tu
         yield figure, f"Reliability {where}. The diagonal is calibrated."
         figure = Figure((12, 4.3), layout="constrained")
         options = {"ax": figure.subplots(1, 3), "sample_weight": test_weights, "max_classes": 3}
-        plots.compare_classes(
-            data.classes[labels], predictions["Uncalibrated"], classes=data.classes, **options
-        )
+        named = data.classes[labels] if data.shares is None else labels
+        plots.compare_classes(named, predictions["Uncalibrated"], classes=data.classes, **options)
         yield figure, f"The three classes most clearly miscalibrated at first, {where}."
 
     figure = Figure((8, 1 + 0.3 * len(ranked)), layout="constrained")

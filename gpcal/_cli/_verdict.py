@@ -100,7 +100,7 @@ def own_predictions(data: LabelledScores) -> Any:
         cells = expit(data.scores) if data.logits else data.scores
         return check_multilabel(data.indices, cells, data.weights, data.classes, -1, None)
     probabilities = own_probabilities(data.scores, data.logits)
-    predictions = check_predictions(data.indices, probabilities, data.weights, None)
+    predictions = check_predictions(data.targets, probabilities, data.weights, None)
     return replace(predictions, is_confidence=data.predicted_classes is not None)
 
 
@@ -118,6 +118,8 @@ def judge(labels: Integers, y_prob: Any, seed: int) -> Verdict:
     probabilities = predictions.probabilities
     options = {"n_resamples": count_resamples(len(labels)) - 1, "random_state": seed}
     two = probabilities.shape[1] == 2
+    if predictions.shares is not None:
+        return _judge_soft_labels(predictions)
     if two and not predictions.is_confidence:
         p_value, text = judge_rates(predictions, options)
         return Verdict(p_value <= FALSE_ALARMS, p_value, text)
@@ -139,6 +141,22 @@ def judge(labels: Integers, y_prob: Any, seed: int) -> Verdict:
         finding = "Slightly miscalibrated."
     claim = f"On average the model claims {confidence:.1%} and is right {accuracy:.1%} of the time."
     return Verdict(True, p_value, f"{finding} {claim} {ece}")
+
+
+def _judge_soft_labels(predictions: Predictions) -> Verdict:
+    """The tests take a row for as noisy as one label, which errs on the side of caution."""
+    events, everyone = Events.of(predictions), np.zeros_like(predictions.labels)
+    whole = events.test_rates(everyone, 1)
+    p_value = float(min(1, 2 * whole.p_value[0], 2 * events.test_halves(everyone, whole)[0][0]))
+    subject = "the second class" if predictions.probabilities.shape[1] == 2 else "its top class"
+    predicted, observed = percent(whole.predicted[0]), percent(whole.observed[0])
+    is_off = p_value <= FALSE_ALARMS
+    return Verdict(
+        is_off,
+        p_value,
+        f"{'Miscalibrated' if is_off else 'No sign of miscalibration'}. On average the model gives "
+        f"{subject} {predicted}, and the labels give it {observed}.",
+    )
 
 
 def _tests(predictions: Any, options: dict[str, Any]) -> Iterator[CalibrationTest]:

@@ -34,7 +34,7 @@ class Bins(Record):
         if len(distinct) < 2:
             return cls(name, np.empty(0), np.ones(1), holds_dates)
         below = np.cumsum(np.bincount(places, weights[is_known]))
-        n_bins = int(np.clip(is_known.sum() // ROWS_PER_BIN, 2, most))
+        n_bins = int(np.clip((below[-1] + 1e-6) // ROWS_PER_BIN, 2, most))
         # A value that fills a bin alone gets an edge on both sides.
         steps = np.floor(below / below[-1] * n_bins + 1e-9)
         ends_bin = np.diff(steps, prepend=0) > 0

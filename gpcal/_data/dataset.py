@@ -7,8 +7,10 @@ import numpy as np
 
 from gpcal._data.arguments import check_length, first_row, to_numpy
 from gpcal._data.features import Features
+from gpcal._data.soft_labels import spread
 from gpcal._data.unfit_features import refuse_unfit_features
 from gpcal._numerics.checked_scores import Scores
+from gpcal._numerics.repeats import count_repeats
 from gpcal._utils.types import Floats, Integers, Record, RowIndex
 
 MANY_ROWS = 2**15  # beyond which equal weights take no memory
@@ -75,6 +77,7 @@ class Dataset:
     labels: Integers  # the column of each row's true class
     weights: Floats
     features: Features | None = None
+    n_items: int | None = None  # if soft labels have become a row for each class of an item
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -87,6 +90,17 @@ class Dataset:
     def take(self, rows: RowIndex) -> Self:
         features = self.features and self.features.take(rows)
         return type(self)(self.scores.take(rows), self.labels[rows], self.weights[rows], features)
+
+    def with_soft_labels(self, shares: Floats | None) -> Self:
+        """Each row once for each class, with that class's share of its weight.
+
+        Copies and large weights are discounted first, since later their rows look like votes.
+        """
+        if shares is None:
+            return self
+        items, labels, parts = spread(shares, self.scores.values)
+        rows, weights = self.take(items), self.weights / count_repeats(*self.arrays, 1)[0]
+        return replace(rows, labels=labels, weights=weights[items] * parts, n_items=len(self))
 
     def check_features(self) -> None:
         if self.features is not None:

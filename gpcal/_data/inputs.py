@@ -11,9 +11,10 @@ from gpcal._data.arguments import check_flag, preview
 from gpcal._data.dataset import Dataset, WeightScale, check_weights
 from gpcal._data.dense import FlatRows, flatten, labelled_positions
 from gpcal._data.features import FeatureSchema
-from gpcal._data.labels import check_labels, column_names, match_labels
+from gpcal._data.labels import column_names
 from gpcal._data.positions import Positions, flatten_scores
 from gpcal._data.scores import as_float_matrix, check_scores
+from gpcal._data.soft_labels import match_targets
 from gpcal._numerics.checked_scores import ScoreBounds, Scores
 from gpcal._numerics.score_bounds import with_fitted_bounds
 from gpcal._utils.types import Floats, IgnoreIndex, Integers
@@ -37,23 +38,24 @@ class InputMixin:
             scores = check_scores(rows.X, logits=check_flag("logits", self.logits))
             self._note_columns(rows)
             weights = check_weights(rows.sample_weight, len(scores))
-            labels, self.classes_ = match_labels(rows.y, scores, rows.X, classes, weights)
-        dataset = _with_weight(scores, labels, weights, rows)
+            labels, self.classes_, shares = match_targets(rows.y, scores, rows.X, classes, weights)
+        dataset, shares = _with_weight(scores, labels, weights, rows, shares)
         dataset.check_features()
         self._weight_scale = WeightScale.of(dataset.weights)
+        dataset = dataset.with_weights(self._weight_scale.in_rows(dataset.weights))
+        dataset = dataset.with_soft_labels(shares)
         scores = with_fitted_bounds(dataset.scores, dataset.labels)
         self.n_features_in_ = scores.n_columns
         self._logits, self._bounds = scores.logits, scores.bounds
-        return replace(dataset, scores=scores, weights=self._weight_scale.in_rows(dataset.weights))
+        return replace(dataset, scores=scores)
 
-    def _check_further_rows(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
-        """The weights stay as they were given, since their scale depends on the earlier rows."""
-        rows = self._flatten(X, y, sample_weight)
+    def _check_further_rows(self, rows: FlatRows) -> tuple[Dataset, Floats | None]:
+        """With any soft labels. The weights stay as given: their scale depends on earlier rows."""
         scores = self._check_new_rows(rows.X, rows.positions)
         with rows.positions.explained():
-            labels, _ = check_labels(rows.y, scores.values.shape, classes=self.classes_)
             weights = check_weights(rows.sample_weight, len(scores))
-        return _with_weight(scores, labels, weights, rows)
+            labels, _, shares = match_targets(rows.y, scores, rows.X, self.classes_, weights)
+        return _with_weight(scores, labels, weights, rows, shares)
 
     def _flatten(self, X: Any, y: Any, sample_weight: Any) -> FlatRows:
         return flatten(X, y, sample_weight, self.class_axis, self.ignore_index)
@@ -117,7 +119,11 @@ class InputMixin:
         return view
 
 
-def _with_weight(scores: Scores, labels: Integers, weights: Floats, rows: FlatRows) -> Dataset:
-    """The rows whose weight is positive."""
+def _with_weight(
+    scores: Scores, labels: Integers, weights: Floats, rows: FlatRows, shares: Floats | None
+) -> tuple[Dataset, Floats | None]:
+    """The rows whose weight is positive, and their soft labels."""
     dataset = Dataset(replace(scores, examples=rows.examples), labels, weights, rows.features)
-    return dataset if rows.sample_weight is None or weights.all() else dataset.take(weights > 0)
+    if rows.sample_weight is None or weights.all():
+        return dataset, shares
+    return dataset.take(weights > 0), None if shares is None else shares[weights > 0]

@@ -142,8 +142,8 @@ def _decode_one_hot(labels: NDArray[Any], n_classes: int, name: str) -> Integers
     ones = labels == 1
     if (bad := (ones.sum(axis=1) != 1) | (~ones & (labels != 0)).any(axis=1)).any():
         raise ValueError(
-            f"Row {first_row(bad)} of {name} is not one-hot. Soft labels are not supported: pass "
-            f"one label per row. {SEVERAL_LABELS}"
+            f"Row {first_row(bad)} of {name} is not one-hot. Pass one label per row or, if these "
+            f"are votes, divide each row by its sum. {SEVERAL_LABELS}"
         )
     return ones.argmax(axis=1)
 

@@ -42,7 +42,12 @@ class LabelledScores:
     subgroups: dict[str, pd.Series] | None = None
     features: dict[str, NDArray[Any]] | None = None
     unused: list[str] = field(default_factory=list)  # the names of the other columns
+    shares: Floats | None = None  # (n, K) soft labels; `indices` then has the largest of each
     kind: str = ""  # as the file has them, such as "percentages"
+
+    @property
+    def targets(self) -> NDArray[Any]:
+        return self.indices if self.shares is None else self.shares
 
     @property
     def is_risk(self) -> bool:
@@ -63,21 +68,36 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     if options.labels:
         with in_labels_file(options), open_table(options.labels, options.encoding) as other:
             keys = content.cells.drop(columns=list(set(roles.values()) - {roles.get("group")}))
-            label, written = [], joined_labels(View(other), options, keys, names)
+            label, targets = [], joined_labels(View(other), options, keys, names)
     else:
         label = content.label or top_label.find_truth(others, content.numbers, names)
-        written = labelling.to_labels(content.cells[label], names)
-    labels, listed = labelling.tidied(written, "label"), split_list(options.classes)
-
-    seen = list(map(tidy_label, listed)) or list(labels.value_counts().index)
-    sample = Sample.of(names, content.numbers)
+        targets = labelling.to_labels(content.cells[label], names)
+    written, votes = targets.iloc[:, 0], targets.iloc[:, 1:]
+    listed, sample = split_list(options.classes), Sample.of(names, content.numbers)
     is_plain = [fold(names[column]) for column in label] == ["label"]
-    columns = list(content.numbers) if given else find_score_columns(sample, seen, is_plain)
+
+    def score_columns(classes: list[str]) -> list[int]:
+        return list(content.numbers) if given else find_score_columns(sample, classes, is_plain)
+
+    if list(votes) == [
+        "0",
+        "1",
+    ]:  # Beside more than two scores, fractions are classes, as in chess.
+        votes = votes if len(score_columns(["0", "1"])) <= 2 else votes[[]]
+        written = votes.idxmax(axis=1).astype(object) if votes.size else written
+    labels, voted = (
+        labelling.tidied(written, "label"),
+        labelling.tidied(pd.Series(list(votes), dtype=object)),
+    )
+    seen = list(map(tidy_label, listed)) or list(
+        dict.fromkeys([*labels.value_counts().index, *voted])
+    )
+    columns = score_columns(seen)
     values, chosen = content.scores(columns), [names[column] for column in columns]
     others = others.drop(columns=[*label, *columns], errors="ignore")
     if len(columns) > 1 and "predicted" in roles:
         raise FileError("--predicted needs one column of confidence. Name it with --scores.")
-    if len(columns) == 1 and "predicted" not in roles and not listed:
+    if len(columns) == 1 and "predicted" not in roles and not listed and not len(voted):
         roles |= top_label.find_predicted(values[:, 0], chosen[0], labels, others, names)
     kind = options.kind or view.stated_kind(columns)
     kind = kind or detect_kind(values, chosen, is_confidence="predicted" in roles)
@@ -85,7 +105,10 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
 
     given_weights = read_weights(content.cells[roles["weight"]]) if "weight" in roles else None
     weights = check_weights(given_weights, len(values))
-    spellings, own_names = [*listed, *written.unique()], [] if table.anonymous else chosen
+    spellings, own_names = [*listed, *written.unique(), *votes], [] if table.anonymous else chosen
+    shares = None
+    if "predicted" in roles and len(voted):
+        raise FileError("soft labels need a score for each class. Name them with --scores.")
     if "predicted" in roles:
         indices, every, n_missing = top_label.outcomes(labels, content.cells[roles["predicted"]])
         table.notes += [f"{n_missing:,} answers are missing, and count as wrong"] * bool(n_missing)
@@ -99,6 +122,10 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
         found = seen if listed else find_classes(own_names, scores, labels, weights)
         indices, classes = to_indices(labels, found), typed(found, spellings)
         predicted_classes = None
+        if len(voted):
+            shares = np.zeros(scores.values.shape)
+            shares[:, to_indices(voted, found)] = votes
+            table.notes += ["the labels are soft, and each row counts once"]
         if not (given or options.kind):
             doubts.refuse_features(scores, indices, own_names, found)
         if not (options.label or options.labels):
@@ -117,7 +144,7 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
         *doubts.remarks(values, indices, weights, unused, "weight" in roles),
     ]
     data = LabelledScores(values, indices, classes, kind == "logits", own_names or None, notes)
-    data.predicted_classes, data.kind = predicted_classes, kind
+    data.predicted_classes, data.kind, data.shares = predicted_classes, kind, shares
     read_further(data, content.cells, content.features, content.by, names)
     data.unused = unused
     read_roles(data, {role: content.cells[column] for role, column in roles.items()})

@@ -13,6 +13,7 @@ from gpcal._data.arguments import preview
 from gpcal._data.dense import FlatRows
 from gpcal._data.features import Features
 from gpcal._data.labels import column_names
+from gpcal._data.soft_labels import spread
 from gpcal._registry import make_calibrator
 from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.types import Floats, Integers
@@ -113,6 +114,10 @@ def fit_rows(calibrator: BaseEstimator, rows: FlatRows, **arguments: Any) -> Any
         return calibrator.fit(cast(Any, rows), rows.y, **arguments)
     from gpcal._selection.routing import weight_arguments  # which imports scikit-learn's ensembles
 
+    if np.ndim(rows.y) == 2 and not isinstance(calibrator, Calibrator):  # Others lack soft labels.
+        items, labels, shares = spread(rows.y, rows.X)
+        weights = shares if rows.sample_weight is None else shares * rows.sample_weight[items]
+        rows = FlatRows.of(rows.X[items], labels, weights, None)
     if rows.sample_weight is not None:
         arguments |= weight_arguments(calibrator, rows.sample_weight)
     return calibrator.fit(rows.X, rows.y, **arguments)

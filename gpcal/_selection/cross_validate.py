@@ -151,7 +151,7 @@ def cross_validate(
         raise ValueError(
             f'None of these methods takes {given_features.argument}. Add "gp", or leave them out.'
         )
-    further = weighting, data.examples, data.ignored, given_features
+    further = weighting, data.examples, data.ignored, given_features, data.shares
     study = Study(data.values, data.labels, methods, splits, metrics, *further)
     _check_weighted(study)
 

@@ -12,10 +12,10 @@ from scipy.sparse.csgraph import connected_components
 from gpcal._data.arguments import check_length, first_row, to_numpy
 from gpcal._data.dataset import Dataset, check_weights
 from gpcal._data.dense import flatten, ignored_columns
-from gpcal._data.labels import match_labels
 from gpcal._data.multilabel import MISSING, check_label_matrix, flatten_labels
 from gpcal._data.positions import Positions
 from gpcal._data.scores import as_float_matrix, check_scores
+from gpcal._data.soft_labels import match_targets
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.observations import find_observations
 from gpcal._utils.messages import warn
@@ -30,10 +30,13 @@ class Data(NamedTuple):
     positions: Positions
     scores: Scores  # of all the rows
     ignored: tuple[int, ...] = ()  # the columns of classes whose rows were left out
+    shares: Floats | None = None  # (n, K) soft labels; `labels` then has the largest of each
 
     def take(self, rows: RowIndex) -> "Data":
         examples = None if self.examples is None else self.examples[rows]
-        return Data(self.values[rows], self.labels[rows], self.weights[rows], examples, *self[4:])
+        shares = None if self.shares is None else self.shares[rows]
+        taken = self.values[rows], self.labels[rows], self.weights[rows], examples
+        return Data(*taken, self.positions, self.scores, self.ignored, shares)
 
     def to_tell_copies(self) -> Dataset:
         """Of several labels, the first stands for the row's."""
@@ -65,9 +68,9 @@ def check_data(
         values = as_float_matrix(rows.X, "scores")
         scores = check_scores(values, logits=logits, name="scores")
         weights = check_weights(rows.sample_weight, len(values))
-        indices, classes = match_labels(rows.y, scores, rows.X, classes, weights, "labels")
+        indices, classes, shares = match_targets(rows.y, scores, rows.X, classes, weights, "labels")
     ignored = ignored_columns(classes, layout["ignore_index"])
-    return Data(values, indices, weights, rows.examples, rows.positions, scores, ignored)
+    return Data(values, indices, weights, rows.examples, rows.positions, scores, ignored, shares)
 
 
 MOST_COUNTED_SCORES = 2**25

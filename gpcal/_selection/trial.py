@@ -48,6 +48,10 @@ class Study:
     examples: Integers | None = None
     ignored: tuple[int, ...] = ()  # the columns of classes whose rows were left out
     features: Features | None = None
+    shares: Floats | None = None  # (n, K) soft labels
+
+    def targets(self, rows: Integers) -> NDArray[Any]:
+        return (self.labels if self.shares is None else self.shares)[rows]
 
 
 def run_trial(study: Study, trial: Trial) -> tuple[Trial, Outcome]:
@@ -74,7 +78,7 @@ def _fit_and_score(study: Study, trial: Trial) -> Outcome:
     further: Any = (
         None if column is None else column[fit] for column in (study.weights, study.examples)
     )
-    rows = FlatRows.of(study.scores[fit], study.labels[fit], *further)
+    rows = FlatRows.of(study.scores[fit], study.targets(fit), *further)
     new_scores = study.scores[test]
     of_fit, of_test = split_features(calibrator, study.features, fit, test)
     start = time.perf_counter()
@@ -95,8 +99,8 @@ def _fit_and_score(study: Study, trial: Trial) -> Outcome:
 
 
 def _scorer(study: Study, rows: Integers, probabilities: Floats) -> Callable[[Metric], float]:
-    labels, weights = study.labels[rows], None if study.weights is None else study.weights[rows]
-    if labels.ndim == 2:
+    labels, weights = study.targets(rows), None if study.weights is None else study.weights[rows]
+    if study.labels.ndim == 2:
         return partial(
             evaluate, predictions=check_multilabel(labels, probabilities, weights, None, -1, None)
         )

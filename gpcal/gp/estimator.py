@@ -305,11 +305,7 @@ class GPCalibration(GPUpdating):
         float
             The share of the labelled rows that `predict` gets right.
         """
-        from sklearn.metrics import accuracy_score
-
-        rows = self._flatten(X, y, sample_weight).with_features(features, subgroups)
-        predicted = self._on_rows().predict(rows.X, **feature_arguments(rows.features))
-        return float(accuracy_score(rows.y, predicted, sample_weight=rows.sample_weight))
+        return self._accuracy(self._flatten(X, y, sample_weight).with_features(features, subgroups))
 
     @available_if(_can_stream)
     def partial_fit(
@@ -332,7 +328,7 @@ class GPCalibration(GPUpdating):
         X : array-like of shape (n, K), (n,) or (n, 1)
             The new rows' scores.
         y : array-like of shape (n,)
-            The true labels.
+            The true labels, hard or soft as in `fit`.
         classes : array-like of shape (K,), optional
             The label of each column. Give it here or to the constructor if the first rows may lack
             some.
@@ -354,8 +350,9 @@ class GPCalibration(GPUpdating):
         with self._all_or_nothing() as trial:
             rows = trial._flatten(X, y, sample_weight).with_features(features, subgroups)
             if hasattr(self, "classes_"):
-                dataset = trial._check_further_rows(rows, None, None)
+                dataset, shares = trial._check_further_rows(rows)
                 dataset = dataset.with_weights(trial._rescaled(dataset.weights))
+                dataset = dataset.with_soft_labels(shares)
             else:
                 given = self.classes if classes is None else classes
                 dataset = trial._check_first_rows(rows, None, None, given)

@@ -86,6 +86,7 @@ class GPFitting(Calibrator):
 
     def _fit_dataset(self, dataset: Dataset) -> None:
         super()._fit_dataset(dataset)
+        self._n_rows = dataset.n_items or len(dataset)
         effects = self._fit_features(dataset.with_weights(dataset.weights / self._discount))
         self._effects = effects and effects.without_rows()
 

@@ -94,7 +94,7 @@ class GPUpdating(GPFitting):
             if self._summary is not None:
                 summary = self._summary.joined(summary, (1 - forgetting) ** weight)
             self._set_class_prior(summary, None if self._prior_ratio is None else self.class_prior_)
-        self._store_fit(fit, rows, len(new))
+        self._store_fit(fit, rows, new.n_items or len(new))
         self.temperature_ = self._bounds.unit * float(np.exp(-self._stream.placement.log_beta))
         return rows
 

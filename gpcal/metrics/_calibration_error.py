@@ -81,6 +81,8 @@ def expected_calibration_error(
     predictions = check_predictions(
         y_true, y_prob, sample_weight, classes, class_axis, ignore_index
     )
+    if form == "debiased":
+        predictions.refuse_soft_labels("form='debiased'", "Use form='plain'.")
     start = 0.0
     if form == "bin_centre" and target in ("auto", "top_label"):
         target, start = "top_label", 1 / predictions.probabilities.shape[1]

@@ -25,7 +25,8 @@ STEP, REACH = 0.02, 40  # of the log-odds
 
 
 def is_large(predictions: Predictions) -> bool:
-    return len(predictions.labels) > MANY_ROWS and predictions.label_names is None
+    has_one_label = predictions.label_names is None and predictions.shares is None
+    return has_one_label and len(predictions.labels) > MANY_ROWS
 
 
 def condensed(predictions: Predictions) -> Predictions:

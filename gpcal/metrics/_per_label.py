@@ -88,7 +88,11 @@ def mean_over_labels(metric: Callable[..., float], predictions: Predictions, opt
 def evaluate(metric: Callable[..., float], predictions: Predictions, **options: Any) -> float:
     """Any metric on checked predictions. A `sample_weight` among the options replaces theirs."""
     if predictions.label_names is None:
-        return float(metric(predictions.labels, fastest_form(predictions, metric), **options))
+        y_prob = fastest_form(predictions, metric)
+        is_hard = predictions.shares is None or y_prob is predictions
+        return float(
+            metric(predictions.labels if is_hard else predictions.shares, y_prob, **options)
+        )
     weighted = check_predictions(
         predictions.labels, predictions, options.pop("sample_weight", None), None
     )

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from gpcal._data.arguments import check_choice
 from gpcal._data.dataset import check_weights
 from gpcal._data.dense import USUAL_LAYOUT, flatten, ignored_columns
-from gpcal._data.labels import match_labels
 from gpcal._data.multilabel import (
     MISSING,
     LabelMatrix,
@@ -20,6 +19,7 @@ from gpcal._data.multilabel import (
 )
 from gpcal._data.positions import Positions
 from gpcal._data.scores import as_float_matrix, check_scores
+from gpcal._data.soft_labels import match_targets
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.observations import Observations, find_observations
@@ -40,6 +40,7 @@ class Predictions:
     classes: NDArray[Any] | None = None
     positions: Positions | None = None  # of the rows in the caller's arrays
     ignored: tuple[int, ...] = ()  # the columns of classes whose rows were left out
+    shares: Floats | None = None  # (n, K) soft labels; `labels` then has the largest of each
     _memo: dict[str, Any] = field(default_factory=dict)  # shared by copies with other labels
 
     @classmethod
@@ -74,18 +75,34 @@ class Predictions:
         return float(self.weights @ values / self.weights.sum())
 
     def of_true_class(self) -> Floats:
-        return self._pick(self.labels)
+        """Its probability. With soft labels, the mean of that over a row's votes."""
+        if self.shares is None:
+            return self._pick(self.labels)
+        return np.einsum("nk,nk->n", self.shares, self.probabilities.clip(0, 1))
+
+    def outcomes(self, columns: Integers | int) -> Floats:
+        """1 where a row's class is that of its column and else 0, or a soft label's share."""
+        if self.shares is None:
+            return (self.labels == columns).astype(float)
+        return self.shares[np.arange(len(self.shares)), columns]
+
+    def refuse_soft_labels(self, what: str, remedy: str) -> None:
+        if self.shares is not None:
+            raise ValueError(
+                f"{what} has no meaning for soft labels, since it assumes the noise of one label "
+                f"per row. {remedy}"
+            )
 
     def top_label(self) -> tuple[Floats, Floats]:
         """Each row's largest probability, and 1 where that class is the true one, else 0."""
         if self.is_confidence:
-            return self._pick(np.ones_like(self.labels)), self.labels.astype(float)
+            return self._pick(np.ones_like(self.labels)), self.outcomes(1)
         if "top" not in self._memo:
             blocks = row_blocks(*self.probabilities.shape)
             top = np.concatenate([self.probabilities[rows].argmax(axis=1) for rows in blocks])
             self._memo["top"] = top, self._pick(top)
         top, confidence = self._memo["top"]
-        return confidence, (top == self.labels).astype(float)
+        return confidence, self.outcomes(top)
 
     def observations(self) -> Observations:
         if "observations" not in self._memo:
@@ -146,7 +163,7 @@ class Predictions:
         for k in self.judged_columns() if target == "classwise" else [1]:
             yield (
                 self.probabilities[:, k].astype(float).clip(0, 1),
-                (self.labels == k).astype(float),
+                self.outcomes(k),
             )
 
     def _pick(self, columns: Integers) -> Floats:
@@ -187,9 +204,9 @@ def check_predictions(
         remedy = "If these are logits, apply a softmax first."
         scores = check_scores(values, logits=False, name="y_prob", remedy=remedy)
         weights = check_weights(rows.sample_weight, len(values))
-        labels, names = match_labels(rows.y, scores, rows.X, classes, weights, "y_true")
+        labels, names, shares = match_targets(rows.y, scores, rows.X, classes, weights, "y_true")
     layout = rows.examples, None, names, rows.positions, ignored_columns(names, ignore_index)
-    return Predictions(scores.values, labels, weights, values, False, *layout)
+    return Predictions(scores.values, labels, weights, values, False, *layout, shares)
 
 
 def check_multilabel(

@@ -243,6 +243,7 @@ def calibration_test(
     predictions = check_predictions(
         y_true, y_prob, sample_weight, classes, class_axis, ignore_index
     )
+    predictions.refuse_soft_labels("calibration_test", "Use bootstrap_interval.")
     statistic = _bind(metric, predictions, options)(predictions.labels)
     rng = np.random.default_rng(draw_seed(random_state))
     if np.isfinite(predictions.observations().unit):

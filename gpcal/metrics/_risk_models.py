@@ -174,7 +174,7 @@ def certain_scores(
     )
     ((risks, outcomes),) = predictions.events("positive_class")
     weights = predictions.weights * is_certain(risks)
-    return CertainScores(float(weights.sum()), float(weights @ (risks.round() != outcomes)))
+    return CertainScores(float(weights.sum()), float(weights @ np.abs(risks.round() - outcomes)))
 
 
 @averages_labels

@@ -48,13 +48,12 @@ def check_two_classes(*arguments: Any) -> Predictions:
 
 def tally_risks(*arguments: Any) -> Risks:
     predictions = check_two_classes(*arguments)
-    if predictions.weights.strides == (0,):
+    if predictions.weights.strides == (0,) and predictions.shares is None:
         probabilities, cells = _count(*next(predictions.events("positive_class")))
     else:
         probabilities, place = predictions.distinct_risks()
-        cells = np.bincount(
-            2 * place + predictions.labels, predictions.weights, 2 * len(probabilities)
-        )
+        parts = (predictions.weights * predictions.outcomes(k) for k in (0, 1))
+        cells = np.ravel([np.bincount(place, part) for part in parts], order="F")
     totals = cells[::2] + cells[1::2]
     used = np.flatnonzero(totals)
     return Risks(probabilities[used], totals[used] / totals.sum(), cells[1::2][used] / totals[used])

@@ -43,6 +43,9 @@ def log_loss(
     predictions = check_predictions(
         y_true, y_prob, sample_weight, classes, class_axis, ignore_index
     )
+    if predictions.shares is not None:
+        logs = np.log(predictions.probabilities.astype(float).clip(SMALLEST_PROBABILITY, 1))
+        return predictions.mean(-np.einsum("nk,nk->n", predictions.shares, logs))
     return predictions.mean(-np.log(np.maximum(predictions.of_true_class(), SMALLEST_PROBABILITY)))
 
 

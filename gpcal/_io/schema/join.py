@@ -12,7 +12,7 @@ from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, quote
 
 
-def joined_labels(view: View, options: Any, cells: pd.DataFrame, names: list[str]) -> pd.Series:
+def joined_labels(view: View, options: Any, cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """The labels of `view` for the rows of `cells`, whose columns are numbers among `names`."""
     is_lone = len(view.names) == 1 and options.label is None
     if not (columns := [0] if is_lone else find_label_columns(view, [], options.label)):
@@ -21,9 +21,10 @@ def joined_labels(view: View, options: Any, cells: pd.DataFrame, names: list[str
     shared = shared_columns({c: names[c] for c in cells}, theirs)
     read = pd.concat(read_cells(view, b, [*columns, *shared.values()]) for b in view.table.batches)
     labels = to_labels(read[columns], view.names)
-    known = set(tidied(labels, "label"))
+    known = set(tidied(labels.iloc[:, 0], "label"))
     if is_lone and not is_label_name(view.names[0]) and tidy_label(view.names[0]) in known:
-        labels = read = pd.Series([view.names[0], *labels], dtype=object)  # It has no header.
+        # The file has no header.
+        labels = read = pd.DataFrame([view.names[0], *labels.iloc[:, 0]], dtype=object)
     return labels.iloc[matching_rows(cells, read, shared, names, options.key)].set_axis(cells.index)
 
 

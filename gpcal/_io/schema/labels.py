@@ -11,8 +11,10 @@ from pyarrow import compute
 from gpcal._data.labels import stems
 from gpcal._data.names import NEGATIVES, POSITIVES, fold, tidy_label
 from gpcal._io import names as naming
+from gpcal._io.numbers import parse_cells
 from gpcal._io.schema.view import View
 from gpcal._io.table import MAX_LABEL, Batch, FileError, is_blank, listing
+from gpcal._utils.types import Floats
 
 SEVERAL_LABELS = "If a row can have several labels, add --multilabel."
 MARKS = dict.fromkeys([*NEGATIVES, "0"], 0) | dict.fromkeys([*POSITIVES, "1"], 1)
@@ -98,15 +100,42 @@ def no_label(names: Sequence[str], likely: Sequence[str] = ()) -> FileError:
     )
 
 
-def to_labels(cells: pd.DataFrame, names: list[str]) -> pd.Series:
-    """The cells of one column as they are, or the class that one-hot columns mark."""
+def to_labels(cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """A first column of labels, and then for soft labels a column of shares for each class.
+
+    One column's cells are labels as they are. Of several, the largest names the class.
+    """
+    headings = [names[column] for column in cells]
+    if (votes := _votes(cells)) is not None:
+        if (bad := ~(np.isfinite(votes).all(1) & (votes >= 0).all(1) & votes.any(1))).any():
+            cause = (
+                f"its labels {listing(headings)} hold no vote, or one that is no count or share."
+            )
+            raise FileError(f"{cause} Correct or remove the row.", cells.index[bad.argmax()])
+        classes = stems(headings) if len(headings) > 1 else ["0", "1"]
+        shares = pd.DataFrame(votes, cells.index, classes)
+        written = cells.iloc[:, 0] if len(headings) == 1 else shares.idxmax(axis=1).astype(object)
+        return pd.concat([written, shares], axis=1)
     if cells.shape[1] == 1:
-        return cells.iloc[:, 0]
-    marks, headings = cells.apply(to_marks), [names[column] for column in cells]
+        return cells
+    marks = cells.apply(to_marks)
     if (bad := marks.sum(axis=1, skipna=False) != 1).any():
         cause = f"its labels {listing(headings)} are not one-hot."
         remedy = f"Mark exactly one with 1, the rest with 0. {SEVERAL_LABELS}"
         raise FileError(f"{cause} {remedy}", bad.idxmax())
-    return pd.Series(
-        np.array(stems(headings), object)[marks.to_numpy().argmax(axis=1)], cells.index
-    )
+    marked = np.array(stems(headings), object)[marks.to_numpy().argmax(axis=1)]
+    return pd.DataFrame(marked, cells.index)
+
+
+def _votes(cells: pd.DataFrame) -> Floats | None:
+    """Several columns of numbers besides 0 and 1, or one column of more than two fractions."""
+    sample = cells.iloc[:: 1 + len(cells) // 2000]
+    if not cells.shape[1] or np.isnan(parse_cells(list(sample.to_numpy().ravel()))).mean() > 0.1:
+        return None
+    places, distinct = pd.factorize(cells.to_numpy().ravel())
+    found = parse_cells(list(distinct))
+    known, numbers = np.unique(found[~np.isnan(found)]), found[places].reshape(cells.shape)
+    if cells.shape[1] > 1:
+        return None if np.isin(known, (0, 1)).all() else numbers
+    are_shares = len(known) > 2 and known[0] >= 0 and known[-1] <= 1
+    return np.column_stack([1 - numbers, numbers]) if are_shares else None

@@ -1,0 +1,105 @@
+"""Soft labels: annotators' votes, or a teacher's probabilities. An item counts as one row."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpcal._data.arguments import check_length, first_row, to_numpy
+from gpcal._data.classes import check_classes
+from gpcal._data.labels import column_names, match_labels, order_by_names
+from gpcal._data.scores import SEVERAL_LABELS, SUM_TOLERANCE
+from gpcal._numerics.checked_scores import Scores
+from gpcal._numerics.repeats import KEY_BITS, row_keys
+from gpcal._utils.types import Floats, Integers
+
+MOST_SCORES = 2**26  # in all the rows that soft labels become
+
+
+class Targets(NamedTuple):
+    labels: Integers  # the column of each row's class, or of its largest share
+    classes: NDArray[Any]
+    shares: Floats | None  # (n, K) with rows that sum to 1, if the labels are soft
+
+
+def match_targets(
+    y: Any, scores: Scores, X: Any, classes: Any, weights: Floats, name: str = "y"
+) -> Targets:
+    """`match_labels` for labels of either kind. Unanimous votes are hard labels."""
+    shares = _shares(to_numpy(y, name), scores.n_classes, classes, name)
+    if shares is None:
+        return Targets(*match_labels(y, scores, X, classes, weights, name), None)
+    check_length(shares, len(scores), name)
+    if not scores.logits and len(scores) > 1 and np.isin(scores.values, (0, 1)).all():
+        raise ValueError(
+            f"{name} holds shares, and every probability is 0 or 1, so the two may be swapped. "
+            "Check their order. If it is right, repeat each row once for each of its votes."
+        )
+    known = check_classes(range(scores.n_classes) if classes is None else classes, scores.n_classes)
+    names, others = column_names(y), (column_names(X) or []) if classes is None else known.tolist()
+    if (order := order_by_names(names, others)) is not None:
+        shares = shares[:, np.argsort(order)]
+        known = np.array(others) if set(others) == set(names or ()) else known
+    is_hard = np.count_nonzero(shares) == len(shares)
+    return Targets(shares.argmax(axis=1), known, None if is_hard else shares)
+
+
+def spread(shares: Floats, scores: Floats) -> tuple[Integers, Integers, Floats]:
+    """A row for each item and each class that has a share of it: the item, the class, the share.
+
+    If that would be too many scores, each item's shares are first rounded at random to a few equal
+    parts, by systematic sampling, which keeps their expectations.
+    """
+    n_rows, n_classes = shares.shape
+    if np.count_nonzero(shares) * n_classes > MOST_SCORES:
+        n_parts = max(2, MOST_SCORES // shares.size)
+        starts = (row_keys(scores) / 2**KEY_BITS)[:, None]
+        ends = np.floor(np.cumsum(shares, axis=1) * n_parts + starts).clip(max=n_parts)
+        shares = np.diff(ends, prepend=np.zeros((n_rows, 1))) / n_parts
+    items, labels = np.nonzero(shares)
+    return items, labels, shares[items, labels]
+
+
+def _shares(y: NDArray[Any], n_classes: int, classes: Any, name: str) -> Floats | None:
+    """None for hard labels, and for anything that their checks explain better."""
+    if y.ndim == 1:
+        return _shares_of_two(y, classes, name) if n_classes == 2 and y.dtype.kind == "f" else None
+    if (
+        y.ndim != 2
+        or y.shape[1] != n_classes
+        or y.dtype.kind not in "iuf"
+        or np.isin(y, (0, 1)).all()
+    ):
+        return None
+    totals = y.sum(axis=1, dtype=float)
+    if (is_bad := ~(np.isfinite(totals) & (totals > 0) & (y.min(axis=1) >= 0))).any():
+        row = first_row(is_bad)
+        raise ValueError(
+            f"Row {row} of {name} has no vote, or a negative or missing one. Soft labels are "
+            "counts or shares, with a column per class. Drop such rows."
+        )
+    are_counts = y.max() > 1
+    if (
+        not are_counts
+        and (is_off := np.abs(totals - 1) > SUM_TOLERANCE + 0.005 * min(n_classes, 20)).any()
+    ):
+        row = first_row(is_off)
+        raise ValueError(
+            f"The shares in row {row} of {name} sum to {totals[row]:.4g}. Divide each row by its "
+            f"sum. {SEVERAL_LABELS}"
+        )
+    return y / totals[:, None]
+
+
+def _shares_of_two(y: Floats, classes: Any, name: str) -> Floats | None:
+    """Fractions from 0 to 1 are the second class's shares, unless they are the classes."""
+    if not (len(y) and y.min() >= 0 and y.max() <= 1) or np.isin(y, (0, 1)).all():
+        return None
+    if classes is not None and set(np.unique(y).tolist()) <= set(np.asarray(classes).tolist()):
+        return None
+    if classes is None and len(distinct := np.unique(y)) <= 2:
+        raise ValueError(
+            f"{name} holds only {distinct.tolist()}, which may be shares or the names of classes. "
+            "For shares, pass classes=[0, 1]; for names, list them as classes=."
+        )
+    return np.column_stack([1 - y, y]).astype(float)
