@@ -8,6 +8,7 @@ from functools import reduce
 from operator import add
 
 import numpy as np
+from boltons.cacheutils import cachedproperty
 from scipy import sparse
 
 from gpcal._numerics.blocks import row_blocks
@@ -63,10 +64,10 @@ class Design:
             else:
                 weights += (basis**2).T @ sums[self.spans[key]]
 
-    def write_dense(self, rows: Integers, factors: Floats, out: Floats) -> None:
-        """Write φ times each row's factor into `out`, of shape (rows, dense parameters)."""
+    def write_dense(self, rows: Integers, out: Floats) -> None:
+        """Write the dense terms' φ into `out`, of shape (dense parameters, rows)."""
         for block in (block for block in self.blocks if block.is_dense):
-            np.multiply(self._features(block, rows), factors[:, None], out=out[:, block.place])
+            out[block.place] = self._features(block, rows).T
 
     def _features(self, block: Block, rows: RowIndex) -> Floats:
         """φ, of shape (rows, size)."""
@@ -83,6 +84,7 @@ class FeatureLikelihood:
         self.distances = rows.logs.clip(LOWEST_LOG) - model.centre[:, None]
         self.moved = slice(-model.n_offsets, None)  # the classes that have offsets
         self._latest: tuple[Floats, Floats, float] | None = None  # θ, p and the loss
+        self._curvature: tuple[Floats, Curvature] | None = None
 
     def probabilities(self, theta: Floats) -> Floats:
         return self._evaluate(theta)[0]
@@ -92,6 +94,12 @@ class FeatureLikelihood:
         return loss, self._transposed((p - self.rows.targets) * self.rows.weights)
 
     def curvature(self, theta: Floats) -> Curvature:
+        """The latest is kept, since each fit starts where the one before it ended."""
+        if self._curvature is None or not np.array_equal(theta, self._curvature[0]):
+            self._curvature = theta.copy(), self._new_curvature(theta)
+        return self._curvature[1]
+
+    def _new_curvature(self, theta: Floats) -> Curvature:
         p, n_dense = self.probabilities(theta), self.model.n_dense
         mass = p * self.rows.weights
 
@@ -115,18 +123,27 @@ class FeatureLikelihood:
 
         Only two classes have dense offsets, and their Hessian in f has rank one.
         """
-        n_rows, size = len(of_slope), self.model.n_dense
+        (chosen, features, on_slope), size = self._sample, self.model.n_dense
+        dense, roots = np.zeros((size, size)), np.stack([of_offsets[chosen], of_slope[chosen]])
+        for part in row_blocks(len(chosen), size, 2**19):
+            jacobian = roots[:, part].take(on_slope, axis=0)
+            jacobian *= features[:, part]
+            dense += jacobian @ jacobian.T
+        return dense * (len(of_slope) / len(chosen))
+
+    @cachedproperty
+    def _sample(self) -> tuple[Integers, Floats, Integers]:
+        """The rows that give the dense Hessian, their φ, and 1 for each parameter of the slope."""
+        n_rows, size = len(self.rows.weights), self.model.n_dense
         chosen = np.arange(n_rows)
         if n_rows > CURVATURE_ROWS:
             chosen = np.sort(np.random.default_rng(0).choice(n_rows, CURVATURE_ROWS, replace=False))
-        dense = np.zeros((size, size))
-        for part in row_blocks(len(chosen), size, 2**20):
-            rows = chosen[part]
-            jacobian = np.zeros((len(rows), size))
-            self.offsets.write_dense(rows, of_offsets[rows], jacobian)
-            self.slope.write_dense(rows, of_slope[rows], jacobian)
-            dense += jacobian.T @ jacobian
-        return dense * (n_rows / len(chosen))
+        features, on_slope = np.zeros((size, len(chosen))), np.zeros(self.model.size, int)
+        for design in (self.offsets, self.slope):
+            design.write_dense(chosen, features)
+        for block in self.slope.blocks:
+            on_slope[block.place] = 1
+        return chosen, features, on_slope[:size]
 
     def _evaluate(self, theta: Floats) -> tuple[Floats, float]:
         if self._latest is None or not np.array_equal(theta, self._latest[0]):
