@@ -26,6 +26,8 @@ from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, listing, quote
 from gpcal._utils.types import Floats
 
+TWO_CLASSES = ["0", "1"]
+
 
 @dataclass
 class LabelledScores:
@@ -79,19 +81,16 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     def score_columns(classes: list[str]) -> list[int]:
         return list(content.numbers) if given else find_score_columns(sample, classes, is_plain)
 
-    if list(votes) == [
-        "0",
-        "1",
-    ]:  # Beside more than two scores, fractions are classes, as in chess.
-        votes = votes if len(score_columns(["0", "1"])) <= 2 else votes[[]]
+    if list(votes) == TWO_CLASSES:
+        # Fractions are classes, as a draw in chess is, if each has a column of scores.
+        ends = tuple(f"{mark}{tidy_label(text)}" for text in written.unique()[:9] for mark in "_ ")
+        n_named = sum(name.endswith(ends) for name in sample.names.values())
+        votes = votes[[]] if n_named > 2 or len(score_columns(TWO_CLASSES)) > 2 else votes
         written = votes.idxmax(axis=1).astype(object) if votes.size else written
-    labels, voted = (
-        labelling.tidied(written, "label"),
-        labelling.tidied(pd.Series(list(votes), dtype=object)),
-    )
-    seen = list(map(tidy_label, listed)) or list(
-        dict.fromkeys([*labels.value_counts().index, *voted])
-    )
+    labels = labelling.tidied(written, "label")
+    voted = labelling.tidied(pd.Series(list(votes), dtype=object))
+    occurring = list(dict.fromkeys([*labels.value_counts().index, *voted]))
+    seen = list(map(tidy_label, listed)) or occurring
     columns = score_columns(seen)
     values, chosen = content.scores(columns), [names[column] for column in columns]
     others = others.drop(columns=[*label, *columns], errors="ignore")
