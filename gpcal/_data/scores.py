@@ -49,7 +49,7 @@ def check_scores(
         positive = np.clip(values[:, 0].astype(np.float64), 0, 1)
         both = np.column_stack([1 - positive, positive])
         return Scores(both, False, 1, bool(lowest <= 0 or highest >= 1))
-    _check_row_sums(values, name, remedy)
+    _check_row_sums(values, name)
     if lowest <= 0 and not (occupied := values.max(axis=1) > 0).all():
         # Among hundreds of classes, rounding can erase a whole row.
         values = np.where(occupied[:, None], values, values.dtype.type(1 / n_columns))
@@ -155,7 +155,7 @@ def _check_infinite_logits(values: Floats, name: str) -> None:
         )
 
 
-def _check_row_sums(values: Floats, name: str, remedy: str) -> None:
+def _check_row_sums(values: Floats, name: str) -> None:
     """Rows must sum to 1, up to what rounding to two, three or four decimals can explain."""
     totals = np.einsum("nk->n", values)
     suspects = np.flatnonzero(np.abs(totals - 1) > SUM_TOLERANCE)
@@ -172,8 +172,6 @@ def _check_row_sums(values: Floats, name: str, remedy: str) -> None:
                 f"Rows of {name} must sum to 1, but row {row} sums to {totals[row]:.4g}. "
                 f"{SEVERAL_SIGNALS} If they are one-vs-rest scores, divide each row by its sum. "
                 f"{SEVERAL_LABELS}"
-                + f" {remedy}"
-                * bool(values.max() > 1 or remedy != LOGITS_REMEDY)
             )
 
 

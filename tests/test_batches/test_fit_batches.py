@@ -82,7 +82,7 @@ def test_a_bar_counts_the_batches(capsys):
     ("batches", "message"),
     [
         ([], "no labelled row"),
-        ([(*simulate(20), "name")], r"must be a pair \(inputs, labels\)"),
+        ([(*simulate(20), "name", "path")], r"must be a pair \(inputs, labels\)"),
         ([simulate(20, 3), simulate(20, 4)], "4 classes, after batches with 3"),
         ([{"input_ids": [[1, 2]], "labels": [0]}], "Pass the model"),
         ([simulate_images(2, 3)], "pass class_axis=1"),

@@ -32,7 +32,7 @@ def spoiled(array, value, dtype=None):
         (pd.DataFrame(spoiled(P, np.nan), dtype="Float64"), LABELS, "NaN.*row 7. Drop"),
         (np.ma.masked_equal(spoiled(P, 9), 9), LABELS, "masked value in row 7. Fill"),
         (spoiled(P, [3, -1, -1]), LABELS, "between 0 and 1, but row 7.*logits=True"),
-        (spoiled(P, 0.9), LABELS, "sum to 1, but row 7 sums to 2.7.*logits=True"),
+        (spoiled(P, 0.9), LABELS, "sum to 1, but row 7 sums to 2.7.*features=.*divide each row"),
         (spoiled(P, 0), LABELS, "sum to 1, but row 7 sums to 0"),
         (spoiled(P, "high", object), LABELS, "row 7, column 0 of X holds 'high'. Pass only"),
         ([[0.5, 0.5], [1.0]], [0, 1], "row 1 has length 1.*Give every row"),

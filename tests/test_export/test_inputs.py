@@ -140,7 +140,9 @@ def test_nan_gives_nan(method, target, export):
 
 
 def test_the_python_export_finds_columns_by_name(export):
-    frame = pd.DataFrame({"no": 1 - RISKS, "yes": RISKS, "a": Y, "b": np.arange(400) % 3})
+    frame = pd.DataFrame(
+        {"no": 1 - RISKS, "yes": RISKS, "a": np.roll(Y, 1), "b": np.arange(400) % 3}
+    )
     calibrator = gpcal.GPCalibration().fit(frame[["no", "yes"]], Y, subgroups=frame[["a", "b"]])
     predict, turned = export(calibrator, "py"), frame.iloc[:, ::-1]
     assert_allclose(
@@ -148,7 +150,7 @@ def test_the_python_export_finds_columns_by_name(export):
     )
     with pytest.raises(ValueError, match=r"\['no'\] are missing"):
         predict(frame[["yes", "a"]], frame)
-    with pytest.raises(ValueError, match="subgroups must have 2 columns"):
+    with pytest.raises(ValueError, match="must have 2 columns"):
         predict(frame)
 
 
