@@ -88,6 +88,7 @@ EXPERIMENTS: dict[str, tuple[str, list[str]]] = {
         "time and memory of the default calibrator and the commands, against peers",
         ["parts"],
     ),
+    "features": ("features by simulation: noise columns, coverage, and time beside mcgrad", []),
     "network-speed": ("the memory of fit_batches, and the time of the torch module", []),
     "gpflow-speed": ("both engines against GPflow evaluated at every score", []),
     "gpu-check": ("each path that can use a GPU, against the CPU", ["device"]),
