@@ -63,15 +63,15 @@ class FeatureEffectDisplay(PlainPickleMixin):
             raise ValueError(
                 f"{type(calibrator).__name__} reads no features. Pass a GPCalibration."
             )
-        curves = effect_curves(calibrator._required_effects(), check_level(level), seed=0)
-        known = curves["feature"].unique().tolist()
+        known = calibrator.feature_effects()["feature"].tolist()
         features = [features] if isinstance(features, str) else features
         shown = known[:MOST_PANELS] if features is None else list(features)
         if unknown := [name for name in shown if name not in known]:
-            raise ValueError(f"The fit has no effect of {unknown[0]!r}. Choose from {known}.")
+            raise ValueError(f"The fit had no feature {unknown[0]!r}. Choose from {known}.")
+        curves = effect_curves(calibrator._required_effects(), shown, check_level(level), seed=0)
         names = [None, "a label"] if calibrator._is_multilabel else estimator.classes_.tolist()
         curves["class"] = np.array([*names, None], object)[curves["class"]]
-        return cls(curves.set_index("feature").loc[shown].reset_index(), level)
+        return cls(curves, level)
 
     def plot(self, ax: "Axes | Sequence[Axes] | None" = None) -> "np.ndarray":
         """Draw a panel for each feature. Numbers lie along their ranks.
@@ -100,7 +100,7 @@ class FeatureEffectDisplay(PlainPickleMixin):
                 for value in values
             ]
             panel.set_xticks(places, texts, rotation=45, ha="right", size="small", parse_math=False)
-            label = f"Shift of the log-odds of {first['class']}" if is_shift else "Sharpness"
+            label = f"Shift in log-odds ({first['class']})" if is_shift else "Sharpness"
             panel.set_ylabel(label, parse_math=False)
             panel.spines[["top", "right"]].set_visible(False)
             set_name(panel, name)

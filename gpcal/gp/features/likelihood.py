@@ -24,7 +24,10 @@ CURVATURE_ROWS = 20_000  # Of more, a sample gives the covariances.
 class Design:
     """The linear map from θ to each row's slope, or to its offsets."""
 
-    def __init__(self, model: FeatureModel, codes: list[Integers], on_slope: bool) -> None:
+    def __init__(
+        self, model: FeatureModel, codes: list[Integers], on_slope: bool, ones: Floats
+    ) -> None:
+        """`ones` has one for each row and table, at least. Several designs share it."""
         self.model, self.on_slope = model, on_slope
         self.blocks = [block for block in model.blocks if block.term.on_slope == on_slope]
         sizes = {key: basis.shape[0] for block in self.blocks for key, basis in block.bases.items()}
@@ -37,7 +40,7 @@ class Design:
         for i, key in enumerate(sizes):
             lines[:, i] = self.codes[key] + ends[i]
         starts = np.arange(len(lines) + 1, dtype=np.int32) * len(sizes)
-        entries = np.ones(lines.size), lines.ravel(), starts
+        entries = ones[: lines.size], lines.ravel(), starts
         self.marks = sparse.csr_array(entries, shape=(len(lines), ends[-1]))
 
     def __call__(self, theta: Floats) -> Floats:
@@ -80,7 +83,9 @@ class FeatureLikelihood:
 
     def __init__(self, model: FeatureModel, rows: CodedRows) -> None:
         self.model, self.rows = model, rows
-        self.offsets, self.slope = (Design(model, rows.codes, side) for side in (False, True))
+        n_tables = len({key for block in model.blocks for key in block.bases})
+        ones = np.ones(n_tables * len(rows.weights))
+        self.offsets, self.slope = (Design(model, rows.codes, side, ones) for side in (False, True))
         self.distances = rows.logs.clip(LOWEST_LOG) - model.centre[:, None]
         self.moved = slice(-model.n_offsets, None)  # the classes that have offsets
         self._latest: tuple[Floats, Floats, float] | None = None  # θ, p and the loss
@@ -95,12 +100,7 @@ class FeatureLikelihood:
 
     def curvature(self, theta: Floats) -> Curvature:
         """The latest is kept, since each fit starts where the one before it ended."""
-        if self._curvature is None or not np.array_equal(theta, self._curvature[0]):
-            self._curvature = theta.copy(), self._new_curvature(theta)
-        return self._curvature[1]
-
-    def _new_curvature(self, theta: Floats) -> Curvature:
-        p, n_dense = self.probabilities(theta), self.model.n_dense
+        p = self.probabilities(theta)
         mass = p * self.rows.weights
 
         def times(vector: Floats) -> Floats:
@@ -108,15 +108,19 @@ class FeatureLikelihood:
             change -= np.einsum("kn,kn->n", p, change)
             return self._transposed(change * mass)
 
+        if self._curvature is None or not np.array_equal(theta, self._curvature[0]):
+            self._curvature = theta.copy(), self._matrices(p, mass)
+        is_whole = self.model.n_dense == len(theta) and p.shape[1] <= CURVATURE_ROWS
+        return self._curvature[1]._replace(times=None if is_whole else times)
+
+    def _matrices(self, p: Floats, mass: Floats) -> Curvature:
         centred = self.distances - np.einsum("kn,kn->n", p, self.distances)
         of_offsets, of_slope = mass * (1 - p), np.einsum("kn,kn,kn->n", mass, centred, centred)
-        diagonal = np.zeros_like(theta)
+        diagonal = np.zeros(self.model.size)
         self.offsets.add_squares(of_offsets[self.moved], diagonal)
         self.slope.add_squares(of_slope[None], diagonal)
-        signed = np.copysign(np.sqrt(of_slope), centred[-1])
-        dense = self._dense(np.sqrt(of_offsets[-1]), signed)
-        is_whole = n_dense == len(theta) and len(of_slope) <= CURVATURE_ROWS
-        return Curvature(dense, diagonal[n_dense:], 0.0, None if is_whole else times)
+        dense = self._dense(np.sqrt(of_offsets[-1]), np.copysign(np.sqrt(of_slope), centred[-1]))
+        return Curvature(dense, diagonal[len(dense) :], 0.0)
 
     def _dense(self, of_offsets: Floats, of_slope: Floats) -> Floats:
         """JᵀJ, where a row's Jacobian is its φ times these roots of its information.

@@ -45,7 +45,9 @@ def effect_table(effects: FeatureEffects) -> "pd.DataFrame":
     )
 
 
-def effect_curves(effects: FeatureEffects, level: float, seed: int) -> "pd.DataFrame":
+def effect_curves(
+    effects: FeatureEffects, names: list[str], level: float, seed: int
+) -> "pd.DataFrame":
     """For each level or bin that had rows: what it does on its own, with a credible interval.
 
     A feature shows its shift of the class that it moves most, or its slope if that matters more.
@@ -54,8 +56,8 @@ def effect_curves(effects: FeatureEffects, level: float, seed: int) -> "pd.DataF
 
     model, parts = effects.model, []
     thetas = effects.weights + np.vstack([0 * effects.weights, effects.draws(4 * N_DRAWS, seed)])
-    for row in effect_table(effects).to_dict("records"):
-        i = effects.schema.names.index(row["feature"])
+    for name, row in effect_table(effects).set_index("feature").loc[names].iterrows():
+        i = effects.schema.names.index(name)
         on_slope = bool(model.spread * row["sharpness"] >= row["shift"])
         shares, column = _shares(effects, (i,)), model.columns[i]
         mean = _centred(_table(model, thetas[0], i, on_slope), shares)
@@ -64,8 +66,8 @@ def effect_curves(effects: FeatureEffects, level: float, seed: int) -> "pd.DataF
         margin = ndtri((1 + level) / 2) * np.std(drawn, axis=0)
         value = mean[:, k] + on_slope
         part = {
-            "feature": column.name,
-            "kind": _kind(column),
+            "feature": name,
+            "kind": row["kind"],
             "quantity": "sharpness" if on_slope else "shift",
             "class": -1 if on_slope else k + (model.n_offsets == 1),
             "value": column.descriptions(),
