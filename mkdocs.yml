@@ -64,6 +64,7 @@ nav:
           - calibrating.md
           - choosing.md
           - comparing.md
+          - features.md
           - risk-models.md
           - deep-learning.md
           - online.md
