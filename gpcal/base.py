@@ -367,6 +367,16 @@ class Calibrator(
     def _fit_samples(self, sample: RowSample, *others: Any) -> None:
         self._fit_anew(sample.rows(), None, None)
 
+    def _for_predictions(self) -> Self:
+        """A copy that later fits leave alone, without the rows that a stream keeps."""
+        fit = self._snapshot()
+        fit.__dict__ = vars(self) | {"_summary": self._summary and self._summary.blurred()}
+        return fit
+
+    def _n_independent_rows(self) -> float:
+        """How many the fit rests on."""
+        return float(self._required_summary().totals.sum())
+
     def _accuracy(self, rows: FlatRows) -> float:
         """Against soft labels, a prediction is as right as its class's share."""
         predicted = self._on_rows().predict(rows.X, **feature_arguments(rows.features))

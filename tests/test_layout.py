@@ -22,7 +22,17 @@ LAYERS = [
         "gp",
         "metrics",
     ),
-    *("plots", "_registry", "_selection", "active", "_storage", "_export", "_io", "_cli"),
+    *(
+        "plots",
+        "_registry",
+        "_selection",
+        "active",
+        "_decisions",
+        "_storage",
+        "_export",
+        "_io",
+        "_cli",
+    ),
     *("__main__", "__init__"),
 ]
 # These methods hand a calibrator to a higher layer, which knows no particular one.
@@ -32,6 +42,7 @@ HAND_OVERS = {
     ("gpcal.base", "gpcal._export.targets"),
     ("gpcal.base", "gpcal._export.torch"),
     ("gpcal.gp.estimator", "gpcal.plots"),
+    ("gpcal._decisions.monitor", "gpcal._storage.calibrators"),
 }
 
 

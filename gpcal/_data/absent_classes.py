@@ -35,12 +35,18 @@ def warn_of_absent_classes(scores: Scores, labels: Integers, classes: NDArray[An
 
 
 def refuse_sorted_stream(
-    past_totals: Floats | None, labels: Integers, weights: Floats, n_new: int, classes: NDArray[Any]
+    past_totals: Floats | None,
+    labels: Integers,
+    weights: Floats,
+    n_new: int,
+    classes: NDArray[Any],
+    may_drift: bool,
 ) -> None:
     """Raise if a class is common in the earlier or in the latest rows, and absent from the others.
 
     Past rows, with these totals by label, are approximated near the fit of their time. That does
-    not hold for a fit whose class shares are wholly different.
+    not hold for a fit whose class shares are wholly different. In a stream that `may_drift`, a
+    class may be gone for a while, so only one that never came before counts.
     """
     start = max(len(labels) - max(n_new, LATEST_ROWS), 0)
     earlier, latest = (
@@ -48,12 +54,12 @@ def refuse_sorted_stream(
         for rows in (slice(start), slice(start, None))
     )
     earlier = earlier if past_totals is None else earlier + past_totals
-    for here, there in ((earlier, latest), (latest, earlier)):
+    for here, there in [(latest, earlier), *([] if may_drift else [(earlier, latest)])]:
         missed = (there == 0) & (here >= COMMON) & (here * there.sum() >= MISSED * here.sum())
         if missed.any():
             raise ValueError(
                 f"The rows seem to be sorted by class: {preview(classes[missed])} are common in "
                 "one part of the stream and absent from another, which partial_fit cannot learn "
                 "from. Shuffle the rows, or use fit_batches, which takes them in any order. If the "
-                "classes really come and go, set forgetting."
+                "classes really come and go, set forgetting to a rate, such as 0.001."
             )

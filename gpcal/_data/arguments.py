@@ -76,9 +76,9 @@ def check_bins(n_bins: Any, binning: Any = "equal_width") -> None:
     check_choice("binning", binning, ("equal_width", "equal_mass"))
 
 
-def check_level(value: object) -> float:
+def check_level(value: object, name: str = "level") -> float:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.9 for 90%, not {value!r}.")
+        raise ValueError(f"{name} must lie between 0 and 1, such as 0.9 for 90%, not {value!r}.")
     return float(value)
 
 

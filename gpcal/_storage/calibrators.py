@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from gpcal._decisions.monitor import CalibrationMonitor
 from gpcal._numerics.checked_scores import ScoreBounds
 from gpcal._registry import find_class
 from gpcal._storage.file import (
@@ -36,8 +37,8 @@ def load(path: PathLike) -> Any:
 
     Returns
     -------
-    Calibrator
-        The fitted calibrator.
+    Calibrator or CalibrationMonitor
+        What was saved.
 
     Raises
     ------
@@ -47,14 +48,34 @@ def load(path: PathLike) -> Any:
     name = os.fspath(path)
     content = read_file(name)
     try:
-        calibrator = _rebuild_any_format(content)
+        is_monitor = content["method"] == CalibrationMonitor.__name__
+        calibrator = (
+            _rebuild_any_format(content) if not is_monitor else _decode_part(content["calibrator"])
+        )
+        loaded = _rebuild_monitor(content, calibrator) if is_monitor else calibrator
         if not np.isfinite(trial_predictions(calibrator)).all():
             raise ValueError("it predicts no probabilities")
     except MissingClassError as error:
         raise ValueError(f"{name} {error}") from None
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"{name} holds an inconsistent calibrator ({error!r}). {REMEDY}") from None
-    return calibrator
+    return loaded
+
+
+def save_monitor(monitor: CalibrationMonitor, path: PathLike) -> None:
+    state = {name: getattr(monitor, name) for name in monitor._private_state}
+    state["_history"] = monitor._history.without_single_rows()
+    description = {"method": CalibrationMonitor.__name__, "alpha": monitor.alpha}
+    parts = {"calibrator": _encode_part(monitor.calibrator), "learned": _each(encode, state)}
+    write_file(path, description | parts)
+
+
+def _rebuild_monitor(content: dict[str, Any], calibrator: Calibrator) -> CalibrationMonitor:
+    monitor = CalibrationMonitor(calibrator, content["alpha"])
+    vars(monitor).update(
+        {name: decode(content["learned"][name]) for name in monitor._private_state}
+    )
+    return monitor
 
 
 def _rebuild_any_format(content: dict[str, Any]) -> Any:
@@ -152,12 +173,16 @@ def trial_predictions(calibrator: Calibrator) -> Floats:
         )
 
 
-def _encode_part(value: object) -> Any:
-    """A calibrator may have learned another one."""
+def _encode_part(value: Any) -> Any:
+    """A calibrator may have learned others."""
+    if isinstance(value, list):
+        return list(map(_encode_part, value))
     return {"kind": INNER, **describe(value)} if isinstance(value, Calibrator) else encode(value)
 
 
 def _decode_part(data: Any) -> Any:
+    if isinstance(data, list):
+        return list(map(_decode_part, data))
     if isinstance(data, dict) and data["kind"] == INNER:
         return _rebuild_any_format(data | {"format_version": FORMAT_VERSION})
     return decode(data)

@@ -27,16 +27,28 @@ PACKAGE = str(Path(__file__).parents[1] / "_")[:-1]  # with the trailing separat
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Issue a warning attributed to the nearest caller outside gpcal."""
+    if getattr(_state, "is_muted", False):
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 
 
+@contextmanager
+def muted(is_muted: bool) -> Iterator[None]:
+    """Drop our own warnings in this thread alone, which `warnings.catch_warnings` cannot."""
+    was_muted, _state.is_muted = getattr(_state, "is_muted", False), is_muted
+    try:
+        yield
+    finally:
+        _state.is_muted = was_muted
+
+
 PATIENCE = 2.0  # seconds before work counts as long
 Item = TypeVar("Item")
 
-_state = threading.local()  # whether a bar `is_open`, and when a command `started`
+_state = threading.local()  # whether it `is_muted` or a bar `is_open`, and when a command `started`
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The `GPCalibration` estimator: its public methods, and how it predicts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -22,11 +22,13 @@ from gpcal._data.positions import Positions, flatten_scores
 from gpcal._data.scores import as_float_matrix, check_scores
 from gpcal._map import OrderRepair, Stage
 from gpcal._numerics.checked_scores import Scores, TracedScores
+from gpcal._numerics.softmax import softmax
 from gpcal._utils.pickles import to_plain
 from gpcal._utils.snapshots import reads_one_state
 from gpcal._utils.types import Floats, IgnoreIndex, Integers, RowIndex, TableLike
 from gpcal.gp.features.effects import FeatureEffects
 from gpcal.gp.features.report import describe_effects, effect_table
+from gpcal.gp.forgetting import check_forgetting
 from gpcal.gp.posterior import Draws
 from gpcal.gp.storage import (
     PickledObject,
@@ -39,8 +41,13 @@ from gpcal.gp.storage import (
     with_packed_hessian,
     with_unpacked_hessian,
 )
-from gpcal.gp.stream import check_forgetting
-from gpcal.gp.uncertainty import credible_intervals, describe, for_averaging, moved_intervals
+from gpcal.gp.uncertainty import (
+    credible_intervals,
+    describe,
+    drawn_changes,
+    for_averaging,
+    moved_intervals,
+)
 from gpcal.gp.updating import GPUpdating
 
 if TYPE_CHECKING:
@@ -94,9 +101,10 @@ class GPCalibration(GPUpdating):
         Predict by averaging over the posterior instead of at its mean.
     n_draws : int
         Draws in that average.
-    forgetting : float
+    forgetting : float or "auto"
         For `partial_fit` under drift: the share of its weight that a row loses with each later
-        row. With 0.001, about the last 1,000 rows count.
+        row. With 0.001, about the last 1,000 rows count. "auto" follows whichever of 0, 0.001 and
+        0.01 has lately predicted best.
     max_iter : int
         Limit on the optimiser's steps.
     random_state : int, NumPy generator or None
@@ -116,6 +124,8 @@ class GPCalibration(GPUpdating):
         overconfident.
     elbo_ : float
         The variational bound on the labels' log-likelihood, summed over rows.
+    forgetting_ : float
+        The rate of forgetting that it now follows.
     n_iter_ : int
     classes_ : ndarray of shape (K,)
 
@@ -144,7 +154,7 @@ class GPCalibration(GPUpdating):
         n_inducing_points: int = 16,
         monte_carlo: bool = False,
         n_draws: int = 100,
-        forgetting: float = 0.0,
+        forgetting: float | str = "auto",
         max_iter: int = 1000,
         random_state: Any = 0,
         exact: bool = False,
@@ -169,6 +179,12 @@ class GPCalibration(GPUpdating):
         self.random_state = random_state
         self.exact = exact
         self.increasing = increasing
+
+    @property
+    def forgetting_(self) -> float:
+        """The rate of forgetting that it now follows."""
+        check_is_fitted(self)
+        return self._rate
 
     @classmethod
     def published(cls, logits: bool = False, **options: Any) -> Self:
@@ -349,17 +365,18 @@ class GPCalibration(GPUpdating):
             classes = None
         with self._all_or_nothing() as trial:
             rows = trial._flatten(X, y, sample_weight).with_features(features, subgroups)
-            if hasattr(self, "classes_"):
-                dataset, shares = trial._check_further_rows(rows)
-                dataset = dataset.with_weights(trial._rescaled(dataset.weights))
-                dataset = dataset.with_soft_labels(shares)
-            else:
+            if not hasattr(self, "classes_"):
                 given = self.classes if classes is None else classes
                 dataset = trial._check_first_rows(rows, None, None, given)
                 trial._begin()
-            if classes is not None and not np.array_equal(classes, trial.classes_):
+                trial._update(dataset, forgetting or 0.0)
+            elif classes is not None and not np.array_equal(classes, trial.classes_):
                 raise ValueError(f"classes must stay {preview(trial.classes_)}. Leave it out.")
-            trial._update(dataset, forgetting)
+            elif forgetting is None:
+                trial._add_rows_at_the_best_rate(*trial._check_further_rows(rows))
+            else:
+                trial._rivals, trial._losses = [], None
+                trial._add_rows(*trial._check_further_rows(rows), forgetting)
         return self
 
     @reads_one_state
@@ -458,6 +475,8 @@ class GPCalibration(GPUpdating):
             cause = "correlation within examples" if is_dense else "copies and weights"
             title += f", discounted by {self._discount:.4g} for {cause}"
         lines = [title, *describe(self.posterior_, self.temperature_)]
+        if self._rate:
+            lines.append(f"{'forgetting':20} about the last {1 / self._rate:,.0f} rows count")
         if self._falls:
             lines.append(f"{'order':20} not increasing: the rows are clearly against it")
         lines.append(f"{'ELBO':20} {self.elbo_:.1f}")
@@ -554,6 +573,15 @@ class GPCalibration(GPUpdating):
             )
         return super()._flatten(X, y, sample_weight)
 
+    def _for_predictions(self) -> Self:
+        fit = self._snapshot()
+        dropped = dict.fromkeys(["_stream", "_tally", "_kept_features", "_losses"])
+        effects = self._effects and self._effects.without_rows()
+        fit.__dict__ = (
+            vars(super()._for_predictions()) | dropped | {"_rivals": [], "_effects": effects}
+        )
+        return fit
+
     def _required_effects(self) -> FeatureEffects:
         check_is_fitted(self)
         if self._effects is None:
@@ -590,6 +618,27 @@ class GPCalibration(GPUpdating):
         return moved_intervals(
             lower, upper, common, calibration_map.probabilities(scores, codes), margins
         )
+
+    def _posterior_draws(
+        self,
+        X: ArrayLike,
+        n_draws: int,
+        subgroups: TableLike | None = None,
+        features: TableLike | None = None,
+    ) -> Iterator[Floats]:
+        """What `predict_proba` would return under each draw from the posterior."""
+        scores, positions = self._check_new_scores(X)
+        drawn = self._drawn_rows(scores, self._codes(positions, features, subgroups), n_draws)
+        return map(positions.restore, drawn)
+
+    def _drawn_rows(self, scores: Scores, codes: list[Integers], n_draws: int) -> Iterator[Floats]:
+        calibration_map = self._calibration_map()
+        logs = calibration_map.log_probabilities(scores, codes).T
+        sources = [drawn_changes(self.posterior_, scores, n_draws, self._seed)]
+        if self._effects is not None and self._effects.evidence is not None:
+            common = calibration_map.common().log_probabilities(scores)
+            sources.append(self._effects.drawn_changes(codes, common, n_draws, self._seed + 1))
+        return (softmax(logs + sum(changes))[0].T for changes in zip(*sources, strict=True))
 
     def _common_map(self) -> Callable[[Scores], Floats]:
         if self._increasing_map is not None:

@@ -1,7 +1,8 @@
 """How `GPCalibration` learns from a dataset, and what that sets."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -26,12 +27,13 @@ from gpcal.base import Calibrator
 from gpcal.gp.engine import Options, fit_posterior
 from gpcal.gp.features.effects import FeatureEffects
 from gpcal.gp.features.fitting import fit_features
+from gpcal.gp.forgetting import check_forgetting
 from gpcal.gp.increasing import CLEAR_EVIDENCE, IncreasingMap, find_increasing_map, nearest_line
 from gpcal.gp.kernel import MaternCurve
 from gpcal.gp.pooled_sample import PooledSample
 from gpcal.gp.posterior import Fit, Posterior
 from gpcal.gp.storage import deserialise, serialise
-from gpcal.gp.stream import Stream, check_forgetting
+from gpcal.gp.stream import Stream
 from gpcal.gp.uncertainty import DECISIVE
 
 TALLIED_BY_FIT = 80  # clusters of rows
@@ -49,7 +51,7 @@ class GPFitting(Calibrator):
     n_inducing_points: int
     monte_carlo: bool
     n_draws: int
-    forgetting: float
+    forgetting: float | str
     max_iter: int
     random_state: RandomState
 
@@ -67,6 +69,9 @@ class GPFitting(Calibrator):
     _discount = 1.0  # by which the weights were divided
     _effects: FeatureEffects | None = None  # of the features, on top of the common map
     _kept_features: Features | None = None  # of a stream's rows, for as long as it keeps them all
+    _rate = 0.0  # of forgetting, at which it was last updated
+    _rivals: Sequence[Self] = ()  # the fits at the other rates that "auto" tries
+    _losses: Floats | None = None  # of each rate, on recent rows
     posterior_: Posterior
     _stream: Stream | None
     _private_state = (
@@ -82,6 +87,9 @@ class GPFitting(Calibrator):
         "_is_straight",
         "_falls",
         "_effects",
+        "_rate",
+        "_rivals",
+        "_losses",
     )
 
     def _fit_dataset(self, dataset: Dataset) -> None:
@@ -163,6 +171,7 @@ class GPFitting(Calibrator):
         self._gpflow_model: Any = None
         self._stream, self._effects, self._kept_features = None, None, None
         self._falls = self._is_straight = False
+        self._rate, self._rivals, self._losses = 0.0, [], None
         self._tally, self._untallied = None, GPFitting._untallied
 
     def _store_fit(self, fit: Fit, rows: Dataset, n_new: int) -> None:
@@ -223,7 +232,7 @@ class GPFitting(Calibrator):
             raise ValueError(f"{given[0]} needs GPflow. Leave it out, or pass engine='gpflow'.")
         if self._is_on_numpy():
             return fit_posterior(blocks, scores.n_classes, options)
-        if self.forgetting:
+        if check_forgetting(self.forgetting):
             raise ValueError("forgetting needs partial_fit, which GPflow lacks. Leave it out.")
 
         from gpcal.gp.gpflow_bridge import fit_gpflow

@@ -1,6 +1,6 @@
 """`MultilabelCalibration`: the cells of a matrix of labels are rows of two classes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -38,12 +38,13 @@ from gpcal.base import Calibrator
 from gpcal.gp.estimator import GPCalibration
 from gpcal.gp.features.effects import FeatureEffects
 from gpcal.gp.features.report import describe_effects, effect_table
+from gpcal.gp.forgetting import check_forgetting
 
 if TYPE_CHECKING:
     import pandas as pd
 
 LABEL = "(label)"  # the name of the last column of the cells' features
-PASSED_ON = ("logits", "monte_carlo", "n_draws", "forgetting", "random_state")
+PASSED_ON = ("logits", "monte_carlo", "n_draws", "random_state")
 
 
 class MultilabelCalibration(Calibrator):
@@ -92,7 +93,8 @@ class MultilabelCalibration(Calibrator):
     _cells: GPCalibration  # fitted on the cells, with each one's label as a feature
 
     # Pickles of release 0.2.0 lack these.
-    classwise, monte_carlo, n_draws, forgetting, random_state = True, False, 100, 0.0, 0
+    classwise, monte_carlo, n_draws, random_state = True, False, 100, 0
+    forgetting: float | str = "auto"
 
     def __init__(
         self,
@@ -104,7 +106,7 @@ class MultilabelCalibration(Calibrator):
         classwise: bool = True,
         monte_carlo: bool = False,
         n_draws: int = 100,
-        forgetting: float = 0.0,
+        forgetting: float | str = "auto",
         random_state: Any = 0,
     ) -> None:
         super().__init__(
@@ -187,7 +189,7 @@ class MultilabelCalibration(Calibrator):
                 matrix = check_label_matrix(rows, self._logits, self.ignore_index, self.classes_)
                 cells, has_labels = self._cells._snapshot(), self._has_labels()
             else:
-                matrix, cells = trial._check_first_matrix(rows), self._new_cells()
+                matrix, cells = trial._check_first_matrix(rows), trial._new_cells()
                 has_labels = check_flag("classwise", self.classwise)
             cells.partial_fit(cell_rows(matrix, rows.features, has_labels), matrix.outcomes)
             trial._cells = cells
@@ -354,7 +356,18 @@ class MultilabelCalibration(Calibrator):
 
     def _new_cells(self) -> GPCalibration:
         options = {name: getattr(self, name) for name in PASSED_ON}
-        return GPCalibration(classes=[0, 1], increasing=True, **options)
+        rate = check_forgetting(self.forgetting)
+        of_cells = "auto" if rate is None else rate / len(self.classes_)
+        return GPCalibration(classes=[0, 1], increasing=True, forgetting=of_cells, **options)
+
+    def _for_predictions(self) -> Self:
+        fit = super()._for_predictions()
+        fit._cells = self._cells._for_predictions()
+        return fit
+
+    def _n_independent_rows(self) -> float:
+        self._check_whole_fit()
+        return self._cells._n_independent_rows() / len(self.classes_)
 
     def _check_first_matrix(self, rows: FlatRows) -> LabelMatrix:
         self._logits = check_flag("logits", self.logits)
@@ -429,6 +442,18 @@ class MultilabelCalibration(Calibrator):
 
         for_each_block(write, *values.shape)
         return positions.restore(result)
+
+    def _posterior_draws(
+        self,
+        X: ArrayLike,
+        n_draws: int,
+        subgroups: TableLike | None = None,
+        features: TableLike | None = None,
+    ) -> Iterator[Floats]:
+        self._check_whole_fit()
+        values, positions, codes = self._check_new_matrix(X, features, subgroups)
+        drawn = self._cells._drawn_rows(*self._as_cells(values, codes), n_draws)
+        return (positions.restore(p[:, 1].reshape(values.shape)) for p in drawn)
 
     def _lines(self) -> Floats:
         """Each label's slope and offset, where nothing else is known of a row."""

@@ -1,7 +1,6 @@
 """Online fitting: the latest rows are kept exactly, and all before them are approximated."""
 
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -143,15 +142,6 @@ class Stream(Record):
     def reweighted(self, factor: float) -> Self:
         """With the weight of every row multiplied, kept or not."""
         return self if factor == 1 else replace(self.faded(factor), weights=self.weights * factor)
-
-
-def check_forgetting(value: object) -> float:
-    if not isinstance(value, Real) or not 0 <= float(value) <= 0.1:
-        raise ValueError(
-            f"forgetting is the share of weight lost per row, from 0 to 0.1, not {value!r}. To "
-            "remember about N rows, pass 1 / N."
-        )
-    return float(value)
 
 
 def faded_weights(weights: Floats, forgetting: float) -> Floats:

@@ -1,5 +1,6 @@
 """How uncertain a fit is: the evidence for each term, and credible intervals of probabilities."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -94,9 +95,7 @@ def credible_intervals(
 
     The fitted map is the one before its average with leaving the scores alone.
     """
-    fitted, spread = replace(posterior, shrinkage=0.0), allow_for_absent_terms(posterior)
-    if posterior.weight is not None and posterior.model.n_classes == 2:
-        spread = _undersmoothed(spread)
+    fitted, spread = replace(posterior, shrinkage=0.0), _for_intervals(posterior)
     reach, draws = ndtri((1 + level) / 2), replace(spread, shrinkage=0.0).draw(N_DRAWS, seed)
     lower, upper = np.empty_like(probabilities), np.empty_like(probabilities)
     blocks = list(row_blocks(*probabilities.shape))
@@ -120,6 +119,22 @@ def moved_intervals(
     low, high, before, after = (logit(p.clip(1e-300, 1 - 1e-16)) for p in (lower, upper, old, new))
     low, high = after - np.hypot(before - low, margins), after + np.hypot(high - before, margins)
     return np.minimum(expit(low), new), np.maximum(expit(high) * (new > 0), new)
+
+
+def drawn_changes(
+    posterior: Posterior, scores: Scores, n_draws: int, seed: int
+) -> Iterator[Floats]:
+    """How the (K, n) log-probabilities change under each draw, with the intervals' spread."""
+    spread = replace(_for_intervals(posterior), shrinkage=0.0)
+    centre = spread.probabilities(scores)
+    for p in spread.sampled_probabilities(scores, spread.draw(n_draws, seed)):
+        yield np.log(p / centre)
+
+
+def _for_intervals(posterior: Posterior) -> Posterior:
+    spread = allow_for_absent_terms(posterior)
+    is_binary = posterior.weight is not None and posterior.model.n_classes == 2
+    return _undersmoothed(spread) if is_binary else spread
 
 
 def _undersmoothed(posterior: Posterior) -> Posterior:

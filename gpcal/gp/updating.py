@@ -1,22 +1,77 @@
 """How `GPCalibration` adds further rows to a fit."""
 
 from dataclasses import replace
+from typing import Self, cast
 
 import numpy as np
 
 from gpcal._data.absent_classes import refuse_sorted_stream, warn_of_absent_classes
 from gpcal._data.dataset import Dataset, WeightScale
+from gpcal._map import ClassPrior
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.repeats import NEGLIGIBLE, Clustering, Tally, row_keys
 from gpcal._shift.summary import ScoreSummary
+from gpcal._utils.messages import muted
 from gpcal._utils.types import Floats
 from gpcal.gp.features.fitting import rebased
+from gpcal.gp.features.rows import LOWEST_LOG
 from gpcal.gp.fitting import GPFitting
+from gpcal.gp.forgetting import FEWEST_ROWS, RATES, best_rate, recent_losses
 from gpcal.gp.stream import KEPT_ROWS, Stream, faded_weights, recent_rows, update
 
 
 class GPUpdating(GPFitting):
     """The steps of `partial_fit`. They keep the weights of all rows in one unit."""
+
+    def _add_rows(self, given: Dataset, shares: Floats | None, rate: float) -> None:
+        """With their weights as they were given, and any soft labels."""
+        rows = replace(given, scores=given.scores.with_bounds(self._bounds))
+        self._update(rows.with_weights(self._rescaled(rows.weights)).with_soft_labels(shares), rate)
+
+    def _add_rows_at_the_best_rate(self, given: Dataset, shares: Floats | None) -> None:
+        """Each rate's fit predicts the rows, and then learns them. This one becomes the best."""
+        if self._n_rows < FEWEST_ROWS:
+            self._add_rows(given, shares, 0.0)
+            return
+        fits = [self._at_rate(rate) for rate in RATES]
+        row_losses = [fit._row_losses(given, shares) for fit in fits]
+        for fit, rate in zip(fits, RATES, strict=True):
+            with muted(rate != self._rate):
+                fit._add_rows(given, shares, rate)
+        weights = (
+            cast(WeightScale, fits[0]._weight_scale).in_rows(given.weights) / fits[0]._discount
+        )
+        losses = recent_losses(self._losses, np.array(row_losses), weights)
+        best = fits.pop(best_rate(losses))
+        self.__dict__ = vars(best) | {"_rivals": fits, "_losses": losses}
+
+    def _at_rate(self, rate: float) -> Self:
+        """A copy of the fit at that rate, with today's parameters. It may start from this fit."""
+        source = next((fit for fit in self._rivals if fit._rate == rate), self)
+        fit = self._snapshot()
+        fit.__dict__ = vars(source) | self.get_params(deep=False) | {"_rivals": [], "_losses": None}
+        if (
+            source._rate < rate
+        ):  # Going on from the posterior alone limits the earlier rows' weight.
+            fit._stream = fit._kept_features = None
+        if fit._summary is not None:
+            fit._set_class_prior(
+                fit._summary, None if self._prior_ratio is None else self.class_prior_
+            )
+        return fit
+
+    def _row_losses(self, rows: Dataset, shares: Floats | None) -> Floats:
+        """At the class shares of the stream's own rows, whatever prior was stated."""
+        schema, whole = self._feature_schema(), self._calibration_map()
+        codes = schema.matched(rows.features).codes(schema.columns) if schema else []
+        stages = tuple(stage for stage in whole.stages if not isinstance(stage, ClassPrior))
+        scores = rows.scores.with_bounds(self._bounds)
+        logs = replace(whole, stages=stages).log_probabilities(scores, codes).clip(LOWEST_LOG)
+        return -(
+            logs[np.arange(len(rows)), rows.labels]
+            if shares is None
+            else np.sum(shares * logs, axis=1)
+        )
 
     def _rescaled(self, weights: Floats) -> Floats:
         """Further weights in rows. If their mean changes the unit, the earlier rows follow it."""
@@ -34,7 +89,7 @@ class GPUpdating(GPFitting):
     def _update(self, dataset: Dataset, forgetting: float) -> None:
         if (schema := self._feature_schema()) is not None:
             dataset = replace(dataset, features=schema.matched(dataset.features))
-        earlier = self._on_rows()
+        earlier, self._rate = self._on_rows(), forgetting
         self._update_discount(dataset)
         self._is_straight &= self._kept_features is None
         new = dataset.with_weights(dataset.weights / self._discount)
@@ -81,8 +136,10 @@ class GPUpdating(GPFitting):
         stream = stream and stream.reweighted(reweighting)
         rows, weight = recent_rows(stream, new, forgetting), new.weights.sum()
         if stream is not None and stream.approximation is not None and not forgetting:
-            past = stream.past_totals
-            refuse_sorted_stream(past, rows.labels, rows.weights, len(new), self.classes_)
+            past, may_drift = stream.past_totals, self.forgetting == "auto"
+            refuse_sorted_stream(
+                past, rows.labels, rows.weights, len(new), self.classes_, may_drift
+            )
         fit, self._stream = update(stream, before, rows, weight, forgetting, self._options())
         was_exact = stream is None or stream.approximation is None
         if was_exact and self._stream.approximation and not forgetting:

@@ -1,6 +1,6 @@
 """What a fit has learned of the features: the stage that applies it, and its uncertainty."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -103,18 +103,22 @@ class FeatureEffects(Record, AffineStage):
         squares = np.zeros(logs.shape)
         if self.evidence is None:
             return squares
-        draws = self.draws(N_DRAWS, seed)
         for block in row_blocks(len(logs), logs.shape[1], 2**20):
-            part = [column[block] for column in codes]
-            p = np.exp(logs[block])
-            rows = CodedRows.of(part, logs[block], p, np.ones(len(p)))
-            likelihood, p = FeatureLikelihood(self.model, rows), rows.targets
+            part, p = [column[block] for column in codes], np.exp(logs[block].T)
             rest = np.maximum(p.sum(axis=0) - p, 1e-300) if len(p) > 2 else p[::-1] + 1e-300
-            for draw in draws:
-                change = likelihood.latent(draw)
+            for change in self.drawn_changes(part, logs[block], N_DRAWS, seed):
                 change -= change[p.argmax(axis=0), np.arange(p.shape[1])]
                 squares[block] += ((change - (p * change).sum(axis=0)) / rest).T ** 2
         return np.sqrt(squares / N_DRAWS)
+
+    def drawn_changes(
+        self, codes: list[Integers], logs: Floats, n_draws: int, seed: int
+    ) -> Iterator[Floats]:
+        """How each draw changes the (K, n) log-probabilities, given the common map's (n, K)."""
+        likelihood = FeatureLikelihood(
+            self.model, CodedRows.of(codes, logs, logs, np.ones(len(logs)))
+        )
+        return map(likelihood.latent, self.draws(n_draws, seed))
 
     def covariance(self, variances: Floats) -> Covariance:
         """The posterior's, under these prior variances."""

@@ -1,0 +1,1 @@
+"""After deployment: an alarm for drift, and a threshold with a promise."""
