@@ -21,6 +21,7 @@ from gpcal.metrics._confidence import (
     underconfidence,
 )
 from gpcal.metrics._decomposition import discrimination, miscalibration, uncertainty
+from gpcal.metrics._net_benefit import net_benefit
 from gpcal.metrics._per_label import per_label
 from gpcal.metrics._registry import METRICS, Metric, scorer
 from gpcal.metrics._resampling import bootstrap_interval, calibration_test
@@ -50,6 +51,7 @@ __all__ = [
     "log_loss",
     "maximum_calibration_error",
     "miscalibration",
+    "net_benefit",
     "observed_over_expected",
     "odds_correct",
     "overconfidence",

@@ -6,6 +6,7 @@ from gpcal.plots._calibration_curve import (
     compare_classes,
 )
 from gpcal.plots._confidence import ConfidenceDisplay
+from gpcal.plots._decisions import DecisionCurveDisplay, MonitorDisplay
 from gpcal.plots._feature_effects import FeatureEffectDisplay
 from gpcal.plots._latent import LatentDisplay
 from gpcal.plots._map import MapDisplay
@@ -15,9 +16,11 @@ from gpcal.plots._style import compare_curves
 __all__ = [
     "CalibrationCurveDisplay",
     "ConfidenceDisplay",
+    "DecisionCurveDisplay",
     "FeatureEffectDisplay",
     "LatentDisplay",
     "MapDisplay",
+    "MonitorDisplay",
     "ReliabilityDisplay",
     "compare_calibration_curves",
     "compare_classes",

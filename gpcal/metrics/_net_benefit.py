@@ -1,0 +1,64 @@
+"""What acting on the probabilities is worth (Vickers and Elkin, 2006)."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpcal._data.arguments import to_numpy
+from gpcal._utils.types import Floats, IgnoreIndex
+from gpcal.metrics._risks import Risks, tally_risks
+
+
+def net_benefit(
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
+    thresholds: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
+    class_axis: int = -1,
+    ignore_index: IgnoreIndex = None,
+) -> Floats:
+    """Events caught per row, less false alarms per row at their price, for two classes.
+
+    Acting at a probability of at least t says that a false alarm costs t / (1 − t) times what a
+    caught event gains. Acting on no row has a net benefit of 0.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    y_prob : array-like of shape (n, 2), or (n,) for the positive class
+        The predicted probabilities.
+    thresholds : float or array-like
+        The values of t, from 0 to below 1.
+    sample_weight : array-like of shape (n,), optional
+        The weight of each row.
+    classes : array-like of shape (2,), optional
+        The label of each column of probabilities.
+    class_axis, ignore_index
+        For dense outputs and padding, as in the calibrators.
+
+    Returns
+    -------
+    ndarray
+        The net benefit at each threshold.
+
+    Examples
+    --------
+    >>> net_benefit([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9], [0.2, 0.5]).tolist()
+    [0.4375, 0.0]
+    """
+    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
+    return benefit_of(risks, thresholds)
+
+
+def benefit_of(risks: Risks, thresholds: ArrayLike) -> Floats:
+    t = to_numpy(thresholds, "thresholds").astype(float)
+    if not ((t >= 0) & (t < 1)).all():
+        raise ValueError("thresholds must be probabilities from 0 to below 1, such as 0.1 for 10%.")
+    first = np.searchsorted(risks.probabilities, t)
+    caught, false_alarms = (
+        np.append(np.cumsum((risks.shares * rates)[::-1])[::-1], 0)[first]
+        for rates in (risks.rates, 1 - risks.rates)
+    )
+    return caught - false_alarms * t / (1 - t)

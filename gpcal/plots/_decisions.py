@@ -1,0 +1,214 @@
+"""After deployment: the decision curve, and a monitor's rates and evidence over time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpcal._data.features import feature_arguments
+from gpcal._utils.pickles import PlainPickleMixin
+from gpcal._utils.types import Floats, TableLike
+from gpcal.metrics._net_benefit import benefit_of
+from gpcal.metrics._predictions import options_of
+from gpcal.metrics._risks import tally_risks
+from gpcal.plots._style import BLUE, GREY, RED, axes_or_new, legend_below, new_figure, panels_or_new
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+MOST_POINTS = 60  # of the rates
+
+
+@dataclass(frozen=True, eq=False)
+class DecisionCurveDisplay(PlainPickleMixin):
+    """The net benefit of acting on the probabilities, beside acting on all rows or on none.
+
+    Attributes
+    ----------
+    thresholds, net_benefit, treat_all : ndarray
+        At each threshold: the model's net benefit, and that of acting on every row.
+    """
+
+    thresholds: Floats
+    net_benefit: Floats
+    treat_all: Floats
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: ArrayLike,
+        y_prob: ArrayLike,
+        *,
+        thresholds: ArrayLike | None = None,
+        **options: Any,
+    ) -> Self:
+        """Compute the curve of probabilities for two classes.
+
+        Parameters
+        ----------
+        y_true, y_prob
+            As in `metrics.net_benefit`.
+        thresholds : array-like, optional
+            By default, a hundred from 0 to where the probabilities end.
+        **options
+            `sample_weight`, `classes`, `class_axis` and `ignore_index`, as in the metrics.
+
+        Returns
+        -------
+        DecisionCurveDisplay
+            The numbers, which `plot` draws.
+        """
+        data = {"sample_weight": None, "classes": None, "class_axis": -1, "ignore_index": None}
+        risks = tally_risks(y_true, y_prob, *(data | options).values())
+        usual = np.linspace(0, min(risks.probabilities[-1], 0.99), 100)
+        t = usual if thresholds is None else np.ravel(thresholds).astype(float)
+        benefit = benefit_of(risks, t)
+        return cls(t, benefit, risks.observed - (1 - risks.observed) * t / (1 - t))
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike,
+        *,
+        subgroups: TableLike | None = None,
+        features: TableLike | None = None,
+        **options: Any,
+    ) -> Self:
+        """Compute the curve of a fitted calibrator or classifier.
+
+        Parameters
+        ----------
+        estimator, X, y
+            It predicts X, whose true labels are y.
+        subgroups, features : optional
+            The columns that its fit was given, if any.
+        **options
+            Further arguments of `from_predictions`.
+
+        Returns
+        -------
+        DecisionCurveDisplay
+            The numbers, which `plot` draws.
+        """
+        p = estimator.predict_proba(X, **feature_arguments(features, subgroups))
+        return cls.from_predictions(y, p, **options_of(estimator) | options)
+
+    def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":
+        """Draw the curve. Several can share one pair of axes.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw; by default, on a new figure.
+        name : str, optional
+            What the legend calls the model.
+
+        Returns
+        -------
+        Axes
+            The axes that were drawn on.
+        """
+        ax, top = axes_or_new(ax, 5.5, 4.6), max(self.treat_all.max(), self.net_benefit.max(), 1e-9)
+        if not ax.lines:
+            ax.plot(self.thresholds, self.treat_all, "--", color=GREY, label="Act on all")
+            ax.axhline(0, color="black", linewidth=0.8, label="Act on none")
+        ax.plot(self.thresholds, self.net_benefit, label=name or "Model")
+        ax.set(xlabel="Threshold", ylabel="Net benefit", ylim=(-0.15 * top, 1.05 * top))
+        legend_below(ax)
+        return ax
+
+
+@dataclass(frozen=True, eq=False)
+class MonitorDisplay(PlainPickleMixin):
+    """The predicted and the observed rate over time, above the evidence of drift.
+
+    Attributes
+    ----------
+    history : DataFrame
+        The monitor's `history_`.
+    alpha : float
+    alarm, since : int or None
+        The rows at which the alarm was raised, and at which the change most likely began.
+    """
+
+    history: "pd.DataFrame"
+    alpha: float
+    alarm: int | None
+    since: int | None
+
+    @classmethod
+    def from_monitor(cls, monitor: Any) -> Self:
+        """Take the history of a monitor.
+
+        Parameters
+        ----------
+        monitor : CalibrationMonitor
+            One that has had some rows.
+
+        Returns
+        -------
+        MonitorDisplay
+            The numbers, which `plot` draws.
+        """
+        if not monitor.n_rows_:
+            raise ValueError("The monitor has had no rows. Call its update first.")
+        return cls(monitor.history_, monitor.alpha, monitor.alarm_, monitor.since_)
+
+    def plot(self, ax: "Sequence[Axes] | None" = None) -> "np.ndarray":
+        """Draw both panels: against time if every period has one, and else against the rows.
+
+        Parameters
+        ----------
+        ax : pair of Axes, optional
+            Where to draw; by default, on a new figure.
+
+        Returns
+        -------
+        ndarray of two Axes
+            The axes that were drawn on.
+        """
+        given = new_figure(8, 5.5).subplots(2, sharex=True) if ax is None else ax
+        rates, evidence = panels = panels_or_new(given, 2, 0, 0)
+        table = self.history
+        axis = (
+            "time"
+            if table["time"].notna().all() and table["time"].is_monotonic_increasing
+            else "row"
+        )
+        # Short periods would show mostly noise, so neighbouring ones are pooled.
+        pools = np.arange(len(table)) // -(-len(table) // MOST_POINTS)
+        sums = table[["predicted", "observed"]].mul(table["weight"], axis=0).groupby(pools).sum()
+        means, x = (
+            sums.div(table["weight"].groupby(pools).sum(), axis=0),
+            table[axis].groupby(pools).last(),
+        )
+        rates.plot(x, means["predicted"], color=GREY, label="Predicted")
+        rates.plot(x, means["observed"], ".-", color=BLUE, label="Observed")
+        evidence.plot(table[axis], np.log10(table["evidence"]), color=BLUE)
+        evidence.axhline(-np.log10(self.alpha), linestyle="--", color=GREY, label="Alarm level")
+        for row, style, label in ((self.since, ":", "Change began"), (self.alarm, "-", "Alarm")):
+            if row is not None:
+                place = row if axis == "row" else table["time"][table["row"] >= row].iloc[0]
+                rates.axvline(place, linestyle=style, color=RED)
+                evidence.axvline(place, linestyle=style, color=RED, label=label)
+        if table[axis].dtype.kind == "M":
+            from matplotlib.dates import ConciseDateFormatter
+
+            for panel in panels:
+                panel.xaxis.set_major_formatter(
+                    ConciseDateFormatter(panel.xaxis.get_major_locator())
+                )
+        rates.set(ylabel="Rate")
+        evidence.set_yscale("symlog", linthresh=2)
+        evidence.set(xlabel=axis.capitalize(), ylabel="Evidence of drift (log10)")
+        for panel in panels:
+            panel.legend(
+                frameon=False, fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5)
+            )
+            panel.spines[["top", "right"]].set_visible(False)
+        return panels
