@@ -96,14 +96,14 @@ def columns_of(X: Any, wanted: Columns) -> dict[str, Any] | None:
     return columns
 
 
-def split_features(
-    calibrator: BaseEstimator, features: Features | None, fit: Integers, test: Integers
-) -> tuple[dict[str, Features], dict[str, Features]]:
-    """The arguments of `fit` and of `predict_proba`. The test rows may all have new levels."""
+def features_for(
+    calibrator: Any, features: Features | None, rows: Integers, seen: Integers | None = None
+) -> dict[str, Features]:
+    """The argument for these rows. After a fit on those `seen`, they may all have new levels."""
     if features is None or not takes_features(calibrator):
-        return {}, {}
-    seen = features.take(fit)
-    return {"features": seen}, {"features": features.take(test).with_one_new_level(seen)}
+        return {}
+    taken = features.take(rows)
+    return {"features": taken if seen is None else taken.with_one_new_level(features.take(seen))}
 
 
 def fit_rows(calibrator: BaseEstimator, rows: FlatRows, **arguments: Any) -> Any:

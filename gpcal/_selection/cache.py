@@ -17,7 +17,7 @@ import joblib
 from joblib.hashing import NumpyHasher
 
 from gpcal import __version__
-from gpcal._selection.trial import Outcome, Study, Trial
+from gpcal._selection.trial import UPDATED, Outcome, Study, Trial
 from gpcal._utils.files import PathLike, write_atomically
 
 
@@ -31,7 +31,9 @@ class Cache:
             rows = study.scores, study.labels, study.weights, study.examples, study.features
             common = fingerprint((__version__, *rows, study.ignored, study.shares))
             self.keys = {
-                name: fingerprint((common, study.metrics, calibrator))
+                name: fingerprint(
+                    (common, study.metrics, calibrator, name.endswith(UPDATED) and study.splits)
+                )
                 for name, calibrator in study.calibrators.items()
             }
         except (pickle.PicklingError, TypeError) as error:

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from gpcal._data.arguments import check_choice, check_level
-from gpcal._selection.trial import TIMES
+from gpcal._selection.trial import TIMES, UPDATED
 from gpcal._utils.pickles import PlainPickleMixin
 from gpcal.metrics._registry import STANDARD_METRICS
 from gpcal.plots._style import compare_curves
@@ -36,6 +36,8 @@ class Comparison(PlainPickleMixin):
         The name of the method that changes nothing, if it was compared.
     greater_is_better : tuple of str
         The metrics by which the highest value ranks first.
+    is_forward : bool
+        Whether the splits are consecutive periods after the calibration rows.
     """
 
     table: pd.DataFrame = field(repr=False)
@@ -46,6 +48,7 @@ class Comparison(PlainPickleMixin):
     greater_is_better: tuple[str, ...] = field(default=MAXIMISED, repr=False)
     _titles: tuple[tuple[str, str], ...] = field(default=TITLES, repr=False)
     _halves: pd.DataFrame | None = field(default=None, repr=False)  # `table` on half the test rows
+    is_forward: bool = False
 
     def summary(
         self, measure: str = "log_loss", *, level: float = 0.95, against: str | None = None
@@ -83,7 +86,8 @@ class Comparison(PlainPickleMixin):
         """The method to use at the largest size, or None to leave the scores alone.
 
         It has the lowest log-loss of those that beat no calibration by over 0.5% and, given more
-        than one split, by more than the 95% interval.
+        than one split, by more than the 95% interval. Consecutive periods differ by their drift
+        and not by chance, so with `time` it must instead make the later labels 20 times as likely.
 
         Returns
         -------
@@ -94,9 +98,25 @@ class Comparison(PlainPickleMixin):
         if summary is None or summary["difference"].isna().all():
             raise ValueError("A recommendation needs results of 'none' among the calibrators.")
         summary = summary[summary["calibration_size"] == summary["calibration_size"].max()]
-        before = summary["mean"] - summary["difference"]
-        helps = (summary["difference"] < -WORTHWHILE * before) & ~(summary["high"] >= 0)
+        helps = self._helps(summary)
         return next(iter(summary["method"][helps]), None)
+
+    def updating_pays(self) -> bool:
+        """In a comparison with `time`: whether going on learning beats one fit.
+
+        Returns
+        -------
+        bool
+            Whether an updated method's log-loss is clearly below that of its own single fit, by
+            the rule of `recommend`.
+        """
+        if not (
+            names := [name for name in self.table["method"].unique() if name.endswith(UPDATED)]
+        ):
+            raise ValueError('No method was updated. Pass time=, and "gp" among the calibrators.')
+        summaries = (self.summary(against=name.removesuffix(UPDATED)) for name in names)
+        pairs = zip(names, summaries, strict=True)
+        return any(self._helps(rows[rows["method"] == name]).iloc[-1] for name, rows in pairs)
 
     def plot_learning_curve(self, measure: str = "log_loss", ax: "Axes | None" = None) -> "Axes":
         """Draw each method's mean `measure` against the calibration size, ± one deviation.
@@ -130,8 +150,13 @@ class Comparison(PlainPickleMixin):
         figures = summary.drop(columns=["n_failed", "reason"]).rename(columns={"mean": "log_loss"})
         return "\n".join([figures.to_string(index=False, float_format="%.4f"), *self._remarks()])
 
+    def _helps(self, summary: pd.DataFrame) -> pd.Series:
+        gain, n_later = -summary["difference"], self.n_test * self.table["split"].nunique()
+        is_clear = gain * n_later > np.log(20) if self.is_forward else ~(summary["high"] >= 0)
+        return is_clear & (gain > WORTHWHILE * (summary["mean"] + gain))
+
     def _remarks(self) -> list[str]:
-        """One line for each method that failed or warned."""
+        """One line for each method that failed or warned, and one on updating."""
         lines = []
         for name, rows in self.table.groupby("method", sort=False):
             for column, verb in (("reason", "failed"), ("warning", "warned")):
@@ -139,6 +164,11 @@ class Comparison(PlainPickleMixin):
                     lines.append(
                         f"{name} {verb} in {len(texts)} of {len(rows)} fits: {texts.iloc[0]}"
                     )
+        if self.is_forward and self.table["method"].str.endswith(UPDATED).any():
+            pays = (
+                "Updating pays: it" if self.updating_pays() else "Updating does not pay: it hardly"
+            )
+            lines.append(f"{pays} lowers the log-loss below that of one fit.")
         return lines
 
     def _summarise(

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator
 from gpcal._data.arguments import check_count, check_flag, draw_seed
 from gpcal._data.dense import USUAL_LAYOUT
 from gpcal._data.features import features_of_rows
+from gpcal._data.times import check_times
 from gpcal._registry import DEFAULT_METHODS
 from gpcal._selection.adapter import (
     PerLabel,
@@ -25,12 +26,13 @@ from gpcal._selection.adapter import (
 )
 from gpcal._selection.cache import Cache
 from gpcal._selection.comparison import Comparison
-from gpcal._selection.data import check_data, check_sides, sample_to_shuffle
-from gpcal._selection.splits import fixed_split, random_splits
-from gpcal._selection.trial import ON_HALF, TIMES, Outcome, Study, Trial, run_trial
+from gpcal._selection.data import check_data, check_sides, group_codes, sample_to_shuffle
+from gpcal._selection.splits import Splits, fixed_split, forward_splits, random_splits
+from gpcal._selection.trial import ON_HALF, TIMES, UPDATED, Outcome, Study, Trial, run_trial
 from gpcal._utils.files import PathLike
 from gpcal._utils.messages import progress_bar
 from gpcal._utils.types import IgnoreIndex, TableLike
+from gpcal.base import Calibrator
 from gpcal.baselines._logit_scaling import NoCalibration
 from gpcal.gp.multilabel import MultilabelCalibration
 from gpcal.metrics._registry import STANDARD_METRICS, Metric, to_metric
@@ -63,6 +65,7 @@ def cross_validate(
     multilabel: bool = False,
     subgroups: TableLike | None = None,
     features: TableLike | None = None,
+    time: ArrayLike | None = None,
 ) -> Comparison:
     """Compare calibrators on held-out rows, by Monte-Carlo cross-validation or on a fixed split.
 
@@ -105,6 +108,10 @@ def cross_validate(
         methods are fitted label by label, and metrics are means over the labels.
     subgroups, features : optional
         As for `GPCalibration.fit`. The methods that take them get them; the others do not.
+    time : array-like of shape (n,), optional
+        Dates or numbers. The earlier rows then calibrate, and the later ones test, in `n_splits`
+        consecutive periods. Equal times stay together, and a group counts by its latest row. A
+        method that has `partial_fit` also runs as "NAME, updated", which learns as labels come.
 
     Returns
     -------
@@ -130,7 +137,15 @@ def cross_validate(
     given_features = features_of_rows(data.positions, features, subgroups)
     if not multilabel:
         replace(data.to_tell_copies(), features=given_features).check_features()
-    if split is None:
+    if time is not None:
+        if split is not None:
+            raise ValueError("split and time both say which rows test. Pass only one of them.")
+        times = check_times(time, data.positions.shape[0])[data.positions.owners()]
+        units = np.arange(len(times)) if groups is None else group_codes(groups, len(times))
+        splits: Splits = forward_splits(
+            times, units, calibration_size, test_size, check_count("n_splits", n_splits)
+        )
+    elif split is None:
         n_splits, seed = check_count("n_splits", n_splits), draw_seed(random_state)
         rows, weights, units = sample_to_shuffle(data.to_tell_copies(), groups)
         data = data.take(rows)._replace(weights=weights)
@@ -146,6 +161,8 @@ def cross_validate(
     methods = {
         name: prepare(name, method, logits, multilabel, layout) for name, method in given.items()
     }
+    if time is not None:
+        methods |= {name + UPDATED: c for name, c in methods.items() if _can_update(c)}
     weighting = None if (data.weights == 1).all() else data.weights
     if given_features is not None and not any(map(takes_features, methods.values())):
         raise ValueError(
@@ -170,7 +187,16 @@ def cross_validate(
     baseline = next((name for name, c in methods.items() if _changes_nothing(c)), None)
     maximised = tuple(name for name, metric in metrics.items() if metric.greater_is_better)
     titles = tuple((name, metric.title) for name, metric in metrics.items())
-    return Comparison(table, len(data.values), splits.n_test, baseline, maximised, titles, halves)
+    return Comparison(
+        table,
+        len(data.values),
+        splits.n_test,
+        baseline,
+        maximised,
+        titles,
+        halves,
+        time is not None,
+    )
 
 
 def _all_metrics(further: Any) -> dict[str, Metric]:
@@ -222,6 +248,10 @@ def prepare(name: str, given: Any, logits: bool, multilabel: bool, layout: dict[
             raise ValueError(f"{name!r} has its own {key}. Pass that to cross_validate.")
     configure(calibrator, logits=logits, **FLAT_ROWS)
     return PerLabel(calibrator) if multilabel and not is_multilabel(calibrator) else calibrator
+
+
+def _can_update(calibrator: Any) -> bool:
+    return isinstance(calibrator, Calibrator) and hasattr(calibrator, "partial_fit")
 
 
 def _changes_nothing(calibrator: BaseEstimator) -> bool:

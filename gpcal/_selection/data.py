@@ -98,7 +98,7 @@ def sample_to_shuffle(dataset: Dataset, groups: ArrayLike | None) -> Sample:
         return Sample(rows, weights[rows] / counts[rows], np.arange(len(rows)))
     units = observations.ids
     if groups is not None:
-        units = _joined(_group_codes(groups, len(units)), units)
+        units = _joined(group_codes(groups, len(units)), units)
     used = slice(None) if weights.all() else weights > 0
     _, first, place = np.unique(units[used], return_index=True, return_inverse=True)
     return Sample(used, weights[used], first[place])
@@ -110,7 +110,7 @@ def check_sides(
     """Refuse a fixed split that divides a group, and warn if it separates many copies."""
     fit, test = sides
     if groups is not None:
-        codes = _group_codes(groups, len(dataset))
+        codes = group_codes(groups, len(dataset))
         if (shared := np.isin(codes[test], codes[fit])).any():
             raise ValueError(
                 f"split has the group of row {test[first_row(shared)]} on both sides. Split by "
@@ -132,7 +132,7 @@ def _joined(groups: Integers, copies: Integers) -> Integers:
     return joined if np.bincount(joined).max() <= n_rows / 2 else groups
 
 
-def _group_codes(groups: ArrayLike | None, n_rows: int) -> Integers:
+def group_codes(groups: ArrayLike | None, n_rows: int) -> Integers:
     values = to_numpy(groups, "groups")
     if values.ndim != 1:
         raise ValueError(f"groups has shape {values.shape}. Pass one value per row.")

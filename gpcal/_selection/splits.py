@@ -1,13 +1,17 @@
 """Which rows calibrate and which test."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpcal._data.arguments import to_numpy
 from gpcal._utils.types import Integers
+
+ROWS_PER_UPDATE, MOST_UPDATES = 100, 10  # within each period of a forward split
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,61 @@ class FixedSplit:
         return FixedSplit(sides[0], sides[1])
 
 
-Splits = RandomSplits | FixedSplit
+@dataclass(frozen=True)
+class ForwardSplits:
+    """The past calibrates, and each split tests on one of the consecutive periods that follow.
+
+    A smaller size takes the latest rows of the past. Rows with equal times stay together.
+    """
+
+    order: Integers  # the rows, from the earliest to the latest
+    boundaries: Integers  # the places in `order` at which the time changes, with both its ends
+    sizes: tuple[int, ...]
+    ends: Integers  # the places at which the past and then each period end
+
+    @property
+    def n_splits(self) -> int:
+        return len(self.ends) - 1
+
+    @property
+    def n_test(self) -> int:
+        return int(self.ends[-1] - self.ends[0]) // self.n_splits
+
+    def rows(self, split: int, size: int) -> tuple[Integers, Integers]:
+        past = self.order[self.ends[0] - size : self.ends[0]]
+        return past, self.order[self.ends[split] : self.ends[split + 1]]
+
+    def batches(self, split: int) -> list[Integers]:
+        """The consecutive parts of a period, after each of which a fit may be updated."""
+        start, end = self.ends[split : split + 2]
+        n_parts = int(np.clip((end - start) // ROWS_PER_UPDATE, 1, MOST_UPDATES))
+        cuts = _nearest(self.boundaries, np.linspace(start, end, n_parts + 1))
+        return [self.order[a:b] for a, b in pairwise(cuts)]
+
+
+Splits = RandomSplits | FixedSplit | ForwardSplits
+
+
+def forward_splits(
+    times: NDArray[Any], units: Integers, sizes: Any, test_size: Any, n_splits: int
+) -> ForwardSplits:
+    """The rows of one unit all count as being from the time of its last."""
+    ranks, latest = np.unique(times, return_inverse=True)[1], np.zeros(len(units), int)
+    np.maximum.at(latest, units, ranks)
+    order = np.argsort(ranks := latest[units], kind="stable")
+    boundaries = np.flatnonzero(np.diff(ranks[order], prepend=-1, append=len(ranks)))
+    if len(boundaries) < 3:
+        raise ValueError("All rows have the same time, so none is later. Leave time out.")
+    wanted = random_splits(np.arange(len(times)), sizes, test_size, n_splits, 0)
+    (present,) = _nearest(boundaries[1:-1], np.array([len(times) - wanted.n_test]))
+    starts = _nearest(boundaries[boundaries < present], present - np.array(wanted.sizes))
+    ends = _nearest(boundaries, np.linspace(present, len(times), n_splits + 1))
+    return ForwardSplits(order, boundaries, tuple((present - starts)[::-1].tolist()), ends)
+
+
+def _nearest(boundaries: Integers, places: NDArray[Any]) -> Integers:
+    """The distinct boundaries that are nearest to the places."""
+    return np.unique([boundaries[np.abs(boundaries - place).argmin()] for place in places])
 
 
 def random_splits(units: Integers, sizes: Any, test_size: Any, n_splits: int, seed: int) -> Splits:

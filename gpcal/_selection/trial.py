@@ -4,9 +4,9 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,8 @@ from sklearn.base import clone
 from gpcal._data.dense import FlatRows
 from gpcal._data.features import Features
 from gpcal._numerics.blocks import single_blas_thread
-from gpcal._selection.adapter import fit_rows, predict_every_class, split_features
-from gpcal._selection.splits import Splits
+from gpcal._selection.adapter import features_for, fit_rows, predict_every_class
+from gpcal._selection.splits import ForwardSplits, Splits
 from gpcal._utils.types import Floats, Integers
 from gpcal.metrics import Metric
 from gpcal.metrics._per_label import evaluate
@@ -26,6 +26,7 @@ Outcome = dict[str, Any]
 
 TIMES = {"fit_time": "Fit time (s)", "predict_time": "Predict time (s)"}  # with their titles
 ON_HALF = "on half"  # an outcome's key for the metrics on half of the test rows
+UPDATED = ", updated"  # ends the name of a method that goes on learning in a forward split
 MOSTLY_TEST = 1.5  # test rows per calibration row, beyond which those are computed
 
 
@@ -49,6 +50,7 @@ class Study:
     ignored: tuple[int, ...] = ()  # the columns of classes whose rows were left out
     features: Features | None = None
     shares: Floats | None = None  # (n, K) soft labels
+    streams: dict[Trial, Any] = field(default_factory=dict)  # updated fits, as a trial left them
 
     def targets(self, rows: Integers) -> NDArray[Any]:
         return (self.labels if self.shares is None else self.shares)[rows]
@@ -74,20 +76,12 @@ def failure(error: BaseException) -> Outcome:
 
 def _fit_and_score(study: Study, trial: Trial) -> Outcome:
     fit, test = study.splits.rows(trial.split, trial.calibration_size)
-    calibrator = clone(study.calibrators[trial.method])
-    further: Any = (
-        None if column is None else column[fit] for column in (study.weights, study.examples)
-    )
-    rows = FlatRows.of(study.scores[fit], study.targets(fit), *further)
-    new_scores = study.scores[test]
-    of_fit, of_test = split_features(calibrator, study.features, fit, test)
     start = time.perf_counter()
-    fit_rows(calibrator, rows, **of_fit)
-    fitted = time.perf_counter()
-    if study.labels.ndim == 2:
-        probabilities = calibrator.predict_proba(new_scores, **of_test)
+    if isinstance(study.splits, ForwardSplits) and trial.method.endswith(UPDATED):
+        probabilities, fitted = _predict_in_turn(study, study.splits, trial), time.perf_counter()
     else:
-        probabilities = predict_every_class(calibrator, new_scores, **of_test)
+        calibrator, fitted = _fit(study, trial.method, fit), time.perf_counter()
+        probabilities = _predict(study, calibrator, fit, test)
     times = fitted - start, time.perf_counter() - fitted
 
     score = _scorer(study, test, probabilities)
@@ -96,6 +90,51 @@ def _fit_and_score(study: Study, trial: Trial) -> Outcome:
     if study.splits.n_splits > 1 and len(test) > MOSTLY_TEST * len(fit):
         outcome[ON_HALF] = _score_half(study, test, probabilities)
     return outcome
+
+
+def _flat(study: Study, rows: Integers) -> FlatRows:
+    weights, examples = (None if x is None else x[rows] for x in (study.weights, study.examples))
+    return FlatRows.of(study.scores[rows], study.targets(rows), weights, cast(Any, examples))
+
+
+def _fit(study: Study, method: str, rows: Integers) -> Any:
+    calibrator = clone(study.calibrators[method])
+    fit_rows(calibrator, _flat(study, rows), **features_for(calibrator, study.features, rows))
+    return calibrator
+
+
+def _predict(study: Study, calibrator: Any, seen: Integers, rows: Integers) -> Floats:
+    features = features_for(calibrator, study.features, rows, seen)
+    if study.labels.ndim == 2:
+        return calibrator.predict_proba(study.scores[rows], **features)
+    return predict_every_class(calibrator, study.scores[rows], **features)
+
+
+def _predict_in_turn(study: Study, splits: ForwardSplits, trial: Trial) -> Floats:
+    """Each batch is predicted and then learned. A period goes on from the last, if it can."""
+    method, size, split = trial
+    first, seen = split, splits.rows(0, size)[0]
+    if (calibrator := study.streams.pop(Trial(method, size, split - 1), None)) is None:
+        first, calibrator = 0, _fit(study, method, seen)
+    seen = np.concatenate([seen, *(splits.rows(period, size)[1] for period in range(first))])
+    for period in range(first, split + 1):
+        parts = []
+        for rows in splits.batches(period):
+            parts.append(_predict(study, calibrator, seen, rows))
+            flat, seen = _flat(study, rows), np.append(seen, rows)
+            calibrator.partial_fit(flat, flat.y, **features_for(calibrator, study.features, rows))
+    study.streams[trial] = calibrator
+    return np.vstack(parts)
+
+
+def predictions_of(study: Study, trial: Trial) -> tuple[Any, Floats]:
+    """The calibrator as it ends, and its probabilities for the test rows."""
+    if isinstance(study.splits, ForwardSplits) and trial.method.endswith(UPDATED):
+        probabilities = _predict_in_turn(study, study.splits, trial)
+        return study.streams[trial], probabilities
+    fit, test = study.splits.rows(trial.split, trial.calibration_size)
+    calibrator = _fit(study, trial.method, fit)
+    return calibrator, _predict(study, calibrator, fit, test)
 
 
 def _scorer(study: Study, rows: Integers, probabilities: Floats) -> Callable[[Metric], float]:
