@@ -23,6 +23,9 @@ COMMANDS = {
     "evaluate": "_evaluate:run",
     "export": "_models:run_export",
     "fit": "_models:run_fit",
+    "monitor": "_deployment:run_monitor",
+    "threshold": "_deployment:run_threshold",
+    "update": "_deployment:run_update",
 }
 
 
@@ -50,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(), as_one_task(), stopping_cleanly():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = _show_warning
-            command(options)
+            status = command(options)
     except FileError as error:
         return _fail(f"{'standard input' if options.file == '-' else options.file}: {error}")
     except BrokenPipeError:  # a reader such as `head` has seen enough
@@ -67,7 +70,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
     finally:
         gc.unfreeze()
-    return 0
+    return status or 0
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:

@@ -9,10 +9,19 @@ from gpcal._cli import _console, _tables
 from gpcal._cli._subgroups import print_subgroups, subgroup_figures
 from gpcal._cli._tables import confidence_metrics
 from gpcal._cli._terminal import printable
-from gpcal._io.names import is_id_name, is_label_name, is_weight_name, says_predicted, says_true
-from gpcal._io.table import listing
+from gpcal._io.labelled import LabelledScores
+from gpcal._io.names import (
+    is_id_name,
+    is_label_name,
+    is_weight_name,
+    option,
+    says_predicted,
+    says_true,
+)
+from gpcal._io.table import FileError, listing, quote
 from gpcal._registry import DEFAULT_METHODS, make_calibrator
 from gpcal._selection.adapter import takes_features
+from gpcal._selection.trial import UPDATED
 
 MULTILABEL_METHODS = ("temperature", "platt", "isotonic", "gp")
 MOST_SUGGESTED = 8
@@ -21,6 +30,11 @@ MOST_SUGGESTED = 8
 def run(options: Namespace) -> None:
     _console.check_output(options.report, options, _console.REPORT)
     data = _console.read_scores(options)
+    if data.dated and not (options.time or options.shuffle or options.split):
+        raise FileError(
+            f"{quote(data.dated[0])} seems to say when each row was, and a random split would then "
+            f"test on the past. Add {option('--time', data.dated[0])}, or --shuffle."
+        )
     if data.predicted_classes is not None:
         _console.announce(["log-loss and Brier score are those of whether the prediction is right"])
     usual = MULTILABEL_METHODS if data.is_multilabel else DEFAULT_METHODS
@@ -54,37 +68,50 @@ def run(options: Namespace) -> None:
         multilabel=data.is_multilabel,
         subgroups=data.subgroups if readers else None,
         features=data.features,
+        time=data.times,
         measures=None if data.predicted_classes is None else confidence_metrics(),
     )
     if comparison.table["failed"].all():
         raise ValueError(comparison._remarks()[0])
     method = comparison.recommend()
+    steps = _next_steps(data, method, further, readers)
     if options.json:
         table = _tables.overview(comparison).to_dict("records")
         figures = {"n_test": comparison.n_test, "methods": table, "recommendation": method}
+        if comparison.table["method"].str.endswith(UPDATED).any():
+            figures["updating_pays"] = comparison.updating_pays()
         _console.print_json(_console.describe(data) | figures | subgroup_figures(data))
     else:
         print(_tables.protocol(comparison), end="\n\n")
         _console.print_table(_tables.to_cells(comparison, ["brier", "ece", "error"]))
         print("", *comparison._remarks(), _tables.recommendation(comparison), sep="\n")
-        if data.is_multilabel and method not in (None, "gp"):
-            print(f"Fit each label alone, with --scores, --label and --method {method}.")
-        elif method is not None:
-            flag = "--multilabel" if data.is_multilabel else f"--method {method}"
-            flag += f" {further}" if method in readers else ""
-            print(printable(f"Fit it on all rows with: gpcal fit FILE -o model.json {flag}"))
-        if candidates := [] if data.features else _possible_features(data.unused):
-            flag = f"--features {shlex.join(candidates)}"
-            print(
-                printable(f"Other columns may improve the probabilities further. Try adding {flag}")
-            )
+        print(*map(printable, steps), sep="\n", end="\n" * bool(steps))
         print_subgroups(data)
     if options.report:
         from gpcal._cli._report import write_report  # loads matplotlib
 
         name = "standard input" if options.file == "-" else os.path.basename(options.file)
-        write_report(options.report, name, data, comparison, options.seed)
+        write_report(options.report, name, data, comparison, options.seed, steps)
         _console.announce([f"wrote {options.report}"])
+
+
+def _next_steps(
+    data: LabelledScores, method: str | None, further: str, readers: list[str]
+) -> list[str]:
+    """`further` are the flags for features and subgroups, which the `readers` take."""
+    steps, fitted = [], method and method.removesuffix(UPDATED)
+    if data.is_multilabel and fitted not in (None, "gp"):
+        steps.append(f"Fit each label alone, with --scores, --label and --method {fitted}.")
+    elif fitted is not None:
+        flags = "--multilabel" if data.is_multilabel else f"--method {fitted}"
+        flags += f" {further}" if fitted in readers else ""
+        steps.append(f"Fit it on all rows with: gpcal fit FILE -o model.json {flags}")
+    if fitted != method:
+        steps.append("Add new labels as they come with: gpcal update model.json NEW_FILE")
+    if candidates := [] if data.features else _possible_features(data.unused):
+        flag = f"--features {shlex.join(candidates)}"
+        steps.append(f"Other columns may improve the probabilities further. Try adding {flag}")
+    return steps
 
 
 def _possible_features(unused: list[str]) -> list[str]:

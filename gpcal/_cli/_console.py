@@ -11,6 +11,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from gpcal import Calibrator, load
 from gpcal._cli._terminal import printable
 from gpcal._io.labelled import LabelledScores, read_labelled
 from gpcal._io.multilabel import read_multilabel
@@ -21,6 +22,12 @@ SAVED_CALIBRATOR, REPORT, EXPORTED_TABLE = b'"format_version"', b"<html", b"scor
 
 def file_options(options: Namespace) -> FileOptions:
     return FileOptions(**{f.name: getattr(options, f.name, None) for f in fields(FileOptions)})
+
+
+def load_calibrator(path: str) -> Any:
+    if not isinstance(loaded := load(path), Calibrator):
+        raise ValueError(f"{path} is the state of a monitor. Pass the file that `gpcal fit` wrote.")
+    return loaded
 
 
 def read_scores(options: Namespace) -> LabelledScores:

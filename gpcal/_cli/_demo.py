@@ -18,6 +18,8 @@ from gpcal.metrics import METRICS
 
 SHOWN = ("log_loss", "brier", "ece", "error")
 
+NEXT_STEP = "For your own model, run: gpcal compare FILE --report report.html"
+
 
 def run(options: Namespace) -> None:
     """Print held-out figures before and after calibration, and write a picture and a report."""
@@ -68,4 +70,4 @@ def _compare_all(path: Path, scores: Floats, digits: Integers, classes: Integers
     notes = [f"{len(digits):,} rows of a random forest's probabilities on scikit-learn's digits"]
     data = LabelledScores(scores, digits, classes, False, None, notes)
     comparison = cross_validate(scores, digits, calibration_size=500, n_splits=5)
-    write_report(path, "a random forest on digits", data, comparison, seed=0)
+    write_report(path, "a random forest on digits", data, comparison, 0, [NEXT_STEP])

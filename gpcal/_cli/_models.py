@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 
 import gpcal
-from gpcal import load
 from gpcal._cli._console import (
     EXPORTED_TABLE,
     SAVED_CALIBRATOR,
@@ -14,6 +13,7 @@ from gpcal._cli._console import (
     check_output,
     describe,
     file_options,
+    load_calibrator,
     print_json,
     read_scores,
 )
@@ -71,7 +71,7 @@ def _require(is_possible: bool, flag: str, method: str) -> None:
 
 def run_apply(options: Namespace) -> None:
     check_output(options.out, options)
-    calibrator = load(options.model)
+    calibrator = load_calibrator(options.model)
     with open_table(options.file, options.encoding, options.sheet) as table:
         job = Application(
             calibrator, View(table), file_options(options), output_suffix(options.out)
@@ -88,7 +88,7 @@ def run_apply(options: Namespace) -> None:
 
 def run_export(options: Namespace) -> None:
     check_output(options.out, options, EXPORTED_TABLE * options.out.lower().endswith(".csv"))
-    calibrator = load(options.model)
+    calibrator = load_calibrator(options.model)
     calibrator.export(options.out, precision=options.precision, score_column=options.column)
     scale = calibrator._file_scale
     reads = f", which reads {scale} as the fit did" if scale else ""

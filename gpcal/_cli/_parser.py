@@ -35,6 +35,9 @@ def build_parser() -> ArgumentParser:
         ("compare", "find the method that recalibrates it best, by cross-validation", _compare),
         ("fit", "fit a calibrator and save it", _fit),
         ("apply", "add calibrated probabilities to a file of any size", _apply),
+        ("update", "add new labelled rows to a saved calibrator", _update),
+        ("monitor", "raise an alarm if new labelled rows show drift", _monitor),
+        ("threshold", "choose a threshold that keeps a promise of precision or recall", _threshold),
         ("check-shift", "test whether new scores differ from the calibration rows", _check_shift),
         ("adapt", "correct a saved calibrator for changed class shares", _adapt),
         ("export", "write a saved calibrator as ONNX, Python, SQL or a table", _export),
@@ -74,6 +77,11 @@ def _compare(command: ArgumentParser) -> None:
     )
     add("--test-size", type=_size, metavar="SIZE", help="rows, or a share (default: the rest)")
     add("--split", metavar="COLUMN", help="one fixed split: 1 marks calibration rows, 0 test rows")
+    when = command.add_mutually_exclusive_group()
+    when.add_argument("--time", metavar="COLUMN", help="fit on the past and test on the future")
+    when.add_argument(
+        "--shuffle", action="store_true", help="split at random, although it has dates"
+    )
     add("--group", metavar="COLUMN", help="rows with the same value stay on one side of a split")
     add("--n-jobs", type=int, metavar="N", help="processes; -1 for all cores")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
@@ -104,8 +112,7 @@ def _fit(command: ArgumentParser) -> None:
 def _apply(command: ArgumentParser) -> None:
     _add_model(command)
     _add_file(command)
-    _add_by(command, "the columns of subgroups (default: those named in fit)")
-    _add_features(command, "the columns of features, in the order of fit (default: by their names)")
+    _add_further_columns(command)
     command.add_argument(
         "-o",
         "--out",
@@ -113,6 +120,37 @@ def _apply(command: ArgumentParser) -> None:
         help="a .csv, .tsv, .jsonl (also .gz), .parquet, .xlsx or .npy file "
         "(default: CSV on standard output)",
     )
+
+
+def _update(command: ArgumentParser) -> None:
+    _add_model(command)
+    _add_labelled_file(command)
+    command.add_argument("--time", metavar="COLUMN", help="take the rows in this column's order")
+    command.add_argument("-o", "--out", metavar="NEW.json", help="(default: replace MODEL.json)")
+
+
+def _monitor(command: ArgumentParser) -> None:
+    _add_model(command)
+    _add_labelled_file(command)
+    add = command.add_argument
+    add("--time", metavar="COLUMN", help="each row's date, by which an alarm says since when")
+    add("--state", metavar="STATE.json", help="what it has seen (default: MODEL.monitor.json)")
+    add("--alpha", type=float, help="the chance of ever raising a false alarm (default: 0.05)")
+    add("--plot", metavar="PICTURE.png", help="also draw the rates and the evidence over time")
+    command.epilog = "The exit status is 3 once an alarm has been raised."
+
+
+def _threshold(command: ArgumentParser) -> None:
+    _add_model(command)
+    _add_file(command)
+    _add_further_columns(command)
+    promise = command.add_mutually_exclusive_group(required=True)
+    promise.add_argument("--precision", type=float, help="the share of accepted rows to be right")
+    promise.add_argument("--recall", type=float, help="the share of all events to be accepted")
+    add = command.add_argument
+    add("--level", type=float, default=0.9, help="the promise's probability (default: %(default)s)")
+    add("--weight", metavar="COLUMN", help="a weight for each row")
+    _add_json(command)
 
 
 def _check_shift(command: ArgumentParser) -> None:
@@ -169,6 +207,11 @@ def _add_class_prior(command: ArgumentParser) -> None:
         help="the class shares where it will be used: in the classes' order, as CLASS=SHARE, or of "
         "the positive class alone",
     )
+
+
+def _add_further_columns(command: ArgumentParser) -> None:
+    _add_by(command, "the columns of subgroups (default: those named in fit)")
+    _add_features(command, "the columns of features, in the order of fit (default: by their names)")
 
 
 def _add_by(command: ArgumentParser, purpose: str) -> None:

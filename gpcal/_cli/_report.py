@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 
 from gpcal import Comparison, __version__
 from gpcal._cli import _labels, _subgroups, _tables
-from gpcal._cli._report_figures import draw
+from gpcal._cli._report_figures import draw, first_split
+from gpcal._cli._report_words import Glossary, decisions
 from gpcal._cli._tables import certain_scores, interval_cells, risk_intervals
 from gpcal._cli._verdict import count_resamples, judge, own_predictions
 from gpcal._io.labelled import LabelledScores
@@ -42,21 +43,29 @@ th:first-child {{ text-align: left; min-width: 6.2rem }}
   .wide td:empty {{ display: none }}
   .wide td::before {{ content: attr(data-title); display: block; color: #555; font-size: 12px }}
 }}
+dl {{ font-size: 14px; color: #555 }}
+dt {{ float: left; font-weight: 600; margin-right: .5em }}
+dd {{ margin: 0 }}
 figure {{ margin: 1.5rem 0 }}
 img {{ max-width: 100% }}
 figcaption, footer, .note {{ color: #555; font-size: 14px }}
 </style>
 <h1>{title}</h1>
 <div class="answer">{answer}</div>
+{picture}
+<h2>What to do next</h2>
+{steps}
+<h2>What changes for a decision</h2>
+{decisions}
+<h2>More pictures</h2>
+{figures}
 {diagnosis}
-<h2>Held-out results</h2>
+<h2>All methods, on rows that they have not seen</h2>
 {protocol}
 {table}
 <p class="note">Lower is better. ± is the standard deviation over splits. A method whose interval
 above the best includes 0 cannot be told apart from it.</p>
 {remarks}
-<h2>Plots</h2>
-{figures}
 <h2>How the scores were read</h2>
 {notes}
 <footer>Written by gpcal {version}</footer>
@@ -65,32 +74,62 @@ above the best includes 0 cannot be told apart from it.</p>
 
 
 def write_report(
-    path: PathLike, name: str, data: LabelledScores, comparison: Comparison, seed: int
+    path: PathLike,
+    name: str,
+    data: LabelledScores,
+    comparison: Comparison,
+    seed: int,
+    steps: list[str],
 ) -> None:
-    predictions, diagnosis = own_predictions(data), ""
-    if data.is_multilabel:
-        labels = _labels.by_label(predictions)
-        verdict = _labels.verdict(labels)["text"]
-        diagnosis += "<h2>The labels as they are</h2>" + _table(_labels.to_cells(labels))
-    else:
-        verdict = judge(data.indices, predictions, seed).text
+    """The parts are made in the page's order, so that each term is defined at its first use."""
+    predictions, glossary = own_predictions(data), Glossary()
+    example, method = first_split(data, comparison, seed), comparison.recommend()
+    labels = _labels.by_label(predictions) if data.is_multilabel else None
+    verdict = (
+        judge(data.indices, predictions, seed).text
+        if labels is None
+        else _labels.verdict(labels)["text"]
+    )
+    answer = (
+        glossary.explained(verdict),
+        glossary.explained(_tables.recommendation(comparison), method),
+    )
+    first, *rest = draw(data, comparison, example)
+    correction = f" The correction is {example.method}." * bool(example.method)
+    picture = _image(first[0], glossary.explained(first[1] + correction, example.method))
+    others = [_image(figure, glossary.explained(text)) for figure, text in rest]
+    introduction, cases = decisions(data, example)
+
+    def table(rows: list[list[str]], has_terms: bool = False) -> str:
+        terms = glossary.definitions([*(row[0] for row in rows if has_terms), *rows[0]])
+        listed = "".join(f"<dt>{escape(term)}</dt><dd>{escape(text)}</dd>" for term, text in terms)
+        return f"<dl>{listed}</dl>" * bool(terms) + _table(rows)
+
+    diagnosis = (
+        ""
+        if labels is None
+        else "<h2>The labels as they are</h2>" + table(_labels.to_cells(labels))
+    )
     if data.is_risk:
         intervals = risk_intervals(predictions, 0.9, count_resamples(len(data.indices)), seed)
-        diagnosis += "<h2>The scores as they are</h2>" + _table(interval_cells(intervals, 0.9))
+        diagnosis += "<h2>The scores as they are</h2>" + table(interval_cells(intervals, 0.9), True)
         diagnosis += _paragraphs(*certain_scores(predictions)[1])
     if data.subgroups or data.features:
         levels = _subgroups.by_subgroup(data)
         diagnosis += "<h2>Subgroups</h2>" + _paragraphs(_subgroups.conclusion(levels))
-        diagnosis += _table(_subgroups.to_cells(levels))
+        diagnosis += table(_subgroups.to_cells(levels))
     shown = SHOWN_FOR_RISKS if data.is_risk or data.is_multilabel else SHOWN
     page = PAGE.format(
         title=escape(f"Calibration of {name}"),
-        answer=_paragraphs(verdict, _tables.recommendation(comparison)),
+        answer=_paragraphs(*answer),
+        picture=picture,
+        steps=_paragraphs(*["Keep using the scores as they are."] * (method is None), *steps),
+        decisions=_paragraphs(introduction) + _table(cases),
+        figures="\n".join(others),
         diagnosis=diagnosis,
         protocol=_paragraphs(_tables.protocol(comparison)),
-        table=_table(_tables.to_cells(comparison, shown)),
+        table=table(_tables.to_cells(comparison, shown), True),
         remarks=_paragraphs(*comparison._remarks()),
-        figures="\n".join(_image(*picture) for picture in draw(data, comparison, seed)),
         notes=_paragraphs(*(f"{note[0].upper()}{note[1:]}." for note in data.notes)),
         version=__version__,
     )

@@ -2,31 +2,45 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from gpcal import Comparison, GPCalibration, plots
 from gpcal._data.dataset import check_weights
-from gpcal._data.dense import FlatRows
 from gpcal._data.features import check_features
 from gpcal._io.labelled import LabelledScores
-from gpcal._selection.adapter import fit_rows, split_features
+from gpcal._selection.adapter import takes_features
 from gpcal._selection.cross_validate import FLAT_ROWS, prepare
 from gpcal._selection.data import check_data, sample_to_shuffle
-from gpcal._selection.splits import fixed_split, random_splits
+from gpcal._selection.splits import Splits, fixed_split, forward_splits, random_splits
+from gpcal._selection.trial import UPDATED, Study, Trial, predictions_of
+from gpcal._utils.types import Floats
 from gpcal.metrics._predictions import check_multilabel
 from gpcal.plots._style import BLUE, GREY
 
 
-def draw(data: LabelledScores, comparison: Comparison, seed: int) -> Iterator[tuple[Figure, str]]:
-    """Each figure with its caption."""
-    summary = comparison.summary()
-    size = summary["calibration_size"].max()
-    ranked = summary[(summary["calibration_size"] == size) & (summary["n_failed"] == 0)]
+class Example(NamedTuple):
+    """One split's test rows, or all later rows, before and after the best method."""
+
+    method: str | None
+    calibrator: Any
+    labels: NDArray[Any]
+    weights: Floats
+    predictions: dict[str, Floats]  # by their titles
+
+
+def first_split(data: LabelledScores, comparison: Comparison, seed: int) -> Example:
+    size = comparison.table["calibration_size"].max()
     weights, rows = check_weights(data.weights, len(data.scores)), np.arange(len(data.scores))
-    if data.is_calibration is None:
+    if data.times is not None:
+        n_periods = comparison.table["split"].nunique()
+        splits: Splits = forward_splits(data.times, rows, int(size), None, n_periods)
+        size = splits.sizes[-1]
+    elif data.is_calibration is None:
         checked = check_data(
             data.scores, data.indices, weights, data.logits, data.is_multilabel, **FLAT_ROWS
         )
@@ -34,21 +48,39 @@ def draw(data: LabelledScores, comparison: Comparison, seed: int) -> Iterator[tu
         rows, splits = rows[used], random_splits(units, size, comparison.n_test, 1, seed)
     else:
         splits = fixed_split(comparison.n_rows, data.is_calibration)
-    (fit, fit_weights), (test, test_weights) = ((rows[s], weights[s]) for s in splits.rows(0, size))
-    levels = check_features(len(data.scores), data.features, data.subgroups)
-    others = [method for method in ranked["method"] if method != comparison.baseline]
+    others = [method for method in _ranking(comparison)["method"] if method != comparison.baseline]
     method, predictions = comparison.recommend() or next(iter(others), None), {}
-    for name, title in {
-        "none": "Uncalibrated",
-        **({method: f"After {method}"} if method else {}),
-    }.items():
-        with warnings.catch_warnings(action="ignore"):  # the remarks have them
-            calibrator = prepare(name, name, data.logits, data.is_multilabel, FLAT_ROWS)
-            of_fit, of_test = split_features(calibrator, levels, fit, test)
-            seen = FlatRows.of(data.scores[fit], data.targets[fit], fit_weights, None)
-            fit_rows(calibrator, seen, **of_fit)
-            predictions[title] = calibrator.predict_proba(data.scores[test], **of_test)
-    where, labels = "on the test rows of the first split", data.targets[test]
+    titles = {"none": "Uncalibrated"} | ({method: f"After {method}"} if method else {})
+    methods = {
+        name: prepare(name, name.removesuffix(UPDATED), data.logits, data.is_multilabel, FLAT_ROWS)
+        for name in titles
+    }
+    features = check_features(len(data.scores), data.features, data.subgroups)
+    further = features and features.take(rows), None if data.shares is None else data.shares[rows]
+    study = Study(
+        data.scores[rows], data.indices[rows], methods, splits, {}, weights, None, (), *further
+    )
+    for name, title in titles.items():
+        with warnings.catch_warnings(action="ignore"):  # The remarks have them.
+            results = [predictions_of(study, Trial(name, size, i)) for i in range(splits.n_splits)]
+        predictions[title] = np.vstack([probabilities for _, probabilities in results])
+    test = np.concatenate([splits.rows(i, size)[1] for i in range(splits.n_splits)])
+    return Example(method, results[-1][0], study.targets(test), weights[test], predictions)
+
+
+def _ranking(comparison: Comparison) -> pd.DataFrame:
+    """At the largest size, of the methods that never failed."""
+    summary = comparison.summary()
+    is_largest = summary["calibration_size"] == summary["calibration_size"].max()
+    return summary[is_largest & (summary["n_failed"] == 0)]
+
+
+def draw(
+    data: LabelledScores, comparison: Comparison, example: Example
+) -> Iterator[tuple[Figure, str]]:
+    """Each figure with its caption. The first shows the calibration before and after."""
+    method, calibrator, labels, test_weights, predictions = example
+    where, ranked = "on rows that the correction has not seen", _ranking(comparison)
     figure = Figure((4.2 * len(predictions), 4.9), layout="constrained")
     options: Any = {"ax": figure.subplots(1, len(predictions)), "sample_weight": test_weights}
     if data.is_multilabel:
@@ -70,7 +102,13 @@ def draw(data: LabelledScores, comparison: Comparison, seed: int) -> Iterator[tu
         yield figure, f"How often '{data.classes[1]}' occurs, {where}. The diagonal is calibrated."
     else:
         plots.compare_reliability(labels, predictions, **options)
-        yield figure, f"Reliability {where}. The diagonal is calibrated."
+        yield (
+            figure,
+            (
+                f"How often the model is right, against how sure it is, {where}. "
+                "Calibrated bars reach the diagonal."
+            ),
+        )
         figure = Figure((12, 4.3), layout="constrained")
         options = {"ax": figure.subplots(1, 3), "sample_weight": test_weights, "max_classes": 3}
         named = data.classes[labels] if data.shares is None else labels
@@ -85,11 +123,11 @@ def draw(data: LabelledScores, comparison: Comparison, seed: int) -> Iterator[tu
     ax.spines[["top", "right"]].set_visible(False)
     yield figure, "Paired differences in held-out log-loss, with 95% intervals."
 
-    if summary["calibration_size"].nunique() > 1:
+    if comparison.table["calibration_size"].nunique() > 1:
         figure = Figure((8, 4.2), layout="constrained")
         comparison.plot_learning_curve(ax=figure.subplots())
         yield figure, "The learning curve. Where it flattens, more calibration rows add little."
-    if data.features and of_fit:
+    if data.features and takes_features(calibrator):
         names = calibrator.feature_effects()["feature"][:3].tolist()
         figure = Figure((4 * len(names), 4.3), layout="constrained")
         plots.FeatureEffectDisplay.from_estimator(calibrator, features=names).plot(

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpcal import load
 from gpcal._cli._console import (
     SAVED_CALIBRATOR,
     announce,
     check_output,
     file_options,
+    load_calibrator,
     print_json,
     print_table,
 )
@@ -29,7 +29,7 @@ def run_adapt(options: Namespace) -> None:
     check_output(options.out, options, SAVED_CALIBRATOR)
     if (options.file is None) == (options.class_prior is None):
         raise ValueError("Give either a file of new scores or --class-prior.")
-    calibrator = load(options.model)
+    calibrator = load_calibrator(options.model)
     if options.file is None:
         adapted = with_stated_shares(calibrator, options.class_prior)
     else:
@@ -50,7 +50,7 @@ def run_adapt(options: Namespace) -> None:
 
 
 def run_check_shift(options: Namespace) -> None:
-    calibrator = load(options.model)
+    calibrator = load_calibrator(options.model)
     check = calibrator.check_shift(read_unlabelled(calibrator, options))
     if options.json:
         shares = {

@@ -53,6 +53,9 @@ def to_cells(comparison: Comparison, metrics: list[str]) -> list[list[str]]:
 def protocol(comparison: Comparison) -> str:
     n_splits = comparison.table["split"].nunique()
     sizes = ", ".join(f"{size:,}" for size in comparison.table["calibration_size"].unique())
+    if comparison.is_forward:
+        later = f"{n_splits} later periods of about {comparison.n_test:,} rows"
+        return f"Means of {later}: {sizes} earlier rows calibrate."
     splits = "One split" if n_splits == 1 else f"Means of {n_splits} random splits"
     return f"{splits}: {sizes} rows calibrate and {comparison.n_test:,} others test."
 

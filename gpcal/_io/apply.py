@@ -11,6 +11,7 @@ from gpcal._data.bins import Bins
 from gpcal._data.levels import NEW_LEVEL
 from gpcal._data.names import find_families, folding_for, tidy_label
 from gpcal._export.tracing import feature_columns
+from gpcal._io.labelled import read_weights
 from gpcal._io.names import FileOptions, find_column, is_label_name
 from gpcal._io.numbers import plain_numbers
 from gpcal._io.schema.columns import REMEDY, Sample, candidate_columns, find_score_columns
@@ -39,9 +40,24 @@ class Application:
         self._is_confidence = calibrator.classes_.tolist() == OUTCOMES
         self._predicts_a_class = not (self._is_confidence or calibrator._is_multilabel)
         self._further, self.n_new_levels = _further_columns(calibrator, view, options), 0
+        self._first = read_cells(view, view.table.peek(), self._further)
 
     def scores(self, batch: Batch) -> Floats:
         return self._checked(self.view.scores(batch, self.columns), batch)
+
+    def read_all(self, weight: str | None) -> tuple[Floats, dict[str, Any]]:
+        """The scores of the whole file, and its features and weights as keyword arguments."""
+        weighting = [] if weight is None else [find_column(self.view.names, weight, "--weight")]
+        has_known, scores, features, weights = np.zeros(len(self._further), bool), [], [], []
+        for batch in self.view.table.batches:
+            scores.append(self.scores(batch))
+            features.append(pd.DataFrame(self._features(batch, has_known).get("features")))
+            weights += [read_weights(read_cells(self.view, batch, [c])[c]) for c in weighting]
+        self._refuse_other_columns(has_known)
+        arguments = {"features": pd.concat(features)} if self._further else {}
+        return np.concatenate(scores), arguments | (
+            {"sample_weight": np.hstack(weights)} if weights else {}
+        )
 
     def names(self) -> list[str]:
         """The table's columns, one per class and the prediction; for .npy, one per class."""
@@ -56,7 +72,6 @@ class Application:
 
     def batches(self) -> Iterator[Batch]:
         by = self._further
-        first = read_cells(self.view, self.view.table.peek(), by)
         has_known, writes_text = np.zeros(len(by), bool), self.suffix in (".csv", ".tsv")
         for batch in self.view.table.batches:
             values, kept = self.view.scores(batch, self.columns), list(batch.columns)
@@ -71,9 +86,15 @@ class Application:
             best = [pa.array(self.calibrator.classes_[p.argmax(axis=1)])] * self._predicts_a_class
             self.n_rows += len(p)
             yield Batch(added if self.suffix == ".npy" else [*kept, *added, *best], batch.rows)
-        # A column without a known level in the whole file is what it is in Python: an error.
+        self._refuse_other_columns(has_known)
+
+    def _refuse_other_columns(self, has_known: Flags) -> None:
+        """A column without a known level in the whole file is what it is in Python: an error."""
         for i in np.flatnonzero(~has_known):
-            cells, column = first[by[i]].to_numpy(), feature_columns(self.calibrator)[i]
+            cells, column = (
+                self._first[self._further[i]].to_numpy(),
+                feature_columns(self.calibrator)[i],
+            )
             column.refuse_other_column(cells, column.codes(cells))
 
     def _checked(self, values: Floats, batch: Batch) -> Floats:

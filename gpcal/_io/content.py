@@ -15,7 +15,7 @@ from gpcal._io.schema.view import View
 from gpcal._io.table import FileError
 from gpcal._utils.types import Floats
 
-ROLES = ("predicted", "weight", "group", "split")
+ROLES = ("predicted", "weight", "group", "split", "time")
 MOST_OTHERS, LONGEST_LABEL = 100, 60  # columns, and characters on average
 
 

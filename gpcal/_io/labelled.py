@@ -19,7 +19,7 @@ from gpcal._io.schema import doubts, top_label
 from gpcal._io.schema import labels as labelling
 from gpcal._io.schema.classes import find_classes, to_indices, typed
 from gpcal._io.schema.columns import Sample, find_score_columns
-from gpcal._io.schema.features import typed_columns
+from gpcal._io.schema.features import dated_columns, read_times, typed_columns
 from gpcal._io.schema.join import joined_labels
 from gpcal._io.schema.kind import as_checked, as_scores, detect_kind
 from gpcal._io.schema.view import View
@@ -45,6 +45,8 @@ class LabelledScores:
     features: dict[str, NDArray[Any]] | None = None
     unused: list[str] = field(default_factory=list)  # the names of the other columns
     shares: Floats | None = None  # (n, K) soft labels; `indices` then has the largest of each
+    times: NDArray[Any] | None = None
+    dated: list[str] = field(default_factory=list)  # other columns that seem to say when a row was
     kind: str = ""  # as the file has them, such as "percentages"
 
     @property
@@ -145,7 +147,7 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     data = LabelledScores(values, indices, classes, kind == "logits", own_names or None, notes)
     data.predicted_classes, data.kind, data.shares = predicted_classes, kind, shares
     read_further(data, content.cells, content.features, content.by, names)
-    data.unused = unused
+    data.unused, data.dated = unused, dated_columns(others, names)
     read_roles(data, {role: content.cells[column] for role, column in roles.items()})
     return data
 
@@ -173,6 +175,8 @@ def read_roles(data: LabelledScores, cells: dict[str, pd.Series]) -> None:
         data.is_calibration = marks.to_numpy(bool)
     if "weight" in cells:
         data.weights = read_weights(cells["weight"])
+    if "time" in cells:
+        data.times = read_times(cells["time"])
     if "group" in cells:
         data.groups = labelling.tidied(cells["group"], "group").to_numpy()
 

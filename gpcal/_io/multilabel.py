@@ -5,13 +5,13 @@ from contextlib import ExitStack
 import numpy as np
 import pandas as pd
 
-from gpcal._io.content import find_roles
+from gpcal._io.content import MOST_OTHERS, find_roles
 from gpcal._io.formats.open import open_table
 from gpcal._io.labelled import LabelledScores, in_labels_file, read_further, read_roles, split_list
 from gpcal._io.names import FileOptions
 from gpcal._io.schema import doubts
 from gpcal._io.schema.classes import typed
-from gpcal._io.schema.features import further_columns
+from gpcal._io.schema.features import dated_columns, further_columns
 from gpcal._io.schema.join import matching_rows, shared_columns
 from gpcal._io.schema.kind import as_checked, kind_of_cells
 from gpcal._io.schema.labels import read_cells
@@ -67,6 +67,8 @@ def read_multilabel(path: str, options: FileOptions) -> LabelledScores:
     columns = None if view.table.anonymous else chosen
     data = LabelledScores(values, labels, typed(names, names), kind == "logits", columns, notes)
     data.kind, data.unused = kind, view.unused(used)
+    sample = read_cells(view, view.sample, [c for c in ours if c not in taken][:MOST_OTHERS])
+    data.dated = dated_columns(sample, view.names)
     read_further(data, cells, features, by, view.names)
     read_roles(data, {role: cells[column] for role, column in roles.items()})
     return data

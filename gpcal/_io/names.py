@@ -26,6 +26,7 @@ class FileOptions:
     by: Sequence[str] | None = None
     features: Sequence[str] | None = None
     split: str | None = None
+    time: str | None = None
     encoding: str | None = None
     sheet: str | None = None
 
@@ -60,6 +61,7 @@ is_one_score_name = _named(
 )
 is_id_name = _named(r"(.* )?(id|uid|uuid|key|idx|index|file ?name|path)|file|image")
 is_weight_name = _named(r"(.* )?(weights?|wt|wgt)( .*)?|w|n|freq|frequency|counts?")
+is_time_name = _named(r"(?!.*birth)((.* )?(date|time ?stamp|date ?time)( .*)?|time|ts|.* at)")
 is_no_score_name = _named(
     r"|unnamed.*|(.*\W)?(id|idx|index|weights?)|index level.*|level \d|#|n[or]\.?|row.*|key"
     r"|fold|split|seed|epoch|time(stamp)?|date|year|calibrated .*|predicted ?(label|class)"

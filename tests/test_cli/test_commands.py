@@ -103,7 +103,9 @@ def test_the_report_in_a_browser(gp, tmp_path):
         assert page.inner_text("h1") == f"Calibration of {name}"
         assert "<b>$x_$" in page.inner_text("body")
         assert "Recommendation: gp" in page.inner_text(".answer")
-        assert page.locator("tbody th").all_inner_texts() == ["gp", "none"] * 2
+        assert (
+            page.locator("table").last.locator("tbody th").all_inner_texts() == ["gp", "none"] * 2
+        )
         assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 5
         for width in (360, 800, 1000, 1100, 1400):
             page.set_viewport_size({"width": width, "height": 800})

@@ -85,7 +85,7 @@ def test_that_search_seldom_finds_anything_in_a_calibrated_model():
 
 @pytest.mark.slow
 def test_compare_mentions_the_flag_and_then_repeats_it(folder, gp):
-    arguments = "compare", "rows.csv", "--methods", "platt", "gp", "--n-splits", "5"
+    arguments = "compare", "rows.csv", "--methods", "platt", "gp", "--n-splits", "5", "--shuffle"
     assert "Try adding --features age site day smoker\n" in gp(*arguments).out
     shown = gp(*arguments, "--features", "age,site", "--report", "report.html").out
     assert "--method gp --features age site\n" in shown

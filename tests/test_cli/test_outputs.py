@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+from matplotlib.figure import Figure
 
 from gpcal._utils.files import write_atomically
 
@@ -31,7 +32,7 @@ def _in_a_folder_with_a_model(gp, tmp_path, monkeypatch):
     ],
 )
 def test_a_table_is_never_replaced_by_something_else(gp, line, monkeypatch):
-    monkeypatch.setattr("gpcal._cli._report.draw", lambda *arguments: [])
+    monkeypatch.setattr("gpcal._cli._report.draw", lambda *arguments: [(Figure((1, 1)), "")])
     Path("other.csv").write_text(TABLE)
     assert "would be lost" in gp(f"{line} other.csv", status=1).err
     assert Path("other.csv").read_text() == TABLE

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpcal._io.names import FileOptions, find_column, option, select_columns
+from gpcal._io.names import FileOptions, find_column, is_time_name, option, select_columns
 from gpcal._io.numbers import MISSING, parse_cells
 from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, quote
@@ -30,6 +30,28 @@ def typed_columns(
     cells: pd.DataFrame, columns: Sequence[int], names: list[str]
 ) -> dict[str, Any] | None:
     return {names[c]: _typed(cells[c].str.strip(), names[c]) for c in columns} or None
+
+
+def read_times(cells: pd.Series) -> NDArray[Any]:
+    times = _typed(cells.str.strip(), "--time")
+    for row, cell in cells[pd.isna(times) | (times.dtype == object)].items():
+        raise FileError(f"--time found {quote(cell)}. Give a number, or a date as 2026-01-31.", row)
+    return times
+
+
+def dated_columns(cells: pd.DataFrame, names: list[str]) -> list[str]:
+    """Those of which two things hold: they have a time's name, hold dates, or are in order."""
+    found = []
+    for column, texts in cells.iloc[:: 1 + len(cells) // 200].items():
+        are_dates = (texts.str.fullmatch(ISO_DATE) | texts.str.fullmatch(OTHER_DATE)).mean() > MOST
+        values = texts if are_dates else pd.Series(parse_cells(list(texts)))
+        in_order = values.is_monotonic_increasing or values.is_monotonic_decreasing
+        if (
+            texts.nunique() > 1
+            and sum([bool(is_time_name(names[column])), are_dates, in_order]) > 1
+        ):
+            found.append(names[column])
+    return found
 
 
 def as_quantities(cells: pd.Series, name: str, are_dates: bool) -> NDArray[Any]:
