@@ -68,6 +68,7 @@ nav:
           - risk-models.md
           - deep-learning.md
           - online.md
+          - decisions.md
           - Active learning: active.md
       - Deploy:
           - saving.md

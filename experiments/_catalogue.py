@@ -89,6 +89,7 @@ EXPERIMENTS: dict[str, tuple[str, list[str]]] = {
         ["parts"],
     ),
     "features": ("features by simulation: noise columns, coverage, and time beside mcgrad", []),
+    "decisions": ("the monitor's false alarms and delays, and the promises of thresholds", []),
     "network-speed": ("the memory of fit_batches, and the time of the torch module", []),
     "gpflow-speed": ("both engines against GPflow evaluated at every score", []),
     "gpu-check": ("each path that can use a GPU, against the CPU", ["device"]),
