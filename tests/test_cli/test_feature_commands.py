@@ -57,6 +57,13 @@ def test_doubtful_columns_are_named(change, message, folder, gp):
     assert message in gp("fit", "bad.csv", "-o", "model.json", *COLUMNS, status=1).err
 
 
+@pytest.mark.parametrize("form", ["%d %b %Y", "%B %d, %Y", "%Y/%m/%d"])
+def test_dates_that_can_mean_only_one_day_are_read(form, folder, gp):
+    TABLE.assign(day=FRAME["day"].dt.strftime(form)).to_csv("other.csv", index=False)
+    shown = (gp(f"evaluate {name}.csv --features day --json").out for name in ("rows", "other"))
+    assert next(shown) == next(shown)
+
+
 def test_apply_needs_every_column_and_takes_other_names(folder, gp):
     gp("fit", "rows.csv", "-o", "model.json", "--features", "age", "--by", "site")
     TABLE.rename(columns={"age": "years"}).to_csv("new.csv", index=False)

@@ -14,8 +14,11 @@ from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, quote
 from gpcal._utils.types import Flags
 
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d.*")
-OTHER_DATE = re.compile(r"(\d\d?([./-])\d\d?\2\d{2,4}|\d{4}([./])\d\d?\3\d\d?)( .*)?")
+YEAR_FIRST = r"\d{4}([./-])\d\d?\1\d\d?([ T].*)?"
+MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+MONTH_NAME = rf"(?i:(\d\d?[ -]({MONTHS})[a-z]*|({MONTHS})[a-z]* \d\d?,?)[ -]\d{{4}}( .*)?)"
+CLEAR_DATE = re.compile(f"{YEAR_FIRST}|{MONTH_NAME}")
+OTHER_DATE = re.compile(r"\d\d?([./-])\d\d?\1\d{2,4}( .*)?")
 MOST = 0.9  # of a column's cells, which decide its kind
 
 
@@ -43,7 +46,9 @@ def dated_columns(cells: pd.DataFrame, names: list[str]) -> list[str]:
     """Those of which two things hold: they have a time's name, hold dates, or are in order."""
     found = []
     for column, texts in cells.iloc[:: 1 + len(cells) // 200].items():
-        are_dates = (texts.str.fullmatch(ISO_DATE) | texts.str.fullmatch(OTHER_DATE)).mean() > MOST
+        are_dates = (
+            texts.str.fullmatch(CLEAR_DATE) | texts.str.fullmatch(OTHER_DATE)
+        ).mean() > MOST
         values = texts if are_dates else pd.Series(parse_cells(list(texts)))
         in_order = values.is_monotonic_increasing or values.is_monotonic_decreasing
         if (
@@ -58,7 +63,8 @@ def as_quantities(cells: pd.Series, name: str, are_dates: bool) -> NDArray[Any]:
     """Numbers or dates. The cells are stripped texts, indexed by their rows."""
     is_gap = _are_gaps(cells)
     if are_dates:
-        dates = pd.to_datetime(cells.mask(is_gap), errors="coerce", utc=True, format="ISO8601")
+        form = "mixed" if cells[~is_gap].str.fullmatch(MONTH_NAME).all() else "ISO8601"
+        dates = pd.to_datetime(cells.mask(is_gap), errors="coerce", utc=True, format=form)
         values = dates.dt.tz_localize(None).to_numpy()
     else:
         places, distinct = pd.factorize(cells)
@@ -78,7 +84,7 @@ def _typed(cells: pd.Series, name: str) -> NDArray[Any]:
             f"{quote(name)} holds dates such as {quote(sample.iloc[0])}, whose day and month may "
             "come in either order. Write them as 2026-01-31."
         )
-    if sample.str.fullmatch(ISO_DATE).mean() > MOST:
+    if sample.str.fullmatch(CLEAR_DATE).mean() > MOST:
         return as_quantities(cells, name, are_dates=True)
     if len(sample) and np.mean(~np.isnan(parse_cells(list(sample)))) > MOST:
         values = as_quantities(cells, name, are_dates=False)
