@@ -12,6 +12,7 @@ from gpcal._utils.messages import warn
 from gpcal._utils.types import Floats, Integers
 
 LATEST_ROWS = 200  # at least, which are compared with all earlier ones
+LONG_ABSENCE = 1000  # rows
 COMMON, MISSED = 20, 30  # rows of a class on one side, and rows to be expected of it on the other
 
 
@@ -46,15 +47,21 @@ def refuse_sorted_stream(
 
     Past rows, with these totals by label, are approximated near the fit of their time. That does
     not hold for a fit whose class shares are wholly different. In a stream that `may_drift`, a
-    class may be gone for a while, so only one that never came before counts.
+    class may be gone for a while.
     """
-    start = max(len(labels) - max(n_new, LATEST_ROWS), 0)
-    earlier, latest = (
-        np.bincount(labels[rows], weights[rows], len(classes)).astype(float)
-        for rows in (slice(start), slice(start, None))
-    )
-    earlier = earlier if past_totals is None else earlier + past_totals
-    for here, there in [(latest, earlier), *([] if may_drift else [(earlier, latest)])]:
+
+    def totals(n_latest: int) -> tuple[Floats, Floats]:
+        start = max(len(labels) - max(n_new, n_latest), 0)
+        earlier, latest = (
+            np.bincount(labels[rows], weights[rows], len(classes)).astype(float)
+            for rows in (slice(start), slice(start, None))
+        )
+        return earlier if past_totals is None else earlier + past_totals, latest
+
+    for here, there in (
+        totals(LATEST_ROWS)[::-1],
+        totals(LONG_ABSENCE if may_drift else LATEST_ROWS),
+    ):
         missed = (there == 0) & (here >= COMMON) & (here * there.sum() >= MISSED * here.sum())
         if missed.any():
             raise ValueError(

@@ -38,6 +38,7 @@ OF_TWO_CLASSES = {
     "miscalibration",
     "discrimination",
     "uncertainty",
+    "net_benefit",
 }
 MEASURES = {
     name: getattr(metrics, name) for name in sorted(set(metrics.__all__) - TOOLS - OF_TWO_CLASSES)

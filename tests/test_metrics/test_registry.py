@@ -30,6 +30,7 @@ def test_every_metric_that_ranks_methods_is_registered():
         metrics.calibration_test,
         metrics.scorer,
         metrics.calibration_by_subgroup,
+        metrics.net_benefit,
     }
     # Neither more nor less of these is better.
     others |= {
