@@ -80,7 +80,8 @@ def test_a_short_stream_is_exactly_a_fit_and_fit_starts_anew():
 
 
 def test_the_state_stops_growing():
-    calibrator, sizes = new().fit(Z[-1000:], Y[-1000:]), []  # From here on, it tries three rates.
+    # After these first rows, it keeps a fit for each rate of forgetting.
+    calibrator, sizes = new().partial_fit(Z[:1000] + 1, Y[:1000]), []
     for start in (0, 1500, 3000):
         feed(calibrator, Z[start:][:1500], Y[start:][:1500], 500)
         sizes.append(len(pickle.dumps(calibrator)))
