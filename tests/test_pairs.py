@@ -22,6 +22,7 @@ from support import draw_labels, need_extra
 PARAMETERS = {
     "monotone": {"monotone": True},
     "increasing": {"increasing": True},
+    "forgetting": {"forgetting": 0.002},
     "classwise": {"classwise": False},
     "monte_carlo": {"monte_carlo": True, "n_draws": 5},
 }
@@ -42,6 +43,11 @@ REFUSED = {
     ("features", "csv"): "a table has no column for further numbers",
 }
 N_ROWS, N_NEW, POSITIONS = 600, 120, 4
+
+
+@pytest.fixture(autouse=True)
+def short_streams_try_every_rate(monkeypatch):
+    monkeypatch.setattr("gpcal.gp.updating.FEWEST_ROWS", 400)
 
 
 def cases():

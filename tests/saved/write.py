@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import softmax
 
-from gpcal import GPCalibration, MultilabelCalibration
+from gpcal import CalibrationMonitor, GPCalibration, MultilabelCalibration
 from gpcal._registry import METHODS, make_calibrator
 from gpcal._storage.file import FORMAT_VERSION
 
@@ -43,6 +43,33 @@ def write(name, calibrator, scores, subgroups=None):
     (FOLDER / f"{name}.expected.json").write_text(json.dumps(expected) + "\n")
 
 
+def write_deployed():
+    """A stream with features, at the rate that it chose, and a monitor of it that has fired."""
+    if (FOLDER / "deployed.expected.json").exists():
+        return
+    rng = np.random.default_rng(0)
+    u, dose, site = rng.normal(size=2000), rng.normal(size=2000).round(1), rng.choice([*"ab"], 2000)
+    y = rng.logistic(size=2000) < u + dose * np.where(site == "a", 1, -1) + 3 * (
+        np.arange(2000) > 1000
+    )
+    calibrator = GPCalibration(logits=True)
+    for rows in np.split(np.arange(2000), [1000, 1200, 1400]):
+        features = {"dose": dose[rows], "site": site[rows]}
+        calibrator.partial_fit(u[rows], y[rows], features=features)
+    monitor = CalibrationMonitor(calibrator).update(u[rows], ~y[rows], features=features, time=rows)
+    calibrator.save(FOLDER / "deployed.stream.json")
+    monitor.save(FOLDER / "deployed.monitor.json")
+    new = {"X": [-1.0, 0.0, 2.0], "features": {"dose": [1, None, -9], "site": ["a", "b", "c"]}}
+    expected = {
+        "rows": new,
+        "probabilities": calibrator.predict_proba(**new).tolist(),
+        "forgetting": calibrator.forgetting_,
+        "summary": monitor.summary(),
+        "evidence": monitor.update(**new, y=[True] * 3).history_["evidence"].iloc[-1],
+    }
+    (FOLDER / "deployed.expected.json").write_text(json.dumps(expected) + "\n")
+
+
 def main():
     FOLDER.mkdir(exist_ok=True)
     z, y = simulate(3)
@@ -59,6 +86,7 @@ def main():
         "gp-risks", risks.with_class_prior(0.01), np.array([0, 0.3, 0.5, 1]), ["a", "b", "c", "a"]
     )
     write("multi-label", MultilabelCalibration(logits=True).fit(z, np.eye(3)[y]), z[:5])
+    write_deployed()
     z, y = simulate(30)
     write("gp-pooled", GPCalibration(logits=True).fit(z, y), z[:2])
 

@@ -172,3 +172,17 @@ def test_every_calibrator_has_a_released_file():
     assert {json.loads(file.read_text())["method"] for file in SAVED} == {
         type(gpcal.make_calibrator(name)).__name__ for name in METHODS
     } | {"MultilabelCalibration"}
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("tests/saved/format-*/deployed.expected.json")))
+def test_a_stored_stream_with_features_and_its_monitor_go_on(path):
+    expected = json.loads(path.read_text())
+    stream, monitor = (
+        gpcal.load(path.with_name(f"deployed.{n}.json")) for n in ("stream", "monitor")
+    )
+    rows = expected["rows"]
+    np.testing.assert_allclose(stream.predict_proba(**rows), expected["probabilities"], rtol=1e-9)
+    assert stream.partial_fit(**rows, y=[True] * 3).forgetting_ == expected["forgetting"] > 0
+    assert monitor.summary() == expected["summary"]
+    evidence = monitor.update(**rows, y=[True] * 3).history_["evidence"].iloc[-1]
+    assert evidence == pytest.approx(expected["evidence"])
