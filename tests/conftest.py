@@ -1,5 +1,6 @@
 import os
 import sqlite3  # noqa: F401  Once TensorFlow is loaded, its own SQLite, without EXP, would be used.
+from pathlib import Path
 
 # The workers already fill the cores, and the libraries' idle threads would spin against them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -36,6 +37,20 @@ def pytest_addoption(parser):
         action="store_true",
         help="fail every test that would skip, also for want of GPCAL_DATA",
     )
+
+
+def pytest_runtest_logreport(report):
+    """CI lists the tests that its first run passed, so that its second need not repeat them."""
+    is_passed = report.when == "call" and report.passed and "PYTEST_XDIST_WORKER" not in os.environ
+    if is_passed and (path := os.environ.get("LIST_PASSED_TESTS")):
+        with open(path, "a", encoding="utf-8") as file:
+            print(report.nodeid, file=file)
+
+
+def pytest_collection_modifyitems(items):
+    if path := os.environ.get("LEAVE_OUT_TESTS"):
+        passed = set(Path(path).read_text(encoding="utf-8").splitlines())
+        items[:] = [item for item in items if item.nodeid not in passed]
 
 
 @pytest.hookimpl(wrapper=True)
