@@ -26,8 +26,8 @@ Outcome = dict[str, Any]
 
 TIMES = {"fit_time": "Fit time (s)", "predict_time": "Predict time (s)"}  # with their titles
 ON_HALF = "on half"  # an outcome's key for the metrics on half of the test rows
-UPDATED = ", updated"  # ends the name of a method that goes on learning in a forward split
 MOSTLY_TEST = 1.5  # test rows per calibration row, beyond which those are computed
+UPDATED = ", updated"  # ends the name of a method that goes on learning in a forward split
 
 
 class Trial(NamedTuple):

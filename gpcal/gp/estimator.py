@@ -25,7 +25,7 @@ from gpcal._numerics.checked_scores import Scores, TracedScores
 from gpcal._numerics.softmax import softmax
 from gpcal._utils.pickles import to_plain
 from gpcal._utils.snapshots import reads_one_state
-from gpcal._utils.types import Floats, IgnoreIndex, Integers, RowIndex, TableLike
+from gpcal._utils.types import Floats, IgnoreIndex, Integers, TableLike
 from gpcal.gp.features.effects import FeatureEffects
 from gpcal.gp.features.report import describe_effects, effect_table
 from gpcal.gp.forgetting import check_forgetting
@@ -62,7 +62,7 @@ def _can_stream(calibrator: "GPCalibration") -> bool:
     return True
 
 
-def _are_some_columns(classes: Any, rows: RowIndex) -> bool:
+def _are_some_columns(classes: Any, rows: ArrayLike) -> bool:
     """Whether `classes` only repeats column indices, as scikit-learn's callers may."""
     listed, width = list(classes), as_float_matrix(rows, "X").shape[1]
     return len(listed) < width and listed == sorted(set(listed) & set(range(width)))

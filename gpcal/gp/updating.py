@@ -50,9 +50,8 @@ class GPUpdating(GPFitting):
         source = next((fit for fit in self._rivals if fit._rate == rate), self)
         fit = self._snapshot()
         fit.__dict__ = vars(source) | self.get_params(deep=False) | {"_rivals": [], "_losses": None}
-        if (
-            source._rate < rate
-        ):  # Going on from the posterior alone limits the earlier rows' weight.
+        if source._rate < rate:
+            # Going on from the posterior alone limits the earlier rows' weight.
             fit._stream = fit._kept_features = None
         if fit._summary is not None:
             fit._set_class_prior(
