@@ -141,7 +141,19 @@ def _is_installed(module: str) -> bool:
 
 @cache
 def _file_stamp(module: str) -> tuple[str, int]:
-    """The library's version, and a checksum of this module's file as it was first seen."""
-    version = getattr(sys.modules.get(module.partition(".")[0]), "__version__", "")
+    """The library's version, and a checksum of this module's file as it was first seen.
+
+    A clone of gpcal changes without a new version, so all of its files count.
+    """
+    package = module.partition(".")[0]
+    if package == "gpcal":
+        return __version__, _own_checksum()
+    version = getattr(sys.modules.get(package), "__version__", "")
     path = Path(getattr(sys.modules[module], "__file__", None) or "")
     return str(version), zlib.crc32(path.read_bytes()) if path.is_file() else 0
+
+
+@cache
+def _own_checksum() -> int:
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return zlib.crc32(b"".join(file.read_bytes() for file in files))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 from gpcal._data.dense import FlatRows
 from gpcal._data.features import Features
@@ -57,7 +58,10 @@ class Study:
 
 
 def run_trial(study: Study, trial: Trial) -> tuple[Trial, Outcome]:
-    """The metrics, or the reason why there are none, and the first warning if any."""
+    """The metrics, or the reason why there are none, and a warning if there was any.
+
+    That is the first of a fit that did not converge, or else the first of all.
+    """
     # One BLAS thread, because the order of its sums would otherwise depend on n_jobs.
     with warnings.catch_warnings(record=True) as caught, single_blas_thread():
         warnings.simplefilter("always", UserWarning)
@@ -65,6 +69,7 @@ def run_trial(study: Study, trial: Trial) -> tuple[Trial, Outcome]:
             outcome = _fit_and_score(study, trial)
         except Exception as error:
             outcome = failure(error)
+    caught.sort(key=lambda item: not issubclass(item.category, ConvergenceWarning))
     notes = [str(item.message) for item in caught if issubclass(item.category, UserWarning)]
     return trial, outcome | {"warning": notes[0] if notes else ""}
 

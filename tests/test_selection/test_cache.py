@@ -1,9 +1,12 @@
 """A cache gives old results only for the same code."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
+import gpcal
 from gpcal import cross_validate
 
 from support import run_python, simulate
@@ -72,3 +75,18 @@ def test_lambdas_are_told_apart(tmp_path):
 
     assert [run(1), run(2), run(1)] == [1, 2, 1]
     assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.slow
+def test_a_change_anywhere_in_gpcal_is_noticed(tmp_path):
+    shutil.copytree(Path(gpcal.__file__).parent, tmp_path / "gpcal")
+    script = """
+import gpcal
+rows = [0.2, 0.9, 0.7, 0.6] * 9, [0, 1, 0, 1] * 9
+result = gpcal.cross_validate(*rows, "temperature", split=[True] * 18 + [False] * 18, cache="cache")
+print(result.table["log_loss"].item())
+"""
+    before = run_python("-B", "-c", script, cwd=tmp_path).stdout
+    with open(tmp_path / "gpcal" / "_numerics" / "temperature.py", "a", encoding="utf-8") as file:
+        file.write("fit_log_beta = lambda *_, **__: 2.0\n")
+    assert run_python("-B", "-c", script, cwd=tmp_path).stdout != before
