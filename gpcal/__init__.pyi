@@ -6,6 +6,7 @@ from ._data.labels import encode_labels as encode_labels
 from ._decisions.monitor import CalibrationMonitor as CalibrationMonitor
 from ._decisions.threshold import ThresholdChoice as ThresholdChoice
 from ._decisions.threshold import choose_threshold as choose_threshold
+from ._io.examples import read_examples as read_examples
 from ._registry import make_calibrator as make_calibrator
 from ._selection.calibrated_classifier import CalibratedClassifier as CalibratedClassifier
 from ._selection.comparison import Comparison as Comparison

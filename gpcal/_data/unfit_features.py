@@ -33,8 +33,8 @@ def refuse_unfit_features(features: Features | None, outcomes: Iterable[Outcomes
     columns = zip(features.names, features.take(rows).columns, features.is_categorical, strict=True)
     codes = []
     for name, column, is_categorical in columns:
-        codes.append(factorize(column)[0] + 1 if is_categorical else _ranks(name, column))
-        if features.argument == "features" and _is_identifier(
+        codes.append(value_codes(name, column, is_categorical))
+        if features.argument == "features" and is_identifier(
             name, column, is_categorical, codes[-1]
         ):
             raise ValueError(
@@ -48,20 +48,22 @@ def refuse_unfit_features(features: Features | None, outcomes: Iterable[Outcomes
         for name, found, is_categorical in zip(
             features.names, codes, features.is_categorical, strict=True
         ):
-            if _determines(found[known], labels[rows][known], is_categorical):
+            if determines(found[known], labels[rows][known], is_categorical):
                 raise ValueError(
                     f"The column {name!r} gives the label of every row away. Leave it out or, if "
                     "it is known before the outcome is, use it in place of the scores."
                 )
 
 
-def _ranks(name: str, column: NDArray[Any]) -> Integers:
-    """Equal numbers share a rank. The ranks start at 1, and a gap gets 0."""
+def value_codes(name: str, column: NDArray[Any], is_categorical: bool) -> Integers:
+    """Equal values share a code, which for numbers is their rank. A gap gets 0."""
+    if is_categorical:
+        return factorize(column)[0] + 1
     values = as_numbers(name, column, column.dtype.kind == "M")
     return np.where(np.isnan(values), 0, 1 + np.unique(values, return_inverse=True)[1])
 
 
-def _is_identifier(name: str, column: NDArray[Any], is_categorical: bool, codes: Integers) -> bool:
+def is_identifier(name: str, column: NDArray[Any], is_categorical: bool, codes: Integers) -> bool:
     """Whole numbers count as one if their name says so, or if chance would have repeated some."""
     n_known = np.count_nonzero(codes)
     if n_known < FEWEST_ROWS or codes.max() < n_known:
@@ -74,7 +76,7 @@ def _is_identifier(name: str, column: NDArray[Any], is_categorical: bool, codes:
     return column.dtype.kind in "iu" and n_known**2 / (2 * np.ptp(values)) > EXPECTED_REPEATS
 
 
-def _determines(codes: Integers, labels: Integers, is_categorical: bool) -> bool:
+def determines(codes: Integers, labels: Integers, is_categorical: bool) -> bool:
     """Whether a rule that is too simple to hold by chance gets every label right."""
     of_code = np.full(codes.max() + 1, -1)
     of_code[codes] = labels

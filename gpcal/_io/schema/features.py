@@ -61,7 +61,7 @@ def dated_columns(cells: pd.DataFrame, names: list[str]) -> list[str]:
 
 def as_quantities(cells: pd.Series, name: str, are_dates: bool) -> NDArray[Any]:
     """Numbers or dates. The cells are stripped texts, indexed by their rows."""
-    is_gap = _are_gaps(cells)
+    is_gap = are_gaps(cells)
     if are_dates:
         form = "mixed" if cells[~is_gap].str.fullmatch(MONTH_NAME).all() else "ISO8601"
         dates = pd.to_datetime(cells.mask(is_gap), errors="coerce", utc=True, format=form)
@@ -77,7 +77,7 @@ def as_quantities(cells: pd.Series, name: str, are_dates: bool) -> NDArray[Any]:
 
 
 def _typed(cells: pd.Series, name: str) -> NDArray[Any]:
-    known = cells[~_are_gaps(cells)]
+    known = cells[~are_gaps(cells)]
     sample = known.iloc[:: 1 + len(known) // 2000]
     if sample.str.fullmatch(OTHER_DATE).mean() > MOST:
         raise FileError(
@@ -93,5 +93,5 @@ def _typed(cells: pd.Series, name: str) -> NDArray[Any]:
     return cells.to_numpy()
 
 
-def _are_gaps(cells: pd.Series) -> Flags:
+def are_gaps(cells: pd.Series) -> Flags:
     return cells.str.lower().isin([*MISSING, "nat"]).to_numpy()

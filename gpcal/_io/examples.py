@@ -1,0 +1,177 @@
+"""Read the rows that a classifier learns from: features, and a label for each."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+from numpy.typing import NDArray
+
+from gpcal._data.features import check_features
+from gpcal._data.names import fold
+from gpcal._data.unfit_features import determines, is_identifier, value_codes
+from gpcal._io.formats.open import open_table
+from gpcal._io.names import FileOptions, find_column, select_columns
+from gpcal._io.numbers import MISSING
+from gpcal._io.schema.features import are_gaps, typed_columns
+from gpcal._io.schema.labels import read_cells, tidied
+from gpcal._io.schema.view import View
+from gpcal._io.table import FileError, quote
+from gpcal._utils.files import PathLike
+from gpcal._utils.types import Integers
+
+NO_LABEL = MISSING - {"", "-", "none"}  # The last two are also names of classes.
+FEWEST_ROWS_PER_CLASS = 4  # on average
+FEWEST_WORDS = 3  # in the median cell of free text
+
+
+class Examples(NamedTuple):
+    features: pd.DataFrame
+    labels: NDArray[Any]
+    groups: NDArray[Any] | None
+    identifiers: list[str]
+
+
+def read_examples(
+    data: "PathLike | pd.DataFrame",
+    label: str,
+    *,
+    features: Sequence[str] | None = None,
+    by: Sequence[str] | None = None,
+    group: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> Examples:
+    """Read a classifier's training data from any file that the commands read.
+
+    Columns of identifiers are left out, since in a sorted file they would reveal the label. A
+    column that gives every label away is refused.
+
+    Parameters
+    ----------
+    data : path or DataFrame
+        A row for each example.
+    label : str
+        The column of the true class.
+    features : list of str, optional
+        Names, wildcards or ranges "first:last"; by default, all other columns.
+    by : list of str, optional
+        Columns to read as categories, even if they hold numbers.
+    group : str, optional
+        A column whose equal values mark rows that a split must keep together.
+    encoding, sheet : str, optional
+        The encoding of a text file, and the sheet of a workbook.
+
+    Returns
+    -------
+    Examples
+        The `features` as floats, dates, categories and strings of free text, with NaN for a gap;
+        the `labels` and any `groups` as text; and the names of the `identifiers`.
+    """
+    options = FileOptions(label=label, features=features, by=by, group=group)
+    try:
+        if isinstance(data, pd.DataFrame):
+            return _from_frame(data, options)
+        with open_table(os.fspath(data), encoding, sheet) as table:
+            return _from_file(View(table), options)
+    except FileError as error:
+        source = "data" if isinstance(data, pd.DataFrame) else data
+        raise ValueError(f"{source}: {error}") from None
+
+
+class Roles(NamedTuple):
+    label: int
+    group: int | None
+    by: list[int]
+    features: list[int]  # without those of `by`
+
+    @classmethod
+    def of(
+        cls, names: list[str], lists: dict[str, list[int]], usable: Sequence[int], options: Any
+    ) -> "Roles":
+        label = find_column(names, options.label, "--label")
+        group = None if options.group is None else find_column(names, options.group, "--group")
+        by = select_columns(names, lists, options.by or (), "--by")
+        chosen = select_columns(names, lists, options.features or (), "--features") or usable
+        by = [column for column in by if column != label]
+        return cls(label, group, by, [c for c in chosen if c not in (label, group, *by)])
+
+
+def _from_file(view: View, options: FileOptions) -> Examples:
+    roles = Roles.of(view.names, view.groups, view.columns, options)
+    wanted = list({roles.label, *roles.by, *roles.features, roles.group or 0})
+    cells = pd.concat(read_cells(view, batch, wanted) for batch in view.table.batches)
+    for column in (*roles.by, *roles.features):
+        find_column(view.names, view.names[column], "--features")  # Its name must be unique.
+    columns = typed_columns(cells, roles.features, view.names) or {}
+    columns |= {view.names[c]: cells[c].str.strip().to_numpy() for c in roles.by}
+    return _examples(columns, cells, roles)
+
+
+def _from_frame(frame: pd.DataFrame, options: FileOptions) -> Examples:
+    names = list(map(str, frame.columns))
+    roles = Roles.of(names, {}, range(len(names)), options)
+    columns = {names[c]: frame.iloc[:, c] for c in roles.features}
+    columns |= {names[c]: frame.iloc[:, c].astype("category") for c in roles.by}
+    texts = {c: frame.iloc[:, c] for c in (roles.label, roles.group) if c is not None}
+    return _examples(columns, pd.DataFrame(texts).astype("string").fillna("").astype(object), roles)
+
+
+def _examples(columns: dict[str, Any], cells: pd.DataFrame, roles: Roles) -> Examples:
+    labels = _labels(cells[roles.label])
+    indices, kept, identifiers = pd.factorize(labels)[0], {}, []
+    if table := check_features(len(labels), columns or None):
+        for name, values, is_text in zip(
+            table.names, table.columns, table.is_categorical, strict=True
+        ):
+            column = _feature(name, values, is_text, indices)
+            if column is None:
+                identifiers.append(name)
+            else:
+                kept[name] = column
+    if not kept:
+        raise FileError("it has no column of features beside the label. Check the file.")
+    groups = None if roles.group is None else tidied(cells[roles.group], "group").to_numpy()
+    return Examples(pd.DataFrame(kept), labels, groups, identifiers)
+
+
+def _labels(cells: pd.Series) -> NDArray[Any]:
+    """Words that differ only in case are one class. Single letters may be two."""
+    labels = tidied(cells, "label")
+    for row, cell in labels[labels.str.lower().isin(NO_LABEL)].items():
+        raise FileError(f"its label is {quote(cell)}. Fill it in or remove the row.", row)
+    keys = labels.map({text: fold(text) if len(text) > 1 else text for text in labels.unique()})
+    if not 2 <= (n_classes := keys.nunique()) <= len(keys) / FEWEST_ROWS_PER_CLASS:
+        raise FileError(
+            f"its {len(keys):,} rows have {n_classes:,} different labels. Give --label a column "
+            "with two or more classes, and many rows of each."
+        )
+    return labels.groupby(keys.to_numpy()).transform("min").to_numpy(object)
+
+
+def _feature(name: str, values: NDArray[Any], is_text: bool, labels: Integers) -> pd.Series | None:
+    """The column in its final type, or None if it identifies the rows."""
+    column = pd.Series(values)
+    if is_text:
+        texts = column.astype("string").fillna("").str.strip()
+        column = texts.mask(are_gaps(texts))
+        is_varied = column.nunique() > column.count() / 10
+        if is_varied and column.dropna().str.count(r"\S+").median() >= FEWEST_WORDS:
+            return column
+        column = column.str.casefold().astype(object).astype("category")
+        values = column.to_numpy()
+    elif values.dtype.kind != "M":
+        column = (
+            column.dt.total_seconds()
+            if values.dtype.kind == "m"
+            else pd.to_numeric(column).astype(float)
+        )
+    codes = value_codes(name, values, is_text)
+    if is_identifier(name, values, is_text, codes):
+        return None
+    if determines(codes, labels, is_text):
+        raise FileError(
+            f"its column {quote(name)} gives the label of every row away. Remove it, or name the "
+            "others with --features."
+        )
+    return column
