@@ -25,19 +25,24 @@ class Learner:
         self._template = None if calibrator is None else to_calibrator(calibrator)
         if self._template is not None and expects_logits(self._template):
             raise ValueError("The calibrator gets probabilities here. Pass it logits=False.")
-        self.trained = self.held_out = np.empty(0, dtype=int)
+        self.trained = self.held_out = self.calibrated_on = np.empty(0, dtype=int)
+        self.calibration_scores = np.empty((0, len(classes)))
         self.labels = np.full(n_rows_of(X), -1)  # column indices, where known
 
     @property
     def n_labels(self) -> int:
         return len(self.trained) + len(self.held_out)
 
+    @property
+    def has_intervals(self) -> bool:
+        return hasattr(self._template, "predict_interval")
+
     def scores(self, X: Any) -> Floats:
         """The classifier's probabilities, with a column for every class."""
         of_seen = self.classifier.predict_proba(X)
         scores = np.zeros((len(of_seen), len(self.classes)))
         scores[:, self.to_indices(self.classifier.classes_, "the classifier's classes")] = of_seen
-        return scores
+        return scores / scores.sum(axis=1, keepdims=True)  # Naive Bayes can round a tie to 1 and 1.
 
     def scores_of(self, rows: Integers) -> Floats:
         return self.scores(_safe_indexing(self.X, rows))
@@ -63,11 +68,19 @@ class Learner:
         elif len(to_train):
             self.classifier.fit(*self._examples(self.trained))
         if self._template is not None and len(self.held_out):
-            self._recalibrate(clone(self._template))
+            self._recalibrate(self.held_out, self.scores_of(self.held_out))
 
-    def _recalibrate(self, calibrator: BaseEstimator) -> None:
+    def learn_from_earlier_scores(self, rows: Integers, scores: Floats, window: int) -> None:
+        """Train on all these rows, and calibrate on the scores that the last ones had before."""
+        if len(rows):
+            self.learn(rows, rows[:0])
+            scores = np.vstack([self.calibration_scores, scores])[-window:]
+            self._recalibrate(self.trained[-len(scores) :], scores)
+
+    def _recalibrate(self, rows: Integers, scores: Floats) -> None:
         """Our calibrators are told all the classes. Other estimators get column indices."""
-        labels = self.labels[self.held_out]
+        self.calibrated_on, self.calibration_scores = rows, scores
+        calibrator, labels = clone(self._template), self.labels[rows]
         if isinstance(calibrator, Calibrator) and "classes" in calibrator.get_params(deep=False):
             calibrator.set_params(classes=self.classes)
             labels = self.classes[labels]
@@ -77,7 +90,7 @@ class Learner:
             configure(calibrator, classes=None)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The classes .* are absent")  # They may yet come.
-            calibrator.fit(self.scores_of(self.held_out), labels)
+            calibrator.fit(scores, labels)
         self.calibrator = calibrator
 
     def _examples(self, rows: Integers) -> tuple[Any, Any]:

@@ -51,6 +51,23 @@ def uncertainty(probabilities: ArrayLike, measure: str = "entropy") -> Floats:
 
 
 @dataclass(frozen=True)
+class BeforeTraining(PlainPickleMixin):
+    """Every label trains, and first calibrates with the scores that its row had until then.
+
+    The calibrator is fitted to the last `window` such rows. Queried rows are the doubtful ones,
+    so a `share` of the labels is spent on other rows, which `calibrate_on` picks.
+    """
+
+    window: int = 1000
+    share: float = 0.05
+
+    def __post_init__(self) -> None:
+        check_count("window", self.window)
+        if not 0 <= self.share <= 1:
+            raise ValueError(f"share must be from 0 to 1, not {self.share!r}.")
+
+
+@dataclass(frozen=True)
 class FixedSchedule(PlainPickleMixin):
     """After each count of labels in `starts`, the next `size` calibrate, as in the paper."""
 
@@ -83,10 +100,13 @@ class WhenMiscalibrated(PlainPickleMixin):
             raise ValueError(f"significance must be from 0.001 to 1, not {self.significance!r}.")
 
 
+Rule = BeforeTraining | FixedSchedule | WhenMiscalibrated
+
+
 class Switch:
     """Follows a rule through one simulation. `n_due` labels are due to the calibration set."""
 
-    def __init__(self, rule: FixedSchedule | WhenMiscalibrated | None, seed: int) -> None:
+    def __init__(self, rule: Rule | None, seed: int) -> None:
         self.rule, self.seed, self.n_due = rule, seed, 0
         self._starts = sorted(rule.starts) if isinstance(rule, FixedSchedule) else []
         self._labels: list[int] = []
@@ -94,7 +114,7 @@ class Switch:
 
     def takes_next(self, n_labels: int) -> bool:
         """Whether the label after the first `n_labels` calibrates; if so, it is no longer due."""
-        while self.rule and self._starts and self._starts[0] <= n_labels:
+        while isinstance(self.rule, FixedSchedule) and self._starts and self._starts[0] <= n_labels:
             self._starts.pop(0)
             self.n_due += self.rule.size
         taken = self.n_due > 0
@@ -129,40 +149,56 @@ class QueryStrategy:
         """Query and learn from at most `most` of the `candidates`, and return how many that was."""
         scores = self.learner.scores_of(candidates)
         probabilities = self.learner.calibrated(scores)
-        queried = self._most_uncertain(probabilities, most)
+        ranked = self._most_uncertain(scores, probabilities, most)
+        if isinstance(rule := self.switch.rule, BeforeTraining):
+            n_others = self.rng.binomial(len(ranked), rule.share) * (self.calibrate_on != "queried")
+            kept = ranked[: len(ranked) - n_others]
+            rows = np.sort(np.append(kept, self._choose(scores, kept, n_others)))
+            self.learner.learn_from_earlier_scores(candidates[rows], scores[rows], rule.window)
+            return len(rows)
+        queried = np.sort(ranked)
         calibrates = self._assign(len(queried))
         train, calibrate = queried[~calibrates], queried[calibrates]
-        if len(calibrate) and self.calibrate_on != "queried":
-            others = np.setdiff1d(np.arange(len(candidates)), train)
-            calibrate = others[self._choose(scores[others], len(calibrate))]
+        if self.calibrate_on != "queried":
+            calibrate = self._choose(scores, train, len(calibrate))
         self.learner.learn(candidates[train], candidates[calibrate])
         if not len(calibrate):  # or these probabilities are from an outdated calibrator
             self.switch.observe(self.learner.labels[candidates[train]], probabilities[train])
         return len(queried)
 
-    def _most_uncertain(self, probabilities: Floats, most: int) -> Integers:
-        """The places of the most uncertain rows above the threshold, in ascending order."""
+    def _most_uncertain(self, scores: Floats, probabilities: Floats, most: int) -> Integers:
+        """The places of the rows above the threshold, the most uncertain first."""
         if self.criterion == "random":
             values = self.rng.random(len(probabilities))
-        else:
+        elif self.criterion != "interval":
             values = uncertainty(probabilities, self.criterion)
+        elif self.learner.calibrator is None:  # There are no intervals yet.
+            values = uncertainty(probabilities)
+        else:
+            lower, upper = self.learner.calibrator.predict_interval(scores)
+            values = (upper - lower).max(axis=1)
         best = np.argsort(-values, kind="stable")[:most]
-        return np.sort(best if self.threshold is None else best[values[best] > self.threshold])
+        return best if self.threshold is None else best[values[best] > self.threshold]
 
     def _assign(self, n_queried: int) -> np.ndarray:
         """Whether each of the next labels calibrates."""
         counts = self.learner.n_labels + np.arange(n_queried)
         return np.array([self.switch.takes_next(count) for count in counts], dtype=bool)
 
-    def _choose(self, scores: Floats, n_rows: int) -> Integers:
-        known = self.learner.held_out
+    def _choose(self, scores: Floats, taken: Integers, n_rows: int) -> Integers:
+        """The places of rows to calibrate on, among those that are not yet taken."""
+        others = np.setdiff1d(np.arange(len(scores)), taken)
+        if not n_rows or self.calibrate_on == "random":
+            return self.rng.permutation(others)[:n_rows]
+        known, scores = self.learner.calibrated_on, scores[others]
         if len(known):
-            scores = np.vstack([scores, self.learner.scores_of(known)])
-        return choose_rows(
+            scores = np.vstack([scores, self.learner.calibration_scores])
+        chosen = choose_rows(
             scores,
             n_rows,
-            labelled=np.arange(len(scores) - len(known), len(scores)),
+            labelled=len(others) + np.arange(len(known)),
             labels=self.learner.labels[known],
             strategy=self.calibrate_on,
             random_state=self.rng,
         )
+        return others[chosen]

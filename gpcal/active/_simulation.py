@@ -1,5 +1,6 @@
 """Simulate active learning on a stream or a pool."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,16 +16,17 @@ from gpcal._utils.types import Integers
 from gpcal.active._learner import Learner, n_rows_of
 from gpcal.active._querying import (
     UNCERTAINTIES,
+    BeforeTraining,
     FixedSchedule,
     QueryStrategy,
+    Rule,
     Switch,
-    WhenMiscalibrated,
 )
 from gpcal.metrics._predictions import check_predictions
 from gpcal.metrics._registry import METRICS, STANDARD_METRICS
 
 PAPER_THRESHOLD = 0.25
-PAPER_SCHEDULE = FixedSchedule()
+BEFORE_TRAINING = BeforeTraining()
 RECORDED = {**STANDARD_METRICS, "confidence_ratio": METRICS["confidence_ratio"]}
 
 
@@ -36,9 +38,10 @@ class Simulation(PlainPickleMixin):
     ----------
     history : DataFrame
         After the initial training and after each batch: `n_labels` queried, `n_calibration` of
-        them, and the metrics on the test rows.
+        them that the calibrator is fitted to, and the metrics on the test rows.
     training_rows, calibration_rows : ndarray
-        Positions in X, in the order in which they were queried.
+        Positions in X, in the order in which they were queried. Under `BeforeTraining`, the
+        calibration rows are the last training rows.
     classifier, calibrator
         As they ended; the calibrator is None if none was fitted.
     """
@@ -60,15 +63,16 @@ def simulate(
     classes: ArrayLike,
     calibrator: BaseEstimator = None,
     mode: str = "stream",
-    query: str = "entropy",
+    query: str = "auto",
     threshold: float | None = None,
     budget: int | None = None,
     n_initial: int = 500,
     batch_size: int = 250,
-    calibrate_when: FixedSchedule | WhenMiscalibrated = PAPER_SCHEDULE,
+    calibrate_when: Rule = BEFORE_TRAINING,
     calibrate_on: str = "random",
     shuffle: bool = True,
     test_every: int = 1,
+    measures: Mapping[str, Callable[..., float]] | None = None,
     random_state: Any = 0,
 ) -> Simulation:
     """Query labels where a classifier is unsure, and follow it on test rows, which steer nothing.
@@ -87,12 +91,12 @@ def simulate(
     classes : array-like
         All the labels that can occur.
     calibrator : estimator or name, optional
-        Any with `fit` and `predict_proba`. It is refitted on fresh scores whenever the classifier
-        changes, and queries use its probabilities.
+        Any with `fit` and `predict_proba`. It is refitted after each batch, and guides the queries.
     mode : {"stream", "pool"}
         See each row once, `batch_size` at a time; or query the `batch_size` most uncertain of all.
-    query : {"entropy", "least_confidence", "margin", "random"}
-        How `uncertainty` is computed.
+    query : {"auto", "entropy", "least_confidence", "margin", "interval", "random"}
+        A measure of `uncertainty`, or the width of a row's widest credible interval. "auto" is
+        "interval" with a GP calibrator and a budget but no threshold, and otherwise "entropy".
     threshold : float, optional
         Query only above this uncertainty; 0.25 if there is no budget either.
     budget : int, optional
@@ -102,14 +106,18 @@ def simulate(
         Rows to train on first.
     batch_size : int
         The rows seen, or the labels queried from a pool, between updates.
-    calibrate_when : FixedSchedule or WhenMiscalibrated
+    calibrate_when : BeforeTraining, FixedSchedule or WhenMiscalibrated
+        By default every label calibrates and then trains. The other two rules set labels aside,
+        and score their rows anew whenever the classifier changes.
     calibrate_on : {"random", "informative", "queried"}
-        Which rows calibrate: as many of the candidates as would be queried, picked as in
+        Which rows get the labels that the rule spends on calibration: candidates picked as in
         `choose_rows`; or the queried ones themselves, as in the paper.
     shuffle : bool
         False keeps the order of X.
     test_every : int
         Batches between measurements; the last is always measured.
+    measures : dict, optional
+        Further columns of the history: functions of (column indices, probabilities).
     random_state : int, NumPy generator or None
 
     Returns
@@ -123,21 +131,26 @@ def simulate(
     limit = n_rows if budget is None else min(n_rows, check_count("budget", budget))
     if check_count("n_initial", n_initial) > limit:
         raise ValueError(f"n_initial is {n_initial}, but {limit} labels can be had. Lower it.")
-    if not isinstance(calibrate_when, FixedSchedule | WhenMiscalibrated):
-        raise ValueError("calibrate_when must be a FixedSchedule() or a WhenMiscalibrated().")
+    if not isinstance(calibrate_when, Rule):
+        raise ValueError(
+            "calibrate_when must be a BeforeTraining(), a FixedSchedule() or a WhenMiscalibrated()."
+        )
     check_count("batch_size", batch_size)
     check_count("test_every", test_every)
     streams = check_choice("mode", mode, ("stream", "pool")) == "stream"
+    threshold = _check_threshold(
+        PAPER_THRESHOLD if threshold is None and budget is None else threshold
+    )
     rng = np.random.default_rng(seed)
     strategy = QueryStrategy(
         learner := Learner(classifier, calibrator, X, y, to_numpy(classes, "classes")),
         Switch(None if calibrator is None else calibrate_when, seed),
-        check_choice("query", query, (*UNCERTAINTIES, "random")),
-        _check_threshold(PAPER_THRESHOLD if threshold is None and budget is None else threshold),
+        _check_query(query, learner.has_intervals, threshold),
+        threshold,
         check_choice("calibrate_on", calibrate_on, ("queried", "informative", "random")),
         rng,
     )
-    test = X_test, learner.to_indices(y_test, "y_test")
+    test = X_test, learner.to_indices(y_test, "y_test"), measures or {}
 
     order = rng.permutation(n_rows) if check_flag("shuffle", shuffle) else np.arange(n_rows)
     learner.learn(order[:n_initial], order[:0])
@@ -159,8 +172,18 @@ def simulate(
         history.append(_evaluate(learner, *test))
     if isinstance(strategy.switch.rule, FixedSchedule) and learner.calibrator is None:
         warn(f"The {learner.n_labels} labels ran out before calibration began. Start it earlier.")
-    rows = learner.trained, learner.held_out
+    rows = learner.trained, learner.calibrated_on
     return Simulation(pd.DataFrame(history), *rows, learner.classifier, learner.calibrator)
+
+
+def _check_query(query: str, has_intervals: bool, threshold: float | None) -> str:
+    if check_choice("query", query, ("auto", *UNCERTAINTIES, "interval", "random")) == "auto":
+        return "interval" if has_intervals and threshold is None else "entropy"
+    if query == "interval" and not has_intervals:
+        raise ValueError(
+            'query="interval" needs a calibrator with intervals. Pass calibrator="gp".'
+        )
+    return query
 
 
 def _check_threshold(threshold: float | None) -> float | None:
@@ -169,7 +192,11 @@ def _check_threshold(threshold: float | None) -> float | None:
     return threshold
 
 
-def _evaluate(learner: Learner, X_test: Any, labels: Integers) -> dict[str, float]:
-    checked: Any = check_predictions(labels, learner.calibrated(learner.scores(X_test)), None, None)
-    counts = {"n_labels": learner.n_labels, "n_calibration": len(learner.held_out)}
-    return counts | {name: metric(labels, checked) for name, metric in RECORDED.items()}
+def _evaluate(
+    learner: Learner, X_test: Any, labels: Integers, measures: Mapping[str, Callable[..., float]]
+) -> dict[str, float]:
+    probabilities = learner.calibrated(learner.scores(X_test))
+    checked: Any = check_predictions(labels, probabilities, None, None)
+    counts = {"n_labels": learner.n_labels, "n_calibration": len(learner.calibrated_on)}
+    standard = {name: metric(labels, checked) for name, metric in RECORDED.items()}
+    return counts | standard | {name: own(labels, probabilities) for name, own in measures.items()}

@@ -156,6 +156,7 @@ def test_switching_calibrates_only_a_miscalibrated_classifier():
         ({"budget": 10}, "n_initial is 60"),
         ({"threshold": 2}, "from 0 to 1"),
         ({"query": "doubt"}, "query must be one of"),
+        ({"query": "interval"}, "needs a calibrator with intervals"),
         ({"classes": [0, 1]}, "unknown label 2"),
         ({"y": Y}, "one label per row"),
         ({"calibrator": GPCalibration(logits=True)}, "logits=False"),
@@ -211,3 +212,52 @@ def test_hard_scores_can_all_be_chosen(name, n_classes):
     assert sorted([*first, *rest]) == list(range(30))
     with pytest.raises(ValueError, match="20 rows are unlabelled"):
         active.choose_rows(z, 21, labelled=first, labels=y[first], **options)
+
+
+@pytest.mark.parametrize("mode", ["stream", "pool"])
+@pytest.mark.parametrize("calibrate_on", ["random", "informative", "queried"])
+def test_before_training_every_label_calibrates_with_its_earlier_score(mode, calibrate_on):
+    asked, earlier = [], {}
+
+    class Recording(GaussianNB):
+        def partial_fit(self, X, y, classes):
+            if hasattr(self, "classes_"):
+                earlier.update(zip(X[:, 0], self.predict_proba(X), strict=True))
+            return super().partial_fit(X, y, classes)
+
+    def oracle(rows):
+        asked.extend(rows)
+        return Y[rows]
+
+    rule = {"calibrate_when": active.BeforeTraining(150, 0.3), "calibrate_on": calibrate_on}
+    result = run(Recording(), oracle, calibrator="temperature", budget=333, mode=mode, **rule)
+    assert asked == result.training_rows.tolist()
+    assert len(set(asked)) == result.classifier.class_count_.sum() == 333
+    assert result.calibration_rows.tolist() == asked[-150:]
+    expected = TemperatureScaling().fit([earlier[x] for x in X[asked[-150:], 0]], Y[asked[-150:]])
+    assert result.calibrator.temperature_ == pytest.approx(expected.temperature_)
+
+
+def test_a_share_of_the_labels_goes_to_other_rows():
+    doubt = active.uncertainty(softmax(Z[:1000], axis=1))
+    for share, low, high in [(0, 0, 0), (0.5, 0.25, 0.55)]:
+        options = {"calibrate_when": active.BeforeTraining(share=share), "calibrator": "none"}
+        rows = run(Fixed(), mode="pool", budget=260, shuffle=False, **options).training_rows[60:]
+        assert low <= np.mean(doubt[rows] < np.sort(doubt[60:])[-200]) <= high
+
+
+def test_by_default_the_gp_queries_its_widest_intervals():
+    options = {"classes": [0, 1, 2], "n_initial": 60, "batch_size": 100, "shuffle": False}
+    options |= {"calibrator": "gp", "calibrate_on": "queried", "mode": "pool"}
+    first, second = (
+        active.simulate(Fixed(3), X[:1000], Y[:1000], X[1000:], Y[1000:], budget=n, **options)
+        for n in (160, 200)
+    )
+    left = np.setdiff1d(np.arange(1000), first.training_rows)
+    widths = np.ptp(first.calibrator.predict_interval(softmax(3 * Z[left], axis=1)), 0).max(axis=1)
+    assert set(second.training_rows[160:]) == set(left[np.argsort(-widths)[:40]])
+
+
+def test_further_measures_join_the_history():
+    history = run(Fixed(), budget=60, measures={"first": lambda y, p: p[:, 0].mean()}).history
+    assert history["first"].item() == pytest.approx(softmax(Z[1000:], axis=1)[:, 0].mean())
