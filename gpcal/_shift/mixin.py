@@ -134,7 +134,10 @@ class ClassSharesMixin(InputMixin, SnapshotMixin):
     def _required_summary(self) -> ScoreSummary:
         check_is_fitted(self)
         if self._summary is None:
-            raise ValueError("Release 0.1.0 made this fit, and kept no class shares. Fit it again.")
+            raise ValueError(
+                "This calibrator has no class shares: release 0.1.0 made it, or it came from a "
+                "GPflow model of your own. Fit it on rows."
+            )
         return self._summary
 
     def _with_prior(self, prior: Floats) -> Self:

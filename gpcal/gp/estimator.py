@@ -33,7 +33,6 @@ from gpcal.gp.posterior import Draws
 from gpcal.gp.storage import (
     PickledObject,
     check_draws,
-    deserialise,
     is_gpflow_object,
     packed,
     serialise,
@@ -479,7 +478,8 @@ class GPCalibration(GPUpdating):
             lines.append(f"{'forgetting':20} about the last {1 / self._rate:,.0f} rows count")
         if self._falls:
             lines.append(f"{'order':20} not increasing: the rows are clearly against it")
-        lines.append(f"{'ELBO':20} {self.elbo_:.1f}")
+        if not np.isnan(self.elbo_):
+            lines.append(f"{'ELBO':20} {self.elbo_:.1f}")
         return "\n  ".join(lines + (describe_effects(self._effects) if self._effects else []))
 
     @reads_one_state
@@ -510,24 +510,38 @@ class GPCalibration(GPUpdating):
             has the model of the scores alone as `common`.
         """
         check_is_fitted(self)
-        if self._effects is not None:
-            from gpcal.gp.gpflow_bridge import to_feature_svgp
+        from gpcal.gp.gpflow_bridge import to_gpflow
 
-            return to_feature_svgp(self, self._effects)
-        from gpcal.gp.gpflow_bridge import to_additive_svgp, to_svgp, with_bounds
+        return to_gpflow(self)
 
-        is_plain = not self.posterior_.model.optional_terms and self._prior_ratio is None
-        if is_plain and self._gpflow_model is None:
-            model = to_svgp(self.posterior_, self._logits, self._bounds, self._seed)
-        elif is_plain and self._gpflow_model.pickled:
-            model = with_bounds(deserialise(self._gpflow_model), self._logits, self._bounds)
-        else:
-            form = self._logits, self.n_features_in_, self._bounds
-            whole = to_additive_svgp(self.posterior_, form, self._discount, self._prior_ratio)
-            whole.num_data = self._n_rows
-            return whole
-        model.num_data = self._n_rows if self._discount == 1 else self._n_rows / self._discount
-        return model
+    @classmethod
+    def from_gpflow(
+        cls,
+        model: "gpflow.models.BayesianModel",
+        *,
+        logits: bool | None = None,
+        classes: ArrayLike | None = None,
+    ) -> Self:
+        """Convert a GPflow model, as it is now, to a fitted calibrator.
+
+        Parameters
+        ----------
+        model : gpflow.models.BayesianModel
+            One that `to_gpflow` made, or a `SharedSVGP` of your own.
+        logits : bool, optional
+            Whether a model of your own reads logits. Its mean function says so if it is
+            `Identity`, and says probabilities if it is `Log`.
+        classes : array-like of shape (K,), optional
+            The label of each column, for a model of your own.
+
+        Returns
+        -------
+        GPCalibration
+            A new calibrator. The model holds no rows, so its `elbo_` is NaN.
+        """
+        from gpcal.gp.from_gpflow import from_gpflow
+
+        return from_gpflow(cls, model, logits, classes)
 
     @reads_one_state
     def __getstate__(self) -> dict[str, Any]:

@@ -1,10 +1,11 @@
-"""Between the posterior of plain arrays and GPflow. Importing this loads TensorFlow."""
+"""Fits on GPflow, and any fit as a GPflow model. Importing this loads TensorFlow."""
 
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.sparse import csr_array
 
 from gpcal._numerics.blocks import single_blas_thread
@@ -24,6 +25,7 @@ from gpcal.gp.model import CURVE, TEMPERATURE, Model
 from gpcal.gp.optional_terms import choose_terms
 from gpcal.gp.posterior import Fit, Posterior
 from gpcal.gp.solver import solve
+from gpcal.gp.storage import deserialise
 from gpcal.gp.terms import Inputs, RowTerm, Temperature
 from gpcal.gpflow import SharedSVGP, SoftmaxCategorical
 from gpcal.gpflow._additive_model import AdditiveSVGP, Prediction
@@ -45,7 +47,7 @@ def fit_gpflow(
         blocks, scores, n_inducing=options.n_inducing, max_iter=options.max_iter, **parts
     )
     start = first_model(blocks, scores.n_classes, options.n_inducing)
-    posterior = _to_posterior(trained.table, start, scores.logits)
+    posterior = to_posterior(trained.table, start, scores.logits)
     posterior = replace(posterior, curve_evidence=trained.evidence)
     fit = Fit(posterior, trained.elbo, trained.n_iter, trained.converged)
     if options.classwise:
@@ -53,9 +55,30 @@ def fit_gpflow(
     return fit, trained.model
 
 
-def with_bounds(model: SharedSVGP, logits: bool, bounds: ScoreBounds) -> SharedSVGP:
-    """A trained model that reads scores as its fit did, whatever its kernel and mean."""
-    model.transform = FlooredScores(logits, *bounds)
+def to_gpflow(fit: Any) -> Any:
+    """The simplest model that holds all of a fitted `GPCalibration`."""
+    is_plain = not fit.posterior_.model.optional_terms and fit._prior_ratio is None
+    n_rows = fit._n_rows or None  # A model that was built by hand may not have said.
+    if fit._effects is not None:
+        model: Any = to_feature_svgp(fit, fit._effects)
+    elif is_plain and fit._gpflow_model is None:
+        model = to_svgp(fit.posterior_, fit._logits, fit._bounds, fit._seed)
+    elif is_plain and fit._gpflow_model.pickled:
+        model = _for_training(deserialise(fit._gpflow_model), fit._logits, fit._bounds)
+    else:
+        form = fit._logits, fit.n_features_in_, fit._bounds
+        model = to_additive_svgp(fit.posterior_, form, fit._discount, fit._prior_ratio)
+    if n_rows and isinstance(model, SharedSVGP) and fit._discount != 1:
+        n_rows /= fit._discount  # The other models apply the discount themselves.
+    model.num_data, model.origin = n_rows, fit._for_predictions()
+    return model
+
+
+def _for_training(model: SharedSVGP, logits: bool, bounds: ScoreBounds) -> SharedSVGP:
+    """A stored model that reads scores as its fit did, with a q(u) that natural gradients take."""
+    if not isinstance(model.transform, LogOdds):
+        model.transform = FlooredScores(logits, *bounds)
+    model._free_covariance()
     return model
 
 
@@ -131,7 +154,7 @@ def to_feature_svgp(calibrator: Any, effects: FeatureEffects) -> FeatureSVGP:
     )
     (cholesky, deviations), common = effects.covariance(evidence.variances), calibrator._snapshot()
     common.__dict__ = vars(calibrator) | {"_effects": None, "_prior_ratio": None}
-    converted = FeatureSVGP(
+    return FeatureSVGP(
         structure,
         np.sqrt(evidence.variances[model.term_numbers()])[1:],
         (mode[1:], cholesky[1:, 1:], deviations),
@@ -139,8 +162,6 @@ def to_feature_svgp(calibrator: Any, effects: FeatureEffects) -> FeatureSVGP:
         common.to_gpflow(),
         calibrator._discount,
     )
-    converted.num_data = calibrator._n_rows
-    return converted
 
 
 def _feature_inputs(
@@ -189,13 +210,13 @@ def _trace_features(model: Model, form: tuple[bool, int, ScoreBounds]) -> Featur
     return FeatureGraph(graph.steps_to(*results), fixed[0], fixed[1], fixed[2], shared, per_class)
 
 
-def _to_posterior(table: Table, start: Model, logits: bool) -> Posterior:
+def to_posterior(table: Table, start: Model, logits: bool) -> Posterior:
     curve = TabulatedCurve(table.low, table.high, table.basis, table.residual, table.offset, logits)
     fixed = FIXED_PRIOR.variance(0)
     return Posterior(
         replace(start, curve=curve, temperature=Temperature(table.slope)),
         mean=np.append(0.0, table.weights),
-        cholesky=np.diag(np.append(np.sqrt(fixed), np.maximum(table.deviations, 1e-12))),
+        cholesky=block_diag(np.sqrt(fixed), table.cholesky),
         deviations=np.empty(0),
         prior_variances=np.array([fixed, 1.0]),
     )

@@ -1,6 +1,6 @@
 """The whole default model on GPflow: the shared curve and the class terms, with one q(θ)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gpflow
 import numpy as np
@@ -24,12 +24,22 @@ class Prediction(NamedTuple):
     prior_ratio: Floats  # (K,) of new class shares to those of the calibration rows
 
 
+def draw_weights(model: Any, deviations: Any, n_draws: int) -> tf.Tensor:
+    """A column of whitened weights for each draw. Those beyond `q_sqrt` have the `deviations`."""
+    normal = tf.random.normal([model.q_mu.shape[0], n_draws], dtype=model.q_mu.dtype)
+    head, tail = normal[: model.q_sqrt.shape[-1]], normal[model.q_sqrt.shape[-1] :]
+    tail = tail if deviations is None else deviations[:, None] * tail
+    return model.q_mu + tf.concat([model.q_sqrt[0] @ head, tail], 0)
+
+
 class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTrainingLossMixin):
     """A sparse variational GP whose latent function is a sum of terms. `to_gpflow` makes one.
 
     The weights are whitened, as in GPflow's SVGP: each is its term's prior deviation times an
     entry of u ~ N(q_mu, q_sqrt·q_sqrtᵀ). Weights beyond `q_sqrt` are independent.
     """
+
+    origin: Any = None  # the calibrator whose `to_gpflow` made it, for `from_gpflow`
 
     def __init__(
         self,
@@ -94,6 +104,16 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
         factors, variance = self._spread(features)
         mean = self._latent(features, self.beta, self._weights())
         return tf.transpose(mean), tf.transpose(tf.reduce_sum(factors**2, 0) + variance)
+
+    def predict_f_samples(self, Xnew: InputData, num_samples: int | None = None) -> tf.Tensor:
+        """Draws of shape [num_samples, N, K], in each of which all rows share their weights."""
+        features, deviations = self.features(Xnew), self.q_deviations
+        weights = self._scales()[:, None] * draw_weights(self, deviations, num_samples or 1)
+        draws = self.beta * features.trend + features.offset + self._times(features, weights)
+        scatter = tf.sqrt(features.residual * self.prior_variances[0])
+        draws += scatter * tf.random.normal(tf.shape(draws), dtype=draws.dtype)
+        draws = tf.transpose(draws, [0, 2, 1])
+        return draws[0] if num_samples is None else draws
 
     def predict_y(self, Xnew: InputData) -> MeanAndVariance:
         """The probabilities as the calibrator predicts them, and each indicator's variance."""

@@ -27,7 +27,7 @@ ACCURACY = 1e-4  # of the curve's mean between nodes
 
 
 class Table(NamedTuple):
-    """g = slope·trend + offset + w·basis on an even grid, with independent Gaussian weights w."""
+    """g = slope·trend + offset + w·basis on an even grid, with Gaussian weights w."""
 
     low: float
     high: float
@@ -36,31 +36,36 @@ class Table(NamedTuple):
     offset: Floats  # (nodes,)
     slope: float
     weights: Floats
-    deviations: Floats
+    cholesky: Floats  # of their covariance
 
 
-def tabulate(gp: SharedSVGP, seen: Floats, logits: bool) -> Table:
-    """Tabulate `gp` well beyond the scores `seen`, refining the grid until it is accurate.
+def reach(seen: Floats, logits: bool) -> tuple[float, float]:
+    """The ends of a table, well beyond the scores `seen`: as logits, or else as log-odds."""
+    if not logits:
+        return -LOG_ODDS_REACH, LOG_ODDS_REACH
+    margin = max(np.ptp(seen), LOGIT_MARGIN, 1e-6 * np.abs(seen).max())
+    return float(seen.min() - margin), float(seen.max() + margin)
 
-    Logits are tabulated as they are and probabilities by their log-odds. Outside the table the
-    curve goes on with the slope that the mean function has at its low end.
+
+def tabulate(gp: SharedSVGP, low: float, high: float, reads: str) -> Table:
+    """Tabulate a curve that `reads` "logits", "probabilities" or "log-odds", on a fine enough grid.
+
+    Probabilities are tabulated by their log-odds. Outside the table the curve goes on with the
+    slope that the mean function has at its low end.
     """
-    low, high = -LOG_ODDS_REACH, LOG_ODDS_REACH
-    if logits:
-        margin = max(np.ptp(seen), LOGIT_MARGIN, 1e-6 * np.abs(seen).max())
-        low, high = float(seen.min() - margin), float(seen.max() + margin)
-    weights, deviations = gp.q_mu.numpy()[:, 0], gp.q_sqrt.numpy()[:, 0]
-
+    weights, cholesky = _whitened(gp)
     for n_cells in 2 ** np.arange(10, 17):
         nodes = np.linspace(low, high, n_cells + 1)
-        basis, residual, prior_mean = _evaluate(gp, nodes if logits else expit(nodes))
-        trend = nodes if logits else log_expit(nodes)
+        basis, residual, prior_mean = _evaluate(
+            gp, expit(nodes) if reads == "probabilities" else nodes
+        )
+        trend = nodes if reads == "logits" else log_expit(nodes)
         slope = max((prior_mean[1] - prior_mean[0]) / (trend[1] - trend[0]), 1e-12)
         offset = prior_mean - slope * trend
         error = np.abs(np.diff(offset + weights @ basis, 2)).max() / 8
         if not error > ACCURACY:
             break
-    if not np.isfinite([error, residual.sum(), deviations.sum()]).all():
+    if not np.isfinite([error, residual.sum(), cholesky.sum()]).all():
         raise ValueError(
             "The fitted kernel or mean_function is not finite on all possible scores, so some "
             "predictions would be NaN. Choose ones that are, or use engine='numpy'."
@@ -70,15 +75,30 @@ def tabulate(gp: SharedSVGP, seen: Floats, logits: bool) -> Table:
             f"The fitted curve is too wiggly to tabulate, and is off by up to {error:.2g}. Use a "
             "kernel whose length-scale suits the scores' range, or engine='numpy'."
         )
-    return Table(low, high, basis, residual, offset, float(slope), weights, deviations)
+    return Table(low, high, basis, residual, offset, float(slope), weights, cholesky)
+
+
+def _whitened(gp: SharedSVGP) -> tuple[Floats, Floats]:
+    """The mean of q(u) and the Cholesky factor of its covariance, in units of the prior."""
+    mean, factor = gp.q_mu.numpy()[:, 0].astype(float), gp.q_sqrt.numpy().astype(float)
+    factor = np.tril(factor[0]) if factor.ndim == 3 else np.diag(factor[:, 0])
+    if not gp.whiten:
+        mean, factor = (solve_triangular(_prior_factor(gp), x, lower=True) for x in (mean, factor))
+    factor = factor * np.where(factor.diagonal() < 0, -1, 1)
+    np.fill_diagonal(factor, np.maximum(factor.diagonal(), 1e-12))
+    return mean, factor
+
+
+def _prior_factor(gp: SharedSVGP) -> Floats:
+    among = gpflow.covariances.Kuu(gp.inducing_variable, gp.kernel, jitter=gpflow.default_jitter())
+    return np.linalg.cholesky(among)
 
 
 def _evaluate(gp: SharedSVGP, inputs: Floats) -> tuple[Floats, Floats, Floats]:
     """The whitened features, the variance that they leave unexplained, and the prior mean."""
     column = inputs[:, None].astype(gpflow.default_float())
-    among = gpflow.covariances.Kuu(gp.inducing_variable, gp.kernel, jitter=gpflow.default_jitter())
     across = gpflow.covariances.Kuf(gp.inducing_variable, gp.kernel, column)
-    basis = solve_triangular(np.linalg.cholesky(among), across, lower=True, check_finite=False)
+    basis = solve_triangular(_prior_factor(gp), across, lower=True, check_finite=False)
     residual = np.maximum(gp.kernel(column, full_cov=False).numpy() - (basis**2).sum(axis=0), 0)
     prior_mean = np.asarray(gp.mean_function(column), float)[:, 0]
     return basis.astype(float, order="C"), residual.astype(float), prior_mean
@@ -127,7 +147,9 @@ def train(
     )
     n_iter, converged = optimise(model, (X, Y), max_iter)
 
-    table = tabulate(model, X[unmasked], scores.logits)
+    table = tabulate(
+        model, *reach(X[unmasked], scores.logits), "logits" if scores.logits else "probabilities"
+    )
     X = X.astype(model.q_mu.dtype.name)
     elbo, mean = (
         float(model.elbo((X, Y))),

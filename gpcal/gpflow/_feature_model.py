@@ -12,6 +12,7 @@ from gpflow.kullback_leiblers import gauss_kl
 from gpflow.utilities import positive, triangular
 
 from gpcal._utils.types import Floats
+from gpcal.gpflow._additive_model import draw_weights
 from gpcal.gpflow._likelihood import SoftmaxCategorical
 
 
@@ -41,6 +42,8 @@ class FeatureSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTrainin
     common map, and then codes. `common` is the model of that map. The weights are whitened, and
     those beyond `q_sqrt` are independent.
     """
+
+    origin: Any = None  # the calibrator whose `to_gpflow` made it, for `from_gpflow`
 
     def __init__(
         self,
@@ -93,6 +96,15 @@ class FeatureSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTrainin
         factors, variance = self._spread(X := tf.convert_to_tensor(Xnew))
         mean = self._latent(X, self.scales * self.q_mu[:, 0])
         return mean, tf.reduce_sum(factors**2, 0) + variance
+
+    def predict_f_samples(self, Xnew: InputData, num_samples: int | None = None) -> tf.Tensor:
+        """Draws of shape [num_samples, N, K], in each of which all rows share their weights."""
+        whitened = draw_weights(self, self.q_deviations[:-1], num_samples or 1)
+        offsets, slope = self._effects(
+            X := tf.convert_to_tensor(Xnew), self.scales[:, None] * whitened
+        )
+        draws = X[:, : len(self.structure.centre)] + offsets + slope * self._distances(X)
+        return draws[0] if num_samples is None else draws
 
     def predict_y(self, Xnew: InputData) -> MeanAndVariance:
         """The probabilities as the calibrator predicts them, and each indicator's variance."""

@@ -30,6 +30,13 @@ class Log(gpflow.functions.MeanFunction):
         return tf.math.log(tf.where(X > 0, X, tf.constant(self.zero, X.dtype)))
 
 
+def implies_logits(mean_function: gpflow.functions.MeanFunction) -> bool:
+    """What a model reads, if its mean function is one of the two published ones."""
+    if not isinstance(mean_function, Log | gpflow.functions.Identity):
+        raise ValueError("Say whether the model reads logits or probabilities, with logits=.")
+    return not isinstance(mean_function, Log)
+
+
 SMALLEST_LOG = -300.0  # for probabilities, so that the log mean and its square stay finite
 
 

@@ -7,6 +7,7 @@ import gpflow
 import tensorflow as tf
 from check_shapes import check_shapes, inherit_check_shapes
 from gpflow.base import InputData, MeanAndVariance, RegressionData
+from gpflow.conditionals.util import sample_mvn
 
 from gpcal.gpflow._likelihood import SoftmaxCategorical, column_indices
 
@@ -25,6 +26,8 @@ class SharedSVGP(gpflow.models.SVGP):
     transform : callable, optional
         Maps the [N, K] scores to g's [N, K] inputs.
     """
+
+    origin: Any = None  # the calibrator whose `to_gpflow` made it, for `from_gpflow`
 
     def __init__(
         self,
@@ -88,14 +91,47 @@ class SharedSVGP(gpflow.models.SVGP):
             Of shape [N, K], or [N, K, K] for the covariance.
         """
         gpflow.utilities.assert_params_false(self.predict_f, full_cov=full_cov)
-        inputs = tf.cast(tf.convert_to_tensor(Xnew, dtype_hint=tf.float64), self.q_mu.dtype)
-        if self.transform is not None:
-            inputs = self.transform(inputs)
+        inputs = self._inputs(Xnew)
         if full_output_cov:
             mean, covariance = self.predict_curve(inputs[..., None], full_cov=True)
             return mean[..., 0], covariance[:, 0]
         mean, variance = self.predict_curve(tf.reshape(inputs, [-1, 1]))
         return tf.reshape(mean, tf.shape(inputs)), tf.reshape(variance, tf.shape(inputs))
+
+    def predict_f_samples(
+        self,
+        Xnew: InputData,
+        num_samples: int | None = None,
+        full_cov: bool = True,
+        full_output_cov: bool = False,
+    ) -> tf.Tensor:
+        """Draw from the posterior of g at every score.
+
+        Parameters
+        ----------
+        Xnew : tensor of shape [N, K]
+            The scores.
+        num_samples : int, optional
+            The number of draws; by default one, without an axis of draws.
+        full_cov : bool
+            Whether all the scores read one function in each draw. That costs (N·K)³.
+        full_output_cov : bool
+            Otherwise, whether at least the scores of a row do.
+
+        Returns
+        -------
+        tensor of shape [num_samples, N, K] or [N, K]
+            The draws.
+        """
+        inputs = self._inputs(Xnew)
+        if full_cov:
+            mean, covariance = self.predict_curve(tf.reshape(inputs, [-1, 1]), full_cov=True)
+            mean = tf.transpose(mean)
+        else:
+            mean, covariance = self.predict_f(Xnew, full_output_cov=full_output_cov)
+        draws = sample_mvn(mean, covariance, full_cov or full_output_cov, num_samples or 1)
+        draws = tf.reshape(draws, tf.concat([[-1], tf.shape(inputs)], 0))
+        return draws[0] if num_samples is None else draws
 
     @check_shapes("return: []")
     def elbo(self, data: RegressionData) -> tf.Tensor:
@@ -167,6 +203,16 @@ class SharedSVGP(gpflow.models.SVGP):
         X, Y = data
         p, _ = self.predict_y(X, full_cov, full_output_cov)
         return tf.math.log(tf.gather(p, column_indices(Y), batch_dims=1))
+
+    def _free_covariance(self) -> None:
+        """Hold a diagonal q(u) as a full matrix."""
+        if len(self.q_sqrt.shape) == 2:
+            factor, lower = tf.linalg.diag(tf.transpose(self.q_sqrt)), gpflow.utilities.triangular()
+            self.q_sqrt: gpflow.Parameter = gpflow.Parameter(factor, transform=lower)
+
+    def _inputs(self, scores: InputData) -> tf.Tensor:
+        inputs = tf.cast(tf.convert_to_tensor(scores, dtype_hint=tf.float64), self.q_mu.dtype)
+        return inputs if self.transform is None else self.transform(inputs)
 
     def _correlated_probabilities(self, Xnew: InputData) -> tf.Tensor:
         samples = self.likelihood.full_samples(*self.predict_f(Xnew, full_output_cov=True))
