@@ -9,7 +9,7 @@ import pandas as pd
 
 from experiments._datasets import Part, join
 from experiments._datasets._download import fetched
-from experiments._datasets._thesis_logits import LOGITS, load_logits
+from experiments._datasets._thesis_logits import LAST_COMMIT, LOGITS, load_logits
 from experiments._tables import read_published
 
 ADULT_MODELS = ("DecisionTree", "GaussianNB", "LR", "MultiLayerPerceptron", "RandomForest")
@@ -24,7 +24,11 @@ def sources() -> pd.DataFrame:
 
 def loaders() -> dict[str, Loader]:
     """A loader for each classifier, in the order of their names."""
-    found: dict[str, Loader] = {f"kangsepp_{row}": partial(_thesis, row) for row in LOGITS}
+    found: dict[str, Loader] = {
+        f"kangsepp_{row}": partial(_thesis, row)
+        for row in LOGITS
+        if LOGITS[row].commit == LAST_COMMIT
+    }
     for name, holds in sources().index:
         if name == "ji_adult":
             found |= {f"{name}_{model.lower()}": partial(_adult, model) for model in ADULT_MODELS}
