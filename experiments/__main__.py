@@ -1,23 +1,24 @@
 """`python -m experiments NAME`."""
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from experiments._catalogue import EXPERIMENTS, OPTIONS
+from experiments._catalogue import EXPERIMENTS, OPTIONS, default_data_dir
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
     name, quick = options.pop("name"), options.pop("quick")
     out = options.pop("out") or Path("results", f"{name}-quick" if quick else name)
-    from experiments._run import Run
-
-    run = Run(options.pop("data_dir"), out, quick, options.pop("n_jobs"), options)
+    if (general := EXPERIMENTS[name].setting_of) is not None:
+        name, options["data"] = general, name
     try:
+        from experiments._run import Run
+
+        run = Run.of(options.pop("data_dir"), out, quick=quick, **options)
         import_module(f"experiments._{name.replace('-', '_')}").main(run)
     except ModuleNotFoundError as error:
         print(f'experiments: {error}. Run: pip install ".[experiments,benchmark]"', file=sys.stderr)
@@ -35,22 +36,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m experiments", allow_abbrev=False)
     names = parser.add_subparsers(dest="name", required=True, metavar="NAME")
-    for name, (purpose, own_options) in EXPERIMENTS.items():
+    for name, (purpose, own_options, changes, _) in EXPERIMENTS.items():
         add = names.add_parser(
             name, help=purpose, description=purpose, allow_abbrev=False
         ).add_argument
         add(
             "--data-dir",
             type=Path,
-            default=Path(os.environ.get("GPCAL_DATA") or "data"),
+            default=default_data_dir(),
             metavar="DIR",
             help="where data are read from and downloaded to (default: $GPCAL_DATA, or data)",
         )
         add("--out", type=Path, metavar="FOLDER", help="for results (default: results/NAME)")
         add("--quick", action="store_true", help="small inputs, as a smoke test")
-        add("--n-jobs", type=int, metavar="N", help="processes (default: all cores)", default=-1)
-        for option in own_options:
-            add(f"--{option}", **OPTIONS[option])
+        add("--n-jobs", type=int, metavar="N", help="cores to use (default: all)", default=-1)
+        for option in own_options.split():
+            settings = OPTIONS[option] | changes.get(option, {})
+            aliases = [f"--{settings.pop('alias')}"] if "alias" in settings else []
+            add(f"--{option}", *aliases, **settings)
     return parser
 
 

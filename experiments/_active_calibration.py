@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from experiments._run import Rows, Run, ScoreFile
+from experiments._run import Rows, Run
+from experiments._scores import ScoreFile, score_files
 from experiments._tables import Table, to_text
 from gpcal import GPCalibration, active, metrics
 
@@ -15,21 +16,21 @@ POOL = 5000
 
 
 def main(run: Run) -> None:
-    files, budgets = run.score_files(), BUDGETS[:1] if run.quick else BUDGETS
+    files, budgets = score_files(run), tuple(run.sizes(BUDGETS))
     jobs = [
         (name, data, budgets, seed)
         for name, data in zip(files, map(ScoreFile.read, files.values()), strict=True)
-        for seed in range(100, 101 if run.quick else 110)
+        for seed in run.seeds(10)
     ]
     splits = run.each(_spend, jobs)
     means = splits.groupby(["strategy", "file", "labels"])["log_loss"].mean()
     tables, overview = [], {}
     for strategy in ("in rounds", "in one round"):
         ratios = (means[strategy] / means["random"]).unstack().rename(columns=str)
-        overview[f"{strategy}, mean"] = np.exp(np.log(ratios.clip(0.8, 1.25)).mean())
+        overview[f"{strategy}, mean"] = np.exp(np.log(ratios).mean())
         overview |= {f"{strategy}, {k}": ratios.agg(k) for k in ("median", "min", "max")}
         tables.append(Table(f"Log-loss / random rows, {strategy}", to_text(ratios, 3)))
-    title = "Log-loss / random rows, by labels (the mean is geometric, clipped to [0.8, 1.25])"
+    title = "Log-loss / random rows, by labels (the mean is geometric)"
     run.write_results(splits, [Table(title, to_text(pd.DataFrame(overview).T, 3)), *tables])
 
 

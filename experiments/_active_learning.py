@@ -1,100 +1,105 @@
-"""A Mondrian forest queries labels from the KITTI stream, with and without calibration."""
+"""Ways to query labels from a stream and to calibrate, on the same budgets and the same seeds."""
 
-from typing import Any
+import warnings
+from itertools import product
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
+from sklearn.exceptions import ConvergenceWarning
 
-from classifiers import MondrianForest
+from experiments._active_report import report
+from experiments._comparison import TOP_LABEL_ERRORS, with_floor
+from experiments._components import TABLE_CLASSIFIERS, among, build_classifier, chosen
 from experiments._datasets import Part
-from experiments._datasets._features import load_kitti
+from experiments._problems import load_problem
 from experiments._run import Rows, Run
-from experiments._tables import Table, column_title, read_published, to_text
-from gpcal import active, plots
+from gpcal import active
 
-SWITCHING = active.WhenMiscalibrated()
-TEST_EVERY = 4  # batches; scoring the test rows is most of the cost, and steers nothing
-STRATEGIES: dict[str, dict[str, Any]] = {
-    "uncalibrated": {},
-    "random queries": {"query": "random"},  # as many as the uncalibrated run queried
-    "temperature": {"calibrator": "temperature", "calibrate_on": "queried"},
-    "gp": {"calibrator": "gp", "calibrate_on": "queried"},
-    "gp, switching": {"calibrator": "gp", "calibrate_on": "queried", "calibrate_when": SWITCHING},
-    "gp, informative rows": {"calibrator": "gp", "calibrate_on": "informative"},
-    "gp, random rows": {"calibrator": "gp", "calibrate_on": "random"},
-    "gp, switching, random rows": {
-        "calibrator": "gp",
-        "calibrate_on": "random",
-        "calibrate_when": SWITCHING,
-    },
-}
-SHOWN = ("error", "ece", "overconfidence", "underconfidence", "confidence_ratio", "log_loss")
+BUDGET, SMALLEST_BUDGET, N_REPETITIONS = 4000, 16, 10
+ROWS_PER_LABEL = 4  # in the stream
+TEST_EVERY = 8  # batches; scoring the test rows is most of the cost, and steers nothing
+UNCALIBRATED = ("random", "entropy", "margin")  # Each is named for its queries.
+CALIBRATED = ("default", "before-training", "set-aside", "paper", "informative", "switching")
+USUAL = ("random", "entropy", "default", "paper")
 
 
-def main(run: Run) -> None:
-    train, test = load_kitti(run.data_dir)
-    if run.quick:
-        train, test = train.sample(2000), test.sample(500)
-    run.settings["strategies"] = STRATEGIES
-    history = run.each(
-        _repeat, [(train, test, STRATEGIES, i) for i in range(1 if run.quick else 10)]
-    )
-    final = (
-        history.groupby(["strategy", "repetition"], sort=False)
-        .tail(1)
-        .groupby("strategy", sort=False)
-    )
-    published = read_published("active_learning", "kitti")
-    cells = [
-        to_text(final[names].mean(), digits, final[names].std(), [published])
-        for names, digits in ((["n_labels", "n_calibration"], 0), (list(SHOWN), 3))
-    ]
-    table = pd.concat(cells, axis=1).rename(columns=column_title)
-    run.write_results(history, [Table("Final values (published in brackets)", table)])
-    run.write_figure("curves.png", _draw(history))
+class Job(NamedTuple):
+    place: dict[str, Any]  # the columns that name it
+    classifier: Any
+    stream: Part
+    test: Part
+    options: dict[str, Any]
 
 
-def _repeat(train: Part, test: Part, strategies: dict[str, Any], repetition: int) -> Rows:
-    """Every strategy on the same shuffle of the stream."""
-    rows: Rows = []
-    for name, options in strategies.items():
-        budget = {"budget": rows[-1]["n_labels"]} if name == "random queries" else {}
-        forest = MondrianForest(n_jobs=1, random_state=repetition)
+def main(run: Run) -> pd.DataFrame:
+    problem = load_problem(run)
+    train, test = problem.train, problem.held_out.sample(500) if run.quick else problem.held_out
+    threshold, usual = run.options["threshold"], BUDGET // 20 if run.quick else BUDGET
+    budget = run.options["budget"] or min(usual, len(train.y) // ROWS_PER_LABEL)
+    if not SMALLEST_BUDGET <= budget <= len(train.y):
+        raise ValueError(
+            f"The budget is {budget:,} labels, and {len(train.y):,} rows can be queried. Pass a "
+            f"--budget from {SMALLEST_BUDGET} to that number."
+        )
+    protocol = {
+        "classes": range(problem.n_classes),
+        "n_initial": budget // 8,
+        "batch_size": max(budget // 16, 2 * ROWS_PER_LABEL),
+        "test_every": TEST_EVERY,
+        "measures": with_floor("ece", TOP_LABEL_ERRORS["ece"]),
+        **({"budget": budget} if threshold is None else {"threshold": threshold}),
+    }
+    strategies = _strategies(run, problem.n_classes, budget)
+    run.settings |= {"budget": budget, "strategies": strategies}
+    classifiers = chosen(run.classifiers, TABLE_CLASSIFIERS, ["mondrian-forest"])
+    jobs = []
+    for (name, given), seed in product(classifiers.items(), run.seeds(N_REPETITIONS)):
+        classifier, stream = (
+            build_classifier(given, seed, 1),
+            train.sample(ROWS_PER_LABEL * budget, seed),
+        )
+        for strategy, options in strategies.items():
+            place = {"classifier": name, "strategy": strategy, "repetition": seed}
+            jobs.append(Job(place, classifier, stream, test, protocol | options))
+    history = run.each(_simulate, jobs)
+    for (name, strategy), _ in history[~history["converged"]].groupby(["classifier", "strategy"]):
+        run.unconverged.append(f"a fit of {name} under {strategy}")
+    if run.writes:
+        is_the_papers = (problem.name, threshold, budget) == ("kitti", 0.25, BUDGET)
+        report(run, problem.name, history, problem.is_published and is_the_papers)
+    return history
+
+
+def _strategies(run: Run, n_classes: int, budget: int) -> dict[str, dict[str, Any]]:
+    """The arguments of `simulate`. At a budget of 4,000, the schedule is the paper's."""
+    size = run.calibration_size // 3 + 1 if run.calibration_size else budget // 16
+    schedule = active.FixedSchedule([budget * eighths // 8 for eighths in (1, 4, 7)], size)
+    recent = active.BeforeTraining(window=run.calibration_size or budget // 4)
+    switching = active.WhenMiscalibrated(size, window=size)
+    of_calibrated: dict[str, dict[str, Any]] = {
+        "default": {"calibrate_when": recent, "query": "auto"},
+        "before-training": {"calibrate_when": recent},
+        "set-aside": {"calibrate_when": schedule},
+        "paper": {"calibrate_when": schedule, "calibrate_on": "queried"},
+        "informative": {"calibrate_when": schedule, "calibrate_on": "informative"},
+        "switching": {"calibrate_when": switching},
+    }
+    names = among(run.options["strategies"], UNCALIBRATED + CALIBRATED, "--strategies", USUAL)
+    strategies: dict[str, dict[str, Any]] = {n: {"query": n} for n in names if n in UNCALIBRATED}
+    for method, calibrator in run.calibrators(n_classes, default=["gp"]).items():
+        for name in (name for name in names if name in CALIBRATED):
+            options = {"calibrator": calibrator, "query": "entropy"} | of_calibrated[name]
+            strategies[f"{method}, {name}"] = options
+    return strategies
+
+
+def _simulate(
+    place: dict[str, Any], classifier: Any, stream: Part, test: Part, options: dict[str, Any]
+) -> Rows:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
         result = active.simulate(
-            forest,
-            train.X,
-            train.y,
-            test.X,
-            test.y,
-            classes=range(8),
-            test_every=TEST_EVERY,
-            random_state=repetition,
-            **budget,
-            **options,
+            classifier, *stream, *test, random_state=place["repetition"], **options
         )
-        rows += result.history.assign(strategy=name, repetition=repetition).to_dict("records")
-    return rows
-
-
-def _draw(history: pd.DataFrame) -> Figure:
-    figure = Figure((14, 7.5), layout="constrained")
-    for place, metric in enumerate(SHOWN, 1):
-        curves = {
-            name: _band(rows, metric) for name, rows in history.groupby("strategy", sort=False)
-        }
-        ax = figure.add_subplot(2, 3, place)
-        plots.compare_curves(
-            curves, ax=ax, xlabel="Labels used", ylabel=column_title(metric), legend=place == 3
-        )
-    return figure
-
-
-def _band(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """The mean and deviation over repetitions, as far as all of them reach."""
-    runs = [run for _, run in rows.groupby("repetition")]
-    grid = np.linspace(rows["n_labels"].min(), min(run["n_labels"].max() for run in runs), 60)
-    values = pd.DataFrame(
-        [np.interp(grid, run["n_labels"], run[metric]) for run in runs], columns=grid
-    )
-    return values.agg(["mean", "std"]).T
+    converged = not any(issubclass(item.category, ConvergenceWarning) for item in caught)
+    return [place | row | {"converged": converged} for row in result.history.to_dict("records")]

@@ -7,8 +7,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
-from experiments._run import TOP_LABEL_ERRORS, Rows, Run, ScoreFile
+from experiments._comparison import TOP_LABEL_ERRORS
+from experiments._components import build_calibrator
+from experiments._run import Rows, Run
+from experiments._scores import ScoreFile, score_files
 from experiments._tables import Table, column_title, to_text
 from gpcal import metrics
 
@@ -19,22 +23,19 @@ MEASURES = {"log_loss": metrics.METRICS["log_loss"], "ece": TOP_LABEL_ERRORS["ec
 
 def main(run: Run) -> None:
     jobs = []
-    for name, path in run.score_files().items():
+    wanted = run.sizes(SIZES, n_quick=2)
+    for name, path in score_files(run).items():
         data = ScoreFile.read(path)
-        methods = run.calibrators(data)
-        if run.options["without_gpflow"]:
-            methods.pop("gp-published", None)
-        sizes = [
-            n for n in SIZES[: 2 if run.quick else None] if n + LEAST_TEST_ROWS <= len(data.labels)
-        ]
-        jobs += [
-            (name, data, methods, n, seed) for n in sizes for seed in range(1 if run.quick else 3)
-        ]
+        methods = run.calibrators(data.n_classes) | {"gp": build_calibrator("gp")}  # the unit
+        sizes = [n for n in wanted if n + LEAST_TEST_ROWS <= len(data.labels)]
+        jobs += [(name, data, methods, n, seed) for n in sizes for seed in run.seeds(3)]
     if not jobs:
-        raise ValueError(f"No file has {SIZES[0] + LEAST_TEST_ROWS:,} rows. Pass larger ones.")
+        raise ValueError(f"No file has {min(wanted) + LEAST_TEST_ROWS:,} rows. Pass larger ones.")
     splits = run.each(_measure, jobs)
     for (method, reason), _ in splits.groupby(["method", "reason"]):
         run.not_run[method] = reason
+    for (method, size), rows in splits[~splits["converged"]].groupby(["method", "size"]):
+        run.unconverged.append(f"{method} on {size:,} rows, in {len(rows)} fits")
     ratios = {name: relative_to_default(splits, name) for name in MEASURES}
     tables = [
         Table(
@@ -59,10 +60,15 @@ def _measure(name: str, data: ScoreFile, methods: dict[str, Any], size: int, see
     (fit, test), rows = data.split(size, seed), []
     for method, calibrator in methods.items():
         row: dict[str, Any] = {"file": name, "size": size, "seed": seed, "method": method}
+        row["converged"] = True
         try:
-            with warnings.catch_warnings(action="ignore"):  # of absent classes, on so few rows
-                fitted = clone(calibrator).set_params(logits=data.logits).fit(*fit)
-                p = fitted.predict_proba(test.X)
+            # So few rows would also bring many warnings of absent classes.
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                fitted = clone(calibrator)
+                if "logits" in fitted.get_params():
+                    fitted.set_params(logits=data.logits)
+                p = fitted.fit(*fit).predict_proba(test.X)
+            row["converged"] = not any(item.category is ConvergenceWarning for item in caught)
             row |= {key: measure(test.y, p) for key, measure in MEASURES.items()} | {"reason": None}
         except (ImportError, ValueError) as error:
             row["reason"] = str(error)

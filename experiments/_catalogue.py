@@ -1,7 +1,9 @@
 """The experiments and their own options. It imports nothing heavy, so that --help is instant."""
 
+import os
+from argparse import ArgumentTypeError
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 # The data set and the network of each row of the thesis's tables, and of a small one to try.
 THESIS_ROWS = {
@@ -19,16 +21,63 @@ THESIS_ROWS = {
     "svhn_resnet152_sd": ("svhn", "resnet152-sd"),
     "cifar10_subset_resnet8": ("cifar10_subset", "resnet110"),
 }
+
+
+def default_data_dir() -> Path:
+    return Path(os.environ.get("GPCAL_DATA") or "data")
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} is no whole number of at least 1")
+    return int(text)
+
+
+def seed(text: str) -> int:
+    return 0 if text == "0" else count(text)
+
+
+def _names(meaning: str) -> dict[str, Any]:
+    return {"nargs": "+", "metavar": "NAME", "help": meaning}
+
+
+def _sizes(default: str) -> dict[str, Any]:
+    meaning = f"numbers of rows that calibrate (default: {default})"
+    return {"calibration-size": {"type": count, "nargs": "+", "metavar": "N", "help": meaning}}
+
+
+OWN = "all, or package.module:Class"
 OPTIONS: dict[str, dict[str, Any]] = {
+    "data": {"metavar": "FILE", "help": "a table of features and labels; or mnist or kitti"},
+    "label": {"metavar": "COLUMN", "help": "the table's column of the true class"},
+    "features": {"nargs": "+", "metavar": "COLUMN", "help": "to learn from (default: all others)"},
+    "by": {"nargs": "+", "metavar": "COLUMN", "help": "to read as categories, even if numbers"},
+    "group": {"metavar": "COLUMN", "help": "rows with the same value are never separated"},
+    "encoding": {"help": "of a text file (default: detected)"},
+    "sheet": {"help": "of a workbook"},
+    "classifiers": _names(f"adaboost, xgboost, mondrian-forest, random-forest, mlp, {OWN}"),
+    "methods": _names(f"calibrators, such as temperature or gp, {OWN}"),
+    "seed": {"type": seed, "default": 0, "metavar": "N", "help": "of all that is random"},
+    "n-splits": {"type": count, "metavar": "N", "help": "random splits or repetitions"},
+    "calibration-size": {"type": count, "metavar": "N", "help": "rows that calibrate"},
+    "scheduler": {"metavar": "ADDRESS", "help": "run the fits on this Dask cluster"},
+    "budget": {
+        "type": count,
+        "metavar": "N",
+        "help": "labels that each strategy spends (default: 4,000, or a quarter of the rows)",
+    },
+    "threshold": {
+        "type": float,
+        "help": "query above this uncertainty, as the paper does with 0.25, and not by the budget",
+    },
+    "strategies": _names(
+        "random, entropy, default and paper, which run by default; margin, before-training, "
+        "set-aside, informative, switching, or all"
+    ),
     "images": {
         "type": Path,
         "metavar": "FOLDER",
         "help": "ImageNet photos in folders named by WordNet id (default: DIR/imagenet_photos)",
-    },
-    "networks": {
-        "nargs": "+",
-        "metavar": "NAME",
-        "help": "such as resnet50, or any timm name (default: the nine of the slides)",
     },
     "train": {
         "nargs": "+",
@@ -60,37 +109,84 @@ OPTIONS: dict[str, dict[str, Any]] = {
     },
     "mixed-precision": {"action": "store_true", "help": "run the networks in half precision"},
 }
-EXPERIMENTS: dict[str, tuple[str, list[str]]] = {
-    "mnist": ("Wenger et al.: five classifiers on MNIST", []),
-    "kitti": ("Wenger et al.: five classifiers on binary KITTI", []),
-    "imagenet": (
+TABLE = "data label features by group encoding sheet"
+SPLITS = "seed n-splits scheduler"
+PROTOCOL = f"classifiers methods calibration-size without-gpflow {SPLITS}"
+SCORE_FILES = {"classifiers": _names("files of scores, without .npz (default: all)")}
+
+
+class Experiment(NamedTuple):
+    purpose: str
+    options: str = ""  # keys of OPTIONS
+    changes: dict[str, dict[str, Any]] = {}  # noqa: RUF012  to those options; never modified
+    setting_of: str | None = None  # the experiment that it runs, with its own name as the data
+
+
+EXPERIMENTS = {
+    "cross-validation": Experiment(
+        "train classifiers on your table, and compare every calibrator on random splits",
+        f"{TABLE} {PROTOCOL}",
+        {"data": {"required": True}},
+    ),
+    "mnist": Experiment("Wenger et al.: the same on MNIST", PROTOCOL, {}, "cross-validation"),
+    "kitti": Experiment(
+        "Wenger et al.: the same on binary KITTI", PROTOCOL, {}, "cross-validation"
+    ),
+    "active-learning": Experiment(
+        "ways to query labels and to calibrate, at equal budgets, on KITTI or on your table",
+        f"{TABLE} {PROTOCOL} budget threshold strategies",
+        {
+            "data": {"default": "kitti"},
+            "classifiers": _names(f"mondrian-forest by default; any of cross-validation, {OWN}"),
+        },
+    ),
+    "imagenet": Experiment(
         "Wenger et al.: pretrained networks on ImageNet",
-        ["images", "networks", "mixed-precision"],
+        f"images mixed-precision {PROTOCOL}",
+        {"classifiers": _names(f"such as resnet50, any timm name, {OWN}") | {"alias": "networks"}},
     ),
-    "thesis": (
+    "thesis": Experiment(
         "Kängsepp's tables and reliability diagrams",
-        ["train", "images", "mixed-precision"],
+        "train images mixed-precision classifiers methods without-gpflow seed scheduler",
+        {"classifiers": _names("rows of the tables, as for --train (default: all)")},
     ),
-    "latent": ("Wenger et al.: the latent function, for probabilities and logits", ["scores"]),
-    "calibration-size": (
+    "latent": Experiment(
+        "Wenger et al.: the latent function, for probabilities and logits",
+        "scores seed calibration-size without-gpflow",
+    ),
+    "calibration-size": Experiment(
         "ECE and log-loss against the number of calibration rows",
-        ["without-gpflow"],
+        PROTOCOL,
+        SCORE_FILES | _sizes("30 to 3,000"),
     ),
-    "active-learning": ("Wenger et al.: a Mondrian forest queries labels from a KITTI stream", []),
-    "active-calibration": ("chosen against random calibration rows, on a folder of scores", []),
-    "online": ("partial_fit against one batch fit, on a folder of scores", []),
-    "mondrian-speed": ("the Mondrian forest on MNIST, and against river's on KITTI", []),
-    "benchmark": (
+    "active-calibration": Experiment(
+        "chosen against random calibration rows, on a folder of scores",
+        f"classifiers calibration-size {SPLITS}",
+        SCORE_FILES | _sizes("50 to 500"),
+    ),
+    "online": Experiment(
+        "partial_fit against one batch fit, on a folder of scores",
+        f"classifiers calibration-size {SPLITS}",
+        SCORE_FILES,
+    ),
+    "mondrian-speed": Experiment("the Mondrian forest on MNIST, and against river's on KITTI"),
+    "benchmark": Experiment(
         "quality, time and memory against the peers, on public scores or your own",
-        ["time-limit"],
+        "time-limit classifiers methods calibration-size without-gpflow seed n-splits",
+        SCORE_FILES
+        | _sizes("100, 1,000 and 5,000")
+        | {"methods": _names(f"peers, our methods, {OWN}")},
     ),
-    "speed": (
-        "time and memory of the default calibrator and the commands, against peers",
-        ["parts"],
+    "speed": Experiment(
+        "time and memory of the default calibrator and the commands, against peers", "parts"
     ),
-    "features": ("features by simulation: noise columns, coverage, and time beside mcgrad", []),
-    "decisions": ("the monitor's false alarms and delays, and the promises of thresholds", []),
-    "network-speed": ("the memory of fit_batches, and the time of the torch module", []),
-    "gpflow-speed": ("both engines against GPflow evaluated at every score", []),
-    "gpu-check": ("each path that can use a GPU, against the CPU", ["device"]),
+    "features": Experiment(
+        "features by simulation: noise columns, coverage, and time beside mcgrad", "seed n-splits"
+    ),
+    "decisions": Experiment(
+        "the monitor's false alarms and delays, and the promises of thresholds", SPLITS
+    ),
+    "network-speed": Experiment("the memory of fit_batches, and the time of the torch module"),
+    "gpflow-speed": Experiment("both engines against GPflow evaluated at every score"),
+    "gpu-check": Experiment("each path that can use a GPU, against the CPU", "device"),
 }

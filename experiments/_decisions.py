@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from scipy.special import betaincinv, expit
 
@@ -26,26 +25,25 @@ def main(run: Run) -> None:
 
 
 def _figures(run: Run) -> Iterator[str]:
-    parallel, seeds = Parallel(run.n_jobs), range(2 if run.quick else 200)
+    seeds = run.seeds(200)
     for size in (300, 1000):
-        alarms = parallel(
-            delayed(_simulated_alarm)(size, seed, (0, 1), N_WATCHED) for seed in seeds
+        alarms = list(
+            run.map(_simulated_alarm, [(size, seed, (0, 1), N_WATCHED) for seed in seeds])
         )
         yield f"simulated, fitted on {size:,} rows: {_count(alarms)} false alarms"
     for name, change in CHANGES.items():
-        alarms = parallel(
-            delayed(_simulated_alarm)(1000, seed, change, N_CHANGED) for seed in seeds[:100]
-        )
+        jobs = [(1000, seed, change, N_CHANGED) for seed in run.seeds(100)]
+        alarms = list(run.map(_simulated_alarm, jobs))
         delays = [(alarm or np.inf) - N_QUIET for alarm in alarms if not alarm or alarm > N_QUIET]
         yield f"{name} after {N_QUIET:,} rows: found in a median of {np.median(delays):.0f} rows"
     for name, table in _tables(run, "streams"):
         for size in (300, 1000):
-            shuffles = (table.sample(frac=1, random_state=seed) for seed in seeds[:50])
-            alarms = parallel(delayed(_real_alarm)(rows, size) for rows in shuffles)
+            shuffles = (table.sample(frac=1, random_state=seed) for seed in run.seeds(50))
+            alarms = list(run.map(_real_alarm, ((rows, size) for rows in shuffles)))
             yield f"{name}, shuffled, fitted on {size:,} rows: {_count(alarms)} false alarms"
         yield f"{name}, in order, fitted on 1,000 rows: alarm at row {_real_alarm(table, 1000)}"
     for name, table in _tables(run, "features"):
-        results = parallel(delayed(_promises)(table, seed) for seed in seeds[:100])
+        results = list(run.map(_promises, [(table, seed) for seed in run.seeds(100)]))
         rules = zip(RULES, np.mean(results, axis=0), strict=True)
         yield f"{name}, broken promises and accepted rows: " + "; ".join(
             f"{rule} {broken:.0%} and {share:.1%}" for rule, (broken, share) in rules

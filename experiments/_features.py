@@ -17,6 +17,7 @@ from experiments._run import Run
 from gpcal import GPCalibration
 
 N_NUMBERS, N_CATEGORIES, N_TEST = 16, 4, 2000
+TEST_SEED = 2**32  # which no repetition has
 
 
 class Rows(NamedTuple):
@@ -48,7 +49,7 @@ def _figures(run: Run) -> Iterator[str]:
     for n_classes in (2,) if run.quick else (2, 5):
         for n_rows, n_seeds in [(100, 1)] if run.quick else [(100, 20), (1000, 10), (5000, 5)]:
             noise, signal = (
-                np.mean([_judge(n_rows, n_classes, seed, s) for seed in range(n_seeds)], axis=0)
+                np.mean([_judge(n_rows, n_classes, seed, s) for seed in run.seeds(n_seeds)], axis=0)
                 for s in (0, 1)
             )
             yield (
@@ -71,7 +72,7 @@ def _judge(n_rows: int, n_classes: int, seed: int, strength: float) -> tuple[flo
     """The ratios of the expected log-loss and of its excess, and the 90% intervals' coverage."""
     rows, new = (
         simulate(n_rows, n_classes, seed, strength),
-        simulate(N_TEST, n_classes, 99, strength),
+        simulate(N_TEST, n_classes, TEST_SEED, strength),
     )
     fitted, plain = _fit(rows), GPCalibration(logits=True).fit(rows.logits, rows.labels)
     both = fitted.predict_proba(new.logits, features=new.features), plain.predict_proba(new.logits)

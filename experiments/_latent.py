@@ -5,7 +5,8 @@ from matplotlib.figure import Figure
 from scipy.special import ndtri, softmax
 
 from experiments._datasets import Part
-from experiments._run import Run, ScoreFile
+from experiments._run import Run
+from experiments._scores import ScoreFile
 from gpcal import GPCalibration
 
 LEVEL = 0.95
@@ -19,9 +20,9 @@ def main(run: Run) -> None:
     data = ScoreFile.read(path)
     if not data.logits or data.scores.ndim != 2:
         raise ValueError(f"{path} must hold a logit for each class. Pass another as --scores.")
-    rows = data.split(N_ROWS, seed=0)[0]
-    figure = Figure((10, 8), layout="constrained")
-    left, right = figure.subplots(2, 2).T
+    rows = data.split(run.calibration_size or N_ROWS, run.seed)[0]
+    figure = Figure((10, 4 if run.without_gpflow else 8), layout="constrained")
+    left, right = figure.subplots(1 if run.without_gpflow else 2, 2, squeeze=False).T
     _draw(run, Part(softmax(rows.X.astype(float), axis=1), rows.y), False, left)
     _draw(run, rows, True, right)
     figure.suptitle(path.stem, parse_math=False)
@@ -32,6 +33,8 @@ def _draw(run: Run, rows: Part, logits: bool, panels: np.ndarray) -> None:
     """The published model above the default, each against the map that changes nothing."""
     published = GPCalibration.published(logits=logits, max_iter=5 if run.quick else 1000)
     models = {"As published": published, "Default": GPCalibration(logits=logits)}
+    if run.without_gpflow:
+        del models["As published"]
     for ax, (name, model) in zip(panels, models.items(), strict=True):
         try:
             model.fit(*rows)

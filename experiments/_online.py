@@ -4,7 +4,8 @@ import warnings
 
 import numpy as np
 
-from experiments._run import Rows, Run, ScoreFile
+from experiments._run import Rows, Run
+from experiments._scores import ScoreFile, score_files
 from experiments._tables import Table, to_text
 from gpcal import GPCalibration, metrics
 
@@ -13,9 +14,9 @@ BATCH = 100
 
 def main(run: Run) -> None:
     jobs = [
-        (name, ScoreFile.read(path), 300 if run.quick else 5000, seed)
-        for name, path in run.score_files().items()
-        for seed in range(1 if run.quick else 3)
+        (name, ScoreFile.read(path), run.calibration_size or (300 if run.quick else 5000), seed)
+        for name, path in score_files(run).items()
+        for seed in run.seeds(3)
     ]
     splits = run.each(_stream, jobs)
     means = splits.drop(columns="seed").groupby("file").mean()

@@ -13,6 +13,8 @@ import pandas as pd
 from gpcal.metrics import METRICS
 
 TITLES = {
+    "accuracy": "Accuracy",
+    "paper_ece": "ECE by the paper's estimator",
     "fit_time": "Fit time (s)",
     "memory": "Memory (MB)",
     "n_calibration": "Calibration labels",
@@ -20,7 +22,7 @@ TITLES = {
     "predict_time": "Predict time (s)",
 }
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-LATEX |= {"±": r"$\pm$", "×": r"$\times$", "<": "$<$", ">": "$>$", "|": "$|$"}
+LATEX |= {"±": r"$\pm$", "×": r"$\times$", "<": "$<$", ">": "$>$", "|": "$|$", "†": r"$\dagger$"}
 LATEX |= {character: "\\" + character for character in "&%$#_{}"}
 
 
@@ -28,14 +30,14 @@ LATEX |= {character: "\\" + character for character in "&%$#_{}"}
 class Table:
     title: str
     cells: pd.DataFrame  # of text; the index is the first column
+    note: str = ""
 
     def markdown(self) -> str:
-        def escape(text: str) -> str:
-            return re.sub(r"([|<*`\[\\])", r"\\\1", text)
-
-        header, *rows = (list(map(escape, row)) for row in self._rows())
+        header, *rows = (list(map(escape_markdown, row)) for row in self._rows())
         lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
-        return f"### {self.title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+        body = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+        note = f"\n{escape_markdown(self.note)}\n" if self.note else ""
+        return f"### {escape_markdown(self.title)}\n\n{body}{note}"
 
     def latex(self) -> str:
         def escape(text: str) -> str:
@@ -44,7 +46,7 @@ class Table:
         header, *rows = (" & ".join(map(escape, row)) + r" \\" for row in self._rows())
         lines = [
             r"\begin{table}\centering\footnotesize",
-            rf"\caption{{{escape(self.title)}}}",
+            rf"\caption{{{escape(f'{self.title}. {self.note}' if self.note else self.title)}}}",
             rf"\begin{{tabular}}{{l{'r' * self.cells.shape[1]}}}\hline",
             header + r"\hline",
             *rows,
@@ -55,6 +57,10 @@ class Table:
     def _rows(self) -> list[list[str]]:
         rows = [[self.cells.index.name or "", *self.cells.columns], *self.cells.itertuples()]
         return [[" ".join(str(cell).split()) for cell in row] for row in rows]
+
+
+def escape_markdown(text: str) -> str:
+    return re.sub(r"([|<*`\[\\])", r"\\\1", " ".join(text.split()))
 
 
 def column_title(name: str) -> str:
@@ -75,8 +81,9 @@ def to_text(
     digits: int = 4,
     spread: pd.DataFrame | None = None,
     published: Sequence[pd.DataFrame] = (),
+    floor: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    """Cells such as "0.0123 ± 0.0011 (0.0130)"."""
+    """Cells such as "0.0123 ± 0.0011, floor 0.0100 (0.0130)"."""
 
     def text(table: pd.DataFrame, template: str, missing: str = "") -> pd.DataFrame:
         aligned = table.reindex(index=values.index, columns=values.columns).astype(float)
@@ -85,10 +92,17 @@ def to_text(
     cells = text(values, "{}", "-")
     if spread is not None:
         cells += text(spread, " ± {}")
+    if floor is not None:
+        cells += text(floor, ", floor {}")
     if published:  # A dash keeps the place of a source without the figure.
         joined = reduce(operator.add, (text(own, "{}; ", "-; ") for own in published))
         cells += joined.map(lambda own: f" ({own.rstrip('-; ')})".removesuffix(" ()"))
     return cells
+
+
+def average_ranks(values: pd.DataFrame) -> pd.Series:
+    """Ties share the better rank, and a method without a result comes last."""
+    return values.rank(axis=1, method="min", na_option="bottom").mean()
 
 
 def read_published(source: str, part: str | None = None) -> pd.DataFrame:

@@ -1,35 +1,45 @@
 """Kängsepp's thesis: each network's validation rows calibrate, and its test rows judge."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from classifiers import make_classifier
 from experiments._catalogue import THESIS_ROWS
+from experiments._comparison import compare, metric_table
+from experiments._components import among, build_classifier
 from experiments._datasets import join
 from experiments._datasets._images import Division, load_division, load_imagenet
 from experiments._datasets._thesis_logits import LOGITS, load_logits
-from experiments._figures import draw_errors, draw_reliability
-from experiments._run import TOP_LABEL_ERRORS, Run, ScoreFile
-from experiments._tables import Table, by_method, read_published, to_text
+from experiments._figures import draw_diagrams, draw_distributions, draw_errors, reliability_of
+from experiments._run import Run
+from experiments._scores import ScoreFile, score
+from experiments._tables import Table, average_ranks, by_method, to_text
 from experiments._types import Floats, Integers
 
 SMALL_ROW, SMALL_NETWORK = "cifar10_subset_resnet8", {"depth": 8, "epochs": 30}
 QUICK_ROW = "cifar10_resnet110"
 # Each metric's title, factor and decimals.
 TABLES = {
+    "log_loss": ("Log-loss", 1, 4),
+    "brier": ("Brier score", 1, 4),
     "ece": ("ECE %", 100, 2),
     "mce": ("MCE %", 100, 2),
     "error": ("Error %", 100, 2),
-    "log_loss": ("Log-loss", 1, 4),
-    "brier": ("Brier score", 1, 4),
     "thesis_brier": ("What the thesis calls the Brier score", 1, 4),
     "overconfidence": ("Overconfidence", 1, 4),
     "underconfidence": ("Underconfidence", 1, 4),
     "sharpness": ("Sharpness", 1, 4),
 }
-UNRANKED = ("overconfidence", "underconfidence", "sharpness")
+IN_GUO = ("ece", "mce", "error", "log_loss")
+IN_THE_THESIS = (*IN_GUO, "thesis_brier")
+# Figures 14, 16 and 17: whether a diagram is of the validation rows, and its number of bins.
+DIAGRAMS = {
+    "reliability": (False, 15),
+    "reliability-10-bins": (False, 10),
+    "reliability-validation": (True, 15),
+}
 
 
 def thesis_brier(labels: Integers, probabilities: Floats) -> float:
@@ -40,8 +50,10 @@ def thesis_brier(labels: Integers, probabilities: Floats) -> float:
 
 def main(run: Run) -> None:
     tables = []
-    for row in THESIS_ROWS:
-        if row in (run.options["train"] or []):
+    trained = run.options["train"] or []
+    for row in dict.fromkeys(among(run.classifiers, list(THESIS_ROWS), "--classifiers") + trained):
+        if row in trained:
+            run.notes.append(f"The logits of {row} were made here, and are not the author's.")
             data = _train_and_score(run, row)
         elif found := _find_logits(run, row):
             data = found
@@ -51,25 +63,34 @@ def main(run: Run) -> None:
                 )
         else:
             continue
-        measures = TOP_LABEL_ERRORS | {"thesis_brier": thesis_brier}
-        tables.append(run.compare(row, data, split=data.is_calibration, measures=measures))
-        figure = draw_reliability(data, data.is_calibration, run.calibrators(data))
-        run.write_figure(f"reliability-{row}.png", figure)
+        measures = {"thesis_brier": thesis_brier}
+        tables.append(compare(run, row, data, measures, split=data.is_calibration))
+        _draw(run, row, data)
     if not tables:
+        reason = run.not_run.get(QUICK_ROW) or next(iter(run.not_run.values()), "")
         raise FileNotFoundError(
-            f"No row has logits. {run.not_run[QUICK_ROW]} Or pass --train with the rows to train."
+            f"No row has logits. {reason} Or pass --train with the rows to train."
         )
     splits = pd.concat(tables, ignore_index=True)
-    results = [_table(splits, metric) for metric in TABLES]
-    run.write_results(splits, [*results, _timing(splits)], n_shown=6)
-    run.write_figure(
-        "ece.png", draw_errors(splits, "ece", "ECE", read_published("thesis", "ece") / 100)
-    )
+    results = [_table(run, splits, metric) for metric in TABLES]
+    run.write_results(splits, [*results, _timing(run, splits)], n_shown=5)
+    published = run.published("thesis", "ece") / 100
+    run.write_figure("ece.png", draw_errors(splits, "ece", "ECE", published))
+
+
+def _draw(run: Run, row: str, data: ScoreFile) -> None:
+    """The thesis draws each of its Figures 14 to 17 for one row. Here every row gets them all."""
+    views = reliability_of(data, run.calibrators(data.n_classes), list(DIAGRAMS.values()))
+    if views[0]:
+        run.write_figure(f"distribution-{row}.png", draw_distributions(views[0]))
+        for name, displays in zip(DIAGRAMS, views, strict=True):
+            run.write_figure(f"{name}-{row}.png", draw_diagrams(displays))
 
 
 def _local_copies(run: Run, row: str) -> list[Path]:
-    paths = [run.data_dir / "scores" / f"kangsepp_{row}.npz", run.out / "scores" / f"{row}.npz"]
-    paths += [run.data_dir / LOGITS[row][0]] if row in LOGITS else []
+    """Of the author's logits. Those of a training count only when --train names their row."""
+    paths = [run.data_dir / "scores" / f"kangsepp_{row}.npz"]
+    paths += [run.data_dir / LOGITS[row].name] if row in LOGITS else []
     return [path for path in paths if path.exists()]
 
 
@@ -87,7 +108,7 @@ def _find_logits(run: Run, row: str) -> ScoreFile | None:
             return None
         both = join(validation, test)
         return ScoreFile(both.X, both.y, True, np.arange(len(both.y)) < len(validation.y))
-    if row != SMALL_ROW:
+    if row != SMALL_ROW or run.classifiers:
         remedy = "run without --quick" if row in LOGITS else f"pass --train {row}"
         run.not_run[row] = f"It has no cached logits; {remedy}."
     return None
@@ -98,52 +119,46 @@ def _train_and_score(run: Run, row: str) -> ScoreFile:
     options = {"mixed_precision": run.options["mixed_precision"]}
     if dataset == "imagenet":
         photos = load_imagenet(run.options["images"] or run.data_dir / "imagenet_photos")
-        data = Division(photos, *photos.divide(len(photos.y) // 2))
+        data = Division(photos, *photos.divide(len(photos.y) // 2, run.seed))
     else:
         data = load_division(dataset, run.data_dir)
         options |= SMALL_NETWORK if row == SMALL_ROW else {}
-        options |= {"checkpoint": run.out / "checkpoints" / f"{row}.pt"}
+        options |= {"checkpoint": run.out / "checkpoints" / f"{row}{'-quick' * run.quick}.pt"}
         options |= {"epochs": 1} if run.quick else {}
     if run.quick:
         data = Division(*(part.sample(400) for part in data))
     held_out = join(data.validation, data.test)
     others = {"is_calibration": np.arange(len(held_out.y)) < len(data.validation.y)}
-    classifier = make_classifier(network, **options)
+    classifier = build_classifier(network, run.seed, run.n_threads).set_params(**options)
     if dataset == "imagenet":
-        return run.score(row, classifier, None, held_out, **others)
-    return run.score(row, classifier, data.train, held_out, validation=data.validation, **others)
+        return score(run, row, classifier, None, held_out, **others)
+    return score(run, row, classifier, data.train, held_out, validation=data.validation, **others)
 
 
-def _table(splits: pd.DataFrame, metric: str) -> Table:
+def _table(run: Run, splits: pd.DataFrame, metric: str) -> Table:
     title, factor, digits = TABLES[metric]
-    values = by_method(splits, metric) * factor
-    if metric in UNRANKED:
-        return Table(title, to_text(values, digits))
-    sources = {} if metric == "brier" else {"the thesis": read_published("thesis", metric)}
-    if metric in ("ece", "mce", "error", "log_loss"):
-        sources["Guo et al."] = read_published("guo", metric)
+    if run.quick or metric not in IN_THE_THESIS:
+        return metric_table(splits, metric, title, (), factor, digits)
+    sources = {"the thesis": run.published("thesis", metric)}
+    sources |= {"Guo et al.": run.published("guo", metric)} if metric in IN_GUO else {}
     published = list(sources.values())
-    ranks = average_ranks(values.round(digits))
-    rows = [to_text(ranks.to_frame("average rank").T, 2)]
-    if published:
-        name = "average rank among the thesis's methods"
+    title += f" (in brackets: {'; '.join(sources)})"
+    table = metric_table(splits, metric, title, published, factor, digits)
+    values = (factor * by_method(splits, metric)).round(digits)
+    missing = published[0].index.difference(values.index, sort=False)
+    rows = [to_text(values.reindex(missing), digits, published=published), table.cells]
+    if missing.empty and set(published[0]) <= set(values):  # Only then are the ranks comparable.
+        name = "the thesis's average rank, among its methods"
+        ours = average_ranks(values.loc[published[0].index, published[0].columns])
         theirs = [average_ranks(own).to_frame(name).T for own in published]
-        ours = average_ranks(values.round(digits).filter(published[0].columns))
-        rows.append(to_text(ours.reindex(ranks.index).to_frame(name).T, 2, published=theirs))
-        values = values.reindex(published[0].index.union(values.index, sort=False))
-        title += f" (in brackets: {'; '.join(sources)})"
-    return Table(title, pd.concat([to_text(values, digits, published=published), *rows]))
+        rows.append(to_text(ours.reindex(values.columns).to_frame(name).T, 2, published=theirs))
+    return replace(table, cells=pd.concat(rows))
 
 
-def average_ranks(values: pd.DataFrame) -> pd.Series:
-    """Ties share the better rank, and a method without a result comes last."""
-    return values.rank(axis=1, method="min", na_option="bottom").mean()
-
-
-def _timing(splits: pd.DataFrame) -> Table:
+def _timing(run: Run, splits: pd.DataFrame) -> Table:
     seconds = by_method(splits, "fit_time") + by_method(splits, "predict_time")
-    title = (
-        "Seconds to fit and predict (the thesis: 2 to 3 for every method, and on ImageNet "
-        "temperature scaling five times as fast as beta calibration)"
+    note = (
+        "The thesis reports 2 to 3 s for every method, and on ImageNet temperature scaling five "
+        "times as fast as beta calibration."
     )
-    return Table(title, to_text(seconds, 3))
+    return Table("Seconds to fit and predict", to_text(seconds, 3), "" if run.quick else note)

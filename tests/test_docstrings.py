@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 PUBLIC = ["gpcal", "gpcal/metrics", "gpcal/plots", "gpcal/active", "gpcal/gpflow", "classifiers"]
+PUBLIC += ["experiments"]
 # Private bases, whose methods the public classes inherit.
 BASES = [
     ("gpcal._shift.mixin", "ClassSharesMixin"),

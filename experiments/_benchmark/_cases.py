@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from experiments._datasets import Part
-from experiments._run import Run, ScoreFile
+from experiments._run import Run
+from experiments._scores import ScoreFile
 
-SIZES, SEEDS, FEWEST_TEST_ROWS = (100, 1000, 5000), (0, 1, 2), 300
+SIZES, N_SPLITS, FEWEST_TEST_ROWS = (100, 1000, 5000), 3, 300
 # Each series of (rows, classes) grows until a method is too slow for the next.
 SERIES = {
     "rows": [(10**power, 10) for power in range(2, 7)],
@@ -56,10 +57,8 @@ def real_cases(run: Run, files: dict[str, Path]) -> Iterator[Case]:
             scores = data.scores.clip(0, 1)
             data = data._replace(scores=scores / scores.sum(axis=1, keepdims=True))
         n_rows, n_classes = data.scores.shape
-        for size in SIZES[:1] if run.quick else SIZES:
-            for seed in (
-                SEEDS[: 1 if run.quick else None] if size + FEWEST_TEST_ROWS <= n_rows else ()
-            ):
+        for size in run.sizes(SIZES):
+            for seed in run.seeds(N_SPLITS) if size + FEWEST_TEST_ROWS <= n_rows else ():
                 place = {"series": "real", "file": name, "rows": size, "classes": n_classes}
                 yield Case(place | {"seed": seed}, *data.split(size, seed), data.logits)
 

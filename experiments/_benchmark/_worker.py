@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 from scipy.special import softmax
 
-from experiments._benchmark._contenders import CONTENDERS
+from experiments._benchmark._contenders import contender
 from experiments._datasets import Part
 from gpcal import metrics
 
@@ -73,8 +73,8 @@ def _warm_up(method: str) -> int:
 def _measure(method: str, fit: Part, test: Part, logits: bool) -> dict[str, Any]:
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
-            before = _reset_peak_memory()
-            fit_time, predict = _timed(lambda: CONTENDERS[method](*fit, logits))
+            learn, before = contender(method), _reset_peak_memory()
+            fit_time, predict = _timed(lambda: learn(*fit, logits))
             memory = _memory("VmHWM") - before
             predict_time, p = _timed(lambda: predict(test.X))
         return {

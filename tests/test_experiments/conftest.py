@@ -6,6 +6,8 @@ import pytest
 
 from experiments._datasets import _download, _features, _images, _public_scores, _thesis_logits
 
+from support import data_folder
+
 
 @pytest.fixture
 def served(tmp_path, monkeypatch):
@@ -26,3 +28,17 @@ def served(tmp_path, monkeypatch):
     yield folder
     server.shutdown()
     server.server_close()
+
+
+@pytest.fixture
+def serve_logits(served):
+    """Put the author's pickle of ResNet-110, or other bytes, at a row's address."""
+
+    def serve(row="cifar10_resnet110", content=None):
+        source = _thesis_logits.LOGITS[row]
+        (path := served / source.commit / "logits" / source.name).parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        path.write_bytes(content or (data_folder() / source.name).read_bytes())
+
+    return serve

@@ -1,12 +1,7 @@
-"""The experiments' loaders, tables and caches."""
+"""The loaders of the papers' data, and the experiments on files of scores."""
 
 import io
-import json
-import pickle
-import shutil
-import sys
 import tarfile
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -14,14 +9,14 @@ import pytest
 from scipy.io import savemat
 from scipy.special import softmax
 
-from classifiers import AdaBoost
-from experiments import _run
 from experiments.__main__ import main
-from experiments._datasets import _features, _images, _thesis_logits
-from experiments._tables import Table, read_published
-from experiments._thesis import average_ranks, thesis_brier
+from experiments._datasets import _features, _images
+from experiments._imagenet import accuracy_table
+from experiments._run import Run
+from experiments._scores import ScoreFile
+from experiments._tables import Table
 
-from support import data_folder, mean_loss, need_extra, simulate
+from support import data_folder, mean_loss, simulate
 
 IMAGES = np.random.default_rng(0).integers(256, size=(40, 32, 32, 3), dtype=np.uint8)
 
@@ -112,96 +107,13 @@ def test_real_mnist_and_kitti():
     assert (train.X.shape, test.X.shape) == ((16_000, 60), (9090, 60))
 
 
-@pytest.mark.slow
-def test_a_run_writes_everything_and_resumes(tmp_path, monkeypatch):
-    monkeypatch.setattr(_run, "METHODS", ("none", "gp"))
-    monkeypatch.setattr("experiments._wenger.CLASSIFIERS", ("adaboost",))
-    arguments = ["kitti", "--quick", "--data-dir", str(data_folder()), "--out", str(tmp_path)]
-    assert main(arguments) == 0
-    first = (tmp_path / "splits.csv").read_text()
-    monkeypatch.delattr(AdaBoost, "fit")
-    assert main(arguments) == 0
-    assert (tmp_path / "splits.csv").read_text() == first  # times too, so nothing ran again
-    ece = pd.read_csv(tmp_path / "splits.csv")["paper_ece"]
-    assert (
-        f"| adaboost | {ece[0]:.4f} (0.4300) | {ece[1]:.4f} |"
-        in (tmp_path / "tables.md").read_text()
-    )
-    record = json.loads((tmp_path / "settings.json").read_text())
-    assert record["versions"]["numpy"] == np.__version__
-    assert record["settings"]["adaboost"]["n_estimators"] == 100
-    assert {"tables.tex", "ece.png"} <= {path.name for path in tmp_path.iterdir()}
-
-
-@pytest.mark.parametrize("row", ["cifar10_resnet110", "cifar10_densenet40"])
-def test_the_thesis_brier_scores_are_explained(row):
-    data = _run.ScoreFile.read(data_folder() / "scores" / f"kangsepp_{row}.npz")
-    test = ~data.is_calibration
-    ours = thesis_brier(data.labels[test], softmax(data.scores[test], axis=1))
-    assert ours == pytest.approx(
-        read_published("thesis", "thesis_brier").loc[row, "none"], abs=1e-4
-    )
-
-
-@pytest.mark.slow
-def test_the_thesis_downloads_what_it_can(served, tmp_path, monkeypatch):
-    monkeypatch.setattr(_run, "METHODS", ("none", "temperature"))
-    shutil.copy(data_folder() / "probs_resnet110_c10_logits.p", served)
-    (served / "probs_densenet40_c10_logits.p").write_text("something else")
-    assert main(["thesis", "--data-dir", str(tmp_path / "data"), "--out", str(tmp_path)]) == 0
-    tables = (tmp_path / "tables.md").read_text()
-    assert "| cifar10_resnet110 | 4.75 (4.75; 4.60) | 1.13 (1.13; 0.83) |" in tables
-    assert "| birds_resnet50 | - (2.35; 9.19) |" in tables
-    assert "does not match the known hash" in tables
-    assert "Seconds to fit" in tables
-    assert [path.name for path in (tmp_path / "data").iterdir()] == ["probs_resnet110_c10_logits.p"]
-
-
-def test_a_quick_thesis_needs_no_pytorch(served, tmp_path, monkeypatch):
-    monkeypatch.setattr(_run, "METHODS", ("none",))
-    monkeypatch.setitem(sys.modules, "classifiers._cnn._trained", None)
-    shutil.copy(data_folder() / "probs_resnet110_c10_logits.p", served)
-    assert main(["thesis", "--quick", "--data-dir", str(tmp_path), "--out", str(tmp_path)]) == 0
-    assert pd.read_csv(tmp_path / "splits.csv")["classifier"].tolist() == ["cifar10_resnet110"]
-
-
-@pytest.mark.slow
-def test_the_thesis_trains_a_row(tmp_path, monkeypatch):
-    need_extra("vision")
-    monkeypatch.setattr(_run, "METHODS", ("none",))
-    folders = ["--data-dir", str(data_folder()), "--out", str(tmp_path)]
-    with warnings.catch_warnings(action="ignore"):  # of forking, and of CUDA
-        assert main(["thesis", "--quick", "--train", "cifar10_subset_resnet8", *folders]) == 0
-    assert "cifar10_subset_resnet8" in set(pd.read_csv(tmp_path / "splits.csv")["classifier"])
-
-
-def test_logits_are_checked_before_they_are_unpickled(tmp_path):
-    (tmp_path / "probs_resnet110_c10_logits.p").write_bytes(other := pickle.dumps(len))
-    with pytest.raises(ValueError, match="checksum is wrong"):
-        _thesis_logits.load_logits("cifar10_resnet110", tmp_path)
-    with pytest.raises(ValueError, match=r"builtins\.len, which is no part of an array"):
-        _thesis_logits.ArrayUnpickler(io.BytesIO(other)).load()
-
-
-@pytest.mark.parametrize(
-    ("source", "measure", "ranks"),
-    [
-        ("thesis", "ece", [4.42, 3.92, 3.00, 1.25, 2.42]),
-        ("thesis", "error", [2.00, 5.00, 3.42, 2.00, 1.42]),
-        ("guo", "mce", [3.83, 2.42, 2.08, 1.67]),
-        ("guo", "log_loss", [3.00, 3.58, 2.42, 1.00]),
-    ],
-)
-def test_the_published_figures_give_the_published_ranks(source, measure, ranks):
-    assert average_ranks(read_published(source, measure)).round(2).tolist() == ranks
-
-
-def test_calibration_size_reports_what_a_fit_gives(tmp_path, monkeypatch):
-    monkeypatch.setattr(_run, "METHODS", ("none", "gp"))
+def test_calibration_size_reports_what_a_fit_gives(tmp_path):
     logits, labels = simulate(1200, 3)
     np.savez(tmp_path / "hot.npz", scores=4 * logits, labels=labels, kind="logits")
     folders = ["--data-dir", str(tmp_path), "--out", str(tmp_path / "out")]
-    assert main(["calibration-size", "--quick", "--n-jobs", "1", *folders]) == 0
+    assert (
+        main(["calibration-size", "--quick", "--n-jobs", "1", "--methods", "none", *folders]) == 0
+    )
     losses = pd.read_csv(tmp_path / "out" / "splits.csv").set_index(["size", "method"])["log_loss"]
     test = np.random.default_rng(0).permutation(1200)[100:]
     plain = mean_loss(softmax(4 * logits[test], axis=1), labels[test])
@@ -217,3 +129,28 @@ def test_names_stay_text_in_tables():
     assert r"| a\|b |" in table.markdown()
     assert r"\$x\_1\$ \& \textbackslash{}y & 1 $\pm$ 2 \\" in table.latex()
     assert r"\caption{5\%}" in table.latex()
+
+
+@pytest.mark.parametrize("name", ["online", "active-calibration"])
+def test_the_files_sizes_and_seeds_can_be_chosen(name, tmp_path, capsys):
+    logits, labels = simulate(600, 3)
+    for file in "ab":
+        np.savez(tmp_path / f"{file}.npz", scores=2 * logits, labels=labels, kind="logits")
+    options = f"--data-dir {tmp_path} --out {tmp_path / 'out'} --n-jobs 1 --calibration-size 60"
+    assert (
+        main([name, *options.split(), "--classifiers", "b", "--seed", "5", "--n-splits", "2"]) == 0
+    )
+    splits = pd.read_csv(tmp_path / "out" / "splits.csv")
+    assert (set(splits["file"]), set(splits["seed"])) == ({"b"}, {5, 6})
+    assert main([name, *options.split(), "--classifiers", "c"]) == 1
+    assert "Choose from a, b" in capsys.readouterr().err
+
+
+def test_an_accuracy_far_below_the_published_one_is_flagged(tmp_path):
+    def network(n_right):
+        return ScoreFile(np.tile([1.0, 0], (1000, 1)), (np.arange(1000) >= n_right) * 1, True)
+
+    files = {"resnet50": network(740), "vgg19": network(670), "mine": network(500)}
+    cells = accuracy_table(Run(tmp_path, tmp_path), files).cells
+    assert cells.loc["resnet50"].tolist() == ["74.0", "76.1", "-2.1", "1.3", "passed"]
+    assert [text[:7] for text in cells["Check"][1:]] == ["too low", "-"]

@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 
 from experiments._datasets import _download, _public_scores, _thesis_logits
-from experiments._run import Run, ScoreFile
+from experiments._run import Run
+from experiments._scores import ScoreFile, score_files
 
 from support import data_folder
 
@@ -30,7 +31,9 @@ def saved(save, *arrays, **named):
     return file.getvalue()
 
 
-def test_the_published_files_match_their_checksums_and_give_the_local_scores(served, tmp_path):
+def test_the_published_files_match_their_checksums_and_give_the_local_scores(
+    served, serve_logits, tmp_path
+):
     local = {
         name: ScoreFile.read(data_folder() / "scores" / f"{name}.npz")
         for name in ("cleanlab_imdb", "ferrer_sst2_gpt2", "kangsepp_cifar10_resnet110")
@@ -41,9 +44,9 @@ def test_the_published_files_match_their_checksums_and_give_the_local_scores(ser
     ]:
         for holds, array, dtype in zip((kind, "labels"), local[name][:2], types, strict=True):
             serve(served, name, holds, saved(np.save, array.astype(dtype)), as_published=True)
-    shutil.copy(data_folder() / "probs_resnet110_c10_logits.p", served)
+    serve_logits()
 
-    files = Run(tmp_path / "data", tmp_path / "out").score_files()
+    files = score_files(Run(tmp_path / "data", tmp_path / "out"))
     assert list(files) == list(local)
     for name, path in files.items():
         np.testing.assert_equal(ScoreFile.read(path)[:3], local[name][:3])
@@ -58,7 +61,7 @@ def test_a_failed_download_costs_one_file_and_is_tried_again(incomes, served, tm
     serve(served, "netcal_cifar10_lenet5", "both", archive, as_published=True)
 
     run = Run(tmp_path / "data", tmp_path / "out")
-    files = run.score_files()
+    files = score_files(run)
     assert (len(files), len(run.not_run)) == (5, 24)
     assert "does not match the known hash" in run.not_run["netcal_cifar10_lenet5"]
     assert "404" in run.not_run["cleanlab_mnist"]
@@ -68,7 +71,7 @@ def test_a_failed_download_costs_one_file_and_is_tried_again(incomes, served, tm
 
     shutil.rmtree(served / "disiji")  # What came is kept.
     serve(served, "netcal_cifar10_lenet5", "both", archive)
-    files = Run(tmp_path / "data", tmp_path / "out").score_files()
+    files = score_files(Run(tmp_path / "data", tmp_path / "out"))
     assert len(files) == 6
     np.testing.assert_equal(
         ScoreFile.read(files["netcal_cifar10_lenet5"])[:3], ([[0.25, 0.75]], [1], False)
@@ -80,13 +83,13 @@ def test_a_folder_with_scores_of_its_own_downloads_nothing(served, tmp_path):
     np.savez(folder / "mine.npz", scores=[[0.5, 0.5]], labels=[0], kind="probabilities")
     np.savez(folder / "mnist.npz", x_train=[0])
     run = Run(folder, tmp_path / "out")
-    assert run.score_files() == {"mine": folder / "mine.npz"}
+    assert score_files(run) == {"mine": folder / "mine.npz"}
     assert not run.not_run
 
 
 def test_no_download_at_all_is_an_error_with_both_remedies(served, tmp_path):
     with pytest.raises(FileNotFoundError, match=r"Get it from http://127.*A folder of your own"):
-        Run(tmp_path / "data", tmp_path / "out").score_files()
+        score_files(Run(tmp_path / "data", tmp_path / "out"))
 
 
 def test_a_download_is_tried_again_at_once(served, tmp_path, monkeypatch):

@@ -1,0 +1,77 @@
+"""The classifiers and calibrators that a run names."""
+
+from collections.abc import Mapping, Sequence
+from pkgutil import resolve_name
+from typing import Any
+
+from sklearn.base import clone
+
+import gpcal
+from classifiers import make_classifier
+
+Choice = str | Sequence[Any] | Mapping[str, Any] | None  # names, estimators, "all" or the default
+
+METHODS = (
+    *("none", "platt", "isotonic", "beta", "bbq", "histogram", "venn-abers"),
+    *("temperature", "vector", "dirichlet", "gp-published", "gp-monotone", "gp"),
+)
+ON_GPFLOW = "gp-published"
+TABLE_CLASSIFIERS = ("adaboost", "xgboost", "mondrian-forest", "random-forest", "mlp")
+
+
+def chosen(choice: Choice, every: Sequence[str], default: Sequence[str] = ()) -> dict[str, Any]:
+    """Each name or estimator of the choice, by the name of its row in the tables."""
+    if isinstance(choice, Mapping):
+        return dict(choice)
+    if choice is None:
+        choice = default or every
+    items = [choice] if isinstance(choice, str) or hasattr(choice, "fit") else choice
+    found: dict[str, Any] = {}
+    for item in items:
+        if isinstance(item, str):
+            for name in item.split(","):
+                found |= {own: own for own in (every if name == "all" else [name])}
+        else:
+            found[" ".join(repr(item).split()).removesuffix("()")] = item
+    return found
+
+
+def among(
+    choice: Choice, known: Sequence[str], flag: str, default: Sequence[str] = ()
+) -> list[str]:
+    """The names of a choice that can only be made from `known`."""
+    names = list(chosen(choice, known, default))
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(f"{flag} has no {unknown[0]!r} here. Choose from {', '.join(known)}.")
+    return names
+
+
+def build_calibrator(given: Any) -> Any:
+    is_short = isinstance(given, str) and ":" not in given
+    return gpcal.make_calibrator(given) if is_short else _own_estimator(given)
+
+
+def build_classifier(given: Any, seed: int, n_threads: int) -> Any:
+    """Seeded, unless it came with a seed of its own, and limited to `n_threads`."""
+    is_short = isinstance(given, str) and ":" not in given
+    classifier = make_classifier(given) if is_short else _own_estimator(given)
+    for name, value in classifier.get_params().items():
+        if name.endswith("random_state") and (value is None or isinstance(given, str)):
+            classifier.set_params(**{name: seed})
+        if name.endswith("n_jobs") and (value is not None or is_short):
+            classifier.set_params(**{name: n_threads})
+    return classifier
+
+
+def _own_estimator(given: Any) -> Any:
+    """An unfitted copy of an estimator, or a new one from "package.module:Class"."""
+    try:
+        estimator = clone(resolve_name(given)() if isinstance(given, str) else given)
+    except (AttributeError, ImportError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"{given} cannot be created ({error}). Name a scikit-learn estimator that needs no "
+            "arguments, in a module that is installed or in the current folder."
+        ) from error
+    if not hasattr(estimator, "predict_proba"):
+        raise ValueError(f"{given} has no predict_proba. Choose one that gives probabilities.")
+    return estimator
