@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpcal._data.features import check_features
+from gpcal._data.levels import value_of
 from gpcal._data.names import fold
 from gpcal._data.unfit_features import determines, is_identifier, value_codes
 from gpcal._io.formats.open import open_table
@@ -20,7 +21,6 @@ from gpcal._io.table import FileError, quote
 from gpcal._utils.files import PathLike
 from gpcal._utils.types import Integers
 
-NO_LABEL = MISSING - {"", "-", "none"}  # The last two are also names of classes.
 FEWEST_ROWS_PER_CLASS = 4  # on average
 FEWEST_WORDS = 3  # in the median cell of free text
 
@@ -138,7 +138,8 @@ def _examples(columns: dict[str, Any], cells: pd.DataFrame, roles: Roles) -> Exa
 def _labels(cells: pd.Series) -> NDArray[Any]:
     """Words that differ only in case are one class. Single letters may be two."""
     labels = tidied(cells, "label")
-    for row, cell in labels[labels.str.lower().isin(NO_LABEL)].items():
+    gaps = MISSING - {"none", "-" * (labels == "+").any().item()}  # These can also name classes.
+    for row, cell in labels[labels.str.lower().isin(gaps)].items():
         raise FileError(f"its label is {quote(cell)}. Fill it in or remove the row.", row)
     keys = labels.map({text: fold(text) if len(text) > 1 else text for text in labels.unique()})
     if not 2 <= (n_classes := keys.nunique()) <= len(keys) / FEWEST_ROWS_PER_CLASS:
@@ -158,7 +159,8 @@ def _feature(name: str, values: NDArray[Any], is_text: bool, labels: Integers) -
         is_varied = column.nunique() > column.count() / 10
         if is_varied and column.dropna().str.count(r"\S+").median() >= FEWEST_WORDS:
             return column
-        column = column.str.casefold().astype(object).astype("category")
+        levels = {text: value_of(" ".join(text.split())) for text in column.dropna().unique()}
+        column = column.astype(object).map(levels).astype("category")
         values = column.to_numpy()
     elif values.dtype.kind != "M":
         column = (

@@ -60,7 +60,9 @@ def test_arrays_are_spread_over_columns(tmp_path):
     np.testing.assert_array_equal(read_examples(tmp_path / "a.npz", "y").features, X)
 
 
-def test_spellings_of_a_class_are_one_class():
+def test_spellings_are_one_class_or_level():
+    sites = ["Côte d'Or", "co\u0302te\u00a0d'or.", "x"] * 40
+    assert read_examples(FRAME.assign(site=sites), "kind").features["site"].nunique() == 2
     labels = read_examples(FRAME.assign(kind=["Cat", "cat ", "a", "A"] * 30), "kind").labels
     assert labels[:4].tolist() == ["Cat", "Cat", "a", "A"]
 
@@ -70,6 +72,7 @@ def test_spellings_of_a_class_are_one_class():
     [
         ({"code": np.repeat([3, 5], N // 2)}, "'code' gives the label of every row away"),
         ({"kind": np.arange(N) / 7}, "120 different labels"),
+        ({"kind": ["-", "cat", "dog"] * 40}, "row 0: its label is '-'"),
         ({"kind": "cat"}, "1 different labels"),
         ({"kind": ["cat", "dog", None] * 40}, "row 2: it has no label"),
         ({"kind": ["cat", "dog", "N/A"] * 40}, "row 2: its label is 'N/A'"),
