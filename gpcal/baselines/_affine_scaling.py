@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.sparse.linalg import LinearOperator, cg
 
 from gpcal._numerics.blocks import single_blas_thread
@@ -22,6 +21,8 @@ from gpcal.baselines._logit_scaling import LogitScaling
 
 LOWEST = -100.0  # W reads no x below this, so a masked class stays masked
 RIDGE = 0.01  # on every parameter; it keeps them finite where a class is absent or always right
+TOLERANCE, ROUGH_TOLERANCE = 1e-17, 1e-6  # on the gain that a step promises, as a share of the loss
+CG_TOLERANCE, MOST_STEPS = 0.1, 200
 
 
 class Tempered(NamedTuple):
@@ -41,60 +42,76 @@ class Tempered(NamedTuple):
         # A temperature that erased the scores would leave nothing for W to work with.
         if (margin := np.average(scores.leads(labels)[1], weights=weights)) > 0:
             beta = max(beta, 0.2 / float(margin))
-        return cls(_tempered(scores.shifted_logits().astype(float), beta), labels, weights, beta)
+        return cls(
+            _tempered(scores.shifted_logits().astype(float, order="C"), beta), labels, weights, beta
+        )
 
     def take(self, rows: RowIndex) -> "Tempered":
-        return Tempered(self.x[:, rows], self.labels[rows], self.weights[rows], self.beta)
+        return Tempered(
+            np.ascontiguousarray(self.x[:, rows]), self.labels[rows], self.weights[rows], self.beta
+        )
 
-    def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
-        """θ is W with b as a last column."""
-        inputs, at_label = np.maximum(self.x, LOWEST), (self.labels, np.arange(len(self.labels)))
-        latent = self.x + _affine(theta, inputs)
-        error, log_total = softmax(latent)
-        error[at_label] -= 1
-        loss = self.weights @ (log_total - latent[at_label])
-        return loss, _pull_back(error * self.weights, inputs, theta)
+    def loss(self, theta: Floats) -> float:
+        return self._evaluate(theta, np.maximum(self.x, LOWEST))[0]
 
     @single_blas_thread()
     def fit(self, precisions: Floats, start: Floats | None = None, rough: bool = False) -> Floats:
-        """The θ that minimises the loss plus Σ precision·θ² / 2."""
+        """The θ that minimises the loss plus Σ precision·θ² / 2, by Newton's method."""
         precisions, inputs = precisions + RIDGE, np.maximum(self.x, LOWEST)
-        start = np.zeros_like(precisions) if start is None else start
-        p = softmax(self.x + _affine(start, inputs))[0]
-        basis = _whitening(p * (1 - p) * self.weights, inputs, precisions)
+        theta = np.zeros_like(precisions) if start is None else start
 
-        def step_of(flat: Floats) -> Any:
-            return np.einsum("kji,kj->ki", basis, flat.reshape(precisions.shape))
+        def objective(theta: Floats) -> tuple[float, Floats]:
+            loss, p = self._evaluate(theta, inputs)
+            return loss + np.sum(precisions * theta**2) / 2, p
 
-        def whitened(gradient: Floats) -> Any:
-            return np.einsum("kij,kj->ki", basis, gradient).ravel()
-
-        def objective(flat: Floats) -> tuple[float, Any]:
-            theta = start + step_of(flat)
-            loss, gradient = self.loss_and_gradient(theta)
-            pull = precisions * theta
-            return loss + np.sum(pull * theta) / 2, whitened(gradient + pull)
-
-        def times_hessian(flat: Floats) -> Any:
-            change = p * _affine(step := step_of(flat), inputs)
-            change = self.weights * (change - p * change.sum(axis=0))
-            return whitened(_pull_back(change, inputs, step) + precisions * step)
-
-        flat = np.zeros(precisions.size)
-        options = {"ftol": 1e-8 if rough else 1e-10, "gtol": 1e-8, "maxiter": 2000, "maxcor": 20}
-        flat = minimize(objective, flat, jac=True, method="L-BFGS-B", options=options).x
-        # The loss is too flat to guide the last digits, which Newton's steps find by the gradient.
-        for _ in range(0 if rough else 10):
-            p, (loss, gradient) = (
-                softmax(self.x + _affine(start + step_of(flat), inputs))[0],
-                objective(flat),
-            )
-            hessian = LinearOperator((flat.size, flat.size), times_hessian, dtype=float)
-            better = flat - cg(hessian, gradient, atol=1e-10, maxiter=500)[0]
-            if np.array_equal(better, flat) or not objective(better)[0] <= loss * (1 + 1e-12):
+        current, p = objective(theta)
+        for _ in range(MOST_STEPS):
+            error = p * self.weights
+            error[self.labels, np.arange(len(self.labels))] -= self.weights
+            gradient = _pull_back(error, inputs, theta) + precisions * theta
+            step = -_newton_step(gradient, p, self.weights, inputs, precisions)
+            decrement = -np.sum(step * gradient)
+            if decrement < (ROUGH_TOLERANCE if rough else TOLERANCE) * (1 + current):
+                return theta + step
+            for size in 0.5 ** np.arange(50):
+                lower, p = objective(theta + size * step)
+                if lower <= current - 1e-4 * size * decrement + 1e-13 * current:
+                    break
+            else:
                 break
-            flat = better
-        return start + step_of(flat)
+            theta, current = theta + size * step, lower
+        return theta
+
+    def _evaluate(self, theta: Floats, inputs: Floats) -> tuple[float, Floats]:
+        """The loss and the probabilities. θ is W with b as a last column."""
+        latent = _affine(theta, inputs)
+        latent += self.x
+        p, log_total = softmax(latent)
+        return self.weights @ (log_total - latent[self.labels, np.arange(len(self.labels))]), p
+
+
+def _newton_step(
+    gradient: Floats, p: Floats, weights: Floats, inputs: Floats, precisions: Floats
+) -> Floats:
+    """H⁻¹·gradient by conjugate gradients, preconditioned by each class's own block of H."""
+    mass = p * weights
+    inverses = np.linalg.inv(_own_blocks(mass * (1 - p), inputs, precisions))
+
+    def times_hessian(flat: Floats) -> Any:
+        change = _affine(step := flat.reshape(gradient.shape), inputs)
+        change -= np.einsum("kn,kn->n", p, change)
+        change *= mass
+        return (_pull_back(change, inputs, step) + precisions * step).ravel()
+
+    def precondition(flat: Floats) -> Any:
+        return (inverses @ flat.reshape(*gradient.shape, 1)).ravel()
+
+    hessian, inverse = (
+        LinearOperator((gradient.size,) * 2, own, dtype=float)
+        for own in (times_hessian, precondition)
+    )
+    step = cg(hessian, gradient.ravel(), M=inverse, rtol=CG_TOLERANCE, maxiter=200)[0]
+    return step.reshape(gradient.shape)
 
 
 @dataclass(frozen=True)
@@ -120,7 +137,9 @@ def _tempered(shifted: Any, beta: float) -> Any:
 
 def _affine(theta: Floats, inputs: Any) -> Any:
     slopes, offsets = theta[:, :-1], theta[:, -1:]
-    return (slopes * inputs if slopes.shape[1] == 1 else slopes @ inputs) + offsets
+    values = slopes * inputs if slopes.shape[1] == 1 else slopes @ inputs
+    values += offsets
+    return values
 
 
 def _pull_back(values: Floats, inputs: Floats, like: Floats) -> Floats:
@@ -129,16 +148,19 @@ def _pull_back(values: Floats, inputs: Floats, like: Floats) -> Floats:
     return np.column_stack([slopes, values.sum(axis=1)])
 
 
-def _whitening(mass: Floats, inputs: Floats, precisions: Floats) -> Floats:
-    """For each class, the inverse Cholesky factor of the Hessian in its own row of θ."""
-    hessians, ones = [], np.ones(inputs.shape[1])
-    for k, precision in enumerate(precisions):
-        features = np.vstack([inputs[k] if len(precision) == 2 else inputs, ones]) * np.sqrt(
-            mass[k]
-        )
-        hessian = features @ features.T
-        hessians.append(hessian + np.diag(precision + 1e-10 * hessian.diagonal()))
-    return np.linalg.inv(np.linalg.cholesky(hessians))
+def _own_blocks(mass: Floats, inputs: Floats, precisions: Floats) -> Floats:
+    """For each class, the Hessian in its own row of θ."""
+    n_classes, width = precisions.shape
+    blocks, each = np.empty((n_classes, width, width)), np.arange(width)
+    blocks[:, -1] = blocks[:, :, -1] = _pull_back(mass, inputs, precisions)
+    if width == 2:
+        blocks[:, 0, 0] = np.einsum("kn,kn,kn->k", mass, inputs, inputs)
+    else:
+        for block, of_class in zip(blocks, mass, strict=True):
+            features = inputs * np.sqrt(of_class)
+            block[:-1, :-1] = features @ features.T
+    blocks[:, each, each] += precisions + 1e-10 * blocks[:, each, each]
+    return blocks
 
 
 class VectorScaling(AffineScaling):

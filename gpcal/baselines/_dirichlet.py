@@ -94,8 +94,7 @@ def _cross_validate(rows: Tempered, pattern: Floats, folds: Integers) -> float:
             for (fit, _), theta in zip(splits, thetas, strict=True)
         ]
         losses[precision] = sum(
-            test.loss_and_gradient(theta)[0]
-            for (_, test), theta in zip(splits, thetas, strict=True)
+            test.loss(theta) for (_, test), theta in zip(splits, thetas, strict=True)
         )
         if losses[precision] > 1.01 * min(losses.values()):
             break
