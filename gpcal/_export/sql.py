@@ -1,5 +1,6 @@
 """The probability of the second of two classes, as one SQL expression."""
 
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from gpcal._utils.types import Floats
 from gpcal.base import Calibrator
 
 BRANCHES = 8  # of each CASE, since SQLite parses only shallow ones
+MOST_IN_TURN, MOST_SPLITS, MOST_COMPARED = 40, 4, 200  # levels, nested cases and characters
 
 
 def to_sql(calibrator: Calibrator, score_column: str | None) -> str:
@@ -143,14 +145,32 @@ def _by_bin(bins: Bins, pieces: list[str]) -> str:
 
 def _by_level(column: Levels, pieces: list[str]) -> str:
     levels, text = column.levels, f"CAST({_identifier(column.name)} AS TEXT)"
-    cases = [f"WHEN {_text(level)} THEN {pieces[i]}" for level, i in places_of(levels).items()]
     found = list(map(value_of, levels))
     if any(map(NUMBER.fullmatch, found)) and len(set(found)) == len(found):
         # A DECIMAL is cast with all its places, as in 2.00.
         is_decimal = f"TRIM({text}, '-0123456789') = '.'"
         text = f"CASE WHEN {is_decimal} THEN RTRIM(RTRIM({text}, '0'), '.') ELSE {text} END"
     text = f"COALESCE({text}, '')" if "" in levels else text
-    return f"CASE {text} {' '.join(cases)} ELSE {pieces[-1]} END"
+    values = {level: pieces[i] for level, i in places_of(levels).items()}
+    return _look_up(text, values, pieces[-1], MOST_SPLITS)
+
+
+def _look_up(text: str, values: dict[str, str], other: str, n_splits: int) -> str:
+    """A database tries a CASE's branches in turn, so many levels are first split by a character.
+
+    Unlike a search by order, that does not depend on the database's collation.
+    """
+    if len(values) > MOST_IN_TURN and n_splits:
+        width = min(max(map(len, values)), MOST_COMPARED)
+        counts = [Counter(level[i : i + 1] for level in values) for i in range(width)]
+        place = min(range(width), key=lambda i: sum(n * n for n in counts[i].values()))
+        parts: dict[str, dict[str, str]] = defaultdict(dict)
+        for level, value in values.items():
+            parts[level[place : place + 1]][level] = value
+        values = {key: _look_up(text, part, other, n_splits - 1) for key, part in parts.items()}
+        text = f"SUBSTR({text}, {place + 1}, 1)"
+    cases = (f"WHEN {_text(key)} THEN {value}" for key, value in values.items())
+    return f"CASE {text} {' '.join(cases)} ELSE {other} END"
 
 
 def _number(value: float) -> str:

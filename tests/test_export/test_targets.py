@@ -172,3 +172,21 @@ def test_what_cannot_be_exported_is_refused(tmp_path, monkeypatch):
         with pytest.raises(ValueError, match=message):
             calibrator(logits=True).fit(*simulate()).export(tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("database", ["sqlite", "duckdb", "postgresql"])
+def test_sql_finds_each_of_many_levels(database, request, tmp_path):
+    names = [f"{stem}{i}" for stem in ("", "é", "it's ", "a" * 30, "😀") for i in range(40)]
+    sites, rng = np.array([*names, None] * 30), np.random.default_rng(0)
+    scores = rng.random(len(sites))
+    labels = rng.random(len(sites)) < (scores + np.tile(rng.random(201), 30)) / 2
+    fitted = gpcal.GPCalibration().fit(scores, labels, subgroups={"site": sites})
+    fitted.export(tmp_path / "model.sql")
+    expression = (tmp_path / "model.sql").read_text(encoding="utf-8")
+    assert "SUBSTR" in expression
+    new = pd.DataFrame({"score": 0.3, "site": [*names, None, "é400", "other"]})
+    np.testing.assert_allclose(
+        request.getfixturevalue(database)(expression, new),
+        fitted.predict_proba(new["score"], new[["site"]])[:, 1],
+        atol=1e-4,
+    )
