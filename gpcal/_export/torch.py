@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpcal._data.positions import find_class_axis
 from gpcal._export.tracing import feature_inputs, trace_logs
+from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.graph import Step, unsupported
 from gpcal._utils.messages import require
 from gpcal._utils.pickles import PlainPickleMixin
@@ -20,18 +21,35 @@ if TYPE_CHECKING:
 else:
     torch = require("torch", "torch")
 
+MANY_CLASSES = 32  # beyond which each row's scores stay together in memory
+BLOCK_ENTRIES = 2**19  # On a CPU, the steps' results for so many scores stay in the cache.
 SINGLE = np.finfo(np.float32)
 SAME_NAME = (
     *("absolute", "add", "divide", "exp", "greater", "less", "log", "matmul", "maximum"),
     *("minimum", "multiply", "negative", "subtract", "tanh", "trunc", "where"),
 )
+
+
+def _take(table: torch.Tensor, indices: torch.Tensor, axis: int) -> torch.Tensor:
+    """In the indices' layout. PyTorch reads a flat table several times faster than it indexes."""
+    if indices.ndim == 1:  # These may count from the end.
+        return table[:, indices] if axis else table[indices]
+    if indices.ndim == 2 and not indices.is_contiguous():
+        return _take(table, indices.mT.contiguous(), axis).transpose(axis, axis + 1)
+    if axis and len(table) == 1:
+        return _take(table[0], indices, 0)[None]
+    return table.index_select(axis, indices.flatten()).unflatten(axis, indices.shape)
+
+
 OPERATIONS: dict[str, Any] = {name: getattr(torch, name) for name in SAME_NAME} | {
     "argsort": lambda x, axis: x.argsort(axis),
     "integers": lambda x: x.long(),
     "invert": torch.logical_not,
     "levels": lambda codes, column: codes[:, column],
     "log_expit": torch.nn.functional.logsigmoid,
-    "log_softmax": lambda x, axis: torch.log_softmax(x, axis),
+    "log_softmax": lambda x, axis: (
+        torch.log_softmax(x, axis) if x.is_contiguous() else x.mT.log_softmax(1 - axis).mT
+    ),
     "max": lambda x, axis, keepdims: x.amax(axis, keepdims),
     "mean": lambda x, axis, keepdims: x.mean(axis, keepdims),
     "min": lambda x, axis, keepdims: x.amin(axis, keepdims),
@@ -39,7 +57,7 @@ OPERATIONS: dict[str, Any] = {name: getattr(torch, name) for name in SAME_NAME} 
     "reshape": lambda x, shape: x.reshape(shape),
     "sqrt": lambda x: x.clamp(min=1e-30).sqrt(),  # Its slope at 0 is infinite.
     "sum": lambda x, axis, keepdims: x.sum(axis, keepdims),
-    "take": lambda table, indices, axis: table[:, indices] if axis else table[indices],
+    "take": _take,
     "take_along_axis": lambda x, indices, axis: x.gather(axis, indices),
 }
 
@@ -84,32 +102,44 @@ class CalibrationModule(PlainPickleMixin, torch.nn.Module):
                 f"With class_axis={self.class_axis}, scores of shape {tuple(scores.shape)} have "
                 f"{columns.shape[0]} classes, and the fit had {self.n_columns}. Check the axis."
             )
-        device, is_double = scores.device.type, self.needs_double or scores.dtype == torch.float64
-        constants = (
-            self.double_bits.view(torch.float64)
-            if is_double
-            else self.single_bits.view(torch.float32)
-        )
-        values = {
-            name: constants[start:end].reshape(shape) for name, start, end, shape in self._constants
-        }
-        columns = columns.to(constants.dtype, copy=True, memory_format=torch.contiguous_format)
-        is_gap = columns.isnan() if self.is_multilabel else columns.isnan().any(0)
-        values["columns"] = columns.nan_to_num(0.5, math.inf, -math.inf).flatten(1)
+        further = {}
         if self.levels or subgroups is not None:
-            values["subgroups"] = _by_row("subgroups", subgroups, len(self.levels), columns)
+            further["subgroups"] = _by_row("subgroups", subgroups, len(self.levels), columns)
         if self.features or features is not None:
-            values["features"] = _by_row("features", features, len(self.features), columns)
+            further["features"] = _by_row("features", features, len(self.features), columns)
+        device, is_double = scores.device.type, self.needs_double or scores.dtype == torch.float64
+        bits = self.double_bits if is_double else self.single_bits
+        flat = bits.view(torch.float64 if is_double else torch.float32)
+        constants = {
+            name: flat[start:end].reshape(shape) for name, start, end, shape in self._constants
+        }
+        blocks = [slice(None)]
+        if device == "cpu" and not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
+            blocks = (
+                list(row_blocks(columns[0].numel(), len(self.classes), BLOCK_ENTRIES)) or blocks
+            )
+        rows, parts = columns.flatten(1), []
         with nullcontext() if device == "meta" else torch.autocast(device, enabled=False):
-            for name, operation, inputs, options, spent in self._steps:
-                values[name] = OPERATIONS[operation](
-                    *[values[source] for source in inputs], **options
-                )
-                for source in spent:
-                    del values[source]
-        logs = values[name].reshape(len(self.classes), *columns.shape[1:])
-        logs = logs.masked_fill(is_gap, math.nan).movedim(0, axis)
+            for block in blocks:
+                given = {name: table[block] for name, table in further.items()}
+                parts.append(self._run(rows[:, block].to(flat.dtype), constants | given))
+        if self.n_columns > MANY_CLASSES:
+            logs = torch.cat([part.mT for part in parts]).mT
+        else:
+            logs = torch.cat(parts, 1)
+        logs = logs.reshape(len(self.classes), *columns.shape[1:]).movedim(0, axis)
         return logs.to(torch.promote_types(scores.dtype, torch.float32))
+
+    def _run(self, columns: torch.Tensor, values: dict[str, torch.Tensor]) -> torch.Tensor:
+        """The steps on a block of (columns, n) scores. A score that is NaN gives NaN."""
+        columns = columns if self.n_columns > MANY_CLASSES else columns.contiguous()
+        is_gap = (columns if self.is_multilabel else columns.amax(0)).isnan()
+        values["columns"] = columns.nan_to_num(0.5, math.inf, -math.inf)
+        for name, operation, inputs, options, spent in self._steps:
+            values[name] = OPERATIONS[operation](*[values[source] for source in inputs], **options)
+            for source in spent:
+                del values[source]
+        return values[name] + torch.where(is_gap, math.nan, 0)
 
     def extra_repr(self) -> str:
         return f"{self.method}, {len(self.classes)} classes, class_axis={self.class_axis}"

@@ -170,7 +170,7 @@ def trace_scores(
     """The forms that a map reads, and which classes are masked if any can be."""
     logits, is_zero, probabilities = _to_logits(scores, are_logits, n_columns == 1)
     (floor, soft_floor, unit), tops = bounds, logits.max(axis=0)
-    shifted, tops = ((logits - tops) / unit).clip(MASKED_LOGIT, 0), tops / unit
+    shifted, tops = np.maximum((logits - tops) / unit, MASKED_LOGIT), tops / unit
     has_masks = are_logits and floor == MASKED_LOGIT
     if soft_floor:
         knee = floor + np.log(2)
@@ -212,6 +212,8 @@ def _to_log_odds(shifted: Any) -> tuple[Any, Any]:
     n_tied = np.where(is_rival, 0, 1).sum(axis=0) - 1  # A tie for the top is a rival too.
     rest = np.where(is_rival, shifted, 2 * MASKED_LOGIT)
     peak = np.where(n_tied > 0, 0, rest.max(axis=0))
-    log_rivals = peak + np.log(np.exp(rest - peak).sum(axis=0) + n_tied)
+    mass = np.exp(rest - peak)
+    log_rivals = peak + np.log(mass.sum(axis=0) + n_tied)
     total = np.exp(log_rivals) + 1
-    return np.where(is_rival, shifted - np.log(total - np.exp(rest)), -log_rivals), np.log(total)
+    log_odds = shifted - np.log(total - mass * np.exp(peak))
+    return np.where(is_rival, log_odds, -log_rivals), np.log(total)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 REDUCTIONS = {"add": "sum", "maximum": "max", "minimum": "min"}
+NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
 
 
 class Step(NamedTuple):
@@ -55,6 +56,10 @@ class Tensor(NDArrayOperatorsMixin):
         if method == "reduce":
             operation = REDUCTIONS.get(name, f"{name}.reduce")
             return self._reduce(operation, options.get("axis", 0), options.get("keepdims", False))
+        if method == "__call__" and name in NEUTRAL:  # Adding 0 would cost a pass over the scores.
+            for kept, other in [inputs, inputs[::-1]][: 1 + (name in ("add", "multiply"))]:
+                if isinstance(other, int | float) and other == NEUTRAL[name]:
+                    return kept
         if name == "exp":  # The bound keeps the result a normal number in every runtime.
             return self.graph.add(name, self.graph.add("maximum", self, -700))
         return self.graph.add(name if method == "__call__" else f"{name}.{method}", *inputs)

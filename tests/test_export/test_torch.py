@@ -120,3 +120,19 @@ def test_it_exports_and_compiles_as_one_graph():
         ).module()
         for own in (exported, torch.compile(module, fullgraph=True)):
             np.testing.assert_allclose(own(scores).exp(), fitted.predict_proba(logits), atol=1e-4)
+
+
+@pytest.mark.parametrize("n_classes", [3, 40])
+def test_blocks_of_rows_join_in_order(n_classes, monkeypatch):
+    monkeypatch.setattr("gpcal._export.torch.BLOCK_ENTRIES", 700)
+    logits, labels = distorted(n_classes)
+    sites = np.arange(400) % 2
+    fitted = GPCalibration(logits=True).fit(
+        logits + 2 * np.outer(sites, np.arange(n_classes) == 0), labels, subgroups=sites
+    )
+    scores = torch.tensor(logits)
+    scores[399, 1] = np.nan
+    logs = fitted.to_torch()(scores, torch.tensor(sites))
+    np.testing.assert_allclose(logs[:399], fitted.predict_log_proba(logits, sites)[:399], atol=1e-6)
+    assert logs[399].isnan().all()
+    assert fitted.to_torch()(scores[:0], torch.tensor(sites[:0])).shape == (0, n_classes)
