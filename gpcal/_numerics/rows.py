@@ -14,7 +14,7 @@ from gpcal._utils.types import Floats, Integers
 MAX_UNPOOLED = 24  # up to this many classes, pooling would save nothing
 MIN_KEPT, MAX_KEPT = 13, 128
 N_BINS = 8
-FIT_BLOCK_ENTRIES = 2**14
+FIT_BLOCK_ENTRIES = 2**15
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ def softmax(latent: Floats, counts: Floats | None = None) -> tuple[Floats, Float
     mass = latent - top
     np.exp(mass, out=mass)
     if counts is not None:
-        mass *= counts
+        mass *= counts.astype(mass.dtype, copy=False)
     total = mass.sum(axis=0)
     mass /= total
     return mass, top + np.log(total)
@@ -33,6 +33,7 @@ def to_log_odds(shifted: Floats, counts: Floats | None = None) -> tuple[Floats, 
     is_top = np.floor(single)
     others = single - is_top
     if counts is not None:
+        counts = counts.astype(shifted.dtype, copy=False)
         others *= counts
         is_top = is_top * counts
     rivals = np.add.reduce(others) + (np.add.reduce(is_top) - 1)  # a tie for the top is a rival

@@ -8,7 +8,6 @@ from scipy.optimize import brentq
 from scipy.special import betaln
 
 from gpcal._numerics.rows import Rows
-from gpcal._numerics.softmax import softmax
 
 LIMIT = 24.0  # on |t|; logits off by a factor of 1e10 are still within reach
 STRIDE = 1.5
@@ -48,23 +47,29 @@ def is_separable(blocks: list[Rows]) -> bool:
     return not any(rows.shifted[rows.at_label].any() for rows in blocks)
 
 
-def fit_log_beta(blocks: list[Rows], prior: TemperaturePrior, tolerance: float) -> float:
+def fit_log_beta(
+    blocks: list[Rows], prior: TemperaturePrior, tolerance: float, precision: type = np.float64
+) -> float:
     """The most probable t.
 
     The likelihood has one peak, but the prior can add another near 0. So walk from 0 to past the
     likelihood's peak, and refine the best point on the way.
     """
+    of_labels = float(sum(rows.weights @ rows.shifted[rows.at_label] for rows in blocks))
 
     @cache
     def likelihood(t: float) -> tuple[float, float]:
         """The negative log-likelihood and its slope in t."""
-        loss = slope = 0.0
-        for rows in blocks:
-            latent = np.multiply(rows.shifted, np.exp(t), dtype=np.float64)
-            p, log_total = softmax(latent, rows.counts)
-            true = latent[rows.at_label]
-            loss += float(rows.weights @ (log_total - true))
-            slope += rows.weights @ (np.einsum("jm,jm->m", p, latent) - true)
+        beta = float(np.exp(t))
+        loss, slope = -beta * of_labels, -beta * of_labels
+        for rows in blocks:  # Each row's largest logit is 0, so nothing overflows.
+            mass = np.multiply(rows.shifted, beta, dtype=precision)
+            np.exp(mass, out=mass)
+            if rows.counts is not None:
+                mass *= rows.counts.astype(precision)
+            total = mass.sum(axis=0)
+            loss += float(rows.weights @ np.log(total))
+            slope += beta * (rows.weights @ (np.einsum("jm,jm->m", mass, rows.shifted) / total))
         return loss, slope
 
     def slope(t: float) -> float:

@@ -85,7 +85,7 @@ class Covariance(NamedTuple):
         return np.append(np.einsum("ij,ij->i", self.cholesky, self.cholesky), self.deviations**2)
 
     def times(self, vector: Floats) -> Floats:
-        head, tail = np.split(vector, [len(self.cholesky)])
+        head, tail = vector[: len(self.cholesky)], vector[len(self.cholesky) :]
         return np.append(self.cholesky @ (head @ self.cholesky), self.deviations**2 * tail)
 
 

@@ -58,13 +58,13 @@ class FusedCurvature(ClassCurvature):
 
     def add(self, features: Features, p: Floats, weights: Floats, shared: Floats) -> None:
         of_row = (features[t.name] for t in self.model.class_terms if isinstance(t, RowTerm))
-        z = np.vstack([np.ones(len(weights)), features[Slopes.name].mean(axis=0), *of_row])
+        z = np.vstack([np.ones_like(weights), features[Slopes.name].mean(axis=0), *of_row])
         self.mixed += z @ shared.transpose(1, 2, 0)
         first, second = _pairs(len(p), 1)
         mass, start = (p * weights)[first], 0
         mass *= p[second]
         if self._products.shape[1] != len(weights):
-            self._products = np.empty((self.sums.shape[1], len(weights)))
+            self._products = np.empty((self.sums.shape[1], len(weights)), z.dtype)
         for i in range(len(z)):
             np.multiply(z[i], z[i:], out=self._products[start : (start := start + len(z) - i)])
         self.sums += mass @ self._products.T

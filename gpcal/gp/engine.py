@@ -17,12 +17,21 @@ from gpcal.gp.likelihood import Likelihood, Loss
 from gpcal.gp.model import TEMPERATURE, Model
 from gpcal.gp.optional_terms import choose_terms
 from gpcal.gp.posterior import Fit, Posterior
-from gpcal.gp.sampling import CorrectedLikelihood, is_worth_sampling, sample_blocks
+from gpcal.gp.sampling import (
+    CorrectedLikelihood,
+    ThinnedLikelihood,
+    is_worth_sampling,
+    sample_blocks,
+)
 from gpcal.gp.solver import Solution, rising_step, solve
 from gpcal.gp.terms import Scaling
 
 CURVE_REACH = 5.0  # standard deviations of u on either side of its mean
 MOST_CORRECTIONS, SMALL_GAIN = 4, 0.002  # The latter is a share of the loss.
+# Single precision halves the time of a large fit. It would not do for scores so flat that their
+# log-odds round alike, or for so much weight that the Hessian's rounding outweighs the prior.
+MOST_DOUBLE_ENTRIES, MOST_SINGLE_BETA, MOST_SINGLE_WEIGHT = 2**13, 100.0, 2e7
+FEWEST_ROWS_PER_CLASS = 20
 MIXTURE_ROWS = 2.5  # rows' worth of weight for the hotter softmax, divided by the classes
 
 
@@ -40,15 +49,28 @@ class Options(NamedTuple):
 def fit_posterior(blocks: list[Rows], n_classes: int, options: Options) -> Fit:
     is_sampled = not options.exact and is_worth_sampling(blocks, n_classes)
     sample = sample_blocks(blocks, n_classes) if is_sampled else blocks
-    model, weight = first_model(sample, n_classes, options.n_inducing), total_weight(blocks)
+    weight = total_weight(blocks)
+    may_round = not options.exact and _is_large(blocks, n_classes) and weight < MOST_SINGLE_WEIGHT
+    model = first_model(sample, n_classes, options.n_inducing)
+    precision = np.float32 if may_round and model.scaling.beta < MOST_SINGLE_BETA else np.float64
     if options.classwise:
         model = model.with_terms(*choose_terms(n_classes, weight))
-    likelihood, prior = Likelihood(model, sample), Prior.of(model, is_separable(blocks))
+    likelihood = (ThinnedLikelihood if may_round else Likelihood)(model, sample, precision)
+    prior = Prior.of(model, is_separable(blocks))
     fit = fit_model(model, likelihood, prior, np.log([model.scaling.beta]), weight, options)
     if not is_sampled:
         return fit
     corrected = _corrected(fit, likelihood, blocks, prior, options)
     return corrected or fit_posterior(blocks, n_classes, options._replace(exact=True))
+
+
+def _is_large(blocks: list[Rows], n_classes: int) -> bool:
+    """With few rows for each class, the solver takes many steps, which would amplify rounding."""
+    n_rows = sum(len(rows.labels) for rows in blocks)
+    has_many = (
+        n_rows >= FEWEST_ROWS_PER_CLASS * n_classes and n_rows * n_classes > MOST_DOUBLE_ENTRIES
+    )
+    return has_many and n_classes > 2  # Two classes have been binned instead.
 
 
 def _corrected(
@@ -86,7 +108,9 @@ def fit_model(
 
 def first_model(blocks: list[Rows], n_classes: int, n_inducing: int) -> Model:
     """Fit a plain temperature, and place a model without optional terms around it."""
-    log_beta = fit_log_beta(blocks, temperature_prior(is_separable(blocks)), tolerance=1e-3)
+    log_beta = fit_log_beta(
+        blocks, temperature_prior(is_separable(blocks)), 1e-3, blocks[0].shifted.dtype.type
+    )
     return place_model(blocks, n_classes, float(np.exp(log_beta)), n_inducing)
 
 

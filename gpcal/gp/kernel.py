@@ -5,6 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
+from boltons.cacheutils import cachedproperty
 from numpy.typing import DTypeLike
 
 from gpcal._utils.types import Floats, Integers
@@ -32,12 +33,14 @@ def _matern_tables(n_inducing: int) -> tuple[Floats, Floats]:
     return basis, residual
 
 
-class Position(NamedTuple):
+@dataclass
+class Position:
     """The node at or below each input, and the fraction of the way to the next."""
 
     node: Integers
     fraction: Floats
 
+    @cachedproperty
     def nearest(self) -> Integers:
         return self.node + (self.fraction > 0.5)
 
@@ -66,7 +69,7 @@ class Lookup(NamedTuple):
 
 def interpolate(table: Floats, position: Position) -> Floats:
     """Read a table of one value per node linearly, in the precision of the position."""
-    return Lookup.of(table, position.fraction.dtype).read(*position)
+    return Lookup.of(table, position.fraction.dtype).read(position.node, position.fraction)
 
 
 def trace_tables(weights: Floats, tables: Floats, position: Any) -> Any:
@@ -129,7 +132,7 @@ class Curve(SharedTerm):
         return Lookup.of(self.table(weights), precision)
 
     def evaluate(self, weights: Lookup, features: Position) -> Floats:
-        return weights.read(*features)
+        return weights.read(features.node, features.fraction)
 
     def gradient(self, error: Floats, features: Position) -> Floats:
         node, n_nodes = features.node.ravel(), len(self.residual)
@@ -140,7 +143,9 @@ class Curve(SharedTerm):
 
     def write_jacobian(self, features: Position, out: Floats) -> None:
         """It reads the nearest node, which is accurate enough for curvature."""
-        self.basis.take(features.nearest(), axis=1, out=out, mode="clip")
+        self.basis.astype(out.dtype, copy=False).take(
+            features.nearest, axis=1, out=out, mode="clip"
+        )
 
     def trace(self, weights: Floats, features: Position) -> Any:
         tables = np.vstack([self.basis, np.broadcast_to(self.offset, self.residual.shape)])

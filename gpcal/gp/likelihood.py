@@ -17,7 +17,8 @@ from gpcal.gp.class_curvature import class_curvature
 from gpcal.gp.model import TEMPERATURE, Features, Model
 from gpcal.gp.terms import Inputs
 
-CACHED_BLOCKS = 8  # the rest recompute their features on each pass, which keeps memory small
+CACHED_BLOCKS = 32  # the rest recompute their features on each pass, which keeps memory small
+TINY: dict[Any, float] = {np.float32: 2.0**-24, np.float64: 2.0**-400}
 
 
 class Curvature(NamedTuple):
@@ -49,17 +50,17 @@ class Loss(Protocol):
 
 
 class Likelihood:
-    """The likelihood of `blocks` under `model`."""
+    """The likelihood of `blocks` under `model`. Each block is computed in `precision`."""
 
-    def __init__(self, model: Model, blocks: list[Rows]) -> None:
-        self.model, self.blocks = model, blocks
+    def __init__(self, model: Model, blocks: list[Rows], precision: Any = np.float64) -> None:
+        self.model, self.blocks, self.precision = model, blocks, precision
         self._first_features = [self._features(rows) for rows in blocks[:CACHED_BLOCKS]]
         self._latest: Any = None, None  # θ and its curvature
 
     @cachedproperty
     def _space(self) -> Floats:
         """One buffer for the Jacobian of every block. Allocating it takes as long as filling it."""
-        return np.empty(self.blocks[0].shifted.size * self.model.layout.n_shared)
+        return np.empty(self.blocks[0].shifted.size * self.model.layout.n_shared, self.precision)
 
     def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
         model, loss, gradient = self.model, 0.0, np.zeros_like(theta)
@@ -67,7 +68,7 @@ class Likelihood:
         for rows, features, error, row_loss in self._evaluate(theta):
             loss += float(rows.weights @ row_loss)
             error[rows.at_label] -= 1
-            error *= rows.weights
+            error *= rows.weights.astype(self.precision, copy=False)
             for term in model.terms:
                 if rows.class_indices is not None and term.name in model.layout.per_class:
                     parts[term.name] += self._sum_by_class(rows, error * features[term.name])
@@ -90,18 +91,21 @@ class Likelihood:
         dense, unexplained = np.zeros((layout.n_shared, layout.n_shared)), 0.0
         diagonal = np.zeros(layout.size)
         for rows, features, p, _ in self._evaluate(theta):
+            weights = rows.weights.astype(self.precision, copy=False)
+            p += TINY[self.precision]  # This rounds to 0 what would be slow, subnormal products.
+            p -= TINY[self.precision]
             shared = self._shared_jacobian(features, p.shape)
             shared -= np.einsum("jm,sjm->sm", p, shared)[:, None]
-            root_mass = np.sqrt(p * rows.weights)
+            root_mass = np.sqrt(mass := p * weights)
             shared *= root_mass
             flat = shared.reshape(layout.n_shared, -1)
             dense += flat @ flat.T
 
-            variance = p * (1 - p) * rows.weights
-            unexplained += np.einsum("jm,jm->", variance, self._residual(features))
+            variance = mass * (1 - p)
+            unexplained += float(np.vdot(variance, self._residual(features)))
             if by_class is not None:
                 shared *= root_mass
-                by_class.add(features, p, rows.weights, shared)
+                by_class.add(features, p, weights, shared)
             for name in layout.per_class if pooled else ():
                 squares = variance * features[name] ** 2
                 layout.split(diagonal)[name] += self._sum_by_class(rows, squares)
@@ -126,15 +130,15 @@ class Likelihood:
         return Curvature(dense, np.empty(0), unexplained)
 
     def _features(self, rows: Rows) -> Features:
-        shifted, (log_odds, log_total) = np.asarray(rows.shifted, float), rows.log_odds
-        inputs = Inputs(
-            shifted, np.asarray(log_odds, float), log_total, rows.tops, self.model.scaling
+        shifted, log_odds, log_total = (
+            np.asarray(array, self.precision) for array in (rows.shifted, *rows.log_odds)
         )
+        inputs = Inputs(shifted, log_odds, log_total, rows.tops, self.model.scaling)
         return self.model.features(inputs)
 
     def _evaluate(self, theta: Floats) -> Iterator[tuple[Rows, Features, Floats, Floats]]:
         """Each block with its features, probabilities and loss per row."""
-        function = self.model.function(theta)
+        function = self.model.function(theta, self.precision)
         for i, rows in enumerate(self.blocks):
             features = self._first_features[i] if i < CACHED_BLOCKS else self._features(rows)
             latent = function(features, rows.class_indices)
@@ -146,7 +150,8 @@ class Likelihood:
         return self.model.shared_jacobian(features, self._space[:size].reshape(-1, *shape))
 
     def _residual(self, features: Features) -> Floats:
-        return self.model.curve.residual.take(features[self.model.curve.name].nearest())
+        residual = self.model.curve.residual.astype(self.precision, copy=False)
+        return residual.take(features[self.model.curve.name].nearest, mode="clip")
 
     def _sum_by_class(self, rows: Any, values: Floats) -> Floats:
         """The (K, 1) sums of pooled rows' values, leaving out the entries that have no class."""

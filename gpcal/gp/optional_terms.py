@@ -3,7 +3,6 @@
 A new term is one class here, listed in `OPTIONAL_TERMS`. docs/method.md defines the symbols.
 """
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -67,7 +66,8 @@ class Confusion(RowTerm):
         return 0.06
 
     def features(self, inputs: Inputs) -> Floats:
-        return _centring(len(inputs.shifted)) @ inputs.standardised
+        x = inputs.standardised
+        return (x - x.mean(axis=0)) * len(x) ** -0.5
 
     def translation(self, successor: Any, ratio: float, shift: float) -> dict[str, Any]:
         return {self.name: ratio}
@@ -124,9 +124,3 @@ def choose_terms(n_classes: int, n_rows: float) -> tuple[Term, ...]:
         for term in OPTIONAL_TERMS
         if term.is_used(n_classes, n_rows) and not (pooled and isinstance(term, RowTerm))
     )
-
-
-@cache
-def _centring(n_classes: int) -> Floats:
-    """The matrix that takes x to x̃."""
-    return (np.eye(n_classes) - 1 / n_classes) / np.sqrt(n_classes)

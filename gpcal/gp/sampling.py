@@ -1,6 +1,6 @@
-"""Very many rows: fit a sample of the informative ones, and correct that with all of them.
+"""Many rows: take the curvature from a part of them, and with very many, fit a sample first.
 
-The sample's loss gets the linear term that makes its value and gradient those of all rows at the
+That sample's loss gets the linear term that makes its value and gradient those of all rows at the
 sample's solution. Minimising that is a Newton step on all rows, with the sample's curvature.
 """
 
@@ -16,13 +16,53 @@ from gpcal._numerics.softmax import softmax
 from gpcal._numerics.temperature import CAUCHY_PRIOR, fit_log_beta
 from gpcal._utils.types import Floats, Integers
 from gpcal.gp.likelihood import Curvature, Likelihood
-from gpcal.gp.model import TEMPERATURE
+from gpcal.gp.model import TEMPERATURE, Model
 
 SAMPLED_ROWS, PILOT_ROWS = 20_000, 2000
 ROWS_PER_CLASS = 100  # that are sampled at least
 MOST_SURPRISE = 50.0  # nats
 UNIFORM_SHARE = 0.3  # of the sample, for what a temperature alone does not reveal
 LARGEST_GROUP = 4
+THINNING, FEWEST_THINNED, THINNED_PER_CLASS = 4, 2000, 40
+
+
+class ThinnedLikelihood(Likelihood):
+    """The loss and gradient of all rows, with the curvature of a quarter of them.
+
+    The curvature is most of a fit's cost. It sets the steps and the spread, but not the mode.
+    """
+
+    def __init__(self, model: Model, blocks: list[Rows], precision: type) -> None:
+        super().__init__(model, blocks, precision)
+        n_rows = sum(len(rows.labels) for rows in blocks)
+        size = max(n_rows // THINNING, FEWEST_THINNED, THINNED_PER_CLASS * model.n_classes)
+        self._thinned = None
+        if n_rows > 1.5 * size:
+            self._thinned = Likelihood(
+                model, _thin(joined(blocks), model.scaling.beta, size), precision
+            )
+
+    def curvature(self, theta: Floats) -> Curvature:
+        return super().curvature(theta) if self._thinned is None else self._thinned.curvature(theta)
+
+
+def _thin(rows: Rows, beta: float, size: int) -> list[Rows]:
+    """A systematic sample that favours doubtful rows, from rows sorted by top class and doubt.
+
+    It draws nothing at random, so the order of the rows and of the classes does not matter.
+    """
+    doubt = np.sqrt(softmax(beta * rows.shifted, rows.counts)[1], dtype=float)
+    importance = UNIFORM_SHARE + (1 - UNIFORM_SHARE) * doubt / (doubt.mean() + 1e-9)
+    top = rows.shifted.argmax(axis=0)
+    if rows.class_indices is not None:
+        top = rows.class_indices[top.clip(max=len(rows.class_indices) - 1), np.arange(len(top))]
+    strata = np.bincount(top, rows.weights * importance).argsort().argsort()[top]
+    order = np.argsort(strata * (1 + doubt.max()) + doubt)
+    ends = np.cumsum((rows.weights * importance)[order])
+    step = ends[-1] / size
+    counts = np.diff(np.floor(ends / step + 0.5), prepend=0)
+    kept = order[counts > 0]
+    return in_blocks(rows.take(kept, counts[counts > 0] * step / importance[kept]))
 
 
 def is_worth_sampling(blocks: list[Rows], n_classes: int) -> bool:
@@ -65,7 +105,10 @@ class CorrectedLikelihood:
     @classmethod
     def at(cls, theta: Floats, sample: Likelihood, blocks: list[Rows]) -> "CorrectedLikelihood":
         parts = _each_group(
-            lambda rows, _: Likelihood(sample.model, [rows]).loss_and_gradient(theta), blocks
+            lambda rows, _: Likelihood(sample.model, [rows], sample.precision).loss_and_gradient(
+                theta
+            ),
+            blocks,
         )
         loss, gradient = sum(part for part, _ in parts), sum(part for _, part in parts)
         own_loss, own_gradient = sample.loss_and_gradient(theta)

@@ -17,6 +17,7 @@ from gpcal.gp.model import CURVE, TEMPERATURE
 
 TOLERANCE = 1e-3  # on a step's squared length, in posterior standard deviations
 RELATIVE_TOLERANCE = 1e-4  # the same, as a share of the loss: it decides when rows are many
+ROUNDING = 1e-6  # of a loss that was summed in single precision, as a share of it
 MOST_PRODUCTS = 20  # with the Hessian, in one step by conjugate gradients
 MAX_BOOST = 5  # on the step of the prior variances
 STALE = 0.1  # squared distance moved, as a share of the loss, that outdates the curvature
@@ -73,7 +74,7 @@ def solve(
             trial[TEMPERATURE] = theta[TEMPERATURE] + np.log1p(size * step[TEMPERATURE])
             trial_loss, trial_gradient = likelihood.loss_and_gradient(trial)
             gain = objective - trial_loss - precisions @ trial**2 / 2
-            if gain >= 0.1 * size * decrement - 1e-12 * (1 + objective):
+            if gain >= 0.1 * size * decrement - ROUNDING * (1 + objective):
                 curvature = curvature.rescaled(1 + size * step[TEMPERATURE])
                 theta, loss, gradient = trial, trial_loss, trial_gradient
                 break
@@ -118,10 +119,9 @@ def _newton_step(
 
 def _accelerate(change: Floats, previous: Floats, stride: Floats) -> tuple[Floats, Floats]:
     """Extrapolate the slow fixed point in log v by a secant, from the last change and stride."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        rate = np.nan_to_num((previous - change) / stride, nan=1, posinf=1, neginf=1)
-    extra = change / np.clip(rate, 1 / MAX_BOOST, 1) - change
-    return change, change + np.clip(extra, -1, 1)
+    rate = np.divide(previous - change, stride, out=np.ones_like(stride), where=stride != 0)
+    extra = change / rate.clip(1 / MAX_BOOST, 1) - change
+    return change, change + extra.clip(-1, 1)
 
 
 def invert(curvature: Curvature, precisions: Floats) -> Covariance:

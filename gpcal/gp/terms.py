@@ -141,7 +141,8 @@ class OwnScoreTerm(ClassTerm):
         return features[:, None]
 
     def evaluate_pooled(self, weights: Floats, features: Floats, class_indices: Integers) -> Floats:
-        return np.append(weights, 0).take(class_indices) * features[: len(class_indices)]
+        padded = np.append(weights, weights.dtype.type(0))
+        return padded.take(class_indices, mode="clip") * features[: len(class_indices)]
 
 
 class RowTerm(ClassTerm):

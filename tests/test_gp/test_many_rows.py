@@ -4,12 +4,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from gpcal import GPCalibration, metrics
 from gpcal.gp import engine
 
-from support import draw_labels, real_split, simulate
+from support import draw_labels, mean_loss, real_split, simulate
 
 
 def many_real_rows(name, n_rows, variant):
@@ -125,4 +125,36 @@ def test_single_precision_of_many_classes_agrees_with_double(scale):
     assert fitted.posterior_._tabulated is not None
     np.testing.assert_allclose(
         fitted.predict_proba(new), fitted.predict_proba(new.astype(float)), atol=5e-5
+    )
+
+
+@pytest.mark.parametrize(("n_rows", "n_classes"), [(1000, 10), (8000, 5), (8000, 30)])
+def test_single_precision_and_a_thinned_curvature_give_the_exact_fit(n_rows, n_classes):
+    truth, labels = simulate(n_rows, n_classes)
+    logits = (2 * truth + np.sin(truth) + np.arange(n_classes) % 2).round(1)
+    fast, exact = (
+        GPCalibration(logits=True, exact=own).fit(logits, labels) for own in (False, True)
+    )
+    losses = [mean_loss(fit.predict_proba(logits), labels) for fit in (fast, exact)]
+    assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+    widths = [np.ptp(fit.predict_interval(logits[:100]), axis=0).mean() for fit in (fast, exact)]
+    assert widths[0] == pytest.approx(widths[1], rel=0.06)
+
+
+def test_a_thinned_fit_ignores_the_order_of_rows_and_classes():
+    truth, labels = simulate(6000, 5)
+    logits, rows, columns = 2 * truth + [0, 1, 0, 1, 0], np.argsort(labels), [3, 0, 4, 1, 2]
+    first = GPCalibration(logits=True).fit(logits, labels)
+    second = GPCalibration(logits=True, classes=columns).fit(logits[rows][:, columns], labels[rows])
+    np.testing.assert_allclose(
+        second.predict_proba(logits[:, columns]), first.predict_proba(logits)[:, columns], atol=1e-5
+    )
+
+
+def test_many_rows_of_nearly_flat_scores_are_still_told_apart():
+    truth, labels = simulate(4000, 4)
+    flat, plain = (GPCalibration(logits=True).fit(own * truth, labels) for own in (1e-6, 1e-1))
+    np.testing.assert_allclose(flat.predict_proba(1e-6 * truth), softmax(truth, axis=1), atol=0.12)
+    assert mean_loss(flat.predict_proba(1e-6 * truth), labels) == pytest.approx(
+        mean_loss(plain.predict_proba(1e-1 * truth), labels), rel=2e-3
     )
