@@ -19,6 +19,7 @@ REACH = 136  # units; log-odds of 1e15 at a spread of 1e-12 lie within it
 N_BINS = 2 * REACH * BINS_PER_UNIT
 SAMPLED_ROWS = 4096
 MOST_UNBINNED = 8000  # rows
+MOST_EXACT = 2**15  # the same for the baselines, which are cheaper for each row
 
 Block = tuple[Floats, Integers, Floats]  # log-odds, labels and weights
 

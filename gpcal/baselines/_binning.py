@@ -59,6 +59,7 @@ class HistogramBinning(OneVsRest):
 
 
 PRIOR_ROWS = 2  # the strength of the prior, shared among a binning's bins
+NEGLIGIBLE_SHARE = 1e-6  # Binnings with less would only add their edges to the saved map.
 MOST_BINS = 1000  # by default; a million rows reach it
 
 
@@ -109,11 +110,11 @@ class BayesianBinning(OneVsRest):
         super()._fit(scores, labels, weights)
 
     def _fit_binary(self, inputs: Floats, outcomes: Floats, weights: Floats) -> BinaryMap:
-        values, place = np.unique(inputs, return_inverse=True)
+        lasts = np.flatnonzero(np.diff(inputs, append=np.inf))  # of each run of equal inputs
+        values = inputs[lasts]
         edges = np.concatenate([[0], (values[:-1] + values[1:]) / 2, [1]])
         rows_below, positives_below = (
-            np.append(0, np.cumsum(np.bincount(place, part)))
-            for part in (weights, weights * outcomes)
+            np.append(0, np.cumsum(part)[lasts]) for part in (weights, weights * outcomes)
         )
         # All bins of all binnings side by side; each reaches from edge `low` to edge `high`.
         binning = np.repeat(np.arange(len(self._sizes)), self._sizes)
@@ -129,9 +130,11 @@ class BayesianBinning(OneVsRest):
         positives = positives_below[high] - positives_below[low]
         negatives = np.maximum(rows - positives, 0)
         evidence = betaln(alpha + positives, beta + negatives) - betaln(alpha, beta)
-        share = softmax(np.bincount(binning, evidence))[binning]
+        shares = softmax(np.bincount(binning, evidence))
+        shares[shares < NEGLIGIBLE_SHARE] = 0
+        share = (shares / shares.sum())[binning]
         parts = share * (alpha + positives) / (alpha + beta + rows)
 
         jumps = np.bincount(low, parts, len(edges)) - np.bincount(high, parts, len(edges))
-        starts = np.unique(low[low < len(values)])
+        starts = np.unique(low[(low < len(values)) & (share > 0)])
         return Steps(np.append(edges[starts], 1), np.cumsum(jumps)[starts].clip(0, 1))

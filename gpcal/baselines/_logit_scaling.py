@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gpcal._numerics.binned_rows import MOST_EXACT, binned_rows
 from gpcal._numerics.checked_scores import ScoreBounds, Scores, TracedScores
 from gpcal._numerics.repeats import discount
 from gpcal._numerics.rows import exact_rows
@@ -59,7 +60,9 @@ class TemperatureScaling(LogitScaling):
     """
 
     def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
-        blocks = exact_rows(scores, labels, weights)
+        is_binned = scores.n_classes == 2 and len(scores) > MOST_EXACT
+        rows = binned_rows(scores, labels, weights) if is_binned else (scores, labels, weights)
+        blocks = exact_rows(*rows)
         prior = SEPARABLE_PRIOR if is_separable(blocks) else FLAT_PRIOR
         if prior is SEPARABLE_PRIOR:  # Only against a prior does the weights' scale matter.
             blocks = exact_rows(scores, labels, weights / discount(scores, labels, weights))

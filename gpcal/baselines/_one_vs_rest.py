@@ -8,6 +8,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
+from gpcal._numerics.binned_rows import Block
 from gpcal._numerics.checked_scores import MASKED_LOGIT, ScoreBounds, Scores, TracedScores
 from gpcal._numerics.polylines import find_bin, trace_steps
 from gpcal._numerics.repeats import discount
@@ -68,6 +69,10 @@ class OneVsRest(Calibrator):
     def _fit_binary(self, inputs: Floats, outcomes: Floats, weights: Floats) -> BinaryMap:
         """Fit to distinct (input, outcome) pairs in ascending order."""
 
+    def _reduced(self, inputs: Floats, outcomes: Any, weights: Floats) -> Block:
+        """Fewer rows that would give the same map."""
+        return inputs, outcomes, weights
+
     def _inputs(self, scores: Scores) -> Floats:
         """The (K, n) values that the maps read."""
         if self._typical_margin is None:
@@ -83,9 +88,11 @@ class OneVsRest(Calibrator):
         fitted = [1] if scores.n_classes == 2 else range(scores.n_classes)
         for k in if_slow(fitted, "Classes", len(fitted)):
             used = np.abs(inputs[k]) < -MASKED_LOGIT / 2  # the log-odds of a mask say nothing
+            rows = slice(None) if used.all() else used
+            seen, is_class, mass = self._reduced(inputs[k, rows], labels[rows] == k, weights[rows])
             # Merging equal rows makes even loosely converged solvers ignore order and repetition.
-            values, place = np.unique(inputs[k, used], return_inverse=True)
-            totals = np.bincount(2 * place + (labels[used] == k), weights[used]).astype(float)
+            values, place = np.unique(seen, return_inverse=True)
+            totals = np.bincount(2 * place + is_class, mass).astype(float)
             pairs = np.flatnonzero(totals)
             outcomes, merged = (pairs % 2).astype(float), totals[pairs]
             if np.count_nonzero(np.diff(outcomes)) < 2:  # Only the rows' number restrains the map.

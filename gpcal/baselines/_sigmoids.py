@@ -10,6 +10,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from gpcal._numerics.binned_rows import MOST_EXACT, Block, bin_blocks
 from gpcal._numerics.checked_scores import Scores, TracedScores
 from gpcal._numerics.softmax import to_log_odds, trace_expit
 from gpcal._utils.types import Floats, Record
@@ -47,6 +48,11 @@ class PlattScaling(OneVsRest):
 
     def _inputs(self, scores: Scores) -> Floats:
         return to_log_odds(scores.shifted_logits().astype(float, copy=False))[0]
+
+    def _reduced(self, inputs: Floats, outcomes: Any, weights: Floats) -> Block:
+        if len(inputs) <= MOST_EXACT:
+            return inputs, outcomes, weights
+        return bin_blocks(lambda rows: (inputs[rows], outcomes[rows], weights[rows]), len(inputs))
 
     def _needs_double(self) -> bool:
         return False
@@ -116,6 +122,16 @@ class BetaCalibration(OneVsRest):
     class_axis, ignore_index
         For dense outputs and padding, as in `Calibrator`.
     """
+
+    def _reduced(self, inputs: Floats, outcomes: Any, weights: Floats) -> Block:
+        def read(rows: slice) -> Block:
+            p = inputs[rows].clip(EPSILON, 1 - EPSILON)
+            return np.log(p / (1 - p)), outcomes[rows], weights[rows]
+
+        if len(inputs) <= MOST_EXACT:
+            return inputs, outcomes, weights
+        log_odds, labels, totals = bin_blocks(read, len(inputs))
+        return expit(log_odds), labels, totals
 
     def _fit_binary(self, inputs: Floats, outcomes: Floats, weights: Floats) -> BinaryMap:
         with _FILTERS, warnings.catch_warnings():  # betacal would silence every warning for good

@@ -166,3 +166,22 @@ def test_beta_fits_in_threads_leave_the_warning_filters_alone():
     assert ("ignore", None, Warning, None, 0) not in [
         f for f in warnings.filters if f not in before
     ]
+
+
+@pytest.mark.parametrize("kind", [PlattScaling, BetaCalibration, TemperatureScaling])
+def test_binning_many_rows_leaves_a_smooth_map_as_it_is(kind, monkeypatch):
+    truth, labels = simulate(50_000, 2)
+    p = softmax(2 * truth + [0, 1], axis=1).round(5)[:, 1]
+    binned = kind().fit(p, labels).predict_proba(p)
+    for module in ("_sigmoids", "_logit_scaling"):
+        monkeypatch.setattr(f"gpcal.baselines.{module}.MOST_EXACT", len(p))
+    exact = kind().fit(p, labels).predict_proba(p)
+    assert 0 < np.abs(binned - exact).max() < 2e-4
+
+
+def test_a_saved_bayesian_binning_is_small(tmp_path):
+    rows, sizes = simulate(20_000, 3), []
+    for kind in (BayesianBinning, IsotonicCalibration):
+        kind(logits=True).fit(*rows).save(tmp_path / "model.json")
+        sizes.append((tmp_path / "model.json").stat().st_size)
+    assert sizes[0] < 10 * sizes[1]
