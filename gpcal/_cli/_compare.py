@@ -4,6 +4,8 @@ import os
 import shlex
 from argparse import Namespace
 
+from joblib import cpu_count
+
 from gpcal import cross_validate
 from gpcal._cli import _console, _tables
 from gpcal._cli._subgroups import print_subgroups, subgroup_figures
@@ -25,6 +27,7 @@ from gpcal._selection.trial import UPDATED
 
 MULTILABEL_METHODS = ("temperature", "platt", "isotonic", "gp")
 MOST_SUGGESTED = 8
+MOST_PROCESSES, WORTH_PROCESSES = 4, range(2**19, 2**23)  # The latter counts scores.
 
 
 def run(options: Namespace) -> None:
@@ -59,7 +62,7 @@ def run(options: Namespace) -> None:
         calibration_size=options.calibration_size,
         test_size=options.test_size,
         split=data.is_calibration,
-        n_jobs=options.n_jobs,
+        n_jobs=_usual_n_jobs(data) if options.n_jobs is None else options.n_jobs,
         scheduler=options.scheduler,
         cache=options.cache,
         random_state=options.seed,
@@ -93,6 +96,11 @@ def run(options: Namespace) -> None:
         name = "standard input" if options.file == "-" else os.path.basename(options.file)
         write_report(options.report, name, data, comparison, options.seed, steps)
         _console.announce([f"wrote {options.report}"])
+
+
+def _usual_n_jobs(data: LabelledScores) -> int:
+    """A further process takes seconds to start, and memory for its own split."""
+    return min(cpu_count(), MOST_PROCESSES) if data.scores.size in WORTH_PROCESSES else 1
 
 
 def _next_steps(

@@ -83,7 +83,9 @@ def _compare(command: ArgumentParser) -> None:
         "--shuffle", action="store_true", help="split at random, although it has dates"
     )
     add("--group", metavar="COLUMN", help="rows with the same value stay on one side of a split")
-    add("--n-jobs", type=int, metavar="N", help="processes; -1 for all cores")
+    add(
+        "--n-jobs", type=int, metavar="N", help="processes; -1 for all cores (default: by the size)"
+    )
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     add("--cache", metavar="FOLDER", help="keep finished fits here, so that a run can resume")
     _add_import(command)

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from gpcal._data.arguments import check_count, check_flag, draw_seed
+from gpcal._data.dataset import MANY_ROWS
 from gpcal._data.dense import USUAL_LAYOUT
 from gpcal._data.features import features_of_rows
 from gpcal._data.times import check_times
@@ -26,12 +27,12 @@ from gpcal._selection.adapter import (
 )
 from gpcal._selection.cache import Cache
 from gpcal._selection.comparison import Comparison
-from gpcal._selection.data import check_data, check_sides, group_codes, sample_to_shuffle
-from gpcal._selection.splits import Splits, fixed_split, forward_splits, random_splits
+from gpcal._selection.data import Data, check_data, check_sides, group_codes, sample_to_shuffle
+from gpcal._selection.splits import RandomSplits, Splits, fixed_split, forward_splits, random_splits
 from gpcal._selection.trial import ON_HALF, TIMES, UPDATED, Outcome, Study, Trial, run_trial
 from gpcal._utils.files import PathLike
 from gpcal._utils.messages import progress_bar
-from gpcal._utils.types import IgnoreIndex, TableLike
+from gpcal._utils.types import IgnoreIndex, Integers, TableLike
 from gpcal.base import Calibrator
 from gpcal.baselines._logit_scaling import NoCalibration
 from gpcal.gp.multilabel import MultilabelCalibration
@@ -169,7 +170,8 @@ def cross_validate(
             f'None of these methods takes {given_features.argument}. Add "gp", or leave them out.'
         )
     further = weighting, data.examples, data.ignored, given_features, data.shares
-    study = Study(data.values, data.labels, methods, splits, metrics, *further)
+    order = _order_by_score(data, splits)
+    study = Study(data.values, data.labels, methods, splits, metrics, *further, order)
     _check_weighted(study)
 
     trials = [
@@ -197,6 +199,16 @@ def cross_validate(
         halves,
         time is not None,
     )
+
+
+def _order_by_score(data: Data, splits: Splits) -> Integers | None:
+    is_binary = data.labels.ndim == 1 and data.scores.n_classes == 2
+    if not (is_binary and isinstance(splits, RandomSplits) and len(data.labels) > MANY_ROWS):
+        return None
+    with np.errstate(over="ignore"):
+        return np.argsort(
+            np.diff(data.values)[:, 0] if data.values.shape[1] == 2 else data.values[:, 0]
+        )
 
 
 def _all_metrics(further: Any) -> dict[str, Metric]:
@@ -292,5 +304,8 @@ def _run(
         from gpcal._selection.dask import run_on_dask
 
         return run_on_dask(study, trials, scheduler)
-    parallel = Parallel(n_jobs, return_as="generator_unordered")
+    # The methods of a split share its rows, so on many rows they travel to one worker together.
+    is_batched = study.order is not None and study.splits.n_splits >= 2 * effective_n_jobs(n_jobs)
+    batch_size = len(study.calibrators) if is_batched else "auto"
+    parallel = Parallel(n_jobs, return_as="generator_unordered", batch_size=batch_size)
     return parallel(delayed(run_trial)(study, trial) for trial in trials)

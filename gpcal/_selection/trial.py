@@ -19,6 +19,7 @@ from gpcal._numerics.blocks import single_blas_thread
 from gpcal._selection.adapter import features_for, fit_rows, predict_every_class
 from gpcal._selection.splits import ForwardSplits, Splits
 from gpcal._utils.types import Floats, Integers
+from gpcal.baselines._one_vs_rest import OneVsRest
 from gpcal.metrics import Metric
 from gpcal.metrics._per_label import evaluate
 from gpcal.metrics._predictions import check_multilabel, check_predictions
@@ -51,7 +52,30 @@ class Study:
     ignored: tuple[int, ...] = ()  # the columns of classes whose rows were left out
     features: Features | None = None
     shares: Floats | None = None  # (n, K) soft labels
+    order: Integers | None = None  # of the rows by their score, if `rows` is to sort them
     streams: dict[Trial, Any] = field(default_factory=dict)  # updated fits, as a trial left them
+    _sorted: dict[tuple[int, int], list[Integers]] = field(default_factory=dict)
+
+    def rows(self, trial: Trial) -> tuple[Integers, Integers]:
+        """Those that calibrate, and those that test.
+
+        Many rows of two classes come sorted by their score where the order cannot matter, which
+        makes sorting, binning and searching them several times faster.
+        """
+        fit, test = self.splits.rows(trial.split, trial.calibration_size)
+        if self.order is None:
+            return fit, test
+        if (key := (trial.split, trial.calibration_size)) not in self._sorted:
+            sides = np.zeros(len(self.order), np.int8)
+            sides[fit], sides[test] = 1, 2
+            sides = sides[self.order]
+            self._sorted.clear()
+            self._sorted[key] = [self.order[sides == side] for side in (1, 2)]
+        sorted_fit, sorted_test = self._sorted[key]
+        return (
+            sorted_fit if isinstance(self.calibrators[trial.method], OneVsRest) else fit,
+            test if len(test) > MOSTLY_TEST * len(fit) else sorted_test,  # Half must be random.
+        )
 
     def targets(self, rows: Integers) -> NDArray[Any]:
         return (self.labels if self.shares is None else self.shares)[rows]
@@ -80,7 +104,7 @@ def failure(error: BaseException) -> Outcome:
 
 
 def _fit_and_score(study: Study, trial: Trial) -> Outcome:
-    fit, test = study.splits.rows(trial.split, trial.calibration_size)
+    fit, test = study.rows(trial)
     start = time.perf_counter()
     if isinstance(study.splits, ForwardSplits) and trial.method.endswith(UPDATED):
         probabilities, fitted = _predict_in_turn(study, study.splits, trial), time.perf_counter()
@@ -99,7 +123,9 @@ def _fit_and_score(study: Study, trial: Trial) -> Outcome:
 
 def _flat(study: Study, rows: Integers) -> FlatRows:
     weights, examples = (None if x is None else x[rows] for x in (study.weights, study.examples))
-    return FlatRows.of(study.scores[rows], study.targets(rows), weights, cast(Any, examples))
+    return FlatRows.of(
+        study.scores.take(rows, axis=0), study.targets(rows), weights, cast(Any, examples)
+    )
 
 
 def _fit(study: Study, method: str, rows: Integers) -> Any:

@@ -217,3 +217,13 @@ def test_a_scheduler_without_gpcal_is_named(tmp_path):
                 run(["temperature"], scheduler=client)
         finally:
             scheduler.terminate()
+
+
+def test_sorting_many_binary_rows_changes_no_figure(monkeypatch):
+    rows = simulate(40_000, 2)
+    options = {"logits": True, "n_splits": 2, "calibration_size": [5000, 20_000], "test_size": 0.5}
+    first = cross_validate(*rows, ["isotonic", "gp"], **options)
+    monkeypatch.setattr(sys.modules[cross_validate.__module__], "MANY_ROWS", 10**6)
+    second = cross_validate(*rows, ["isotonic", "gp"], **options)
+    for metric in ("log_loss", "ece"):
+        pd.testing.assert_frame_equal(first.summary(metric), second.summary(metric), atol=1e-12)
