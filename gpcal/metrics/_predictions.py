@@ -98,8 +98,10 @@ class Predictions:
         if self.is_confidence:
             return self._pick(np.ones_like(self.labels)), self.outcomes(1)
         if "top" not in self._memo:
-            blocks = row_blocks(*self.probabilities.shape)
-            top = np.concatenate([self.probabilities[rows].argmax(axis=1) for rows in blocks])
+            if (p := self.probabilities).shape[1] == 2:  # NumPy is slow on such short rows.
+                top = (p[:, 1] > p[:, 0]).astype(np.intp)
+            else:
+                top = np.concatenate([p[rows].argmax(axis=1) for rows in row_blocks(*p.shape)])
             self._memo["top"] = top, self._pick(top)
         top, confidence = self._memo["top"]
         return confidence, self.outcomes(top)

@@ -49,7 +49,11 @@ def check_two_classes(*arguments: Any) -> Predictions:
 def tally_risks(*arguments: Any) -> Risks:
     predictions = check_two_classes(*arguments)
     if predictions.weights.strides == (0,) and predictions.shares is None:
-        probabilities, cells = _count(*next(predictions.events("positive_class")))
+        labels, counted = predictions._memo.get("counted", (None, None))
+        if labels is not predictions.labels:  # A test of calibration draws other labels.
+            counted = _count(*next(predictions.events("positive_class")))
+            predictions._memo["counted"] = predictions.labels, counted
+        probabilities, cells = counted
     else:
         probabilities, place = predictions.distinct_risks()
         parts = (predictions.weights * predictions.outcomes(k) for k in (0, 1))

@@ -3,6 +3,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import minimize
 from scipy.special import expit, logit
 from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
@@ -130,3 +131,15 @@ def test_many_unweighted_rows_score_as_with_weights(metric):
     assert metric(labels, risks) == pytest.approx(
         metric(labels, risks, sample_weight=risks * 0 + 2)
     )
+
+
+def test_the_slope_of_many_rows_is_that_of_logistic_regression():
+    rng = np.random.default_rng(0)
+    log_odds = 3 * rng.normal(size=80_000)
+    labels = rng.random(80_000) < expit(0.6 * log_odds - 1)
+    exact = minimize(
+        lambda b: np.mean(np.logaddexp(0, z := b[0] + b[1] * log_odds) - labels * z),
+        [0, 1],
+        tol=1e-9,
+    )
+    assert metrics.calibration_slope(labels, expit(log_odds)) == pytest.approx(exact.x[1], rel=1e-5)

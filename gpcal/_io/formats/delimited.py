@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from io import BytesIO
-from itertools import chain, islice, tee
+from itertools import chain, islice, repeat, tee
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -108,10 +109,10 @@ def _batches(lines: Lines, delimiter: str, width: int) -> Iterator[Batch]:
 
 def _parse_tidy(part: list[tuple[int, str]], delimiter: str, width: int) -> Batch | None:
     """If each line is one record with content, and no quote follows a space."""
-    numbers, texts = zip(*part, strict=True)
+    texts = list(map(itemgetter(1), part))
     content, blank = "".join(texts).encode(), f'{delimiter}" \t\r\n\xa0'
     has_loose_quotes = b' "' in content or content.count(b'"') % 2
-    if delimiter == " " or has_loose_quotes or not all(text.strip(blank) for text in texts):
+    if delimiter == " " or has_loose_quotes or not all(map(str.strip, texts, repeat(blank))):
         return None
     names = list(map(str, range(width)))
     reading = arrow_csv.ReadOptions(use_threads=False, block_size=len(content), column_names=names)
@@ -120,7 +121,10 @@ def _parse_tidy(part: list[tuple[int, str]], delimiter: str, width: int) -> Batc
     with suppress(pa.ArrowInvalid):
         table = arrow_csv.read_csv(BytesIO(content), reading, parsing, as_text)
         if len(table) == len(part):
-            return Batch([column.combine_chunks() for column in table.columns], pd.Index(numbers))
+            return Batch(
+                [column.combine_chunks() for column in table.columns],
+                pd.RangeIndex(part[0][0], part[-1][0] + 1),
+            )
     return None
 
 
