@@ -93,7 +93,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     },
     "parts": {
         "nargs": "+",
-        "choices": ("python", "metrics", "commands"),
+        "choices": ("python", "streams", "baselines", "sql", "metrics", "commands"),
         "help": "what to measure (default: all)",
     },
     "scores": {

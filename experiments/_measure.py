@@ -24,7 +24,9 @@ def read_logits(data_dir: Path, name: str) -> Sample:
             "docs/development.md."
         )
     with np.load(path) as data:
-        return data["scores"], data["labels"]
+        scores = data["scores"]
+        logits = scores if str(data["kind"]) == "logits" else np.log(scores.clip(1e-30))
+        return logits, data["labels"]
 
 
 def resample(sample: Sample, n_rows: int, *, rotate: bool = False) -> Sample:
@@ -75,8 +77,9 @@ def run_process(arguments: list[str], folder: str | None = None) -> tuple[float,
         process = psutil.Popen([sys.executable, *arguments], cwd=folder, stdout=log, stderr=log)
         while process.poll() is None:
             with suppress(psutil.Error):
-                peak = max(peak, process.memory_info().rss)
-            time.sleep(0.01)
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+            time.sleep(0.03)
         if process.returncode:
             log.seek(0)
             raise OSError(f"A measured process failed: {log.read().decode(errors='replace')}")

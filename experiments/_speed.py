@@ -1,7 +1,10 @@
-"""The cost of the default calibrator and of the commands, as ratios to peers in the same run."""
+"""The cost of gpcal, each figure over that of a peer in the same run."""
 
+import sqlite3
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,6 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
+import gpcal
 from experiments._measure import (
     Sample,
     in_turns,
@@ -22,12 +26,11 @@ from experiments._measure import (
 from experiments._run import Run
 from gpcal import GPCalibration, metrics
 
-FITS = {
-    "ferrer_fvcaus_plda": 1_000_000,
-    "kangsepp_cifar10_resnet110": 1_000_000,
-    "ferrer_cifar100_resnet20": 100_000,
-    "imagenet_val1300_resnet50": 25_000,
-}
+TWO, TEN, HUNDRED = "ferrer_fvcaus_plda", "kangsepp_cifar10_resnet110", "ferrer_cifar100_resnet20"
+THOUSAND = "imagenet_val1300_resnet50"
+FITS = {TWO: 1_000_000, TEN: 1_000_000, HUNDRED: 100_000, THOUSAND: 25_000}
+USUAL_FITS = [(TEN, 1000), (TEN, 10_000), (HUNDRED, 10_000)]
+BATCH = 250
 PEER_SCRIPT = """
 import pandas, sklearn.isotonic
 rows = pandas.read_csv("scores.csv")
@@ -44,27 +47,114 @@ FURTHER_METRICS = ("calibration_slope", "calibration_intercept", "observed_over_
 
 
 def main(run: Run) -> None:
-    parts = {"python": _in_python, "metrics": _metrics, "commands": _commands}
+    parts = {
+        "python": _in_python,
+        "streams": _streams,
+        "baselines": _baselines,
+        "sql": _sql,
+        "metrics": _metrics,
+        "commands": _commands,
+    }
     shrink = 200 if run.quick else 1
     lines = (parts[name](run.data_dir, shrink) for name in run.options["parts"] or parts)
     run.write_lines("figures.txt", (line for part in lines for line in part))
 
 
 def _in_python(data_dir: Path, shrink: int) -> Iterator[str]:
+    for name, n_rows in USUAL_FITS:
+        logits, labels = read_logits(data_dir, name)
+        yield _fit_time((logits[:n_rows], labels[:n_rows]), repeats=15 if shrink == 1 else 1)
     for name, n_rows in FITS.items():
-        is_wide = name.startswith("imagenet")
+        is_wide = name == THOUSAND
         rows = resample(read_logits(data_dir, name), n_rows // shrink, rotate=is_wide)
         yield _fit_time(rows, repeats=3 if shrink == 1 else 1)
         memory = peak_bytes(partial(_fit, rows)) / rows[0].nbytes
         yield f"fit {_shape(rows)}: extra memory {memory:.2f} x the input"
         if is_wide:
             yield _predict_time(_fit(rows), rows[0], repeats=7)
+            times = in_turns([partial(np.ones, rows[0].shape), partial(softmax, rows[0], 1)], 7)
+            yield ratio("of that, filling the float64 result", times[0], times[1], "softmax")
         else:
             yield _growth(f"fit {_shape(rows)}", lambda *own: _fit(own), rows)
-    ten = read_logits(data_dir, "kangsepp_cifar10_resnet110")
-    for n_rows in (1000, 10_000):
-        yield _fit_time((ten[0][:n_rows], ten[1][:n_rows]), repeats=15 if shrink == 1 else 1)
+    ten = read_logits(data_dir, TEN)
     yield _predict_time(_fit(ten), ten[0][:1], repeats=3000)
+
+
+def _streams(data_dir: Path, shrink: int) -> Iterator[str]:
+    """The peer of an update is what users would do without it: to fit anew on all the rows."""
+    from sklearn.calibration import _TemperatureScaling
+
+    def stream(logits: Any, labels: Any, forgetting: Any = "auto") -> None:
+        calibrator = GPCalibration(logits=True, forgetting=forgetting)
+        for end in range(BATCH, len(labels) + 1, BATCH):
+            calibrator.partial_fit(logits[end - BATCH : end], labels[end - BATCH : end])
+
+    def refit(logits: Any, labels: Any) -> None:
+        for end in range(BATCH, len(labels) + 1, BATCH):
+            _TemperatureScaling().fit(logits[:end], labels[:end])
+
+    def watch(logits: Any, labels: Any) -> None:
+        gpcal.CalibrationMonitor(fitted).update(logits, labels)
+
+    def test_blocks(logits: Any, labels: Any) -> None:
+        for start in range(0, len(labels), BATCH):
+            rows = slice(start, start + BATCH)
+            metrics.calibration_test(labels[rows], fitted.predict_proba(logits[rows]))
+
+    logits, labels = resample(
+        read_logits(data_dir, "cleanlab_imdb"), 1000 + max(25_000 // shrink, 2500)
+    )
+    fitted, rows = _fit((logits[:1000], labels[:1000])), (logits[1000:], labels[1000:])
+    works: list[Any] = [stream, partial(stream, forgetting=0), refit, watch, test_blocks]
+    auto, fixed, anew, monitor, tests = in_turns([partial(work, *rows) for work in works], 1)
+    name = f'forgetting="auto" on {_shape(rows)} in batches of {BATCH}'
+    yield ratio(name, auto, anew, "scikit-learn's temperature solver, refitted each time")
+    yield ratio(name, auto, fixed, "forgetting=0")
+    yield ratio(f"monitor {_shape(rows)}", monitor, tests, "a calibration test of each batch")
+    if shrink == 1:
+        yield _growth('forgetting="auto"', stream, rows, repeats=1)
+        yield _growth("monitor", watch, rows, repeats=1)
+
+
+def _baselines(data_dir: Path, shrink: int) -> Iterator[str]:
+    rows, sizes = resample(read_logits(data_dir, TEN), 100_000 // shrink), []
+    with tempfile.TemporaryDirectory() as folder:
+        for kind in (gpcal.BayesianBinning, gpcal.IsotonicCalibration):
+            kind(logits=True).fit(*rows).save(path := Path(folder, "model.json"))
+            sizes.append(path.stat().st_size)
+    yield (
+        f"a saved BayesianBinning, {_shape(rows)}: {sizes[0] / sizes[1]:.2f} x a saved isotonic "
+        f"fit ({sizes[0]:,} bytes against {sizes[1]:,})"
+    )
+    logits, labels = read_logits(data_dir, THOUSAND if shrink == 1 else TEN)
+    rows = logits[:1000], labels[:1000]
+    with warnings.catch_warnings(action="ignore"):  # of absent classes, and the peer's own
+        from probmetrics.calibrators import VectorScalingCalibrator
+
+        works = [
+            gpcal.VectorScaling(logits=True).fit,
+            lambda X, y: VectorScalingCalibrator().fit(softmax(X, 1), y),
+        ]
+        times = in_turns([partial(work, *rows) for work in works], 2)
+    yield ratio(f"VectorScaling, fit {_shape(rows)}", times[0], times[1], "probmetrics' own")
+
+
+def _sql(data_dir: Path, shrink: int) -> Iterator[str]:
+    """The time of a query in SQLite, which includes reading the expression."""
+    rng, times = np.random.default_rng(0), []
+    n_rows, n_levels = 1_000_000 // shrink, max(10_000 // shrink, 200)
+    for size in (n_levels, 100):
+        sites, log_odds = rng.integers(size, size=n_rows), rng.normal(size=n_rows)
+        labels = rng.random(n_rows) < expit(log_odds * (1 + np.sin(sites) / 3) + np.cos(sites))
+        table = pd.DataFrame({"score": log_odds, "site": np.char.add("site ", sites.astype(str))})
+        fitted = GPCalibration(logits=True).fit(table["score"], labels, subgroups=table["site"])
+        with tempfile.TemporaryDirectory() as folder, closing(sqlite3.connect(":memory:")) as base:
+            fitted.export(path := Path(folder, "model.sql"))
+            table.to_sql("scores", base)
+            query = f"SELECT AVG({path.read_text(encoding='utf-8')}) FROM scores"
+            times += in_turns([partial(base.execute, query)], 1)
+    name = f"exported SQL on {n_rows:,} rows, {n_levels:,} levels"
+    yield ratio(name, times[0], times[1], "the same with 100 levels")
 
 
 def _metrics(data_dir: Path, shrink: int) -> Iterator[str]:
@@ -102,7 +192,7 @@ def _commands(data_dir: Path, shrink: int) -> Iterator[str]:
 
 
 def _risks(data_dir: Path, n_rows: int) -> tuple[Any, Any]:
-    logits, labels = resample(read_logits(data_dir, "ferrer_fvcaus_plda"), n_rows)
+    logits, labels = resample(read_logits(data_dir, TWO), n_rows)
     return expit(np.diff(logits)[:, 0]), labels
 
 
@@ -123,9 +213,9 @@ def _predict_time(fitted: GPCalibration, scores: Any, repeats: int) -> str:
     return ratio(f"predict {_shape((scores, scores))}", times[0], times[1], "softmax")
 
 
-def _growth(name: str, work: Callable[..., Any], arrays: tuple[Any, Any]) -> str:
+def _growth(name: str, work: Callable[..., Any], arrays: tuple[Any, Any], repeats: int = 3) -> str:
     calls = [partial(work, *(own[: len(own) // part] for own in arrays)) for part in (1, 10)]
-    times, peaks = in_turns(calls, 3), list(map(peak_bytes, calls))
+    times, peaks = in_turns(calls, repeats), list(map(peak_bytes, calls))
     return _grown(name, times[0] / times[1], peaks[0] / peaks[1])
 
 
