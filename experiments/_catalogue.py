@@ -46,6 +46,7 @@ def _sizes(default: str) -> dict[str, Any]:
     return {"calibration-size": {"type": count, "nargs": "+", "metavar": "N", "help": meaning}}
 
 
+BENCHMARK_PARTS = ("scores", "features", "streams", "speed", "scaling")
 OWN = "all, or package.module:Class"
 OPTIONS: dict[str, dict[str, Any]] = {
     "data": {"metavar": "FILE", "help": "a table of features and labels; or mnist or kitti"},
@@ -172,10 +173,10 @@ EXPERIMENTS = {
     "mondrian-speed": Experiment("the Mondrian forest on MNIST, and against river's on KITTI"),
     "benchmark": Experiment(
         "quality, time and memory against the peers, on public scores or your own",
-        "time-limit classifiers methods calibration-size without-gpflow seed n-splits",
+        "parts time-limit classifiers methods calibration-size without-gpflow seed n-splits",
         SCORE_FILES
         | _sizes("100, 1,000 and 5,000")
-        | {"methods": _names(f"peers, our methods, {OWN}")},
+        | {"methods": _names(f"peers, our methods, {OWN}"), "parts": {"choices": BENCHMARK_PARTS}},
     ),
     "speed": Experiment(
         "time and memory of the default calibrator and the commands, against peers", "parts"

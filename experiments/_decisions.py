@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import betaincinv, expit
 
+from experiments._datasets._public_tables import with_features, with_times
 from experiments._run import Run
 from gpcal import CalibrationMonitor, GPCalibration, choose_threshold
 
@@ -36,24 +38,18 @@ def _figures(run: Run) -> Iterator[str]:
         alarms = list(run.map(_simulated_alarm, jobs))
         delays = [(alarm or np.inf) - N_QUIET for alarm in alarms if not alarm or alarm > N_QUIET]
         yield f"{name} after {N_QUIET:,} rows: found in a median of {np.median(delays):.0f} rows"
-    for name, table in _tables(run, "streams"):
+    for name, table in islice(with_times(run.data_dir).items(), 1 if run.quick else None):
         for size in (300, 1000):
             shuffles = (table.sample(frac=1, random_state=seed) for seed in run.seeds(50))
             alarms = list(run.map(_real_alarm, ((rows, size) for rows in shuffles)))
             yield f"{name}, shuffled, fitted on {size:,} rows: {_count(alarms)} false alarms"
         yield f"{name}, in order, fitted on 1,000 rows: alarm at row {_real_alarm(table, 1000)}"
-    for name, table in _tables(run, "features"):
+    for name, table in islice(with_features(run.data_dir).items(), 1 if run.quick else None):
         results = list(run.map(_promises, [(table, seed) for seed in run.seeds(100)]))
         rules = zip(RULES, np.mean(results, axis=0), strict=True)
         yield f"{name}, broken promises and accepted rows: " + "; ".join(
             f"{rule} {broken:.0%} and {share:.1%}" for rule, (broken, share) in rules
         )
-
-
-def _tables(run: Run, folder: str) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Any Parquet files there, with the columns "score" and "label"."""
-    for path in sorted((run.data_dir / folder).glob("*.parquet"))[: 1 if run.quick else None]:
-        yield path.stem, pd.read_parquet(path)
 
 
 def _count(alarms: list[int | None]) -> str:

@@ -10,19 +10,22 @@ from pathlib import Path
 
 import numpy as np
 
+from experiments._datasets import _public_scores
 from experiments._types import Floats, Integers
 
 Sample = tuple[Floats, Integers]
 
 
 def read_logits(data_dir: Path, name: str) -> Sample:
-    """The logits and labels of `data_dir`/scores/`name`.npz."""
-    path = data_dir / "scores" / f"{name}.npz"
+    """The logits and labels of `data_dir`/scores/`name`.npz, or else of that public file."""
+    path, public = data_dir / "scores" / f"{name}.npz", _public_scores.loaders()
     if not path.is_file():
-        raise FileNotFoundError(
-            f"{path} does not exist. Point --data-dir at a folder laid out as in "
-            "docs/development.md."
-        )
+        if name not in public:
+            raise FileNotFoundError(
+                f"{path} does not exist. Run `python -m experiments imagenet --classifiers "
+                "resnet50.a1_in1k`, and copy the file in its folder of scores there."
+            )
+        path = _public_scores.download_scores(name, public[name], data_dir)
     with np.load(path) as data:
         scores = data["scores"]
         logits = scores if str(data["kind"]) == "logits" else np.log(scores.clip(1e-30))

@@ -1,7 +1,7 @@
 """Files of scores: those that a classifier makes, and those in the data folder."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -83,14 +83,13 @@ def score(
     return ScoreFile.read(path)
 
 
-def score_files(run: Run) -> dict[str, Path]:
-    """The data folder's own files of scores, else the public ones; two of them if quick."""
+def score_files(run: Run, usual: Sequence[str] = ()) -> dict[str, Path]:
+    """The data folder's own files of scores, else the `usual` public ones or all. Two if quick."""
     paths = sorted(run.data_dir.glob("scores/*.npz")) or [
         path for path in sorted(run.data_dir.glob("*.npz")) if path.stem not in IMAGE_FILES
     ]
-    names = among(
-        run.classifiers, [p.stem for p in paths] or list(_public_scores.loaders()), "--classifiers"
-    )
+    known = [path.stem for path in paths] or list(_public_scores.loaders())
+    names = among(run.classifiers, known, "--classifiers", () if paths else usual)
     found = (path for path in paths if path.stem in names) if paths else _download(run, names)
     return {path.stem: path for path in islice(found, 2 if run.quick else None)}
 

@@ -60,10 +60,14 @@ def main(run: Run) -> None:
     run.write_lines("figures.txt", (line for part in lines for line in part))
 
 
-def _in_python(data_dir: Path, shrink: int) -> Iterator[str]:
+def usual_fits(data_dir: Path, shrink: int) -> Iterator[str]:
     for name, n_rows in USUAL_FITS:
         logits, labels = read_logits(data_dir, name)
         yield _fit_time((logits[:n_rows], labels[:n_rows]), repeats=15 if shrink == 1 else 1)
+
+
+def _in_python(data_dir: Path, shrink: int) -> Iterator[str]:
+    yield from usual_fits(data_dir, shrink)
     for name, n_rows in FITS.items():
         is_wide = name == THOUSAND
         rows = resample(read_logits(data_dir, name), n_rows // shrink, rotate=is_wide)

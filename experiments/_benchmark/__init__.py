@@ -1,10 +1,10 @@
-"""gpcal and its peers side by side: quality on real scores, and cost as the input grows."""
+"""gpcal and its peers side by side: every headline figure, and cost as the input grows."""
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import joblib
@@ -12,51 +12,75 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from experiments._benchmark import _figures, _report
+from experiments._benchmark._beyond_scores import feature_tables, stream_table
 from experiments._benchmark._cases import Case, real_cases, simulated_cases
 from experiments._benchmark._contenders import BINARY_ONLY, CONTENDERS, OURS, PLAIN, contender
 from experiments._benchmark._ratios import CASE, COST, QUALITY
 from experiments._benchmark._worker import Worker
+from experiments._catalogue import BENCHMARK_PARTS
 from experiments._components import chosen
-from experiments._run import Run
+from experiments._datasets._public_scores import withheld
+from experiments._run import Rows, Run
 from experiments._scores import score_files
+from experiments._speed import usual_fits
+from experiments._tables import Table
 
 TOO_SLOW = "skipped: it was too slow on a smaller input"
 
 
 def main(run: Run) -> None:
-    limit = run.options["time_limit"]
+    parts = run.options["parts"] or BENCHMARK_PARTS
+    tables: list[Table] = []
+    details: list[Table] = []
     methods = dict.fromkeys([OURS, *chosen(run.methods, list(CONTENDERS))])
     if run.quick or run.without_gpflow:
         methods.pop(PLAIN, None)
     for method in methods:
         contender(method)  # A mistyped name should not wait for the others.
-    files = score_files(run)
-    rows = [row for method in methods for row in _run_method(run, files, method, limit)]
-    results = pd.DataFrame(rows).reindex(columns=[*CASE, "method", *QUALITY, *COST, "reason"])
-    tables = [*_report.quality_tables(results), *_report.cost_tables(results)]
-    tables += _report.detail_tables(results)
-    run.write_results(results, tables, n_shown=len(tables))
-    run.write_figure("quality.png", _figures.draw_quality(results))
-    run.write_figure("scaling.png", _figures.draw_scaling(results))
-    shutil.rmtree(run.cache / "unfinished")  # A new run measures everything anew.
+    rows: Rows = []
+    if "scores" in parts:
+        files = score_files(run, list(withheld().index))
+        with ThreadPoolExecutor(run.n_threads) as pool:
+            each = pool.map(lambda own: _measure(run, own, real_cases(run, files), False), methods)
+            rows += chain.from_iterable(each)
+        tables += _report.quality_tables(results := _to_table(rows))
+        details += _report.file_tables(results)
+        run.write_figure("quality.png", _figures.draw_quality(results))
+    if "features" in parts:
+        tables += feature_tables(run)
+    if "streams" in parts:
+        tables.append(stream_table(run))
+    if "speed" in parts:
+        run.notes += usual_fits(run.data_dir, 200 if run.quick else 1)
+    if "scaling" in parts:
+        for method in methods:
+            rows += _measure(run, method, simulated_cases(run), True)
+        details += _report.cost_tables(results := _to_table(rows))
+        run.write_figure("scaling.png", _figures.draw_scaling(results))
+    tables += _report.failure_tables(results := _to_table(rows))
+    run.write_results(results, tables + details, n_shown=len(tables))
+    shutil.rmtree(run.cache / "unfinished", ignore_errors=True)  # A new run times everything anew.
 
 
-def _run_method(
-    run: Run, files: dict[str, Path], method: str, limit: float
-) -> Iterator[dict[str, Any]]:
-    given_up = set()
-    with Worker(method, limit) as worker:
-        for case in tqdm(chain(real_cases(run, files), simulated_cases(run)), method, disable=None):
+def _to_table(rows: Rows) -> pd.DataFrame:
+    return pd.DataFrame(rows).reindex(columns=[*CASE, "method", *QUALITY, *COST, "reason"])
+
+
+def _measure(run: Run, method: str, cases: Iterable[Case], is_timing: bool) -> Rows:
+    rows, given_up, limit = [], set(), run.options["time_limit"]
+    with Worker(method, limit, is_timing) as worker:
+        for case in tqdm(cases, method, disable=None):
             if not _applies(run, method, case):
                 continue
             line = case.place["series"], case.place["file"]
             outcome: dict[str, Any] = {"reason": TOO_SLOW}
             if line not in given_up:
                 outcome = _outcome(run, worker, case)
-            slow = line[0] != "real" and outcome.get("fit_time", 0) > limit / 3
-            if slow or outcome["reason"].startswith("over"):
+            is_slow = is_timing and outcome.get("fit_time", 0) > limit / 3
+            if is_slow or outcome["reason"].startswith("over"):
                 given_up.add(line)
-            yield case.place | {"method": method} | outcome
+            rows.append(case.place | {"method": method} | outcome)
+    return rows
 
 
 def _applies(run: Run, method: str, case: Case) -> bool:

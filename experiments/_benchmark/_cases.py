@@ -17,30 +17,6 @@ SERIES = {
     "classes": [(1000, n_classes) for n_classes in (2, 10, 100, 1000, 21_000)],
     "10,000 rows": [(10_000, n_classes) for n_classes in (2, 10, 100)],
 }
-# The constants of the default calibrator's priors were chosen on these files.
-SHAPED_THE_PRIORS = {
-    "cleanlab_20news",
-    "cleanlab_imdb",
-    "cleanlab_mnist",
-    "ferrer_agnews_gpt2",
-    "ferrer_cifar100_repvgg_a2",
-    "ferrer_cifar100_resnet20",
-    "ferrer_cifar10_vgg19_bn",
-    "ferrer_fvcaus_plda",
-    "ferrer_iemocap_wav2vec_pt",
-    "ferrer_pathmnist_resnet50",
-    "ferrer_sst2_gpt2",
-    "imagenet_val1300_resnet50",
-    "ji_adult_decisiontree",
-    "ji_adult_gaussiannb",
-    "ji_adult_lr",
-    "ji_adult_multilayerperceptron",
-    "ji_adult_randomforest",
-    "kangsepp_cifar10_densenet40",
-    "kangsepp_cifar10_resnet110",
-    "netcal_cifar10_lenet5",
-    "netcal_cifar10_wideresnet164",
-}
 
 
 class Case(NamedTuple):

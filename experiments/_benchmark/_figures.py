@@ -1,39 +1,32 @@
-"""The benchmark's plots: quality against time, and cost against size."""
-
-from itertools import cycle
+"""The benchmark's plots: each classifier's result, and cost against size."""
 
 import pandas as pd
-from matplotlib.colors import TABLEAU_COLORS
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from experiments._benchmark._contenders import UNCALIBRATED
-from experiments._benchmark._ratios import COST, geometric_means, paired
+from experiments._benchmark._contenders import OURS
+from experiments._benchmark._ratios import COST, paired
 from experiments._tables import column_title
 from gpcal.plots import compare_curves
 
 
 def draw_quality(results: pd.DataFrame) -> Figure:
-    real = paired(results[results["method"] != UNCALIBRATED])
-    sizes = real["rows"].unique()
-    figure = Figure((3 + 4 * len(sizes), 4.2), layout="constrained")
-    styles = dict(
-        zip(real["method"].unique(), zip(cycle(TABLEAU_COLORS), cycle("os^vDPX*<")), strict=False)
-    )
-    for ax, size in zip(figure.subplots(1, len(sizes), squeeze=False)[0], sizes, strict=True):
-        for method, row in (1 / geometric_means(real[real["rows"] == size])).iterrows():
-            colour, marker = styles[method]
-            ax.plot(
-                row["fit_time"], row["log_loss"], marker, color=colour, markersize=9, label=method
-            )
-        ax.set(xscale="log", xlabel="Fit time / gpcal's", ylabel="Held-out log-loss / gpcal's")
+    """A dot for each classifier and peer."""
+    ratios = paired(results)
+    ratios = ratios[ratios["method"] != OURS]
+    peers, sizes = list(ratios["method"].unique()), ratios["rows"].unique()
+    figure = Figure((3 + 4 * len(sizes), 1.5 + 0.3 * len(peers)), layout="constrained")
+    panels = figure.subplots(1, max(len(sizes), 1), squeeze=False, sharex=True, sharey=True)[0]
+    for ax, (size, rows) in zip(panels, ratios.groupby("rows"), strict=False):
+        ax.axvline(1, color="black", linewidth=0.8)
+        ax.semilogx(rows["log_loss"], rows["method"].map(peers.index), "o", alpha=0.4, ms=4)
+        ax.set_yticks(range(len(peers)), peers, parse_math=False)
+        ax.set(xlabel="Held-out log-loss, gpcal / peer", ylim=(len(peers) - 0.5, -0.5))
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         ax.xaxis.set_major_formatter("{x:g}")
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         ax.xaxis.set_minor_formatter("")
         ax.set_title(f"{size:,} calibration rows", fontsize="medium")
         ax.spines[["top", "right"]].set_visible(False)
-    handles = {line.get_label(): line for ax in figure.axes for line in ax.lines}
-    figure.legend(handles=list(handles.values()), loc="outside right center", frameon=False)
     return figure
 
 

@@ -8,16 +8,14 @@ from experiments._benchmark._contenders import OURS, PLAIN
 QUALITY, COST = ["log_loss", "brier", "ece"], ["fit_time", "predict_time", "memory"]
 CASE = ["series", "file", "rows", "classes", "seed"]
 BEST_PEER = "best peer"
-QUALITY_RANGE = (0.8, 1.25)  # Ratios are clipped to it in a mean, so that no one file decides.
 
 
 def paired(results: pd.DataFrame) -> pd.DataFrame:
     """A row per method, real file and size, from the means over the splits that both finished."""
-    done = results[(results["reason"] == "") & (results["series"] == "real")].copy()
-    done["memory"] = done["memory"].clip(lower=1)  # Less than a megabyte is noise.
+    done = results[(results["reason"] == "") & (results["series"] == "real")]
     both = done.merge(done[done["method"] == OURS], on=CASE, suffixes=("", "_ours"))
     means = both.groupby(["method", "file", "rows"], sort=False).mean(numeric_only=True)
-    ratios = {name: means[f"{name}_ours"] / means[name] for name in QUALITY + COST}
+    ratios = {name: means[f"{name}_ours"] / means[name] for name in QUALITY}
     return pd.DataFrame(ratios).reset_index()
 
 
@@ -29,5 +27,4 @@ def against_best_peer(ratios: pd.DataFrame) -> pd.DataFrame:
 
 def geometric_means(ratios: pd.DataFrame) -> pd.DataFrame:
     """A row per method, over all its files."""
-    values = ratios[QUALITY].clip(*QUALITY_RANGE).join(ratios[COST])
-    return np.exp(np.log(values).groupby(ratios["method"], sort=False).mean())
+    return np.exp(np.log(ratios[QUALITY]).groupby(ratios["method"], sort=False).mean())

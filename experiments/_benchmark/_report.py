@@ -5,32 +5,34 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from experiments._benchmark._cases import SHAPED_THE_PRIORS
 from experiments._benchmark._contenders import OURS
 from experiments._benchmark._ratios import COST, against_best_peer, geometric_means, paired
+from experiments._datasets._public_scores import withheld
 from experiments._tables import Table, column_title, to_text
 
 TIE = 0.005  # Log-losses within this share of each other count as equal.
+QUALITY_NOTE = (
+    "Below 1, gpcal is better. The first four columns are of the held-out log-loss. Means over the "
+    f"classifiers are geometric, and a tie is within {TIE:.1%}. The best peer is picked for each "
+    "classifier and metric, with hindsight."
+)
 
 
 def quality_tables(results: pd.DataFrame) -> Iterator[Table]:
-    """A table per size, with the files that shaped gpcal's priors apart from the others."""
+    """A table per size. The public files that had no part in gpcal's design also stand apart."""
     ratios = paired(results)
     ratios = pd.concat([against_best_peer(ratios), ratios], ignore_index=True)
     ratios = ratios[ratios["method"] != OURS]
-    groups = [ratios["file"].isin(SHAPED_THE_PRIORS), "rows"]
-    for (shaped, size), rows in ratios.groupby(groups):
-        files = f"files that {'shaped' if shaped else 'did not shape'} its priors"
-        title = f"gpcal / peer on {files}, {size:,} rows (below 1, gpcal is better)"
-        yield Table(title, _quality(rows))
+    is_public = ratios["file"].isin(withheld().index)
+    groups = {"public classifiers that had no part in the design": ratios[is_public]}
+    groups |= {} if is_public.all() else {"classifiers in all": ratios}
+    for name, group in groups.items():
+        for size, rows in group.groupby("rows"):
+            title = f"gpcal / peer, {size:,} calibration rows, {rows['file'].nunique()} {name}"
+            yield Table(title, _quality(rows), QUALITY_NOTE)
 
 
 def cost_tables(results: pd.DataFrame) -> Iterator[Table]:
-    for size, rows in paired(results).query("method != @OURS").groupby("rows"):
-        cells = _brief(1 / geometric_means(rows)[COST])
-        cells = cells.rename(columns=lambda name: column_title(name).partition(" (")[0])
-        yield Table(f"Each peer's cost as a multiple of gpcal's, real scores, {size:,} rows", cells)
-
     simulated = results[results["series"] != "real"].assign(shape=_shape)
     shapes = simulated.sort_values(["classes", "rows"])["shape"].unique()
     for metric in COST:
@@ -38,18 +40,20 @@ def cost_tables(results: pd.DataFrame) -> Iterator[Table]:
         values = values.reindex(columns=shapes)
         if OURS in values.index:
             floored = values.clip(lower=1) if metric == "memory" else values
-            relative = floored / floored.loc[OURS]
+            relative = floored.loc[OURS] / floored
             relative.loc[OURS] = values.loc[OURS]
-            title = f"{column_title(metric)} of gpcal, and each peer's as a multiple"
+            title = f"{column_title(metric)} of gpcal, and then gpcal / peer"
             yield Table(title, _brief(relative))
 
 
-def detail_tables(results: pd.DataFrame) -> Iterator[Table]:
-    """Each file's result, and the cases that gave none."""
+def file_tables(results: pd.DataFrame) -> Iterator[Table]:
     ratios = paired(results).query("method != @OURS")
     by_file = ratios.pivot_table("log_loss", ["file", "rows"], "method", sort=False)
     by_file.index = pd.Index([f"{file}, {size:,}" for file, size in by_file.index])
     yield Table("Log-loss, gpcal / peer, by file and calibration rows", to_text(by_file, 3))
+
+
+def failure_tables(results: pd.DataFrame) -> Iterator[Table]:
     missing = results[results["reason"] != ""].assign(shape=_shape)
     if len(missing):
         cases = missing.groupby(["method", "reason"])["shape"].agg(lambda s: ", ".join(s.unique()))
@@ -59,7 +63,7 @@ def detail_tables(results: pd.DataFrame) -> Iterator[Table]:
 def _quality(ratios: pd.DataFrame) -> pd.DataFrame:
     means, log_loss = geometric_means(ratios), ratios.groupby("method", sort=False)["log_loss"]
     figures = {
-        "Log-loss": means["log_loss"],
+        "Mean": means["log_loss"],
         "Median": log_loss.median(),
         "Worst": log_loss.max(),
         "Brier score": means["brier"],

@@ -23,10 +23,10 @@ REPEAT_FOR, MOST_REPEATS = 0.1, 7  # seconds; a short time is the best of severa
 
 
 class Worker:
-    """Only one is at work at a time, so each has the whole machine."""
+    """If it `is_timing`, it repeats a short fit, and should have the machine to itself."""
 
-    def __init__(self, method: str, time_limit: float) -> None:
-        self.method, self.time_limit = method, time_limit
+    def __init__(self, method: str, time_limit: float, is_timing: bool) -> None:
+        self.method, self.time_limit, self.is_timing = method, time_limit, is_timing
         self._pool: Any = None
 
     def __enter__(self) -> Self:
@@ -43,7 +43,7 @@ class Worker:
         if self._pool is None:
             self._pool = multiprocessing.get_context("spawn").Pool(1)
             self._process = psutil.Process(self._pool.apply(_warm_up, (self.method,)))
-        job = self._pool.apply_async(_measure, (self.method, fit, test, logits))
+        job = self._pool.apply_async(_measure, (self.method, fit, test, logits, self.is_timing))
         deadline, reason = time.monotonic() + self.time_limit, ""
         while not (job.ready() or reason):
             job.wait(0.2)
@@ -66,17 +66,17 @@ def _warm_up(method: str) -> int:
     for n_classes, logits in ((2, False), (3, True)):
         scores = rng.normal(size=(60, n_classes)).astype(np.float32)
         part = Part(scores if logits else softmax(scores, axis=1), np.arange(60) % n_classes)
-        _measure(method, part, part, logits)
+        _measure(method, part, part, logits, False)
     return psutil.Process().pid
 
 
-def _measure(method: str, fit: Part, test: Part, logits: bool) -> dict[str, Any]:
+def _measure(method: str, fit: Part, test: Part, logits: bool, repeats: bool) -> dict[str, Any]:
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
             learn, before = contender(method), _reset_peak_memory()
-            fit_time, predict = _timed(lambda: learn(*fit, logits))
+            fit_time, predict = _timed(lambda: learn(*fit, logits), repeats)
             memory = _memory("VmHWM") - before
-            predict_time, p = _timed(lambda: predict(test.X))
+            predict_time, p = _timed(lambda: predict(test.X), repeats)
         return {
             "log_loss": metrics.log_loss(test.y, p),
             "brier": metrics.brier_score(test.y, p),
@@ -90,9 +90,9 @@ def _measure(method: str, fit: Part, test: Part, logits: bool) -> dict[str, Any]
         return {"reason": " ".join(f"{type(error).__name__}: {error}".split())[:150]}
 
 
-def _timed(work: Callable[[], Any]) -> tuple[float, Any]:
+def _timed(work: Callable[[], Any], repeats: bool) -> tuple[float, Any]:
     times: list[float] = []
-    while sum(times) < REPEAT_FOR and len(times) < MOST_REPEATS:
+    while sum(times) < REPEAT_FOR and len(times) < (MOST_REPEATS if repeats else 1):
         result, start = None, time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)

@@ -13,6 +13,12 @@ from experiments._datasets._thesis_logits import LAST_COMMIT, LOGITS, load_logit
 from experiments._tables import read_published
 
 ADULT_MODELS = ("DecisionTree", "GaussianNB", "LR", "MultiLayerPerceptron", "RandomForest")
+# The tables of Ji, Smyth and Steyvers: the column of the label, and the models that have scores.
+TABLES = {
+    "ji_adult": ("income-per-year", ADULT_MODELS),
+    "ji_bank": ("y", ("GaussianNB", "RandomForest")),
+    "ji_compas": ("two_year_recid", ("RandomForest",)),
+}
 # It takes the data folder, and returns the rows with their kind: logits or probabilities.
 Loader = Callable[[Path], tuple[Part, str]]
 
@@ -20,6 +26,11 @@ Loader = Callable[[Path], tuple[Part, str]]
 def sources() -> pd.DataFrame:
     """The `url` and `sha256` of each file, by its `name` and what it `holds`."""
     return read_published("score_files")
+
+
+def withheld() -> pd.DataFrame:
+    """The `n_rows` and `accuracy` of each classifier that had no part in gpcal's design."""
+    return read_published("withheld", "withheld")
 
 
 def loaders() -> dict[str, Loader]:
@@ -30,8 +41,10 @@ def loaders() -> dict[str, Loader]:
         if LOGITS[row].commit == LAST_COMMIT
     }
     for name, holds in sources().index:
-        if name == "ji_adult":
-            found |= {f"{name}_{model.lower()}": partial(_adult, model) for model in ADULT_MODELS}
+        if name in TABLES:
+            found |= {f"{name}_{m.lower()}": partial(_table, name, m) for m in TABLES[name][1]}
+        elif name.startswith("kerrigan"):
+            found[name] = partial(_label_first, name)
         elif holds == "both":
             found[name] = partial(_archive, name)
         elif holds != "labels":
@@ -42,21 +55,33 @@ def loaders() -> dict[str, Loader]:
 def download_scores(name: str, load: Loader, folder: Path) -> Path:
     """Get one classifier's outputs, and save them in the layout that the experiments read."""
     rows, kind = load(folder)
+    labels = rows.y.argmax(axis=1) if rows.y.shape == rows.X.shape else rows.y.ravel().astype(int)
+    if name in withheld().index:
+        n_rows, accuracy = withheld().loc[name]
+        is_same = len(labels) == len(rows.X) == n_rows
+        if not (is_same and abs(np.mean(rows.X.argmax(axis=1) == labels) - accuracy) < 1e-3):
+            raise ValueError(
+                f"{name} should have {n_rows:,.0f} rows and an accuracy of {accuracy}, so its "
+                f"source has changed. Put the earlier file in {folder / 'downloads'}."
+            )
     path = folder / "downloads" / "scores" / f"{name}.npz"
     path.parent.mkdir(parents=True, exist_ok=True)
-    np.savez(path, scores=rows.X.astype(np.float32), labels=rows.y.ravel().astype(int), kind=kind)
+    np.savez(path, scores=rows.X.astype(np.float32), labels=labels, kind=kind)
     return path
 
 
 def _checked_copy(name: str, holds: str, folder: Path) -> Path:
     url, checksum = sources().loc[(name, holds), ["url", "sha256"]]
     path = folder / "downloads" / f"{name}-{holds}{PurePosixPath(url).suffix}"
-    with fetched(path, url, checksum):
+    with fetched(path, url, None if pd.isna(checksum) else checksum):
         return path
 
 
 def _two_arrays(name: str, kind: str, folder: Path) -> tuple[Part, str]:
-    scores, labels = (np.load(_checked_copy(name, holds, folder)) for holds in (kind, "labels"))
+    paths = (_checked_copy(name, holds, folder) for holds in (kind, "labels"))
+    scores, labels = (
+        np.load(path) if path.suffix == ".npy" else np.loadtxt(path) for path in paths
+    )
     return Part(scores, labels), kind
 
 
@@ -65,10 +90,16 @@ def _archive(name: str, folder: Path) -> tuple[Part, str]:
         return Part(data["predictions"], data["ground_truth"]), "probabilities"
 
 
-def _adult(model: str, folder: Path) -> tuple[Part, str]:
-    table = pd.read_csv(_checked_copy("ji_adult", "both", folder))
+def _label_first(name: str, folder: Path) -> tuple[Part, str]:
+    """The label is in the first column, and ten probabilities are in the last ones."""
+    table = np.loadtxt(_checked_copy(name, "both", folder), delimiter=",")
+    return Part(table[:, -10:], table[:, 0]), "probabilities"
+
+
+def _table(name: str, model: str, folder: Path) -> tuple[Part, str]:
+    table = pd.read_csv(_checked_copy(name, "both", folder))
     positive = table[f"score_{model}"].to_numpy()
-    labels = np.unique(table["income-per-year"], return_inverse=True)[1]
+    labels = np.unique(table[TABLES[name][0]], return_inverse=True)[1]
     return Part(np.column_stack([1 - positive, positive]), labels), "probabilities"
 
 

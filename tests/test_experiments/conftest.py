@@ -4,7 +4,14 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from experiments._datasets import _download, _features, _images, _public_scores, _thesis_logits
+from experiments._datasets import (
+    _download,
+    _features,
+    _images,
+    _public_scores,
+    _public_tables,
+    _thesis_logits,
+)
 
 from support import data_folder
 
@@ -22,6 +29,7 @@ def served(tmp_path, monkeypatch):
         monkeypatch.setattr(_images, name, url + file)
     monkeypatch.setattr(_features, "KITTI_URL", url + "kitti.zip")
     monkeypatch.setattr(_thesis_logits, "LOGITS_URL", url)
+    monkeypatch.setattr(_public_tables, "GITHUB_URL", url)
     sources = _public_scores.sources()
     sources["url"] = sources["url"].str.replace("https://raw.githubusercontent.com/", url)
     monkeypatch.setattr(_public_scores, "sources", lambda: sources)

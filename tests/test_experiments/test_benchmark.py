@@ -3,14 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit, logit
 
 pytest.importorskip("psutil")
 
 from experiments._benchmark import _report
-from experiments._benchmark._cases import SHAPED_THE_PRIORS
+from experiments._benchmark._beyond_scores import feature_tables, stream_table
 from experiments._benchmark._contenders import CONTENDERS, PLAIN
 from experiments._benchmark._ratios import COST, QUALITY
 from experiments._datasets import _public_scores
+from experiments._run import Run
 
 from support import data_folder, mean_loss, need_extra, real_split
 
@@ -29,30 +31,43 @@ def results(files, losses):
 def test_losses_and_failures_are_shown_beside_wins():
     run = results("abc", {"gpcal": [0.9, 0.4, 1.0], "peer": [0.8, 1.0, np.nan]})
     [table] = _report.quality_tables(run)
-    shown = table.cells.loc["peer", ["Log-loss", "Worst", "Wins / ties / losses"]]
-    # The ratios are 1.125 and 0.4, which is clipped to 0.8.
-    assert shown.tolist() == [f"{0.9**0.5:.3f}", "1.125", "1 / 0 / 1"]
-    *_, failures = _report.detail_tables(run)
+    shown = table.cells.loc["peer", ["Mean", "Worst", "Wins / ties / losses"]]
+    assert shown.tolist() == [f"{(1.125 * 0.4) ** 0.5:.3f}", "1.125", "1 / 0 / 1"]
+    [failures] = _report.failure_tables(run)
     assert failures.cells.loc["peer"].tolist() == ["crashed", "100 x 3"]
 
 
 def test_the_best_peer_is_picked_per_file_and_is_never_the_published_model():
     losses = {"gpcal": [1, 1, 1], "one": [1.25, 2, 0.999], "two": [2, 0.8, 3], PLAIN: [0.1] * 3}
     [table] = _report.quality_tables(results("abc", losses))
-    shown = table.cells.loc["best peer", ["Log-loss", "Median", "Worst", "Wins / ties / losses"]]
+    shown = table.cells.loc["best peer", ["Mean", "Median", "Worst", "Wins / ties / losses"]]
     assert shown.tolist() == ["1.000", "1.001", "1.250", "1 / 1 / 1"]
 
 
-def test_files_that_shaped_the_priors_are_reported_apart():
-    run = results(["cleanlab_imdb", "mine"], {"gpcal": [0.9, 1.1], "peer": [1, 1]})
-    others, shaped = _report.quality_tables(run)
-    assert "did not shape" in others.title
-    assert others.cells.loc["peer", "Log-loss"] == "1.100"
-    assert shaped.cells.loc["peer", "Log-loss"] == "0.900"
+def test_the_public_files_that_had_no_part_in_the_design_stand_apart():
+    run = results(["cleanlab_cifar10", "cleanlab_imdb"], {"gpcal": [0.9, 1.6], "peer": [1, 1]})
+    public, every = _report.quality_tables(run)
+    assert "1 public classifiers that had no part" in public.title
+    assert [table.cells.loc["peer", "Mean"] for table in (public, every)] == ["0.900", "1.200"]
 
 
-def test_all_but_one_of_those_files_can_be_downloaded():
-    assert SHAPED_THE_PRIORS - set(_public_scores.loaders()) == {"imagenet_val1300_resnet50"}
+def test_all_of_those_can_be_downloaded():
+    assert set(_public_scores.withheld().index) <= set(_public_scores.loaders())
+
+
+def test_features_and_updates_are_measured_against_the_scores_alone(tmp_path):
+    rng = np.random.default_rng(0)
+    scores, shift = rng.uniform(0.1, 0.9, 1700), np.where(np.arange(1700) < 1000, -2, 2)
+    table = pd.DataFrame(
+        {"score": scores, "label": rng.random(1700) < expit(logit(scores) + shift)}
+    )
+    for kind, columns in {"features": {"site": shift.astype(str)}, "streams": {"time": 0}}.items():
+        (tmp_path / kind).mkdir()
+        table.assign(**columns).to_parquet(tmp_path / kind / "mine.parquet")
+    run = Run(tmp_path, tmp_path, n_splits=1, calibration_size=[300])
+    over_scores, over_peers = (own.cells.loc["mine", "300 rows"] for own in feature_tables(run))
+    assert float(over_scores) < 0.75 < 0.9 < float(over_peers) < 1.1
+    assert float(stream_table(run).cells.loc["mine", "gpcal, fitted once"]) < 0.6
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """Downloading the public scores, from a local server that holds files in their makers' layouts."""
 
+import gzip
 import hashlib
 import io
 import shutil
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from experiments._datasets import _download, _public_scores, _thesis_logits
+from experiments._datasets import _download, _public_scores, _public_tables, _thesis_logits
 from experiments._run import Run
 from experiments._scores import ScoreFile, score_files
 
@@ -62,7 +63,7 @@ def test_a_failed_download_costs_one_file_and_is_tried_again(incomes, served, tm
 
     run = Run(tmp_path / "data", tmp_path / "out")
     files = score_files(run)
-    assert (len(files), len(run.not_run)) == (5, 24)
+    assert (len(files), len(run.not_run)) == (5, len(_public_scores.loaders()) - 5)
     assert "does not match the known hash" in run.not_run["netcal_cifar10_lenet5"]
     assert "404" in run.not_run["cleanlab_mnist"]
     np.testing.assert_equal(
@@ -97,3 +98,58 @@ def test_a_download_is_tried_again_at_once(served, tmp_path, monkeypatch):
     monkeypatch.setattr("time.sleep", lambda seconds: (served / "late").write_bytes(b"here"))
     with _download.fetched(tmp_path / "late", _thesis_logits.LOGITS_URL + "late") as path:
         assert path.read_bytes() == b"here"
+
+
+def test_text_layouts_give_the_measured_rows_and_a_changed_source_is_refused(served, tmp_path):
+    names = "kerrigan_cifar10_resnet110", "kundaje_cifar10_vgg_valid", "ji_compas_randomforest"
+    wide, text, table = local = [
+        ScoreFile.read(data_folder() / "more_scores" / f"{n}.npz") for n in names
+    ]
+    columns = np.column_stack([wide.labels, np.zeros((10_000, 10)), wide.scores])
+    frame = pd.DataFrame({"score_RandomForest": table.scores[:, 1], "two_year_recid": table.labels})
+    for name, holds, content in [
+        (names[0], "both", saved(np.savetxt, columns, delimiter=",", fmt="%.9g")),
+        (
+            names[1],
+            "probabilities",
+            gzip.compress(saved(np.savetxt, text.scores, delimiter="\t"), 1),
+        ),
+        (names[1], "labels", gzip.compress(saved(np.savetxt, text.labels, fmt="%d"))),
+        ("ji_compas", "both", frame.to_csv().encode()),
+        ("cleanlab_cifar10", "probabilities", saved(np.save, wide.scores)),
+        ("cleanlab_cifar10", "labels", saved(np.save, wide.labels)),
+    ]:
+        serve(served, name, holds, content, as_published=True)
+    run = Run(tmp_path / "data", tmp_path / "out")
+    files = score_files(run, [*names, "cleanlab_cifar10"])
+    assert "its source has changed" in run.not_run["cleanlab_cifar10"]
+    for path, expected in zip(files.values(), local, strict=True):
+        np.testing.assert_allclose(ScoreFile.read(path).scores, expected.scores, atol=1e-7)
+        np.testing.assert_array_equal(ScoreFile.read(path).labels, expected.labels)
+
+
+def test_the_public_tables_are_built_from_their_makers_layouts(served, tmp_path, monkeypatch):
+    patients = pd.DataFrame(1, range(3), _public_tables.CLINICAL_COLUMNS.split())
+    patients = patients.assign(
+        surv6m=[0.1, 0.2, 0.3], prg6m=[0.5, None, 0.7], **{"d.time": [182, 9, 183]}
+    )
+    houses = pd.DataFrame(
+        {"MedInc": [3], "Longitude": [4], "timestamp": ["2021-06-01"], "y_pred_proba": [0.2]}
+    )
+    for address, table in {
+        _public_tables.SUPPORT: patients,
+        _public_tables.HOUSING.format("reference"): houses.assign(clf_target=0),
+        _public_tables.HOUSING.format("analysis"): houses,
+        _public_tables.HOUSING.format("analysis_gt"): pd.DataFrame({"clf_target": [1]}),
+    }.items():
+        (served / address).parent.mkdir(parents=True, exist_ok=True)
+        table.to_csv(served / address, index=False)
+    with pytest.raises(ValueError, match="it has 3 rows, and not 9,105"):
+        _public_tables.with_features(tmp_path)
+    monkeypatch.setattr(
+        _public_tables, "N_ROWS", dict.fromkeys(_public_tables.N_ROWS, 1) | {"support2": 3}
+    )
+    tables = _public_tables.with_features(tmp_path)
+    assert tables["clinical_two_opinions"].to_numpy().tolist() == [[0.1, 0, 0.5], [0.3, 1, 0.7]]
+    assert tables["housing_california"].to_numpy().tolist() == [[0.2, 1, 3, 4]]
+    assert _public_tables.with_times(tmp_path)["housing_california"]["label"].tolist() == [0, 1]
