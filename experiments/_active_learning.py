@@ -86,7 +86,7 @@ def _strategies(run: Run, n_classes: int, budget: int) -> dict[str, dict[str, An
     }
     names = among(run.options["strategies"], UNCALIBRATED + CALIBRATED, "--strategies", USUAL)
     strategies: dict[str, dict[str, Any]] = {n: {"query": n} for n in names if n in UNCALIBRATED}
-    for method, calibrator in run.calibrators(n_classes, default=["gp"]).items():
+    for method, calibrator in run.calibrators(n_classes, default=["gp-monotone"]).items():
         for name in (name for name in names if name in CALIBRATED):
             options = {"calibrator": calibrator, "query": "entropy"} | of_calibrated[name]
             strategies[f"{method}, {name}"] = options

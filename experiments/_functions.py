@@ -87,7 +87,7 @@ def active_learning(
     data, label, seed, out, **options
         As in `cross_validation`.
     classifiers, methods : list or dict, optional
-        The same; by default, the Mondrian forest and "gp".
+        The same; by default, the Mondrian forest and "gp-monotone".
     strategies : list of str, optional
         As for the command; by default "random", "entropy", "default" and "paper".
     budget : int, optional

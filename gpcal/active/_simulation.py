@@ -92,6 +92,7 @@ def simulate(
         All the labels that can occur.
     calibrator : estimator or name, optional
         Any with `fit` and `predict_proba`. It is refitted after each batch, and guides the queries.
+        "gp-monotone" gave the lowest error in the experiments, and "gp" the lowest log-loss.
     mode : {"stream", "pool"}
         See each row once, `batch_size` at a time; or query the `batch_size` most uncertain of all.
     query : {"auto", "entropy", "least_confidence", "margin", "interval", "random"}
