@@ -180,15 +180,14 @@ def _commands(data_dir: Path, shrink: int) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         for rows in [table] if shrink > 1 else [table[: len(table) // 10], table]:
             rows.to_csv(Path(folder, "scores.csv"), index=False)
-            peer = min(
-                run_process(["-c", PEER_SCRIPT], folder)[0] for _ in range(3 if shrink == 1 else 1)
-            )
-            costs.append(
-                {
-                    name: run_process(["-m", "gpcal", name, *own.split()], folder)
-                    for name, own in COMMANDS.items()
-                }
-            )
+            calls = {name: ["-m", "gpcal", name, *own.split()] for name, own in COMMANDS.items()}
+            calls["peer"] = ["-c", PEER_SCRIPT]
+            rounds = range(2 if shrink == 1 and rows is table else 1)
+            runs = [
+                {name: run_process(call, folder) for name, call in calls.items()} for _ in rounds
+            ]
+            costs.append({name: min(own[name] for own in runs) for name in calls})
+    peer = costs[-1].pop("peer")[0]
     for name, (time, memory) in costs[-1].items():
         yield ratio(f"gpcal {name}", time, peer, "pandas and isotonic regression")
         if len(costs) > 1:

@@ -244,7 +244,8 @@ def _logistic_line(x: Floats, risks: Risks) -> Floats:
     for _ in range(200):
         p = expit(coefficients @ design)
         gradient = design @ (risks.shares * (p - risks.rates))
-        step = np.linalg.pinv(design * (risks.shares * p * (1 - p)) @ design.T) @ gradient
+        hessian = design * (risks.shares * p * (1 - p)) @ design.T
+        step = np.linalg.lstsq(hessian, gradient, rcond=1e-15)[0]
         if step @ gradient < 1e-12 * current:
             return coefficients - step
         while (lower := loss(coefficients - step)) > current:
