@@ -15,7 +15,7 @@ from gpcal._data.features import check_features
 from gpcal._io.labelled import LabelledScores
 from gpcal._selection.adapter import takes_features
 from gpcal._selection.cross_validate import FLAT_ROWS, prepare
-from gpcal._selection.data import check_data, sample_to_shuffle
+from gpcal._selection.data import check_data, group_codes, sample_to_shuffle
 from gpcal._selection.splits import Splits, fixed_split, forward_splits, random_splits
 from gpcal._selection.trial import UPDATED, Study, Trial, predictions_of
 from gpcal._utils.types import Floats
@@ -38,7 +38,8 @@ def first_split(data: LabelledScores, comparison: Comparison, seed: int) -> Exam
     weights, rows = check_weights(data.weights, len(data.scores)), np.arange(len(data.scores))
     if data.times is not None:
         n_periods = comparison.table["split"].nunique()
-        splits: Splits = forward_splits(data.times, rows, int(size), None, n_periods)
+        units = rows if data.groups is None else group_codes(data.groups, len(rows))
+        splits: Splits = forward_splits(data.times, units, int(size), None, n_periods)
         size = splits.sizes[-1]
     elif data.is_calibration is None:
         checked = check_data(

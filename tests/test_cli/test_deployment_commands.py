@@ -131,3 +131,15 @@ def test_the_report_opens_for_a_manager_and_defines_its_terms_once(gp):
     assert page.count("a penalty for giving") == page.count("an S-shaped curve") == 1
     acted = re.search(r'50%</th><td[^>]*>Uncalibrated</td><td data-title="Acted on">(\d+)', page)[1]
     assert int(acted) == round(1000 * np.mean(U[2150:] >= 0))
+
+
+def test_the_reports_example_keeps_groups_together_in_time():
+    from gpcal._cli._report_figures import first_split
+    from gpcal._io.labelled import LabelledScores
+
+    rng, times = np.random.default_rng(0), np.arange(400)
+    scores, labels, groups = rng.random((400, 1)), rng.integers(2, size=400), times % 200
+    data = LabelledScores(scores, labels, np.arange(2), False, None, groups=groups, times=times)
+    comparison = gpcal.cross_validate(scores, labels, ["none"], time=times, groups=groups)
+    tested = first_split(data, comparison, 0).predictions["Uncalibrated"][:, 1]
+    assert sorted(tested) == pytest.approx(sorted(scores[groups >= 100, 0]))
