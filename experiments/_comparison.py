@@ -34,8 +34,10 @@ UNCONVERGED_NOTE = "† marks a fit that did not converge."
 def noise_floor(error: Callable[..., float], labels: Integers, probabilities: Floats) -> float:
     """The mean of a top-label calibration error, were these probabilities the true ones."""
     top, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
-    are_wrong = np.random.default_rng(0).random((FLOOR_DRAWS, len(top))) >= confidence
-    drawn = (top + are_wrong) % probabilities.shape[1]  # Which wrong class it is does not matter.
+    rng, n_classes = np.random.default_rng(0), probabilities.shape[1]
+    are_wrong = rng.random((FLOOR_DRAWS, len(top))) >= confidence
+    # Any wrong class serves, but always the next one would look like labels that count from 1.
+    drawn = (top + are_wrong * rng.integers(1, n_classes, are_wrong.shape)) % n_classes
     return float(np.mean([error(own, probabilities) for own in drawn]))
 
 

@@ -180,6 +180,14 @@ def test_the_floor_is_the_error_of_a_calibrated_model():
     assert floor == pytest.approx(np.sqrt(2 / np.pi * 0.8 * 0.2 / 2500), rel=0.5)
 
 
+def test_a_method_that_is_nearly_always_wrong_has_a_floor_too(monkeypatch):
+    monkeypatch.setattr("experiments._comparison.FLOOR_DRAWS", 100)
+    p = np.full((2000, 200), 0.99 / 199)
+    p[np.arange(2000), np.arange(2000) % 100 + 1] = 0.01
+    floor = noise_floor(TOP_LABEL_ERRORS["ece"], np.zeros(2000, int), p)
+    assert floor == pytest.approx(np.sqrt(2 / np.pi * 0.01 * 0.99 / 2000), rel=0.25)
+
+
 def test_copies_and_groups_stay_on_one_side_and_every_class_trains():
     table = customers(200).drop(columns="row")
     table.loc[0, "left"] = "rare"
