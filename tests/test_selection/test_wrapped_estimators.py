@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_digits, load_iris
 from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
@@ -157,3 +157,16 @@ def test_unlabelled_rows_only_train(estimator, labels):
 
 def test_minus_one_stays_a_class_for_other_estimators():
     assert_allclose(predictions(GaussianNB(), Y - 1), predictions(GaussianNB(), Y))
+
+
+def test_mapie_makes_conformal_sets_from_it():
+    need_extra("mapie")
+    from mapie.classification import SplitConformalClassifier
+
+    X, y = load_digits(return_X_y=True)
+    train, conformal, test = np.split(np.random.default_rng(0).permutation(len(y)), [800, 1300])
+    model = CalibratedClassifier(GaussianNB()).fit(X[train], y[train])
+    predictor = SplitConformalClassifier(model, confidence_level=0.95, prefit=True)
+    _, sets = predictor.conformalize(X[conformal], y[conformal]).predict_set(X[test])
+    assert 0.92 < sets[range(len(test)), y[test], 0].mean() < 0.98
+    assert sets.sum(axis=1).mean() < 3
