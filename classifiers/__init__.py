@@ -1,6 +1,6 @@
-"""Models that produce scores, behind scikit-learn's interface. docs/classifiers.md lists them.
+"""Models that produce scores, behind scikit-learn's interface.
 
-Each name in `__init__.pyi` loads on first use, and says which extra it needs if that is missing.
+Each loads on first use, and says which extra it needs if that is missing.
 """
 
 from pkgutil import extend_path

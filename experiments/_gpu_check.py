@@ -56,7 +56,7 @@ def _check_library(library: str, wanted: str) -> dict[str, dict[str, str]]:
     find_gpu, checks = CHECKS[library]
     device = "cpu" if wanted == "cpu" else find_gpu()
     if device == "cpu" and wanted != "cpu":
-        raise Skipped(f"{library} finds no GPU; docs/gpus.md says how to install it for one")
+        raise Skipped(f"{library} finds no GPU; docs/deploying.md says how to install it for one")
     return {name: _compare(check, device) for name, check in checks.items()}
 
 

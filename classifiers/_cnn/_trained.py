@@ -46,6 +46,33 @@ class TrainedCNN(Network):
     module_ : torch.nn.Module
     history_ : list of dict
         Each epoch's `rate` and `loss`, and `validation_loss` and `validation_error` if measured.
+
+    Notes
+    -----
+    Training is by SGD with Nesterov momentum, from a rate of 0.1.
+
+    | name | epochs | the rate drops at | also |
+    | --- | --- | --- | --- |
+    | resnet110 | 200 | 80, 150 | per-pixel normalisation |
+    | resnet110-sd | 500 | 250, 375 | |
+    | resnet152-sd | 50 | 30, 35 | no augmentation; a rate of 0.04 in the first epoch |
+    | densenet40 | 300 | 150, 225 | batches of 64 |
+    | wide-resnet32 | 200 | 60, 120, 160 | |
+    | resnet50-finetuned | up to 250 | never | a rate of 1e-4; stops after 10 idle epochs |
+
+    The thesis's results come from the repository markus93/NN_calibration, so the recipes follow
+    that where it differs from the text:
+
+    - The wide network multiplies its rate by 0.2 at each drop, and has no weight decay. The others
+      have Keras's `l2(1e-4)`, which is a decay of 2e-4 in PyTorch.
+    - ResNet-110 activates before its convolutions, and has 1×1 projections.
+    - Stochastic depth has no ReLU after the sum. With ten classes, "resnet110-sd" also divides its
+      rate by 1 + steps / 10,000. It keeps the last epoch, as DenseNet does.
+    - Fine-tuning adds a dense layer of 1,024 units.
+
+    Where the thesis is silent, crops are padded with zeros (by reflection for the wide network),
+    the last block survives with a probability of 0.5, and fine-tuning uses batches of 64. A
+    checkpoint always resumes with the recipe that began it, and refuses other data or settings.
     """
 
     def __init__(

@@ -21,7 +21,9 @@ class MondrianForest(Classifier):
     """An online random forest whose trees have the same distribution however the rows arrive.
 
     Splits fall on a feature in proportion to its range, so give the features comparable scales.
-    The forest keeps its training rows, which it needs to split a leaf later.
+    The forest keeps its training rows, which it needs to split a leaf later. It follows
+    Lakshminarayanan, Roy and Teh: trees of unlimited lifetime that pause at pure leaves, with
+    hierarchically smoothed labels. Its first use compiles for about 15 seconds.
 
     Parameters
     ----------

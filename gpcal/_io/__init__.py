@@ -1,1 +1,1 @@
-"""Files of scores as people save them. docs/files.md states the rules."""
+"""Files of scores as people save them. docs/commands.md states the rules."""

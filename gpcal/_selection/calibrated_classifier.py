@@ -74,6 +74,21 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
     ----------
     estimator_, calibrator_ : the fitted parts; the calibrator's classes are column indices
     classes_ : ndarray of shape (K,)
+
+    Notes
+    -----
+    Weights reach a pipeline's last step, a search, a vote or a stack, or wherever scikit-learn's
+    metadata routing sends them.
+
+    - Copies of a row and its label, as from oversampling, stay in one fold. Rows that are equal by
+      nature are split as usual: if there are at most 50 different rows, over 20 copies of each on
+      average, or copies whose labels often differ.
+    - If a training fold lacks a class, its test rows of that class do not calibrate. XGBoost needs
+      every class in every fold. If no fold both trains and tests on a class, that class's rows are
+      spread over the folds, with a warning.
+    - A row that several folds test divides its weight among its scores.
+    - A row with the label −1 trains a semi-supervised estimator, and does not calibrate.
+    - One-vs-one margins are refused. Set `decision_function_shape="ovr"`.
     """
 
     _in_own_order = True  # Release 0.1.0 fitted the calibrator on the estimator's own columns.

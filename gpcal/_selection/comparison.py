@@ -60,6 +60,12 @@ class Comparison(PlainPickleMixin):
         any split has no figures, only `n_failed` and a `reason`. Splits on which the metric is
         undefined are left out.
 
+        Splits share rows, so the usual standard error would be far too small. For J splits that
+        each test on t of the n rows, the variance s² of the differences is multiplied by
+        1/J + t/(n − t), after Nadeau and Bengio. With over 1.5 test rows for each of the m that
+        calibrate, every fit is also scored on half of its test rows. If S is the mean squared
+        change that this makes, the variance is s²·(1/J + m/n) + S·t/n where that is smaller.
+
         Parameters
         ----------
         measure : str

@@ -1,6 +1,17 @@
 """A saved calibrator's JSON: its values, its format version and its checksum.
 
-Each object among the values names its "kind".
+    format, format_version   "gpcal-calibrator" and 3
+    written_by               the version of gpcal
+    method, module           the class, and where it is defined
+    parameters               its constructor's arguments
+    inputs                   the classes and columns, and how extreme scores are read
+    class_shares             histograms of the calibration scores, and any stated class prior
+    learned                  what `_get_state` returns
+    checksum                 SHA-256 of the other keys as compact ASCII JSON, with sorted keys and
+                             whole numbers as integers, so that indenting it anew is harmless
+
+Each object among the values names its "kind": an array, a tuple, a dict, a number that is not
+finite, or a `Record`.
 """
 
 import hashlib

@@ -94,7 +94,9 @@ def choose_rows(
     """The positions of the `n_rows` rows whose labels are worth most to a `GPCalibration`.
 
     Spend a budget over several rounds, as `calibrate_actively` does. The rows are no random
-    sample, so measure ECE or accuracy on others.
+    sample, so measure ECE or accuracy on others. They are picked greedily, from a random 3,000,
+    by how much their labels would narrow the posterior. Beyond 24 classes, only the temperature
+    and the shared curve count.
 
     Parameters
     ----------

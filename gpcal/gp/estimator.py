@@ -109,9 +109,9 @@ class GPCalibration(GPUpdating):
     random_state : int, NumPy generator or None
         Seeds the draws for `monte_carlo` and `predict_interval`, once per fit.
     exact : bool
-        Whether `fit` reads every score. By default it bins or samples very many rows, and pools
-        each row's smallest scores when there are more than 24 classes, which is many times faster.
-        `partial_fit` always pools.
+        Whether `fit` reads every score. By default it bins or samples very many rows, pools
+        each row's smallest scores when there are more than 24 classes, and computes a large fit in
+        single precision. That is many times faster. `partial_fit` always pools.
     increasing : {"auto", True, False}
         For two classes, whether a higher score never gets a lower probability. "auto" keeps the
         order on the NumPy engine unless the rows are clearly against it, and then warns.
@@ -389,7 +389,9 @@ class GPCalibration(GPUpdating):
     ) -> tuple[Floats, Floats]:
         """Compute a credible interval for every probability.
 
-        It is Gaussian in log-odds, and always contains the value of `predict_proba`.
+        It is Gaussian in log-odds, and always contains the value of `predict_proba`. It assumes
+        that the model can express the true map. Among more than two classes, the model reads only
+        the differences between logits, so it cannot undo a distortion of each raw logit.
 
         Parameters
         ----------
