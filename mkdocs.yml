@@ -11,18 +11,14 @@ validation:
   anchors: warn
 
 theme:
-  name: material
   font: false # No page loads anything from another host.
   icon:
     logo: material/chart-bell-curve-cumulative
   features:
     - content.code.copy
     - navigation.footer
-    - navigation.tabs
-    - toc.integrate # This leaves room for 100 columns of code.
+    - navigation.sections
 extra_css: [style.css]
-
-hooks: [docs/run_tutorials.py]
 
 plugins:
   - search
@@ -44,6 +40,8 @@ plugins:
 
 markdown_extensions:
   - attr_list
+  - docs.run_tutorials:Tutorials
+  - tables
   - l2m4m:LaTeX2MathMLExtension # Formulas become MathML as the site is built.
   - pymdownx.highlight
   - pymdownx.superfences
@@ -51,59 +49,30 @@ markdown_extensions:
       permalink: true
 
 nav:
-  - Getting started:
-      - Overview: index.md
-      - install.md
+  - index.md
   - Tutorials:
-      - Fix a classifier: tutorials/classifier.md
-      - A rare-event risk model: tutorials/risk-model.md
+      - A classifier: tutorials/classifier.md
+      - A risk model: tutorials/risk-model.md
       - A neural network: tutorials/network.md
-      - The published method: tutorials/published.md
-  - How-to guides:
-      - Calibrate:
-          - calibrating.md
-          - choosing.md
-          - comparing.md
-          - features.md
-          - risk-models.md
-          - deep-learning.md
-          - online.md
-          - decisions.md
-          - Active learning: active.md
-      - Deploy:
-          - saving.md
-          - export.md
-          - gpus.md
-      - Recipes:
-          - recipes/conformal-sets.md
-          - recipes/threshold.md
-          - recipes/ensemble.md
-      - Extend:
-          - extending.md
-          - gpflow.md
-      - Switch:
-          - from-scikit-learn.md
-          - from-pycalib.md
-      - troubleshooting.md
-  - Background:
-      - concepts.md
-      - method.md
-      - benchmarks.md
-      - experiments.md
-  - Reference:
+      - A language model: tutorials/language-model.md
+  - Guides:
+      - calibrating.md
+      - features.md
+      - decisions.md
+      - deploying.md
+      - commands.md
       - inputs.md
       - metrics.md
-      - plots.md
-      - commands.md
-      - files.md
-      - classifiers.md
-      - API:
-          - gpcal: api/gpcal.md
-          - gpcal.metrics: api/metrics.md
-          - gpcal.plots: api/plots.md
-          - gpcal.active: api/active.md
-          - gpcal.gpflow: api/gpflow.md
-          - classifiers: api/classifiers.md
-      - Contributing:
-          - architecture.md
-          - development.md
+  - Background:
+      - method.md
+      - benchmarks.md
+      - switching.md
+      - development.md
+  - API reference:
+      - gpcal: api/gpcal.md
+      - gpcal.metrics: api/metrics.md
+      - gpcal.plots: api/plots.md
+      - gpcal.active: api/active.md
+      - gpcal.gpflow: api/gpflow.md
+      - classifiers: api/classifiers.md
+      - experiments: api/experiments.md

@@ -7,11 +7,14 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+import classifiers
+import experiments
 import gpcal
 
+import release_interface
 from support import ROOT, need_extra
 
-EXAMPLE_EXTRAS = {"published(": "gpflow", "import torch": "torch", "mapie": "mapie"}
+EXAMPLE_EXTRAS = {"gpflow": "gpflow", "import torch": "torch"}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 GUIDES = [page for page in PAGES if page.parent.name != "tutorials"]
 
@@ -30,10 +33,24 @@ def test_examples_run(page, tmp_path, monkeypatch):
     plt.close("all")
 
 
-def test_the_readmes_links_lead_somewhere():
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", readme)
-    assert [target for target in targets if not (ROOT / target).exists()] == []
+@pytest.mark.parametrize("name", ["README.md", "CHANGELOG.md"])
+def test_links_from_outside_the_site_lead_somewhere(name):
+    text = (ROOT / name).read_text(encoding="utf-8")
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]+)#?([^)]*)\)", text):
+        assert (ROOT / target).exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", (ROOT / target).read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w-]", "", t.lower().replace(" ", "-")) for t in titles]
+
+
+def test_every_public_name_and_flag_is_on_a_written_page():
+    written = [page for page in PAGES[1:] if page.parent.name != "api"]
+    text = " ".join(page.read_text(encoding="utf-8") for page in written)
+    packages = gpcal, gpcal.metrics, gpcal.plots, gpcal.active, classifiers, experiments
+    names = {name for package in packages for name in package.__all__}
+    for command, flags in release_interface.commands().items():
+        names |= {*command.split(), *(flag for flag in flags if flag.startswith("--"))}
+    assert sorted(names - set(re.findall(r"[\w-]+", text))) == []
 
 
 def warning_messages():
@@ -45,11 +62,10 @@ def warning_messages():
                 yield "".join(p.value if isinstance(p, ast.Constant) else "…" for p in parts)
 
 
-def test_troubleshooting_lists_every_warning_and_no_other():
-    page = (ROOT / "docs" / "troubleshooting.md").read_text(encoding="utf-8")
-    listed = re.findall(
-        r"^\| (?!warning|---)(.*?) \|", page.split("## No warning")[0], re.MULTILINE
-    )
+def test_the_manual_lists_every_warning_and_no_other():
+    page = (ROOT / "docs" / "inputs.md").read_text(encoding="utf-8")
+    table = page.split("## Warnings")[1].split("## No warning")[0]
+    listed = re.findall(r"^\| (?!warning|---)(.*?) \|", table, re.MULTILINE)
     found = {
         message: [words for words in listed if words in message] for message in warning_messages()
     }

@@ -1,4 +1,4 @@
-"""What a subclass of `gpcal.Calibrator` gets. The subclass is the example of docs/extending.md."""
+"""What a subclass of `gpcal.Calibrator` gets, by the example of docs/development.md."""
 
 import json
 import pickle
@@ -15,9 +15,9 @@ from gpcal._cli import main
 
 from support import HARD_LOGITS, HARD_PROBABILITIES, ROOT, assert_valid, run_python, simulate
 
-EXAMPLE = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text("utf-8"), re.S)[
-    0
-]
+EXAMPLE = re.findall(
+    r"```python\n(.*?)```", (ROOT / "docs/development.md").read_text("utf-8"), re.S
+)[0]
 Z, Y = simulate()
 
 
