@@ -119,6 +119,7 @@ def _read_for(calibrator: Calibrator, options: Namespace) -> tuple[LabelledScore
         )
     as_fitted = replace(
         given,
+        label=given.label or calibrator._file_label,
         scores=given.scores or (calibrator._columns and list(map(str, calibrator._columns))),
         kind=given.kind
         or calibrator._file_scale

@@ -51,6 +51,7 @@ def run_fit(options: Namespace) -> None:
     labels = data.targets if data.targets.ndim == 2 else data.classes[data.indices]
     calibrator.fit(scores, labels, **arguments)
     calibrator._file_scale = data.kind if data.kind in ("percentages", "counts") else None
+    calibrator._file_label = options.label
     if options.class_prior:
         calibrator = with_stated_shares(calibrator, options.class_prior)
     calibrator.save(options.out)

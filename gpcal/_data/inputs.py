@@ -30,6 +30,7 @@ class InputMixin:
     _is_common = False
     _score_name: str | None = None  # of a series of scores, for SQL
     _file_scale: str | None = None  # "percentages" or "counts", if `gpcal fit` read its file so
+    _file_label: str | None = None  # the column that `gpcal fit --label` named
 
     def _check_first_rows(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Dataset:
         """Check calibration rows, and learn from them what later input must look like."""
@@ -65,7 +66,7 @@ class InputMixin:
 
     def _note_columns(self, rows: FlatRows) -> None:
         validate_data(self, rows.X, rows.y, skip_check_array=True, ensure_2d=False)
-        self._columns, self._file_scale = column_names(rows.X), None
+        self._columns, self._file_scale, self._file_label = column_names(rows.X), None, None
         name = getattr(rows.X, "name", None)
         self._score_name = name if isinstance(name, str) and name else None
 

@@ -50,6 +50,17 @@ def test_update_is_partial_fit_on_the_scale_and_the_columns_of_the_fit(gp):
     assert json.loads(gp("update model.json few.csv --json").out)["n_rows"] == 3
 
 
+def test_update_and_monitor_read_the_label_that_the_fit_named(gp):
+    table = TABLE.rename(columns={"label": "paid"}).assign(target=np.where(AGE > 30, "yes", "no"))
+    table[:1000].to_csv("one.csv", index=False)
+    table[1000:2000].to_csv("two.csv", index=False)
+    gp("fit one.csv --percentages --label paid -o paid.json")
+    for command in ("monitor", "update", "update"):
+        assert "Labels in 'paid'" in gp(f"{command} paid.json two.csv").err
+    assert "--label" in gp("update paid.json quiet.csv", status=1).err
+    assert "Labels in 'label'" in gp("update paid.json quiet.csv --label label").err
+
+
 def test_an_update_that_fails_leaves_the_model_as_it_was(gp):
     before = Path("model.json").read_bytes()
     TABLE[:900].assign(label=["no"] * 899 + ["maybe"]).to_csv("bad.csv", index=False)
