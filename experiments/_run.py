@@ -170,7 +170,8 @@ class Run:
             "machine": f"{platform.system()} {platform.machine()}, {joblib.cpu_count()} cores",
         }
         self.write("settings.json", json.dumps(record, indent=2, default=str) + "\n")
-        self.announce("\n".join(["", *(table.markdown() for table in tables[:n_shown]), remarks]))
+        shown = [table.markdown() for table in tables[:n_shown]]
+        self.announce("\n".join(["", *shown, *(f"- {remark}" for remark in self.remarks())]))
 
     def remarks(self) -> list[str]:
         return [

@@ -101,8 +101,9 @@ def to_text(
 
 
 def average_ranks(values: pd.DataFrame) -> pd.Series:
-    """Ties share the better rank, and a method without a result comes last."""
-    return values.rank(axis=1, method="min", na_option="bottom").mean()
+    """Ties share the better rank, and a method without a result comes last, if it has any."""
+    ranks = values.rank(axis=1, method="min", na_option="bottom").mean()
+    return ranks.where(values.notna().any())
 
 
 def read_published(source: str, part: str | None = None) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from experiments._comparison import TOP_LABEL_ERRORS, noise_floor
 from experiments._components import METHODS, build_classifier
 from experiments._problems import encode, load_problem
 from experiments._run import Run
+from experiments._tables import average_ranks
 
 from support import data_folder, need_extra, run_python
 
@@ -186,6 +187,15 @@ def test_a_method_that_is_nearly_always_wrong_has_a_floor_too(monkeypatch):
     p[np.arange(2000), np.arange(2000) % 100 + 1] = 0.01
     floor = noise_floor(TOP_LABEL_ERRORS["ece"], np.zeros(2000, int), p)
     assert floor == pytest.approx(np.sqrt(2 / np.pi * 0.01 * 0.99 / 2000), rel=0.25)
+
+
+def test_a_method_that_never_ran_has_no_rank_and_its_remedy_can_be_copied(tmp_path, capsys):
+    losses = pd.DataFrame({"a": [1, 2], "b": [0, np.nan], "c": np.nan})
+    assert average_ranks(losses).fillna(0).tolist() == [1.5, 1.5, 0]
+    run = Run.of(tmp_path, tmp_path)
+    run.not_run["c"] = 'Run: pip install ".[gpflow]"'
+    run.write_results(losses, [])
+    assert 'pip install ".[gpflow]"' in "".join(capsys.readouterr())
 
 
 def test_copies_and_groups_stay_on_one_side_and_every_class_trains():
