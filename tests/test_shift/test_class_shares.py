@@ -110,7 +110,7 @@ def test_bad_shares(prior):
 
 def test_an_old_fit_says_that_it_kept_no_shares():
     old = gpcal.load(ROOT / "tests" / "saved" / "format-1" / "gp.model.json")
-    with pytest.raises(ValueError, match="kept no class shares"):
+    with pytest.raises(ValueError, match="has no class shares"):
         old.with_class_prior([0.2, 0.3, 0.5])
 
 
