@@ -58,6 +58,7 @@ def test_doubtful_columns_are_named(change, message, folder, gp):
 
 
 @pytest.mark.parametrize("form", ["%d %b %Y", "%B %d, %Y", "%Y/%m/%d"])
+@pytest.mark.slow
 def test_dates_that_can_mean_only_one_day_are_read(form, folder, gp):
     TABLE.assign(day=FRAME["day"].dt.strftime(form)).to_csv("other.csv", index=False)
     shown = (gp(f"evaluate {name}.csv --features day --json").out for name in ("rows", "other"))

@@ -248,6 +248,7 @@ def test_mistakes_are_named(options, message, tmp_path, capsys):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_active_learning_spends_equal_budgets_on_paired_streams(tmp_path):
     options = (
         f"--classifiers {BAYES} --budget 48 --n-splits 2 --methods temperature --strategies all"

@@ -220,6 +220,7 @@ def test_a_saved_fit_holds_no_row(method, tmp_path):
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.slow
 def test_a_stream_is_nearly_as_good_as_one_fit_also_through_a_file(n_classes, tmp_path):
     z, y, frame, truth = simulate_features(4000, n_classes)
     stream = GPCalibration(logits=True)

@@ -178,6 +178,7 @@ def excess_loss(calibrator, u, level, truth):
 
 @pytest.mark.parametrize("order", ["shuffled", "one level after another"])
 @pytest.mark.parametrize("n_columns", [1, 2])
+@pytest.mark.slow
 def test_a_stream_with_subgroups_is_as_good_as_one_fit(order, n_columns):
     u, y, level, truth = sites(6000, 6)
     rows = np.arange(6000) if order == "shuffled" else np.argsort(level, kind="stable")
