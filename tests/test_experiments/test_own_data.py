@@ -303,7 +303,7 @@ def test_a_dask_cluster_gives_the_same_results():
 
 
 EDITS = [
-    ("mine.py", "1e-9", "1.0"),
+    ("mine.py", "1e-9", "0.01"),
     (
         "gpcal/_numerics/temperature.py",
         "def fit_log_beta(",
