@@ -1,15 +1,13 @@
 """Ways to query labels from a stream and to calibrate, on the same budgets and the same seeds."""
 
-import warnings
 from itertools import product
 from typing import Any, NamedTuple
 
 import pandas as pd
-from sklearn.exceptions import ConvergenceWarning
 
 from experiments._active_report import report
 from experiments._comparison import TOP_LABEL_ERRORS, with_floor
-from experiments._components import TABLE_CLASSIFIERS, among, build_classifier, chosen
+from experiments._components import TABLE_CLASSIFIERS, among, build_classifier, chosen, watch
 from experiments._datasets import Part
 from experiments._problems import load_problem
 from experiments._run import Rows, Run
@@ -96,10 +94,7 @@ def _strategies(run: Run, n_classes: int, budget: int) -> dict[str, dict[str, An
 def _simulate(
     place: dict[str, Any], classifier: Any, stream: Part, test: Part, options: dict[str, Any]
 ) -> Rows:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", ConvergenceWarning)
-        result = active.simulate(
-            classifier, *stream, *test, random_state=place["repetition"], **options
-        )
-    converged = not any(issubclass(item.category, ConvergenceWarning) for item in caught)
+    result, converged, _ = watch(
+        active.simulate, classifier, *stream, *test, random_state=place["repetition"], **options
+    )
     return [place | row | {"converged": converged} for row in result.history.to_dict("records")]

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 
 from experiments._comparison import TOP_LABEL_ERRORS
-from experiments._components import build_calibrator
+from experiments._components import build_calibrator, watch
 from experiments._run import Rows, Run
 from experiments._scores import ScoreFile, score_files
 from experiments._tables import Table, column_title, to_text
@@ -62,13 +61,12 @@ def _measure(name: str, data: ScoreFile, methods: dict[str, Any], size: int, see
         row: dict[str, Any] = {"file": name, "size": size, "seed": seed, "method": method}
         row["converged"] = True
         try:
-            # So few rows would also bring many warnings of absent classes.
-            with warnings.catch_warnings(record=True, action="always") as caught:
+            with warnings.catch_warnings(action="ignore"):  # of absent classes, on so few rows
                 fitted = clone(calibrator)
                 if "logits" in fitted.get_params():
                     fitted.set_params(logits=data.logits)
-                p = fitted.fit(*fit).predict_proba(test.X)
-            row["converged"] = not any(item.category is ConvergenceWarning for item in caught)
+                row["converged"] = watch(fitted.fit, *fit).converged
+                p = fitted.predict_proba(test.X)
             row |= {key: measure(test.y, p) for key, measure in MEASURES.items()} | {"reason": None}
         except (ImportError, ValueError) as error:
             row["reason"] = str(error)

@@ -1,10 +1,12 @@
-"""The classifiers and calibrators that a run names."""
+"""The classifiers and calibrators that a run names, and how their fits are watched."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NamedTuple
 
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 import gpcal
 from classifiers import make_classifier
@@ -61,6 +63,21 @@ def build_classifier(given: Any, seed: int, n_threads: int) -> Any:
         if name.endswith("n_jobs") and (value is not None or is_short):
             classifier.set_params(**{name: n_threads})
     return classifier
+
+
+class Watched(NamedTuple):
+    result: Any
+    converged: bool
+    other_warnings: list[Warning | str]
+
+
+def watch(work: Callable[..., Any], *arguments: Any, **options: Any) -> Watched:
+    """Do the work and catch its warnings, so that the tables can say if a fit did not converge."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
+        result = work(*arguments, **options)
+    others = [item.message for item in caught if not issubclass(item.category, ConvergenceWarning)]
+    return Watched(result, len(others) == len(caught), others)
 
 
 def _own_estimator(given: Any) -> Any:

@@ -10,11 +10,10 @@ from zipfile import BadZipFile
 import joblib
 import numpy as np
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from classifiers import save_scores
-from experiments._components import among
+from experiments._components import among, watch
 from experiments._datasets import Part, _public_scores
 from experiments._provenance import code_key, data_key, estimator_key
 from experiments._run import Run
@@ -70,7 +69,9 @@ def score(
         run.announce(f"Scoring with {name}")
         fitting = {"validation": others.pop("validation")} if "validation" in others else {}
         with threadpool_limits(run.n_threads):
-            converged = _fit(classifier, *train or (), **fitting)
+            _, converged, messages = watch(classifier.fit, *train or (), **fitting)
+            for message in messages:
+                warnings.warn(message, stacklevel=1)
             record = {"key": key, "device": getattr(classifier, "device_", "cpu")}
             save_scores(
                 path, classifier, held_out.X, held_out.y, converged=converged, **record, **others
@@ -108,17 +109,6 @@ def _download(run: Run, names: list[str]) -> Iterator[Path]:
             f"No file of scores could be downloaded. {run.not_run[names[0]]} A folder of your own "
             "needs .npz files with scores, labels and kind."
         )
-
-
-def _fit(classifier: Any, *rows: Any, **options: Any) -> bool:
-    """Whether the fit converged. The tables say so in place of a warning."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", ConvergenceWarning)
-        classifier.fit(*rows, **options)
-    others = [item for item in caught if not issubclass(item.category, ConvergenceWarning)]
-    for item in others:
-        warnings.warn(item.message, stacklevel=2)
-    return len(others) == len(caught)
 
 
 def _key_of(path: Path) -> str | None:
