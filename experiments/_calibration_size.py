@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from sklearn.base import clone
 
 from experiments._comparison import TOP_LABEL_ERRORS
-from experiments._components import build_calibrator, watch
+from experiments._components import build_calibrator, for_scores, watch
 from experiments._run import Rows, Run
 from experiments._scores import ScoreFile, score_files
 from experiments._tables import Table, column_title, to_text
@@ -62,9 +61,7 @@ def _measure(name: str, data: ScoreFile, methods: dict[str, Any], size: int, see
         row["converged"] = True
         try:
             with warnings.catch_warnings(action="ignore"):  # of absent classes, on so few rows
-                fitted = clone(calibrator)
-                if "logits" in fitted.get_params():
-                    fitted.set_params(logits=data.logits)
+                fitted = for_scores(calibrator, data.logits)
                 row["converged"] = watch(fitted.fit, *fit).converged
                 p = fitted.predict_proba(test.X)
             row |= {key: measure(test.y, p) for key, measure in MEASURES.items()} | {"reason": None}

@@ -53,6 +53,12 @@ def build_calibrator(given: Any) -> Any:
     return gpcal.make_calibrator(given) if is_short else _own_estimator(given)
 
 
+def for_scores(calibrator: Any, logits: bool) -> Any:
+    """An unfitted copy that is told whether it gets logits, if it takes that parameter."""
+    copy = clone(calibrator)
+    return copy.set_params(logits=logits) if "logits" in copy.get_params() else copy
+
+
 def build_classifier(given: Any, seed: int, n_threads: int) -> Any:
     """Seeded, unless it came with a seed of its own, and limited to `n_threads`."""
     is_short = isinstance(given, str) and ":" not in given

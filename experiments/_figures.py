@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from experiments._components import for_scores
 from experiments._scores import ScoreFile
 from experiments._tables import by_method
 from gpcal.plots import ReliabilityDisplay
@@ -44,11 +45,10 @@ def reliability_of(
 ) -> list[Displays]:
     """Each method's diagram in each view: of the calibration rows or not, with a number of bins."""
     found: list[Displays] = [{} for _ in views]
-    for name, calibrator in calibrators.items():
+    for name, given in calibrators.items():
         # The tables have this fit's warnings, or the reason why it cannot run.
         with warnings.catch_warnings(action="ignore"), suppress(ImportError, ValueError):
-            if "logits" in calibrator.get_params():
-                calibrator.set_params(logits=data.logits)
+            calibrator = for_scores(given, data.logits)
             calibrator.fit(data.scores[data.is_calibration], data.labels[data.is_calibration])
             for displays, (is_calibration, n_bins) in zip(found, views, strict=True):
                 rows = data.is_calibration == is_calibration

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 
-from experiments._components import build_calibrator
+from experiments._components import build_calibrator, for_scores
 from experiments._types import Floats, Integers
 from gpcal import GPCalibration
 
@@ -139,7 +139,4 @@ def contender(name: str) -> Contender:
     """A peer by its name here, or any calibrator that the other experiments take."""
     if name in CONTENDERS:
         return CONTENDERS[name]
-    calibrator = build_calibrator(name)
-    if "logits" in calibrator.get_params():
-        return partial(_gpcal, lambda logits: clone(calibrator).set_params(logits=logits))
-    return lambda scores, labels, logits: clone(calibrator).fit(scores, labels).predict_proba
+    return partial(_gpcal, partial(for_scores, build_calibrator(name)))
