@@ -8,7 +8,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from gpcal._numerics.binned_rows import Block
+from gpcal._numerics.binned_rows import MOST_EXACT, Block
 from gpcal._numerics.checked_scores import MASKED_LOGIT, ScoreBounds, Scores, TracedScores
 from gpcal._numerics.polylines import find_bin, trace_steps
 from gpcal._numerics.repeats import discount
@@ -70,7 +70,7 @@ class OneVsRest(Calibrator):
         """Fit to distinct (input, outcome) pairs in ascending order."""
 
     def _reduced(self, inputs: Floats, outcomes: Any, weights: Floats) -> Block:
-        """Fewer rows that would give the same map."""
+        """In place of very many rows, fewer that would give the same map."""
         return inputs, outcomes, weights
 
     def _inputs(self, scores: Scores) -> Floats:
@@ -89,7 +89,9 @@ class OneVsRest(Calibrator):
         for k in if_slow(fitted, "Classes", len(fitted)):
             used = np.abs(inputs[k]) < -MASKED_LOGIT / 2  # the log-odds of a mask say nothing
             rows = slice(None) if used.all() else used
-            seen, is_class, mass = self._reduced(inputs[k, rows], labels[rows] == k, weights[rows])
+            seen, is_class, mass = inputs[k, rows], labels[rows] == k, weights[rows]
+            if len(seen) > MOST_EXACT:
+                seen, is_class, mass = self._reduced(seen, is_class, mass)
             # Merging equal rows makes even loosely converged solvers ignore order and repetition.
             values, place = np.unique(seen, return_inverse=True)
             totals = np.bincount(2 * place + is_class, mass).astype(float)

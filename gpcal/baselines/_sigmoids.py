@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from gpcal._numerics.binned_rows import MOST_EXACT, Block, bin_blocks
+from gpcal._numerics.binned_rows import Block, bin_blocks
 from gpcal._numerics.checked_scores import Scores, TracedScores
 from gpcal._numerics.softmax import to_log_odds, trace_expit
 from gpcal._utils.types import Floats, Record
@@ -50,8 +50,6 @@ class PlattScaling(OneVsRest):
         return to_log_odds(scores.shifted_logits().astype(float, copy=False))[0]
 
     def _reduced(self, inputs: Floats, outcomes: Any, weights: Floats) -> Block:
-        if len(inputs) <= MOST_EXACT:
-            return inputs, outcomes, weights
         return bin_blocks(lambda rows: (inputs[rows], outcomes[rows], weights[rows]), len(inputs))
 
     def _needs_double(self) -> bool:
@@ -128,8 +126,6 @@ class BetaCalibration(OneVsRest):
             p = inputs[rows].clip(EPSILON, 1 - EPSILON)
             return np.log(p / (1 - p)), outcomes[rows], weights[rows]
 
-        if len(inputs) <= MOST_EXACT:
-            return inputs, outcomes, weights
         log_odds, labels, totals = bin_blocks(read, len(inputs))
         return expit(log_odds), labels, totals
 

@@ -173,7 +173,7 @@ def test_binning_many_rows_leaves_a_smooth_map_as_it_is(kind, monkeypatch):
     truth, labels = simulate(50_000, 2)
     p = softmax(2 * truth + [0, 1], axis=1).round(5)[:, 1]
     binned = kind().fit(p, labels).predict_proba(p)
-    for module in ("_sigmoids", "_logit_scaling"):
+    for module in ("_one_vs_rest", "_logit_scaling"):
         monkeypatch.setattr(f"gpcal.baselines.{module}.MOST_EXACT", len(p))
     exact = kind().fit(p, labels).predict_proba(p)
     assert 0 < np.abs(binned - exact).max() < 2e-4
