@@ -99,7 +99,8 @@ class Roles(NamedTuple):
 
 def _from_file(view: View, options: FileOptions) -> Examples:
     roles = Roles.of(view.names, view.groups, view.columns, options)
-    wanted = list({roles.label, *roles.by, *roles.features, roles.group or 0})
+    group = [] if roles.group is None else [roles.group]
+    wanted = list({roles.label, *roles.by, *roles.features, *group})
     cells = pd.concat(read_cells(view, batch, wanted) for batch in view.table.batches)
     for column in (*roles.by, *roles.features):
         find_column(view.names, view.names[column], "--features")  # Its name must be unique.
@@ -138,7 +139,9 @@ def _examples(columns: dict[str, Any], cells: pd.DataFrame, roles: Roles) -> Exa
 def _labels(cells: pd.Series) -> NDArray[Any]:
     """Words that differ only in case are one class. Single letters may be two."""
     labels = tidied(cells, "label")
-    gaps = MISSING - {"none", "-" * (labels == "+").any().item()}  # These can also name classes.
+    gaps = MISSING - {"none"}  # That can name a class, and so can "-" beside "+".
+    if (labels == "+").any():
+        gaps -= {"-"}
     for row, cell in labels[labels.str.lower().isin(gaps)].items():
         raise FileError(f"its label is {quote(cell)}. Fill it in or remove the row.", row)
     keys = labels.map({text: fold(text) if len(text) > 1 else text for text in labels.unique()})

@@ -75,6 +75,7 @@ def test_spellings_are_one_class_or_level():
         ({"kind": ["-", "cat", "dog"] * 40}, "row 0: its label is '-'"),
         ({"kind": "cat"}, "1 different labels"),
         ({"kind": ["cat", "dog", None] * 40}, "row 2: it has no label"),
+        ({"kind": ["cat", "dog", "  "] * 40}, "row 2: its label is ''"),
         ({"kind": ["cat", "dog", "N/A"] * 40}, "row 2: its label is 'N/A'"),
     ],
 )
