@@ -105,7 +105,7 @@ def metric_table(
     if metric in PROPER_SCORES:
         ranks = average_ranks(means.round(digits)).to_frame("average rank").T
         cells = pd.concat([cells, to_text(ranks, 2)])
-    notes = [FLOOR_NOTE] * (floor is not None) + [UNCONVERGED_NOTE] * is_unconverged.any(
-        axis=None
-    ).item()
+    notes = [] if floor is None else [FLOOR_NOTE]
+    if is_unconverged.any(axis=None):
+        notes.append(UNCONVERGED_NOTE)
     return Table(title or column_title(metric), cells, " ".join(notes))

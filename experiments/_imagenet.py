@@ -13,13 +13,13 @@ from experiments._run import Run
 from experiments._scores import MOST_TEST_ROWS, ScoreFile, score
 from experiments._tables import Table, to_text
 
-IN_THE_SLIDES = [name for name in IMAGENET_NETWORKS if name != "densenet161"]
+IN_THE_PAPER = [name for name in IMAGENET_NETWORKS if name != "densenet161"]
 SMALL_NETWORK = "resnet18.a1_in1k"
 LARGEST_SHORTFALL = 3  # in standard errors of the accuracy
 
 
 def main(run: Run) -> None:
-    networks, files = chosen(run.classifiers, IN_THE_SLIDES, [SMALL_NETWORK] * run.quick), {}
+    networks, files = chosen(run.classifiers, IN_THE_PAPER, [SMALL_NETWORK] * run.quick), {}
     try:
         photos = load_imagenet(run.options["images"] or run.data_dir / "imagenet_photos")
     except (FileNotFoundError, ImportError) as error:
@@ -35,7 +35,7 @@ def main(run: Run) -> None:
         files[path.stem] = ScoreFile(data.scores[rows], data.labels[rows], data.logits)
     if not files:
         raise FileNotFoundError(next(iter(run.not_run.values())))
-    sizes = [len(data.labels) for name, data in files.items() if name in IN_THE_SLIDES]
+    sizes = [len(data.labels) for name, data in files.items() if name in IN_THE_PAPER]
     has_enough = min(sizes, default=0) >= CALIBRATION_SIZE + MOST_TEST_ROWS
     if not has_enough:
         run.notes.append(

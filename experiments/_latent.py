@@ -1,4 +1,4 @@
-"""The slides' figures of the latent function, for probabilities and for logits."""
+"""The paper's figures of the latent function, for probabilities and for logits."""
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -44,7 +44,7 @@ def _draw(run: Run, rows: Part, logits: bool, panels: np.ndarray) -> None:
             continue
         if logits:
             model.plot_latent(ax, level=LEVEL)
-        else:  # The slides draw it over the probability itself.
+        else:  # Wenger et al. draw it over the probability itself.
             grid = np.linspace(0.001, 0.999, 500)
             mean, variance = model.latent(grid)
             margin = ndtri((1 + LEVEL) / 2) * np.sqrt(variance)

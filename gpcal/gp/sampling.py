@@ -104,12 +104,10 @@ class CorrectedLikelihood:
 
     @classmethod
     def at(cls, theta: Floats, sample: Likelihood, blocks: list[Rows]) -> "CorrectedLikelihood":
-        parts = _each_group(
-            lambda rows, _: Likelihood(sample.model, [rows], sample.precision).loss_and_gradient(
-                theta
-            ),
-            blocks,
-        )
+        def of_group(rows: Rows, _: Any) -> tuple[float, Floats]:
+            return Likelihood(sample.model, [rows], sample.precision).loss_and_gradient(theta)
+
+        parts = _each_group(of_group, blocks)
         loss, gradient = sum(part for part, _ in parts), sum(part for _, part in parts)
         own_loss, own_gradient = sample.loss_and_gradient(theta)
         return cls(
