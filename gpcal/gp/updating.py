@@ -15,12 +15,12 @@ from gpcal._utils.messages import muted
 from gpcal._utils.types import Floats
 from gpcal.gp.features.fitting import rebased
 from gpcal.gp.features.rows import LOWEST_LOG
-from gpcal.gp.fitting import GPFitting
 from gpcal.gp.forgetting import FEWEST_ROWS, RATES, best_rate, recent_losses
+from gpcal.gp.predicting import GPPredicting
 from gpcal.gp.stream import KEPT_ROWS, Stream, faded_weights, recent_rows, update
 
 
-class GPUpdating(GPFitting):
+class GPUpdating(GPPredicting):
     """The steps of `partial_fit`. They keep the weights of all rows in one unit."""
 
     def _add_rows(self, given: Dataset, shares: Floats | None, rate: float) -> None:
