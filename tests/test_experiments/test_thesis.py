@@ -52,6 +52,7 @@ def test_the_thesis_downloads_what_it_can(serve_logits, tmp_path):
     )
     assert "| birds_resnet50 | - (2.35; 9.19) |" in tables
     assert "does not match the known hash" in tables
+    assert "Seconds to fit" in tables
     assert tables.count("average rank") == 2  # of the two proper scores
     assert [path.name for path in (tmp_path / "data").iterdir()] == ["probs_resnet110_c10_logits.p"]
     drawn = {path.name.removesuffix("-cifar10_resnet110.png") for path in tmp_path.glob("*.png")}

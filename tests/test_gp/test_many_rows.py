@@ -130,13 +130,16 @@ def test_single_precision_of_many_classes_agrees_with_double(scale):
 
 @pytest.mark.parametrize(("n_rows", "n_classes"), [(1000, 10), (8000, 5), (8000, 30)])
 def test_single_precision_and_a_thinned_curvature_give_the_exact_fit(n_rows, n_classes):
-    truth, labels = simulate(n_rows, n_classes)
+    truth, labels = simulate(2 * n_rows, n_classes)
     logits = (2 * truth + np.sin(truth) + np.arange(n_classes) % 2).round(1)
+    seen, held_out = slice(n_rows), slice(n_rows, None)
     fast, exact = (
-        GPCalibration(logits=True, exact=own).fit(logits, labels) for own in (False, True)
+        GPCalibration(logits=True, exact=own).fit(logits[seen], labels[seen])
+        for own in (False, True)
     )
-    losses = [mean_loss(fit.predict_proba(logits), labels) for fit in (fast, exact)]
-    assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+    for rows in (seen, held_out):
+        losses = [mean_loss(fit.predict_proba(logits[rows]), labels[rows]) for fit in (fast, exact)]
+        assert losses[0] == pytest.approx(losses[1], rel=1e-3)
     widths = [np.ptp(fit.predict_interval(logits[:100]), axis=0).mean() for fit in (fast, exact)]
     assert widths[0] == pytest.approx(widths[1], rel=0.06)
 
