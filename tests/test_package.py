@@ -104,3 +104,12 @@ def test_no_allowed_install_pairs_numpy_1_with_a_pyarrow_that_fails_on_it(python
     )
     applying = [n for n in needs if not n.marker or n.marker.evaluate({"python_version": python})]
     assert not all(pair[need.name] in need.specifier for need in applying if need.name in pair)
+
+
+def test_an_extra_that_brings_gpflow_states_its_limit_on_numpy():
+    # Otherwise pip settles on NumPy 2 first, and then backtracks through every other package.
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    extras = {name: "\n".join(lines) for name, lines in project["optional-dependencies"].items()}
+    with_gpflow = [name for name, text in extras.items() if "gpflow" in text]
+    assert "experiments" in with_gpflow
+    assert [name for name in with_gpflow if "numpy<2" not in extras[name]] == []
