@@ -26,7 +26,7 @@ plugins:
       handlers:
         python:
           options:
-            extensions: [docs/lazy_exports.py]
+            extensions: [docs/lazy_exports.py, docs/own_defaults.py]
             docstring_style: numpy
             docstring_section_style: list
             docstring_options:
