@@ -4,6 +4,7 @@ The release records these observations, and every later commit must reproduce th
 """
 
 import numpy as np
+import pandas as pd
 
 import classifiers
 import gpcal
@@ -15,8 +16,36 @@ def sites(n_rows):
     return {"site": np.resize(["north", "south", "süd"], n_rows), "ward": np.arange(n_rows) % 2}
 
 
+def visits(rows):
+    """Log-odds, outcomes and features of every kind. Two of the features act together."""
+    numbers = rows["features"]
+    frame = pd.DataFrame(
+        {
+            "dose": np.where(numbers[:, 0] > 1.5, np.nan, numbers[:, 0]),
+            "day": pd.Timestamp("2024-06-01") + pd.to_timedelta(100 * numbers[:, 1], "D"),
+            "wait": pd.to_timedelta(np.abs(numbers[:, 2]), "D"),
+            "site": np.where(numbers[:, 3] > 0, "north", "süd").astype(object),
+        }
+    )
+    frame.loc[:2, "site"] = ["anna@example.org", "ben@example.org", "North"]
+    log_odds = rows["scores"][:, 2] / 4
+    together = 2 * np.sign(numbers[:, 0]) * np.sign(numbers[:, 3])
+    return log_odds, log_odds + together + numbers[:, 1] + numbers[:, 4] > 0, frame
+
+
+def several_labels(rows):
+    one = np.eye(3)[rows["labels"]]
+    return one + np.roll(one, 1, axis=0) > 0
+
+
 def observe(name, item, rows):
     """Named results. Those that start with "continued" come from further learning."""
+    if "features" in name:
+        return _observe_with_features(name, item, rows)
+    if name == "multi-label-stream":
+        scores, before = rows["scores"], item.predict_proba(rows["scores"][:4])
+        item.partial_fit(scores[-100:], several_labels(rows)[-100:])
+        return {"probabilities": before, "continued": item.predict_proba(scores[:4])}
     if "subgroups" in name:
         scores = rows["scores"][:6, -item.n_features_in_ :]
         return {"probabilities": item.predict_proba(scores, subgroups=sites(6))}
@@ -38,6 +67,27 @@ def observe(name, item, rows):
         fitted = gpcal.NoCalibration(logits=True).fit(rows["scores"], rows["labels"])
         return {"score": item(fitted, rows["scores"], rows["labels"])}
     return _observe_estimator(item, rows)
+
+
+def _observe_with_features(name, item, rows):
+    log_odds, outcomes, frame = visits(rows)
+    common, rare, last = slice(3, 12), slice(3), slice(-100, None)
+    if isinstance(item, gpcal.ThresholdChoice):
+        return {"accepted": item.accepts(log_odds[3:50], features=frame[3:50])}
+    if isinstance(item, gpcal.CalibrationMonitor):
+        seen = {"alarm": [item.alarm_ or 0, item.n_rows_], "observed": item.history_["observed"]}
+        item.update(log_odds[last], outcomes[last], features=frame[last])
+        return seen | {"continued": item.history_["observed"]}
+    seen = {
+        "probabilities": item.predict_proba(log_odds[common], features=frame[common]),
+        "rare levels": item.predict_proba(log_odds[rare], features=frame[rare]),
+        "intervals": item.predict_interval(log_odds[common], features=frame[common]),
+        "effects": item.feature_effects()["effect"],
+    }
+    if "gpflow" not in name:
+        item.partial_fit(log_odds[last], outcomes[last], features=frame[last])
+        seen["continued"] = item.predict_proba(log_odds[common], features=frame[common])
+    return seen
 
 
 def _observe_estimator(estimator, rows):
@@ -62,7 +112,7 @@ def _observe_estimator(estimator, rows):
         if not estimator.classwise and estimator.kernel is not None:
             seen["GPflow model"] = estimator.to_gpflow().predict_f(new)[0].numpy()
             seen["continued by fit"] = estimator.fit(scores[:60], labels[:60]).predict_proba(new)
-    if hasattr(estimator, "partial_fit"):
+    if hasattr(estimator, "partial_fit") and not np.isnan(getattr(estimator, "elbo_", 0)):
         estimator.partial_fit(scores[-100:], labels[-100:])
         seen["continued by partial_fit"] = estimator.predict_proba(new)
     return seen

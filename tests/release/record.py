@@ -8,18 +8,22 @@ import lzma
 import pickle
 import tempfile
 import warnings
-from contextlib import suppress
+from contextlib import chdir, suppress
+from copy import copy
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from scipy.special import softmax
 from sklearn.naive_bayes import GaussianNB
 
 import classifiers
 import gpcal
 from gpcal import GPCalibration, active, metrics, plots
+from gpcal._cli import main
 
 import release_interface as interface
-from release_objects import NAMES, observe, sites, train
+from release_objects import NAMES, observe, several_labels, sites, train, visits
 from support import CALIBRATORS, simulate
 
 FOLDER = Path(__file__).parent / gpcal.__version__
@@ -33,6 +37,7 @@ def make_rows():
         "wide_scores": (2 * wide).round(1),
         "wide_labels": wide_labels,
         "images": np.random.default_rng(0).integers(256, size=(12, 8, 8, 3), dtype=np.uint8),
+        "features": np.random.default_rng(1).normal(size=(1200, 5)).round(2),
     }
 
 
@@ -60,11 +65,52 @@ def core_objects(rows):
     yield "gp-two-classes", GPCalibration(logits=True).fit(risks, outcomes)
     stream = GPCalibration(logits=True).partial_fit(risks[:900], outcomes[:900])
     yield "gp-two-class-stream", stream.partial_fit(risks[900:1100], outcomes[900:1100])
-    several = np.eye(3)[rows["labels"]] + np.roll(np.eye(3)[rows["labels"]], 1, axis=0) > 0
+    several = several_labels(rows)
     yield "multi-label", gpcal.MultilabelCalibration(logits=True).fit(scores, several)
     wrapper = gpcal.CalibratedClassifier(GaussianNB(), GPCalibration(n_inducing_points=3))
     yield "calibrated-classifier", wrapper.fit(scores, labels)
     yield "adaboost", classifiers.AdaBoost(3).fit(scores, labels)
+
+
+def deployed_objects(rows):
+    """These are stored as JSON too."""
+    log_odds, outcomes, frame = visits(rows)
+    fit = GPCalibration(logits=True).fit(log_odds, outcomes, features=frame)
+    assert fit.feature_effects()["acts_with"].any()
+    yield "gp-features", fit
+    monitor = gpcal.CalibrationMonitor(fit).update(log_odds, outcomes, features=frame)
+    yield "monitor-features", copy(monitor)
+    yield "monitor-features-alarm", monitor.update(log_odds, ~outcomes, features=frame)
+
+    scores, few = rows["scores"], {"logits": True, "n_inducing_points": 3}
+    votes = np.random.default_rng(0).multinomial(5, softmax(scores / 2, axis=1))
+    yield "gp-soft-labels", GPCalibration(classes=NAMES, **few).fit(scores, votes)
+
+    plain, stream = GPCalibration(classes=NAMES, **few), GPCalibration(**few)
+    several = gpcal.MultilabelCalibration(logits=True)
+    for part in (slice(1000), slice(1000, 1100)):
+        plain.partial_fit(scores[part], NAMES[rows["labels"][part]])
+        stream.partial_fit(log_odds[part], outcomes[part], features=frame[part])
+        several.partial_fit(scores[part], several_labels(rows)[part])
+    yield "gp-auto-stream", plain
+    yield "gp-auto-stream-features", stream
+    yield "multi-label-stream", several
+
+    trained = GPCalibration(classes=NAMES, **few).fit(scores, NAMES[rows["labels"]])
+    yield "gp-from-gpflow", GPCalibration.from_gpflow(trained.to_gpflow())
+    yield "gp-features-from-gpflow", GPCalibration.from_gpflow(fit.to_gpflow())
+
+
+def record_a_job(rows):
+    """The model and the state that `gpcal fit` and `gpcal monitor` leave behind."""
+    log_odds, outcomes, _ = visits(rows)
+    table = pd.DataFrame({"id": range(len(log_odds)), "logit": log_odds, "label": 1 * outcomes})
+    (job := FOLDER / "job").mkdir()
+    with chdir(job), tempfile.TemporaryDirectory() as scratch:
+        table[:600].to_csv(f"{scratch}/first.csv", index=False)
+        table[600:1000].to_csv("watched.csv", index=False)
+        assert main(["fit", f"{scratch}/first.csv", "-o", "model.json"]) == 0
+        assert main(["monitor", "model.json", "watched.csv"]) == 0
 
 
 def results(rows):
@@ -77,6 +123,9 @@ def results(rows):
     yield "interval", metrics.bootstrap_interval(labels, probabilities)
     yield "calibration-test", metrics.calibration_test(labels, probabilities)
     yield "scorer", metrics.scorer(metrics.expected_calibration_error, n_bins=5)
+    log_odds, outcomes, frame = visits(rows)
+    risks = GPCalibration(logits=True).fit(log_odds, outcomes, features=frame)
+    yield "threshold-features", gpcal.choose_threshold(risks, log_odds, recall=0.9, features=frame)
     yield "reliability-display", plots.ReliabilityDisplay.from_predictions(labels, probabilities)
 
 
@@ -117,7 +166,18 @@ def write_json(name, content):
     (FOLDER / name).write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def main():
+def as_lists(seen):
+    return {key: np.asarray(value, float).tolist() for key, value in seen.items()}
+
+
+def record_a_file(name, item, rows):
+    with tempfile.TemporaryDirectory() as scratch:
+        item.save(path := Path(scratch, "model.json"))
+        (FOLDER / "files" / f"{name}.json.xz").write_bytes(lzma.compress(path.read_bytes()))
+        return as_lists(observe(name, gpcal.load(path), rows))
+
+
+def record():
     (FOLDER / "pickles").mkdir(parents=True)
     warnings.simplefilter("ignore")
     write_json("names.json", interface.names())
@@ -128,19 +188,20 @@ def main():
 
     rows, observed = make_rows(), {}
     np.savez_compressed(FOLDER / "rows.npz", **rows)
-    for source in (core_objects, results, objects_of_extras):
+    (FOLDER / "files").mkdir()
+    for source in (core_objects, deployed_objects, results, objects_of_extras):
         for name, item in source(rows):
-            (FOLDER / "pickles" / f"{name}.pkl.xz").write_bytes(
-                lzma.compress(pickle.dumps(item, 4))
-            )
-            seen = observe(name, item, rows).items()
-            observed[name] = {key: np.asarray(value, float).tolist() for key, value in seen}
+            stored = pickle.dumps(item, 4)
+            (FOLDER / "pickles" / f"{name}.pkl.xz").write_bytes(lzma.compress(stored))
+            if source is deployed_objects:
+                observed[f"{name}.json"] = record_a_file(name, item, rows)
+            observed[name] = as_lists(observe(name, pickle.loads(stored), rows))
     write_json("observed.json", observed)
-
+    record_a_job(rows)
     with suppress(InterruptedError):
         train(FOLDER / "checkpoint.pt", rows, n_epochs=1)
     write_json("history.json", dict(enumerate(train(None, rows, n_epochs=3).history_)))
 
 
 if __name__ == "__main__":
-    main()
+    record()

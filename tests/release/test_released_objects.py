@@ -1,4 +1,4 @@
-"""What users pickled with a release opens, predicts as it did, and goes on learning."""
+"""What users stored with a release opens, predicts as it did, and goes on learning."""
 
 import json
 import lzma
@@ -11,10 +11,13 @@ import pytest
 from packaging.version import Version
 from sklearn import __version__ as sklearn_version
 
+import gpcal
+
 from release_objects import observe, train
 from support import need_extra, run_python
 
 PICKLES = sorted(Path(__file__).parent.glob("*/pickles/*.pkl.xz"))
+FILES = sorted(Path(__file__).parent.glob("*/files/*.json.xz"))
 CHECKPOINTS = sorted(Path(__file__).parent.glob("*/checkpoint.pt"))
 EXTRAS = {"gpflow": "gpflow", "xgboost": "xgboost", "mondrian": "mondrian", "cnn": "vision"}
 NEW_TREES = Version("1.10")
@@ -45,7 +48,18 @@ def test_a_pickle_behaves_as_it_did(path):
         assert (stored_again.predict_proba(scores) == item.predict_proba(scores)).all()
     else:
         item = stored_again
-    seen = observe(name, item, read_rows(release))
+    assert_as_recorded(release, name, observe(name, item, read_rows(release)))
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parts[-3]}-{path.name}")
+def test_a_saved_file_behaves_as_it_did(path, tmp_path):
+    release, name = path.parents[1], path.name.removesuffix(".json.xz")
+    (tmp_path / "model.json").write_bytes(lzma.decompress(path.read_bytes()))
+    seen = observe(name, gpcal.load(tmp_path / "model.json"), read_rows(release))
+    assert_as_recorded(release, f"{name}.json", seen)
+
+
+def assert_as_recorded(release, name, seen):
     for key, expected in json.loads((release / "observed.json").read_text())[name].items():
         tolerance = 0.01 if key.startswith("continued") else 1e-4 if key == "logits" else 1e-6
         if key.startswith("continued") and (release.name, name) == ("0.1.0", "gp-monte-carlo"):
