@@ -175,7 +175,9 @@ class GPFitting(Calibrator):
         self._tally, self._untallied = None, GPFitting._untallied
 
     def _store_fit(self, fit: Fit, rows: Dataset, n_new: int) -> None:
-        self.posterior_, self.elbo_, self.n_iter_, converged = fit
+        lacks_bound = self._n_rows and np.isnan(getattr(self, "elbo_", 0))
+        self.posterior_, elbo, self.n_iter_, converged = fit
+        self.elbo_ = np.nan if lacks_bound and self._stream else elbo
         self.temperature_ = rows.scores.bounds.unit / self.posterior_.model.scaling.beta
         self._histogram = self.posterior_.input_histogram(rows.scores, rows.weights)
         if not self._is_straight:

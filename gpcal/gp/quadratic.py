@@ -53,7 +53,8 @@ class QuadraticApproximation(Record):
             diagonal = np.append(dense.diagonal()[n_shared:], diagonal)
             dense = dense[:n_shared, :n_shared]
         kl = kl_term(theta, Covariance(posterior.cholesky, posterior.deviations), precisions)
-        return cls(theta, -elbo - kl, -precisions * theta, dense, diagonal, 0.0)
+        loss = 0.0 if np.isnan(elbo) else -elbo - kl  # A model from GPflow comes without a bound.
+        return cls(theta, loss, -precisions * theta, dense, diagonal, 0.0)
 
     def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
         step = theta - self.anchor

@@ -13,7 +13,7 @@ from sklearn import __version__ as sklearn_version
 
 import gpcal
 
-from release_objects import observe, train
+from release_objects import observe, train, visits
 from support import need_extra, run_python
 
 PICKLES = sorted(Path(__file__).parent.glob("*/pickles/*.pkl.xz"))
@@ -86,3 +86,15 @@ def test_a_training_run_goes_on_from_its_checkpoint(path, tmp_path):
     network = train(shutil.copy(path, tmp_path), read_rows(path.parent), n_epochs=2)
     uninterrupted = json.loads((path.parent / "history.json").read_text()).values()
     assert network.history_ == [pytest.approx(epoch, rel=1e-3) for epoch in uninterrupted]
+
+
+def test_a_fit_from_gpflow_goes_on_learning_like_the_fit_that_it_came_from():
+    release = Path(__file__).parent / "0.3.0"
+    log_odds, outcomes, frame = visits(read_rows(release))
+    updated = [
+        pickle.loads(lzma.decompress((release / "pickles" / f"{name}.pkl.xz").read_bytes()))
+        .partial_fit(log_odds[:300] + 1, outcomes[:300], features=frame[:300])
+        .predict_proba(log_odds, features=frame)
+        for name in ("gp-features", "gp-features-from-gpflow")
+    ]
+    assert np.abs(updated[0] - updated[1]).mean() < 0.005
