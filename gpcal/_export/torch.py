@@ -63,7 +63,7 @@ OPERATIONS: dict[str, Any] = {name: getattr(torch, name) for name in SAME_NAME} 
 
 
 class CalibrationModule(PlainPickleMixin, torch.nn.Module):
-    """Scores to calibrated log-probabilities, in float32 or, for float64 scores, in float64.
+    """Scores to calibrated log-probabilities, in float32 unless the input needs float64.
 
     The buffers hold the constants' bits as integers, so that `.half()` does not round them.
     """
@@ -108,6 +108,8 @@ class CalibrationModule(PlainPickleMixin, torch.nn.Module):
         if self.features or features is not None:
             further["features"] = _by_row("features", features, len(self.features), columns)
         device, is_double = scores.device.type, self.needs_double or scores.dtype == torch.float64
+        # Single precision would move values across the edges of bins. Apple's GPUs have no other.
+        is_double |= bool(self.features) and device != "mps"
         bits = self.double_bits if is_double else self.single_bits
         flat = bits.view(torch.float64 if is_double else torch.float32)
         constants = {
