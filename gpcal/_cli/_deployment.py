@@ -20,13 +20,11 @@ from gpcal._cli._console import (
     print_json,
 )
 from gpcal._cli._terminal import printable
-from gpcal._data.bins import Bins
 from gpcal._export.tracing import feature_columns
 from gpcal._io.apply import Application
 from gpcal._io.formats.open import open_table
 from gpcal._io.labelled import LabelledScores, read_labelled
 from gpcal._io.multilabel import read_multilabel
-from gpcal._io.schema.features import as_quantities
 from gpcal._io.schema.top_label import OUTCOMES
 from gpcal._io.schema.view import View
 from gpcal._io.table import FileError
@@ -143,13 +141,9 @@ def _read_for(calibrator: Calibrator, options: Namespace) -> tuple[LabelledScore
         "X": pd.DataFrame(data.scores, columns=calibrator._columns) if is_named else data.scores,
         "y": data.targets if data.targets.ndim == 2 else calibrator.classes_[data.indices],
     }
-    texts = zip(columns, (data.subgroups or {}).items(), strict=True)
-    features = {
-        column.name: as_quantities(cells, name, column.holds_dates)
-        if isinstance(column, Bins)
-        else cells.to_numpy()
-        for column, (name, cells) in texts
-    }
+    by_name = {column.name: column for column in data.further}
+    texts = [by_name[name] for name in names] if set(names) == set(by_name) else data.further
+    features = {c.name: text.read_as(c) for c, text in zip(columns, texts, strict=True)}
     rows |= {"features": pd.DataFrame(features)} if features else {}
     return data, rows | ({} if data.weights is None else {"sample_weight": data.weights})
 

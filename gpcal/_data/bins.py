@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from gpcal._data.column_types import Quantity, as_numbers, quantity_of
 from gpcal._data.levels import MISSING
 from gpcal._utils.types import Floats, Integers, Record
 
 MOST_BINS = 64
 ROWS_PER_BIN = 5  # at least, on average, so that the edges do not list the rows' values
-DAY = np.timedelta64(1, "D")
 
 
 @dataclass(frozen=True)
@@ -23,16 +23,17 @@ class Bins(Record):
     edges: Floats  # A bin includes its upper edge.
     shares: Floats  # of the rows in each bin
     holds_dates: bool = False  # If so, the edges count the days since 1970 began, in UTC.
+    holds_durations: bool | None = None  # in days; None if the fit did not note it
 
     @classmethod
     def of(cls, name: str, column: NDArray[Any], weights: Floats, most: int = MOST_BINS) -> Self:
         """Each edge lies between two values, so rounding a value does not change its bin."""
-        holds_dates = column.dtype.kind == "M"
-        values = as_numbers(name, column, holds_dates)
+        values, quantity = as_numbers(name, column), quantity_of(column)
+        kind = quantity == "dates", quantity == "durations"
         is_known = ~np.isnan(values)
         distinct, places = np.unique(values[is_known], return_inverse=True)
         if len(distinct) < 2:
-            return cls(name, np.empty(0), np.ones(1), holds_dates)
+            return cls(name, np.empty(0), np.ones(1), *kind)
         below = np.cumsum(np.bincount(places, weights[is_known]))
         n_bins = int(np.clip((below[-1] + 1e-6) // ROWS_PER_BIN, 2, most))
         # A value that fills a bin alone gets an edge on both sides.
@@ -42,11 +43,20 @@ class Bins(Record):
         cuts = np.flatnonzero(ends_bin[:-1] | is_heavy[1:])
         finite = np.nan_to_num(distinct)
         shares = np.diff([0, *below[cuts], below[-1]]) / below[-1]
-        return cls(name, finite[cuts] / 2 + finite[cuts + 1] / 2, shares, holds_dates)
+        return cls(name, finite[cuts] / 2 + finite[cuts + 1] / 2, shares, *kind)
 
     @property
     def size(self) -> int:
         return len(self.shares) + 1
+
+    @property
+    def quantity(self) -> Quantity:
+        return "dates" if self.holds_dates else "durations" if self.holds_durations else "numbers"
+
+    @property
+    def accepted_quantities(self) -> list[Quantity]:
+        is_unsure = self.holds_durations is None and not self.holds_dates
+        return ["numbers", "durations"] if is_unsure else [self.quantity]
 
     @property
     def ranks(self) -> Floats:
@@ -54,7 +64,9 @@ class Bins(Record):
         return np.cumsum(self.shares) - self.shares / 2
 
     def codes(self, column: NDArray[Any]) -> Integers:
-        values = as_numbers(self.name, column, self.holds_dates)
+        given = quantity_of(column)
+        quantity = given if given in self.accepted_quantities else self.quantity
+        values = as_numbers(self.name, column, quantity)
         codes = np.searchsorted(self.edges, values).astype(np.int32)
         codes[np.isnan(values)] = self.size - 1
         return codes
@@ -76,7 +88,8 @@ class Bins(Record):
             dates = np.datetime64(0, "s") + (self.edges * 86400).astype("m8[s]")
             forms = (np.datetime_as_string(dates, unit).tolist() for unit in ("D", "m", "s"))
         else:
-            forms = ([f"{edge:.{digits}g}" for edge in self.edges] for digits in range(4, 18))
+            unit = " days" * bool(self.holds_durations)
+            forms = ([f"{edge:.{n}g}{unit}" for edge in self.edges] for n in range(4, 18))
         for texts in forms:
             if len(set(texts)) == len(texts):
                 break
@@ -84,27 +97,3 @@ class Bins(Record):
 
     def refuse_other_column(self, column: NDArray[Any], codes: Integers) -> None:
         """Any numbers are plausible."""
-
-
-def as_numbers(name: str, column: NDArray[Any], holds_dates: bool) -> Floats:
-    """With NaN for a gap. Numbers and dates may also come as text, as they do from a file."""
-    import pandas as pd
-
-    if column.dtype.kind == "m":
-        return column / DAY
-    if column.dtype.kind in "biuf" and not (holds_dates and pd.notna(column).any()):
-        return column.astype(float, copy=False)
-    expected = "dates, such as 2026-01-31" if holds_dates else "numbers"
-    problem = f"The column {name!r} held {expected} in the fit, and must do so now"
-    if column.dtype.kind in ("biuf" if holds_dates else "M"):
-        raise ValueError(f"{problem}. Pass the same column.")
-    cells = pd.Series(column)
-    cells = cells.mask(cells.isna() | (cells == ""))
-    if holds_dates:
-        dates = pd.to_datetime(cells, errors="coerce", utc=True, format="ISO8601")
-        values = (dates.dt.tz_localize(None).to_numpy() - np.datetime64(0, "D")) / DAY
-    else:
-        values = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
-    if (is_bad := np.isnan(values) & cells.notna().to_numpy()).any():
-        raise ValueError(f"{problem}, but it holds {column[is_bad][0]!r}. Leave that cell empty.")
-    return values

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from gpcal._data.arguments import check_length, to_numpy
 from gpcal._data.bins import Bins
+from gpcal._data.column_types import typed
 from gpcal._data.levels import NEW_LEVEL, Levels
 from gpcal._data.positions import Positions
 from gpcal._utils.types import Floats, Integers, Record, TableLike
 
 Column = Levels | Bins  # how a fit turns a column's values into codes
-NUMBERS = ("decimal", "floating", "integer", "mixed-integer-float")  # as pandas infers them
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Features(Record):
         """With one level in place of all that the `seen` rows lack, which no fit refuses."""
         columns = list(self.columns)
         for i in np.flatnonzero(self.is_categorical):
-            known = Levels("", []).extended(seen.columns[i])
+            known = Levels(self.names[i], []).extended(seen.columns[i])
             is_known = known.codes(columns[i]) < len(known.levels)
             columns[i] = np.where(is_known, _as_objects(columns[i]), NEW_LEVEL)
         return replace(self, columns=columns)
@@ -146,11 +146,10 @@ def _read(given: Any, n_rows: int, argument: str) -> Features:
     if isinstance(given, Features):
         return given
     names, series = _split(given, argument)
-    if not series or any(np.ndim(column) != 1 for column in series):
+    if not series or not all(map(_is_column, series)):
         raise ValueError(f"{argument} must hold one or more columns, with a value for each row.")
     _refuse_repeated(names or [])
-    typed = (_typed(column, argument) for column in series)
-    columns, is_categorical = map(list, zip(*typed, strict=True))
+    columns, is_categorical = map(list, zip(*(typed(x, argument) for x in series), strict=True))
     for column in columns:
         check_length(column, n_rows, argument)
     made_up = [f"{argument[:-1]}_{i}" for i in range(len(columns))]
@@ -166,27 +165,14 @@ def _split(given: Any, argument: str) -> tuple[list[str] | None, list[Any]]:
         return list(map(str, names)), [given[name] for name in names]
     if isinstance(given, list | tuple):  # NumPy would turn the numbers among texts into text.
         given = np.array(given, object)
+        given = given if given.ndim > 1 else given.tolist()
     if len(getattr(given, "shape", ())) == 2:
         return None, list(to_numpy(given, argument).T)
     return [str(given.name)] if getattr(given, "name", None) else None, [given]
 
 
-def _typed(column: Any, argument: str) -> tuple[NDArray[Any], bool]:
-    """Its values, and whether their type makes them categories."""
-    import pandas as pd
-
-    if hasattr(column, "to_pandas"):
-        column = column.to_pandas()
-    is_plain = isinstance(column, list | tuple | pd.Series | pd.Index | pd.Categorical)
-    cells = pd.Series(column if is_plain else to_numpy(column, argument))
-    if argument == "subgroups" or isinstance(cells.dtype, pd.CategoricalDtype):
-        return cells.to_numpy(), True
-    kind = pd.api.types.infer_dtype(cells)
-    if kind in ("date", "datetime", "datetime64"):
-        return pd.to_datetime(cells, utc=True).dt.tz_localize(None).to_numpy(), False
-    if kind in ("timedelta", "timedelta64"):
-        return pd.to_timedelta(cells).to_numpy(), False
-    return cells.to_numpy(), kind not in NUMBERS
+def _is_column(given: Any) -> bool:
+    return isinstance(given, list | tuple) or hasattr(given, "to_pandas") or np.ndim(given) == 1
 
 
 def _joined(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
@@ -196,7 +182,9 @@ def _joined(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
 
 
 def _as_objects(column: NDArray[Any]) -> NDArray[Any]:
-    return (column.astype("M8[us]") if column.dtype.kind == "M" else column).astype(object)
+    """NumPy would turn times in nanoseconds into integers."""
+    kind = column.dtype.kind
+    return (column.astype(f"{kind}8[us]") if kind in "mM" else column).astype(object)
 
 
 def _refuse_repeated(names: list[str]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpcal._data.bins import as_numbers
+from gpcal._data.column_types import as_numbers
 from gpcal._data.features import Features
 from gpcal._data.levels import factorize
 from gpcal._utils.types import Flags, Integers
@@ -58,8 +58,9 @@ def refuse_unfit_features(features: Features | None, outcomes: Iterable[Outcomes
 def value_codes(name: str, column: NDArray[Any], is_categorical: bool) -> Integers:
     """Equal values share a code, which for numbers is their rank. A gap gets 0."""
     if is_categorical:
-        return factorize(column)[0] + 1
-    values = as_numbers(name, column, column.dtype.kind == "M")
+        places, texts = factorize(name, column)
+        return np.where(np.array(texts, object) == "", 0, 1 + np.arange(len(texts)))[places]
+    values = as_numbers(name, column)
     return np.where(np.isnan(values), 0, 1 + np.unique(values, return_inverse=True)[1])
 
 
@@ -70,7 +71,7 @@ def is_identifier(name: str, column: NDArray[Any], is_categorical: bool, codes: 
         return False
     if is_categorical:
         return True
-    values = as_numbers(name, column, column.dtype.kind == "M")[codes > 0]
+    values = as_numbers(name, column)[codes > 0]
     if ID_NAME.fullmatch(name):
         return bool((values == np.rint(values)).all())
     return column.dtype.kind in "iu" and n_known**2 / (2 * np.ptp(values)) > EXPECTED_REPEATS

@@ -1,10 +1,11 @@
-"""The graph as a Python module whose only import is NumPy."""
+"""The graph as a Python module that needs only NumPy."""
 
+import inspect
 import json
 
 from gpcal import __version__
-from gpcal._data.levels import places_of
-from gpcal._export.tracing import facts, feature_columns, trace
+from gpcal._data import cells
+from gpcal._export.tracing import facts, feature_columns, feature_inputs, trace
 from gpcal._numerics.graph import Step
 from gpcal.base import Calibrator
 
@@ -18,7 +19,7 @@ LOGITS = {logits}
 SCALE = {scale}
 NAMES = {names}  # of all further columns, in the order of the fit
 SUBGROUPS = {subgroups}  # those with levels
-FEATURES = {features}  # those with numbers or dates
+FEATURES = {features}  # those with numbers, dates or durations
 
 
 def predict_proba(scores, subgroups=None, features=None):
@@ -34,8 +35,8 @@ def predict_proba(scores, subgroups=None, features=None):
     if scores.ndim != 2 or scores.shape[1] != {width} or np.isnan(scores).any():
         raise ValueError("scores must have shape (rows, {width}), and no NaN.")
     further = _further([t for t in (features, subgroups) if t is not None], len(scores))
-    levels = np.transpose([further[name].astype(object) for name in SUBGROUPS])
-    numbers = np.transpose([_numbers(further[name], name in {dates}) for name in FEATURES])
+    levels = np.transpose([_places(further[name], LEVELS[name]) for name in SUBGROUPS])
+    numbers = np.transpose([[_number(cell, name) for cell in further[name]] for name in FEATURES])
     blocks = [np.empty((0, len(CLASSES)))]
     for start in range(0, len(scores), {block}):
         rows = slice(start, start + {block})
@@ -48,8 +49,7 @@ def _further(tables, n_rows):
     if {by_name} and tables and all(map(_has_names, tables)):
         columns = _pick({{k: v for table in tables for k, v in _by_name(table).items()}}, NAMES)
     else:
-        tables = [np.transpose(list(_by_name(t).values())) if _has_names(t) else t for t in tables]
-        columns = [c for t in tables for c in np.asarray(t, dtype=object).reshape(n_rows, -1).T]
+        columns = [column for table in tables for column in _by_position(table, n_rows)]
     if len(columns) != len(NAMES) or any(len(column) != n_rows for column in columns):
         raise ValueError(f"subgroups and features must have {{len(NAMES)}} columns, as in the fit.")
     return dict(zip(NAMES, columns))
@@ -61,37 +61,26 @@ def _has_names(table):
 
 def _by_name(table):
     names = getattr(table, "column_names", None) or getattr(table, "columns", table)
-    return {{str(name): np.asarray(_cells(table[name]), dtype=object) for name in names}}
+    return {{str(name): _cells(table[name]) for name in names}}
+
+
+def _by_position(table, n_rows):
+    if _has_names(table):
+        return list(_by_name(table).values())
+    array = table if isinstance(table, np.ndarray) else np.array(_cells(table), dtype=object)
+    return list(array.reshape(n_rows, -1).T)
 
 
 def _cells(column):
-    return column.to_pylist() if hasattr(column, "to_pylist") else list(column)
+    if hasattr(column, "to_pylist"):
+        return column.to_pylist()
+    return list(column.numpy() if hasattr(column, "numpy") else getattr(column, "array", column))
 
 
 def _pick(columns, names):
     if missing := [name for name in names if str(name) not in columns]:
         raise ValueError(f"The columns {{missing}} are missing. Pass all of {{names}}.")
     return [columns[str(name)] for name in names]
-
-
-def _is_gap(cell):
-    return cell is None or str(cell) in ("", "<NA>") or cell != cell
-
-
-def _numbers(column, are_dates):
-    return [nan if _is_gap(cell) else _days(cell) if are_dates else float(cell) for cell in column]
-
-
-def _days(date):
-    if getattr(date, "tzinfo", None) is not None:
-        return date.timestamp() / 86400
-    return (np.datetime64(date, "us") - np.datetime64(0, "D")) / np.timedelta64(1, "D")
-
-
-def _find(subgroups, column, places, other):
-    texts = ["" if _is_gap(row[column]) else str(row[column]) for row in subgroups]
-    short = (text.rstrip("0").rstrip(".") if "." in text else text for text in texts)
-    return np.array([places.get(a, places.get(b, other)) for a, b in zip(texts, short)])
 
 
 def _calibrate(columns, subgroups, features):
@@ -104,6 +93,47 @@ inf, nan = np.inf, np.nan
 {constants}
 '''
 
+# A fit with features adds this, after a copy of the code by which gpcal matches levels.
+FEATURE_READERS = '''
+LEVELS = {levels}
+QUANTITIES = {quantities}
+
+
+def _is_missing(cell):
+    return not isinstance(cell, str) and (cell is None or str(cell) == "<NA>" or cell != cell)
+
+
+def _places(column, levels):
+    texts = ["" if _is_missing(cell) else level_text(cell) for cell in column]
+    places = dict(zip(distinct := set(texts), map(_finder(tuple(levels)), distinct)))
+    return np.array([places[text] for text in texts], dtype=np.intp)
+
+
+@cache
+def _finder(levels):
+    return level_finder(list(levels))
+
+
+def _number(cell, name):
+    """Durations count days, and dates the days since 1970 began, in UTC."""
+    if _is_missing(cell) or (isinstance(cell, str) and cell.strip().lower() in GAP_MARKS):
+        return nan
+    if isinstance(cell, str) and "dates" in QUANTITIES[name] and "-" in cell:
+        cell = datetime.fromisoformat(cell.strip())
+    elif hasattr(cell, "to_timestamp"):  # a period of pandas
+        cell = cell.to_timestamp()
+    if isinstance(cell, (timedelta, np.timedelta64)):
+        quantity, value = "durations", np.timedelta64(cell, "us") / np.timedelta64(1, "D")
+    elif hasattr(cell, "year") or isinstance(cell, np.datetime64):
+        moment = np.datetime64(in_utc(cell) if isinstance(cell, datetime) else cell, "us")
+        quantity, value = "dates", (moment - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+    else:
+        quantity, value = "numbers", cell
+    if quantity not in QUANTITIES[name]:
+        raise ValueError(f"{{name!r}} must hold {{QUANTITIES[name][0]}}, but it holds {{cell!r}}.")
+    return float(value)
+'''
+
 
 def to_python(calibrator: Calibrator) -> str:
     steps, schema, columns = (
@@ -113,34 +143,40 @@ def to_python(calibrator: Calibrator) -> str:
     )
     further = {
         "names": [column.name for column in columns],
-        "dates": [column.name for column in columns if getattr(column, "holds_dates", False)],
         "by_name": schema is not None and schema.by_name,
         "subgroups": [],
         "features": [],
     }
     plain = json.loads(json.dumps(further | facts(calibrator), default=str))
-    return MODULE.format(
+    module = MODULE.format(
         **{name: ascii(value) for name, value in plain.items()},
         version=__version__,
         width=calibrator.n_features_in_,
         block=max(1, 2**12 // len(calibrator.classes_)),  # Every step of a block stays in memory.
         body="\n".join(f"    {s.name} = {_call(s)}" for s in steps if s.operation != "constant"),
         result=steps[-1].name,
-        constants="\n".join(_definition(s) for s in steps if s.operation in ("constant", "levels")),
+        constants="\n".join(_definition(s) for s in steps if s.operation == "constant"),
     )
+    return module + _feature_readers(calibrator) if columns else module
+
+
+def _feature_readers(calibrator: Calibrator) -> str:
+    categorical, numeric = feature_inputs(calibrator)
+    levels = {column.name: column.levels for column in categorical}
+    quantities = {bins.name: bins.accepted_quantities for bins in numeric}
+    matching = inspect.getsource(cells).split('"""', 2)[2]  # without the module's docstring
+    readers = FEATURE_READERS.format(levels=ascii(levels), quantities=ascii(quantities))
+    return f"\nfrom functools import cache\n{matching}\n{readers}"
 
 
 def _definition(step: Step) -> str:
-    if step.operation == "levels":
-        return f"{step.name}_places = {places_of(step.options['levels'])!a}"
-    value = step.options["value"]
-    return f"{step.name} = np.array({value.tolist()})"
+    return f"{step.name} = np.array({step.options['value'].tolist()})"
 
 
 def _call(step: Step) -> str:
-    name, operation, inputs, options = step
+    _, operation, inputs, options = step
     if operation == "levels":
-        return f"_find(subgroups, {options['column']}, {name}_places, {len(options['levels'])})"
+        return f"subgroups[:, {options['column']}]"
     if operation == "reshape":
         return f"{inputs[0]}.reshape({options['shape']})"
     if operation == "integers":

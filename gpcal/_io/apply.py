@@ -11,11 +11,10 @@ from gpcal._data.bins import Bins
 from gpcal._data.levels import NEW_LEVEL
 from gpcal._data.names import find_families, folding_for, tidy_label
 from gpcal._export.tracing import feature_columns
-from gpcal._io.labelled import read_weights
 from gpcal._io.names import FileOptions, find_column, is_label_name
 from gpcal._io.numbers import plain_numbers
 from gpcal._io.schema.columns import REMEDY, Sample, candidate_columns, find_score_columns
-from gpcal._io.schema.features import as_quantities, further_columns
+from gpcal._io.schema.features import TextColumn, further_columns, read_weights
 from gpcal._io.schema.kind import as_checked, evident_kind
 from gpcal._io.schema.labels import read_cells
 from gpcal._io.schema.top_label import OUTCOMES
@@ -52,7 +51,7 @@ class Application:
         for batch in self.view.table.batches:
             scores.append(self.scores(batch))
             features.append(pd.DataFrame(self._features(batch, has_known).get("features")))
-            weights += [read_weights(read_cells(self.view, batch, [c])[c]) for c in weighting]
+            weights += [read_weights(self._column(batch, c)) for c in weighting]
         self._refuse_other_columns(has_known)
         arguments = {"features": pd.concat(features)} if self._further else {}
         return np.concatenate(scores), arguments | (
@@ -97,18 +96,19 @@ class Application:
             )
             column.refuse_other_column(cells, column.codes(cells))
 
+    def _column(self, batch: Batch, column: int) -> TextColumn:
+        return TextColumn.of(self.view, read_cells(self.view, batch, [column]), column)
+
     def _checked(self, values: Floats, batch: Batch) -> Floats:
         return as_checked(values, self.kind, batch.rows, self.calibrator._is_multilabel)
 
     def _features(self, batch: Batch, has_known: Flags) -> dict[str, Any]:
         """The argument of `predict_proba`, in which all unknown levels are one new level."""
-        cells = read_cells(self.view, batch, self._further)
-        table, has_new = {}, np.zeros(len(cells), bool)
+        table, has_new = {}, np.zeros(len(batch.rows), bool)
         for i, column in enumerate(feature_columns(self.calibrator)):
-            texts, name = cells[self._further[i]].str.strip(), self.view.names[self._further[i]]
+            texts = (given := self._column(batch, self._further[i])).cells
             if isinstance(column, Bins):
-                table[column.name] = as_quantities(texts, name, column.holds_dates)
-                has_known[i] = True
+                table[column.name], has_known[i] = given.read_as(column), True
                 continue
             is_known = column.codes(texts.to_numpy()) < len(column.levels)
             has_known[i] |= is_known.any()

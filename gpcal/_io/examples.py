@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import pandas as pd
 from numpy.typing import NDArray
 
+from gpcal._data.cells import value_of
+from gpcal._data.column_types import are_gaps, as_numbers
 from gpcal._data.features import check_features
-from gpcal._data.levels import value_of
 from gpcal._data.names import fold
 from gpcal._data.unfit_features import determines, is_identifier, value_codes
 from gpcal._io.formats.open import open_table
 from gpcal._io.names import FileOptions, find_column, select_columns
 from gpcal._io.numbers import MISSING
-from gpcal._io.schema.features import are_gaps, typed_columns
+from gpcal._io.schema.features import TextColumn
 from gpcal._io.schema.labels import read_cells, tidied
 from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, quote
@@ -104,7 +105,7 @@ def _from_file(view: View, options: FileOptions) -> Examples:
     cells = pd.concat(read_cells(view, batch, wanted) for batch in view.table.batches)
     for column in (*roles.by, *roles.features):
         find_column(view.names, view.names[column], "--features")  # Its name must be unique.
-    columns = typed_columns(cells, roles.features, view.names) or {}
+    columns = {view.names[c]: TextColumn.of(view, cells, c).typed() for c in roles.features}
     columns |= {view.names[c]: cells[c].str.strip().to_numpy() for c in roles.by}
     return _examples(columns, cells, roles)
 
@@ -169,7 +170,7 @@ def _feature(name: str, values: NDArray[Any], is_text: bool, labels: Integers) -
         column = (
             column.dt.total_seconds()
             if values.dtype.kind == "m"
-            else pd.to_numeric(column).astype(float)
+            else pd.Series(as_numbers(name, values))
         )
     codes = value_codes(name, values, is_text)
     if is_identifier(name, values, is_text, codes):

@@ -14,12 +14,18 @@ from gpcal._data.names import fold, tidy_label
 from gpcal._io.content import load_content
 from gpcal._io.formats.open import open_table
 from gpcal._io.names import FileOptions
-from gpcal._io.numbers import parse_cells
 from gpcal._io.schema import doubts, top_label
 from gpcal._io.schema import labels as labelling
 from gpcal._io.schema.classes import find_classes, to_indices, typed
 from gpcal._io.schema.columns import Sample, find_score_columns
-from gpcal._io.schema.features import dated_columns, read_times, typed_columns
+from gpcal._io.schema.features import (
+    Further,
+    TextColumn,
+    dated_columns,
+    divided,
+    read_times,
+    read_weights,
+)
 from gpcal._io.schema.join import joined_labels
 from gpcal._io.schema.kind import as_checked, as_scores, detect_kind
 from gpcal._io.schema.view import View
@@ -43,6 +49,7 @@ class LabelledScores:
     predicted_classes: NDArray[Any] | None = None  # if the scores are the confidence in a label
     subgroups: dict[str, pd.Series] | None = None
     features: dict[str, NDArray[Any]] | None = None
+    further: list[TextColumn] = field(default_factory=list)  # both of those, still as text
     unused: list[str] = field(default_factory=list)  # the names of the other columns
     shares: Floats | None = None  # (n, K) soft labels; `indices` then has the largest of each
     times: NDArray[Any] | None = None
@@ -66,13 +73,15 @@ class LabelledScores:
 def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     with open_table(path, options.encoding, options.sheet) as table:
         view = View(table)
-        given = view.given_scores(options.scores)
-        content = load_content(view, given, options)
+        given, (ours, theirs) = view.given_scores(options.scores), divided(view, options)
+        content = load_content(view, given, ours)
     names, roles, others = view.names, content.roles, content.cells[content.others]
+    further = Further.of(view, content.cells, content.features, content.by)
     if options.labels:
         with in_labels_file(options), open_table(options.labels, options.encoding) as other:
             keys = content.cells.drop(columns=list(set(roles.values()) - {roles.get("group")}))
-            label, targets = [], joined_labels(View(other), options, keys, names)
+            label, (targets, joined) = [], joined_labels(View(other), theirs, keys, names)
+        further = further.beside(joined)
     else:
         label = content.label or top_label.find_truth(others, content.numbers, names)
         targets = labelling.to_labels(content.cells[label], names)
@@ -104,8 +113,10 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     kind = kind or detect_kind(values, chosen, is_confidence="predicted" in roles)
     values = as_checked(values, kind, labels.index)
 
-    given_weights = read_weights(content.cells[roles["weight"]]) if "weight" in roles else None
-    weights = check_weights(given_weights, len(values))
+    texts = {role: TextColumn.of(view, content.cells, column) for role, column in roles.items()}
+    weights = check_weights(
+        read_weights(texts["weight"]) if "weight" in roles else None, len(values)
+    )
     spellings, own_names = [*listed, *written.unique(), *votes], [] if table.anonymous else chosen
     shares = None
     if "predicted" in roles and len(voted):
@@ -146,9 +157,8 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     ]
     data = LabelledScores(values, indices, classes, kind == "logits", own_names or None, notes)
     data.predicted_classes, data.kind, data.shares = predicted_classes, kind, shares
-    read_further(data, content.cells, content.features, content.by, names)
     data.unused, data.dated = unused, dated_columns(others, names)
-    read_roles(data, {role: content.cells[column] for role, column in roles.items()})
+    read_further(data, further, texts)
     return data
 
 
@@ -160,37 +170,23 @@ def in_labels_file(options: FileOptions) -> Iterator[None]:
         raise FileError(f"its labels in {options.labels}: {error}") from None
 
 
-def read_further(
-    data: LabelledScores, cells: pd.DataFrame, features: list[int], by: list[int], names: list[str]
-) -> None:
-    data.features = typed_columns(cells, features, names)
-    data.subgroups = {names[column]: cells[column].str.strip() for column in by} or None
-
-
-def read_roles(data: LabelledScores, cells: dict[str, pd.Series]) -> None:
-    if "split" in cells:
-        marks = labelling.to_marks(cells["split"])
-        remedy = "Mark calibration rows 1 and test rows 0."
-        _require(marks.notna(), cells["split"], "--split", remedy)
+def read_further(data: LabelledScores, further: Further, roles: dict[str, TextColumn]) -> None:
+    """Add the columns that options name."""
+    data.further = further.features + further.by
+    data.features = {column.name: column.typed() for column in further.features} or None
+    data.subgroups = {column.name: column.cells for column in further.by} or None
+    if "split" in roles:
+        marks = labelling.to_marks(cells := roles["split"].cells)
+        for row, cell in cells[marks.isna()].items():
+            remedy = "Mark calibration rows 1 and test rows 0."
+            raise FileError(f"--split found {quote(cell)}. {remedy}", row)
         data.is_calibration = marks.to_numpy(bool)
-    if "weight" in cells:
-        data.weights = read_weights(cells["weight"])
-    if "time" in cells:
-        data.times = read_times(cells["time"])
-    if "group" in cells:
-        data.groups = labelling.tidied(cells["group"], "group").to_numpy()
-
-
-def read_weights(cells: pd.Series) -> Floats:
-    weights = parse_cells(list(cells))
-    is_valid = np.isfinite(weights) & (weights >= 0)
-    _require(is_valid, cells, "--weight", "Give a number of at least 0.")
-    return weights
-
-
-def _require(is_valid: Any, cells: pd.Series, flag: str, remedy: str) -> None:
-    for row, cell in cells[~is_valid].items():
-        raise FileError(f"{flag} found {quote(cell)}. {remedy}", row)
+    if "weight" in roles:
+        data.weights = read_weights(roles["weight"])
+    if "time" in roles:
+        data.times = read_times(roles["time"])
+    if "group" in roles:
+        data.groups = labelling.tidied(roles["group"].cells, "group").to_numpy()
 
 
 def split_list(given: Any) -> list[str]:

@@ -1,17 +1,18 @@
 """Read a whole file of multi-label scores with their labels."""
 
 from contextlib import ExitStack
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from gpcal._io.content import MOST_OTHERS, find_roles
 from gpcal._io.formats.open import open_table
-from gpcal._io.labelled import LabelledScores, in_labels_file, read_further, read_roles, split_list
+from gpcal._io.labelled import LabelledScores, in_labels_file, read_further, split_list
 from gpcal._io.names import FileOptions
 from gpcal._io.schema import doubts
 from gpcal._io.schema.classes import typed
-from gpcal._io.schema.features import dated_columns, further_columns
+from gpcal._io.schema.features import Further, TextColumn, dated_columns, divided, further_columns
 from gpcal._io.schema.join import matching_rows, shared_columns
 from gpcal._io.schema.kind import as_checked, kind_of_cells
 from gpcal._io.schema.labels import read_cells
@@ -28,9 +29,9 @@ def read_multilabel(path: str, options: FileOptions) -> LabelledScores:
         if options.labels:
             other = View(stack.enter_context(open_table(options.labels, options.encoding)))
         roles, given = find_roles(view, options), view.given_scores(options.scores)
-        features, by = further_columns(view, options)
+        (features, by), elsewhere = map(further_columns, (view, other), divided(view, options))
         taken = [*roles.values(), *features, *by]
-        pairs = find_pairs(view, other, given, options.label, taken)
+        pairs = find_pairs(view, other, given, options.label, taken, [*chain(*elsewhere)])
         ours = {c: view.names[c] for c in view.whole(view.columns) if c not in pairs.scores}
         theirs = {c: other.names[c] for c in other.columns if c not in pairs.labels}
         ids = {} if other is view else shared_columns(ours, theirs)
@@ -40,13 +41,16 @@ def read_multilabel(path: str, options: FileOptions) -> LabelledScores:
             parts.append(read_cells(view, batch, list({*taken, *ids})))
             outcomes += [read_outcomes(view, batch, pairs)] if other is view else []
         values, cells = np.concatenate(blocks), pd.concat(parts)
+        further = Further.of(view, cells, features, by)
         with in_labels_file(options):
             for batch in other.table.batches:  # None is left if that is the file of scores.
                 outcomes.append(read_outcomes(other, batch, pairs))
-                keys.append(read_cells(other, batch, [*ids.values()]))
+                keys.append(read_cells(other, batch, list({*ids.values(), *chain(*elsewhere)})))
             labels = np.concatenate(outcomes)
             if keys:
-                labels = labels[matching_rows(cells, pd.concat(keys), ids, view.names, options.key)]
+                rows = matching_rows(cells, read := pd.concat(keys), ids, view.names, options.key)
+                labels = labels[rows]
+                further = further.beside(Further.of(other, read.iloc[rows], *elsewhere))
 
     chosen = [view.names[column] for column in pairs.scores]
     kind = options.kind or view.stated_kind(pairs.scores) or kind_of_cells(values)
@@ -69,6 +73,5 @@ def read_multilabel(path: str, options: FileOptions) -> LabelledScores:
     data.kind, data.unused = kind, view.unused(used)
     sample = read_cells(view, view.sample, [c for c in ours if c not in taken][:MOST_OTHERS])
     data.dated = dated_columns(sample, view.names)
-    read_further(data, cells, features, by, view.names)
-    read_roles(data, {role: cells[column] for role, column in roles.items()})
+    read_further(data, further, {role: TextColumn.of(view, cells, c) for role, c in roles.items()})
     return data

@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -9,20 +11,25 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
+from gpcal._data.cells import GAP_MARKS
 from gpcal._utils.types import Floats
 
-MISSING = {"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null"}
+MISSING = GAP_MARKS - {"nat"}
 PLAIN = str.maketrans({"\u2212": "-", "\u2013": "-", "\u200b": None})
 SPACED_THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:[ '\u2019]\d{3})+(?!\d)")
 NESTED = re.compile(r"\s*(\w*\()?[\[{(].*\d", re.DOTALL)  # also as in "array([0.1, 0.9])"
+SAMPLED_CELLS = 2000
 GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
 
 
-def parse_number(cell: Any, decimal: str = ".") -> float:
-    """The value, or NaN if there is none or, as with 1,234 among decimal points, two."""
+def parse_number(cell: Any, decimal: str = ".", has_thousands: bool = False) -> float:
+    """Return the value, or NaN if there is none.
+
+    Among decimal points, 1,234 is NaN too, unless the column `has_thousands`.
+    """
     if not isinstance(cell, str):
         try:
             return float(cell)
@@ -38,7 +45,7 @@ def parse_number(cell: Any, decimal: str = ".") -> float:
         decimal = max(".,", key=text.rfind)
     thousands = "," if decimal == "." else "."
     if thousands in text and GROUPED[decimal].fullmatch(text):
-        text = text.replace(thousands, "") if decimal in text else ""
+        text = text.replace(thousands, "") if has_thousands or decimal in text else ""
     text = text.replace(",", ".")
     try:
         if percent and "e" not in text.lower():
@@ -48,8 +55,8 @@ def parse_number(cell: Any, decimal: str = ".") -> float:
         return np.nan
 
 
-def is_number(cell: Any) -> bool:
-    return not (np.isnan(parse_number(cell)) and np.isnan(parse_number(cell, ",")))
+def is_number(cell: Any, has_thousands: bool = False) -> bool:
+    return not all(np.isnan(parse_number(cell, mark, has_thousands)) for mark in ".,")
 
 
 def holds_numbers(cell: Any) -> bool:
@@ -76,3 +83,27 @@ def parse_cells(cells: list[Any]) -> Floats:
     text = "".join(cell for cell in cells if isinstance(cell, str))
     decimal = "," if text.count(",") > text.count(".") else "."
     return np.array([parse_number(cell, decimal) for cell in cells])
+
+
+def decimal_mark(cells: Iterable[Any]) -> str | None:
+    """Return the mark that most numbers show, such as 0,5 and 1.234.567, or None if none does."""
+    votes: Counter[str] = Counter()
+    for cell in cells:
+        if isinstance(cell, str) and ("." in cell or "," in cell) and is_number(cell, True):
+            text = re.sub(r"[^\d.,]", "", cell)
+            last, other = sorted(".,", key=text.rfind, reverse=True)
+            if text.count(last) > 1:
+                votes[other] += 1
+            elif other in text or not GROUPED[other].fullmatch(text):
+                votes[last] += 1
+    return max(sorted(votes), key=votes.__getitem__, default=None)
+
+
+def parse_quantities(cells: list[str], usual_mark: str | None) -> Floats:
+    """Return a column in which thousands are as likely as fractions, such as one of incomes.
+
+    If its own cells do not show the decimal mark, it is the file's `usual_mark`. If that is unknown
+    too, a cell such as 86,750 is NaN.
+    """
+    mark = decimal_mark(cells[:: 1 + len(cells) // SAMPLED_CELLS]) or usual_mark
+    return np.array([parse_number(cell, mark or ".", mark is not None) for cell in cells])

@@ -17,8 +17,11 @@ def quoted(name):
 
 
 def evaluator(connection, mark):
-    def evaluate(expression, frame):
-        kinds = ("DOUBLE PRECISION" if frame[name].dtype == float else "TEXT" for name in frame)
+    def evaluate(expression, frame, **types):
+        usual = {
+            name: "DOUBLE PRECISION" if frame[name].dtype == float else "TEXT" for name in frame
+        }
+        kinds = (usual | types).values()
         columns = ", ".join(map("{} {}".format, map(quoted, frame), kinds))
         connection.execute("DROP TABLE IF EXISTS t")
         connection.execute(f"CREATE TABLE t (place INTEGER, {columns})")
@@ -41,6 +44,7 @@ def sqlite():
 @pytest.fixture(scope="session")
 def duckdb():
     with pytest.importorskip("duckdb").connect() as connection:
+        connection.execute("SET TimeZone = 'UTC'")
         yield evaluator(connection, "?")
 
 
@@ -65,6 +69,7 @@ def postgresql():
         try:
             options = {"host": folder, "user": "test", "dbname": "postgres", "autocommit": True}
             with psycopg.connect(**options) as connection:
+                connection.execute("SET TimeZone = 'UTC'")
                 yield evaluator(connection, "%s")
         finally:
             run("stop", "-m", "immediate")

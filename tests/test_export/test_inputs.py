@@ -93,7 +93,9 @@ def test_a_missing_column_is_an_error(database, missing, export, request):
 
 
 @every_database
-@pytest.mark.parametrize("text", ["", "NA", "NaN", "0,5", "44%", "-"])
+@pytest.mark.parametrize(
+    "text", ["", "NA", "NaN", "0,5", "44%", "-", "1.2.3", "1-2", "1e", "e1", "1 2"]
+)
 def test_a_score_that_is_no_number_gives_null(database, text, export, request):
     calibrator = gpcal.PlattScaling().fit(RISKS, Y)
     frame = pd.DataFrame({"score": [text, " 0.25", "1e-1"]})

@@ -2,6 +2,7 @@
 
 import ast
 import runpy
+import sys
 from functools import cache
 from itertools import product
 
@@ -58,7 +59,8 @@ def run_graph(calibrator, path, scores, levels=None):
     if path.suffix == ".py":
         tree = ast.parse(path.read_text())
         imports = [n for n in ast.walk(tree) if isinstance(n, ast.Import | ast.ImportFrom)]
-        assert list(map(ast.unparse, imports)) == ["import numpy as np"]
+        modules = {getattr(node, "module", node.names[0].name).split(".")[0] for node in imports}
+        assert modules - (set() if levels is None else sys.stdlib_module_names) == {"numpy"}
         return runpy.run_path(str(path))["predict_proba"](scores, levels)
     inputs = {"scores": np.asarray(scores, float)}
     inputs |= {} if levels is None else {"subgroups": levels.fillna("").to_numpy(object)}

@@ -115,12 +115,17 @@ def test_real_groups(name, size, most):
 
 
 @pytest.mark.parametrize("other", ["zürich", "Zürich.", " Zürich", "Zu\u0308rich"])
-def test_another_spelling_of_a_level_is_that_level_unless_the_fit_had_both(other):
-    scores, labels = [0.2, 0.4, 0.6, 0.8], [0, 1, 0, 1]
-    with pytest.warns(UserWarning, match="count as two levels"):
-        GPCalibration().fit(scores, labels, subgroups=["Zürich", other, "Bern", "Bern"])
-    calibrator = GPCalibration().fit(scores, labels, subgroups=["Zürich"] * 2 + ["Bern"] * 2)
-    assert_array_equal(*(calibrator.predict_proba([0.5], [level]) for level in (other, "Zürich")))
+def test_another_spelling_of_a_level_is_that_level(other):
+    u, y, level, _ = sites(600, 2)
+    clean = np.array(["Zürich", "Bern"], object)[level]
+    typed = clean.copy()
+    typed[np.flatnonzero(level == 0)[:2]] = other
+    expected = GPCalibration(logits=True).fit(u, y, subgroups=clean).predict_proba(u, clean)
+    calibrator = GPCalibration(logits=True).fit(u, y, subgroups=typed)
+    assert_array_equal(calibrator.predict_proba(u, typed), expected)
+    assert set(gpcal.plots.FeatureEffectDisplay.from_estimator(calibrator).curves["value"]) == {
+        *clean
+    }
 
 
 DAYS = pd.date_range("2024-01-31", periods=3)
@@ -137,6 +142,8 @@ DAYS = pd.date_range("2024-01-31", periods=3)
         ([0, 1, 2], ["false", "True", "2"]),
         (DAYS.to_numpy(), ["2024-01-31", "2024-02-01", "2024-02-02"]),
         (DAYS.date, DAYS.to_numpy()),
+        (DAYS.tz_localize("UTC"), DAYS.tz_localize("UTC").tz_convert("Asia/Tokyo")),
+        (np.array([1, 2, 3], "m8[D]"), np.array([24, 48, 72], "m8[h]").astype("m8[ns]")),
     ],
 )
 def test_levels_match_by_value_across_types(fitted, later):

@@ -6,26 +6,35 @@ import numpy as np
 import pandas as pd
 
 from gpcal._data.names import fold, tidy_label
-from gpcal._io.names import is_id_name, is_label_name, option
+from gpcal._io.names import FileOptions, is_id_name, is_label_name, option
+from gpcal._io.schema.features import Further, further_columns
 from gpcal._io.schema.labels import find_label_columns, no_label, read_cells, tidied, to_labels
 from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, quote
 
 
-def joined_labels(view: View, options: Any, cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """The labels of `view` for the rows of `cells`, whose columns are numbers among `names`."""
+def joined_labels(
+    view: View, options: FileOptions, cells: pd.DataFrame, names: list[str]
+) -> tuple[pd.DataFrame, Further]:
+    """Return the labels and the further columns of `view` for the rows of `cells`.
+
+    The columns of `cells` are numbers among `names`.
+    """
+    features, by = further_columns(view, options)
     is_lone = len(view.names) == 1 and options.label is None
-    if not (columns := [0] if is_lone else find_label_columns(view, [], options.label)):
+    if not (columns := [0] if is_lone else find_label_columns(view, features + by, options.label)):
         raise no_label(view.names)
     theirs = {c: view.names[c] for c in view.columns if c not in columns}
     shared = shared_columns({c: names[c] for c in cells}, theirs)
-    read = pd.concat(read_cells(view, b, [*columns, *shared.values()]) for b in view.table.batches)
+    wanted = list({*columns, *shared.values(), *features, *by})
+    read = pd.concat(read_cells(view, batch, wanted) for batch in view.table.batches)
     labels = to_labels(read[columns], view.names)
     known = set(tidied(labels.iloc[:, 0], "label"))
     if is_lone and not is_label_name(view.names[0]) and tidy_label(view.names[0]) in known:
         # The file has no header.
         labels = read = pd.DataFrame([view.names[0], *labels.iloc[:, 0]], dtype=object)
-    return labels.iloc[matching_rows(cells, read, shared, names, options.key)].set_axis(cells.index)
+    rows = matching_rows(cells, read, shared, names, options.key)
+    return labels.iloc[rows].set_axis(cells.index), Further.of(view, read.iloc[rows], features, by)
 
 
 def shared_columns(ours: dict[int, str], theirs: dict[int, str]) -> dict[int, int]:

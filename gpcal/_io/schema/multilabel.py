@@ -26,10 +26,18 @@ class Pairs(NamedTuple):
 
 
 def find_pairs(
-    scored: View, labelled: View, given: list[int], pattern: str | None, skip: Sequence[int]
+    scored: View,
+    labelled: View,
+    given: list[int],
+    pattern: str | None,
+    skip: Sequence[int],
+    skip_there: Sequence[int],
 ) -> Pairs:
-    """`given` are the columns of scores, if known, and `pattern` is the value of --label."""
-    skip = [*skip, *given] if labelled is scored else []
+    """`given` are the columns of scores, if known, and `pattern` is the value of --label.
+
+    `skip` lists the columns that have another role, and `skip_there` those in a file of labels.
+    """
+    skip = [*skip, *given] if labelled is scored else skip_there
     marks = _label_columns(labelled, pattern, skip)
     taken = [*skip, *marks] if labelled is scored else []
     numeric = given or _score_columns(scored, taken)

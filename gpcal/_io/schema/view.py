@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from boltons.cacheutils import cachedproperty
 
 from gpcal._io.names import select_columns
-from gpcal._io.numbers import NESTED, is_number, parse_cells, plain_numbers
+from gpcal._io.numbers import NESTED, decimal_mark, is_number, parse_cells, plain_numbers
 from gpcal._io.table import MAX_COLUMNS, Batch, FileError, Table, is_blank, quote
 from gpcal._utils.types import Floats
 
@@ -75,6 +76,7 @@ def _by_label(pairs: Any) -> dict[str, Any] | None:
     return None
 
 
+MOST_SAMPLED_COLUMNS = 100
 OPTIONS = "filtered_resps"  # the log-likelihood of each option, in lm-evaluation-harness's logs
 
 
@@ -105,6 +107,14 @@ class View:
 
     def stated_kind(self, columns: list[int]) -> str | None:
         return self.table.kind if set(columns) <= set(self.given_scores(None) or columns) else None
+
+    def decimal_mark(self, column: int) -> str | None:
+        """Return the mark to expect in a column once its cells are text, if the file shows one."""
+        is_text = column < len(self.table.names) and self._is_text(column)
+        return self._usual_mark if is_text else "."
+
+    def holds_lists(self, column: int) -> bool:
+        return any(isinstance(cell, dict | list) for cell in self.cells(self.sample, column))
 
     def unused(self, columns: Sequence[int]) -> list[str]:
         used = {self._origins.get(column, [column])[0] for column in columns}
@@ -172,6 +182,14 @@ class View:
         )
         hint = " NumPy cut the array short: save it with tolist()." if cell == "..." else ""
         return FileError(f"{cause}. Correct it or remove the row.{hint}", row)
+
+    @cachedproperty
+    def _usual_mark(self) -> str | None:
+        texts = list(filter(self._is_text, range(len(self.table.names))))[:MOST_SAMPLED_COLUMNS]
+        return decimal_mark(cell for column in texts for cell in self.sample.cells(column))
+
+    def _is_text(self, column: int) -> bool:
+        return self.sample.columns[column].type in (pa.string(), pa.large_string())
 
     def _entries(self, batch: Batch, source: int) -> list[Any]:
         """Each row's entries, or None where they differ from those of the first rows."""

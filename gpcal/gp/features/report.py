@@ -97,7 +97,7 @@ def describe_effects(effects: FeatureEffects) -> list[str]:
 
 def _kind(column: Column) -> str:
     if isinstance(column, Bins):
-        return "date" if column.holds_dates else "number"
+        return column.quantity.removesuffix("s")
     return "category"
 
 
