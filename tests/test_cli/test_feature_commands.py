@@ -108,3 +108,73 @@ def test_several_labels_take_features_too(folder, gp):
     gp("apply", "m.json", "several.csv", "-o", "out.csv")
     expected = gpcal.load("m.json").predict_proba(table[["p_a", "p_b"]], features=FRAME)
     assert_allclose(pd.read_csv("out.csv")[["calibrated_a", "calibrated_b"]], expected, atol=1e-9)
+
+
+INCOME = np.random.default_rng(0).integers(5, 400, 1200) * 250
+PAID = pd.DataFrame({"id": range(1200), "score": P.round(6), "label": 1 * (Y | (INCOME > 80_000))})
+
+
+def applied(gp, name, *flags):
+    gp("fit", name, "-o", "model.json", *flags)
+    gp("apply", "model.json", name, "-o", "out.npy")
+    return np.load("out.npy")
+
+
+@pytest.mark.parametrize(("thousands", "options"), [(",", {}), (".", {"sep": ";", "decimal": ","})])
+def test_thousands_marks_follow_the_other_numbers_of_the_file(thousands, options, folder, gp):
+    PAID.assign(income=INCOME, w=INCOME).to_csv("clean.csv", index=False)
+    typed = [f"{x:,}".replace(",", thousands) for x in INCOME]
+    PAID.assign(income=typed, w=typed).to_csv("typed.csv", index=False, **options)
+    flags = "--features", "income", "--weight", "w"
+    clean = applied(gp, "clean.csv", *flags)
+    gp("apply", "model.json", "typed.csv", "-o", "out.npy")
+    assert_allclose(np.load("out.npy"), clean)
+    assert_allclose(applied(gp, "typed.csv", *flags), clean)
+
+
+def test_a_mark_that_nothing_explains_gets_a_question(folder, gp):
+    PAID.assign(income=[f"{x:,}" for x in INCOME]).to_parquet("typed.parquet")
+    shown = gp("fit typed.parquet --features income -o model.json", status=1).err
+    assert "in column 'income' could have a decimal or a thousands mark" in shown
+
+
+@pytest.mark.parametrize("write", ["to_csv", "to_parquet"])
+def test_durations_in_a_file_are_quantities(write, folder, gp):
+    waits = pd.to_timedelta(INCOME - 5000, "s") * 3
+    getattr(PAID.assign(wait=waits), write)("waits", index=False)
+    fit = GPCalibration().fit(PAID["score"], PAID["label"], features={"wait": waits})
+    expected = fit.predict_proba(PAID["score"], features={"wait": waits})
+    assert_allclose(applied(gp, "waits", "--features", "wait"), expected)
+    PAID.assign(wait=INCOME).to_csv("numbers.csv", index=False)
+    assert "'wait' holds durations" in gp("apply model.json numbers.csv", status=1).err
+
+
+def test_a_column_of_lists_is_refused(folder, gp):
+    PAID.assign(tags=[["a"], ["a", "b"]] * 600).to_parquet("tags.parquet")
+    assert "holds lists or records" in gp("evaluate tags.parquet --features tags", status=1).err
+
+
+@pytest.mark.parametrize("is_multilabel", [False, True])
+def test_features_may_come_from_the_file_of_labels(is_multilabel, folder, gp):
+    table = PAID.assign(income=INCOME, site=FRAME["site"], age=FRAME["age"])
+    scores, labels = ["score"], ["label"]
+    if is_multilabel:
+        scores, labels = ["p_a", "p_b"], ["a", "b"]
+        table = table.assign(p_a=P, p_b=1 - P, a=table["label"], b=Y).drop(
+            columns=["score", "label"]
+        )
+    table.to_csv("whole.csv", index=False)
+    table[["id", *scores, "age"]].to_csv("scores.csv", index=False)
+    table[["id", *labels, "income", "site"]][::-1].to_csv("labels.csv", index=False)
+    flags = ["--features", "age,income", "--by", "site", *["--multilabel"] * is_multilabel]
+    expected = applied(gp, "whole.csv", *flags)
+    gp("fit scores.csv --labels labels.csv -o model.json", *flags)
+    gp("apply model.json whole.csv -o out.npy")
+    assert_allclose(np.load("out.npy"), expected)
+    gp("update model.json scores.csv --labels labels.csv")
+
+
+def test_the_one_column_between_0_and_1_is_offered_as_the_scores(folder, gp):
+    table = pd.DataFrame({"ill": Y, "age": INCOME / 1001, "marker": np.exp(Z[:, 0]), "modelled": P})
+    table.to_csv("risks.csv", index=False)
+    assert "Add --scores modelled." in gp("evaluate risks.csv --label ill", status=1).err

@@ -51,7 +51,8 @@ class Sample:
     def ambiguity(self, choices: list[list[int]]) -> FileError:
         choices = sorted(choices, key=self.are_named, reverse=True)[:MOST_CHOICES]
         options = (option("--scores", *(self.names[c] for c in choice)) for choice in choices)
-        return FileError(f"several columns could be the scores. Add {' or '.join(options)}.")
+        cause = "several columns could be" if len(choices) > 1 else "no name says which column has"
+        return FileError(f"{cause} the scores. Add {' or '.join(options)}.")
 
 
 def candidate_columns(view: View, skip: Sequence[int]) -> list[int]:
@@ -151,7 +152,7 @@ def _unnamed(sample: Sample, columns: list[int], labels: set[str]) -> list[int]:
     alike = (np.nanmin(values, axis=0) < 0).all() or np.nanmax(values) <= 1
     if not groups and len(columns) == len(labels) and alike:
         return columns
-    raise sample.ambiguity(
-        groups + [[c] for c in named if not any(c in group for group in groups)]
-        or [[columns[0]], columns]
-    )
+    others = [c for c in named if not any(c in group for group in groups)]
+    if len(labels) <= 2 and not groups:  # A risk lies between 0 and 1, whatever it is called.
+        others += [c for c in columns if c not in others and evident_kind(sample.values([c]))]
+    raise sample.ambiguity(groups + [[c] for c in others] or [[columns[0]], columns])
