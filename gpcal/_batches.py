@@ -178,7 +178,8 @@ class RowSample:
             raise ValueError("The batches hold no labelled row. Pass a loader that is not spent.")
         scores, labels, examples, *columns = (array[: self.n_seen] for array in self._arrays)
         rows = FlatRows.of(scores, labels, None, examples if self._is_dense else None)
-        return rows._replace(features=self._features and replace(self._features, columns=columns))
+        features = self._features and replace(self._features, columns=columns, origins=examples)
+        return rows._replace(features=features)
 
     def _stored_width(self) -> int:
         return self.width

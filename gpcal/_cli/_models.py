@@ -80,7 +80,7 @@ def run_apply(options: Namespace) -> None:
         n_escaped = write_table(options.out, job.names(), job.batches(), table.encoding)
     read = listing(job.view.names[column] for column in job.columns)
     counts = {
-        "rows have a level that the fit never saw, and got no correction for it": job.n_new_levels,
+        "rows have a level that is new or rare, and got no correction for it": job.n_new_levels,
         "cells got a leading apostrophe, so that no spreadsheet runs them": n_escaped,
     }
     remarks = [f"{count:,} {text}" for text, count in counts.items() if count]

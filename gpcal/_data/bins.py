@@ -1,5 +1,6 @@
 """A numeric column: a fit reads only its ranks, so its scale, skew and outliers do not matter."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
@@ -9,10 +10,10 @@ from numpy.typing import NDArray
 
 from gpcal._data.column_types import Quantity, as_numbers, quantity_of
 from gpcal._data.levels import MISSING
-from gpcal._utils.types import Floats, Integers, Record
+from gpcal._data.row_counts import LEAST_ROWS, RowCounter, are_enough
+from gpcal._utils.types import Flags, Floats, Integers, Record
 
 MOST_BINS = 64
-ROWS_PER_BIN = 5  # at least, on average, so that the edges do not list the rows' values
 
 
 @dataclass(frozen=True)
@@ -26,28 +27,34 @@ class Bins(Record):
     holds_durations: bool | None = None  # in days; None if the fit did not note it
 
     @classmethod
-    def of(cls, name: str, column: NDArray[Any], weights: Floats, most: int = MOST_BINS) -> Self:
-        """Each edge lies between two values, so rounding a value does not change its bin."""
+    def of(cls, name: str, column: NDArray[Any], rows: RowCounter, most: int = MOST_BINS) -> Self:
+        """Each bin has at least five rows, unless it is the only one."""
         values, quantity = as_numbers(name, column), quantity_of(column)
         kind = quantity == "dates", quantity == "durations"
-        is_known = ~np.isnan(values)
-        distinct, places = np.unique(values[is_known], return_inverse=True)
-        if len(distinct) < 2:
+        distinct, places = np.unique(values, return_inverse=True)  # Any NaN comes last.
+        known = ~np.isnan(distinct)
+        if np.count_nonzero(known) < 2:
             return cls(name, np.empty(0), np.ones(1), *kind)
-        below = np.cumsum(np.bincount(places, weights[is_known]))
-        n_bins = int(np.clip((below[-1] + 1e-6) // ROWS_PER_BIN, 2, most))
+        below = np.cumsum(np.bincount(places, rows.weights)[known])
+        n_bins = int(np.clip((below[-1] + 1e-6) // LEAST_ROWS, 2, most))
         # A value that fills a bin alone gets an edge on both sides.
         steps = np.floor(below / below[-1] * n_bins + 1e-9)
         ends_bin = np.diff(steps, prepend=0) > 0
         is_heavy = np.diff(below, prepend=0) * n_bins >= below[-1]
         cuts = np.flatnonzero(ends_bin[:-1] | is_heavy[1:])
+        cuts = _with_enough_rows(cuts, np.cumsum(rows(places, len(distinct))[known]))
         finite = np.nan_to_num(distinct)
-        shares = np.diff([0, *below[cuts], below[-1]]) / below[-1]
-        return cls(name, finite[cuts] / 2 + finite[cuts + 1] / 2, shares, *kind)
+        edges = np.array([_edge_between(*finite[cut : cut + 2].tolist()) for cut in cuts], float)
+        return cls(name, edges, np.diff([0, *below[cuts], below[-1]]) / below[-1], *kind)
 
     @property
     def size(self) -> int:
         return len(self.shares) + 1
+
+    @property
+    def is_known(self) -> Flags:
+        """Whether each code stands for a value."""
+        return np.arange(self.size) < self.size - 1
 
     @property
     def quantity(self) -> Quantity:
@@ -97,3 +104,25 @@ class Bins(Record):
 
     def refuse_other_column(self, column: NDArray[Any], codes: Integers) -> None:
         """Any numbers are plausible."""
+
+
+def _with_enough_rows(cuts: Integers, below: Floats) -> NDArray[np.intp]:
+    """Keep the cuts that leave five rows on either side. `below` counts those up to each value."""
+    kept, start = [], 0.0
+    for cut in cuts:
+        if are_enough(min(below[cut] - start, below[-1] - below[cut])):
+            kept.append(cut)
+            start = below[cut]
+    return np.array(kept, int)
+
+
+def _edge_between(low: float, high: float) -> float:
+    """The exact middle would give one value away to whoever knows the other, so it is rounded.
+
+    It is then moved off the round number, which later rows may hold in either precision.
+    """
+    if (half := high / 2 - low / 2) <= 0:
+        return low
+    n_digits = -math.floor(math.log10(half))
+    edge = round(low / 2 + high / 2, n_digits) + 10.0**-n_digits / 64
+    return edge if low <= edge < high else low

@@ -7,13 +7,15 @@ import numpy as np
 
 from gpcal._data.arguments import check_length, first_row, to_numpy
 from gpcal._data.features import Features
+from gpcal._data.row_counts import RowCounter
 from gpcal._data.soft_labels import spread
 from gpcal._data.unfit_features import refuse_unfit_features
 from gpcal._numerics.checked_scores import Scores
-from gpcal._numerics.repeats import count_repeats
+from gpcal._numerics.repeats import count_repeats, row_keys
 from gpcal._utils.types import Floats, Integers, Record, RowIndex
 
 MANY_ROWS = 2**15  # beyond which equal weights take no memory
+TWINS = 0.05  # the least share of a table's lines that repeat another, but for its label
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Floats:
@@ -106,6 +108,23 @@ class Dataset:
         if self.features is not None:
             is_wrong = self.scores.values.argmax(axis=1) != self.labels
             refuse_unfit_features(self.features, [(self.labels, is_wrong)])
+
+    def row_counter(self) -> RowCounter:
+        """Only in a table of counts can one line stand for the five rows behind a correction."""
+        origins = None if self.features is None else self.features.origins
+        return RowCounter(self.weights, origins, np.inf if self._is_table_of_counts() else 1.0)
+
+    def _is_table_of_counts(self) -> bool:
+        """Such a table lists the same scores and features with several labels, but each once."""
+        import pandas as pd
+
+        if self.features is None or self.weights.max() <= 1 or self.n_items is not None:
+            return False
+        table = pd.DataFrame(
+            dict(enumerate([row_keys(self.scores.values), *self.features.columns]))
+        )
+        has_twins = table.duplicated().mean() > TWINS
+        return bool(has_twins and not table.assign(label=self.labels).duplicated().any())
 
     def with_weights(self, weights: Floats) -> Self:
         return replace(self, weights=weights)

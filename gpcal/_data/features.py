@@ -12,7 +12,8 @@ from gpcal._data.bins import Bins
 from gpcal._data.column_types import typed
 from gpcal._data.levels import NEW_LEVEL, Levels
 from gpcal._data.positions import Positions
-from gpcal._utils.types import Floats, Integers, Record, TableLike
+from gpcal._data.row_counts import RowCounter
+from gpcal._utils.types import Integers, Record, TableLike
 
 Column = Levels | Bins  # how a fit turns a column's values into codes
 
@@ -26,6 +27,7 @@ class Features(Record):
     columns: list[NDArray[Any]]
     is_categorical: list[bool]
     by_name: bool = True  # or else the names are made up, and columns match by position
+    origins: Integers | None = None  # the row of the user's table that each row was taken from
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -34,18 +36,25 @@ class Features(Record):
         return self.columns[self.names.index(name)]
 
     def take(self, rows: slice | NDArray[Any]) -> Self:
-        return replace(self, columns=[column[rows] for column in self.columns])
+        origins = None if self.origins is None else self.origins[rows]
+        if origins is None and not isinstance(rows, slice) and rows.dtype != bool:
+            origins = rows  # Only a list of rows can repeat one.
+        return replace(self, columns=[column[rows] for column in self.columns], origins=origins)
 
     def beside(self, other: "Features") -> "Features":
         """The columns of both."""
         names, kinds = self.names + other.names, self.is_categorical + other.is_categorical
         _refuse_repeated(names)
-        by_name = self.by_name and other.by_name
-        return Features(self.argument, names, self.columns + other.columns, kinds, by_name)
+        columns, by_name = self.columns + other.columns, self.by_name and other.by_name
+        return Features(self.argument, names, columns, kinds, by_name, self.origins)
 
     def followed_by(self, other: "Features") -> Self:
         """The rows of both, which have the same columns."""
-        return replace(self, columns=list(map(_joined, self.columns, other.columns)))
+        first, second = (
+            np.arange(len(t)) if t.origins is None else t.origins for t in (self, other)
+        )
+        columns = list(map(_joined, self.columns, other.columns))
+        return replace(self, columns=columns, origins=np.append(first, first.max() + 1 + second))
 
     def matched(self, names: list[str], by_name: bool) -> Self:
         """The columns of a fit: by name if both have names, and else by position."""
@@ -53,7 +62,8 @@ class Features(Record):
             if missing := [name for name in names if name not in self.names]:
                 raise ValueError(f"{self.argument} lacks {missing[0]!r}. Pass the columns {names}.")
             kinds = [self.is_categorical[self.names.index(name)] for name in names]
-            return type(self)(self.argument, names, [self[name] for name in names], kinds)
+            columns = [self[name] for name in names]
+            return replace(self, names=names, columns=columns, is_categorical=kinds)
         if len(self.columns) != len(names):
             raise ValueError(
                 f"{self.argument} has {len(self.columns)} columns, but the fit had {len(names)}. "
@@ -61,11 +71,11 @@ class Features(Record):
             )
         return self
 
-    def encodings(self, weights: Floats) -> list[Column]:
+    def encodings(self, rows: RowCounter) -> list[Column]:
         """The levels or the bins of each column."""
         columns = zip(self.names, self.columns, self.is_categorical, strict=True)
         return [
-            Levels(name, []).extended(values) if is_categorical else Bins.of(name, values, weights)
+            Levels(name, []).extended(values) if is_categorical else Bins.of(name, values, rows)
             for name, values, is_categorical in columns
         ]
 

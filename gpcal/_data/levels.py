@@ -1,6 +1,7 @@
 """A categorical column: its levels are texts, which later rows match by value."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,8 @@ from numpy.typing import NDArray
 
 from gpcal._data.arguments import preview
 from gpcal._data.cells import NUMERAL, level_finder, level_text, value_of
-from gpcal._utils.types import Integers, Record
+from gpcal._data.row_counts import are_enough
+from gpcal._utils.types import Flags, Floats, Integers, Record
 
 MANY_ROWS = 20
 MISSING = "(missing)"
@@ -21,10 +23,27 @@ class Levels(Record):
 
     name: str
     levels: list[str]
+    rare: tuple[int, ...] = ()  # the places of levels with too few rows, which act as new ones
+    n_unnamed: int = 0  # such levels whose names have been dropped
 
     @property
     def size(self) -> int:
         return len(self.levels) + 1
+
+    @property
+    def is_known(self) -> Flags:
+        """Whether each code stands for a level that may get a correction."""
+        flags = np.ones(self.size, bool)
+        flags[[*self.rare, -1]] = False
+        return flags
+
+    def with_counts(self, counts: Floats) -> Self:
+        """Mark the rare levels, given the number of rows with each code."""
+        return replace(self, rare=tuple(np.flatnonzero(~are_enough(counts[:-1])).tolist()))
+
+    def without_rare_levels(self) -> Self:
+        kept = list(compress(self.levels, self.is_known))
+        return type(self)(self.name, kept, (), self.n_unnamed + len(self.rare))
 
     def codes(self, column: NDArray[Any]) -> Integers:
         places, texts = factorize(self.name, column)
@@ -50,7 +69,8 @@ class Levels(Record):
         """Rows from one new level are plausible. Many rows of several, or of none, are not."""
         if len(codes) < MANY_ROWS or not self.levels or (codes < len(self.levels)).any():
             return
-        if len(found := sorted(set(factorize(self.name, column)[1]) - {""})) != 1:
+        found = sorted(set(factorize(self.name, column)[1]) - {""})
+        if abs(len(found) - 1) > self.n_unnamed:  # They may be the levels that the fit dropped.
             raise ValueError(
                 f"None of the {len(codes):,} rows has a level of {self.name!r} that the fit saw: "
                 f"they have {preview(np.array(found[:9]))}, and it had "

@@ -17,6 +17,7 @@ def export(
     calibrator: Calibrator, path: PathLike, precision: str, score_column: str | None
 ) -> None:
     check_is_fitted(calibrator)
+    calibrator = calibrator._for_predictions()  # which names no rare level
     match Path(path).suffix.lower():
         case ".onnx":
             from gpcal._export.onnx import to_onnx  # which needs an extra

@@ -74,6 +74,7 @@ class CalibrationModule(PlainPickleMixin, torch.nn.Module):
     def __init__(self, calibrator: Calibrator) -> None:
         super().__init__()
         check_is_fitted(calibrator)
+        calibrator = calibrator._for_predictions()  # which names no rare level
         steps, (categorical, numeric) = trace_logs(calibrator), feature_inputs(calibrator)
         self.method, self.class_axis = type(calibrator).__name__, calibrator.class_axis
         self.n_columns, self.classes = calibrator.n_features_in_, calibrator.classes_.tolist()

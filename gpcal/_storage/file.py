@@ -1,6 +1,6 @@
 """A saved calibrator's JSON: its values, its format version and its checksum.
 
-    format, format_version   "gpcal-calibrator" and 3
+    format, format_version   "gpcal-calibrator" and 4
     written_by               the version of gpcal
     method, module           the class, and where it is defined
     parameters               its constructor's arguments

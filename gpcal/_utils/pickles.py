@@ -6,7 +6,7 @@ from typing import Any, SupportsIndex
 import gpcal
 from gpcal._utils.types import Record
 
-FORMAT_VERSION = 3  # of saved files and of pickles
+FORMAT_VERSION = 4  # of saved files and of pickles
 KIND, VERSION = "gpcal_kind", "gpcal_format_version"
 
 # Where to look for a pickled class, by its name alone. A move changes only this list.

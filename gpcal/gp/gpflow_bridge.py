@@ -57,6 +57,7 @@ def fit_gpflow(
 
 def to_gpflow(fit: Any) -> Any:
     """The simplest model that holds all of a fitted `GPCalibration`."""
+    fit = fit._for_predictions()
     is_plain = not fit.posterior_.model.optional_terms and fit._prior_ratio is None
     n_rows = fit._n_rows or None  # A model that was built by hand may not have said.
     if fit._effects is not None:
@@ -70,7 +71,7 @@ def to_gpflow(fit: Any) -> Any:
         model = to_additive_svgp(fit.posterior_, form, fit._discount, fit._prior_ratio)
     if n_rows and isinstance(model, SharedSVGP) and fit._discount != 1:
         n_rows /= fit._discount  # The other models apply the discount themselves.
-    model.num_data, model.origin = n_rows, fit._for_predictions()
+    model.num_data, model.origin = n_rows, fit
     return model
 
 

@@ -484,7 +484,7 @@ def cell_rows(matrix: LabelMatrix, features: Features | None, has_labels: bool) 
     rows, labels = (i[is_known] for i in np.indices(is_known.shape, np.int32))
     features = features and features.take(rows)
     if has_labels:
-        of_labels = Features("features", [LABEL], [labels], [True])
+        of_labels = Features("features", [LABEL], [labels], [True], origins=rows)
         features = features.beside(of_labels) if features else of_labels
     weights = None if (matrix.weights == 1).all() else matrix.weights[rows]
     examples = None if matrix.examples is None else matrix.examples[rows]

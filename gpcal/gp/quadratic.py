@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.linalg import solve_triangular
 
 from gpcal._numerics.rows import MAX_UNPOOLED
-from gpcal._utils.types import Floats, Record
+from gpcal._utils.types import Floats, Integers, Record
 from gpcal.gp.bound import Covariance, kl_term
 from gpcal.gp.likelihood import Curvature, Likelihood, Loss
 from gpcal.gp.model import TEMPERATURE, Model
@@ -71,6 +71,19 @@ class QuadraticApproximation(Record):
     def weighted(self, weight: float) -> "QuadraticApproximation":
         parts: Any = self.loss, self.gradient, self.dense, self.diagonal, self.unexplained
         return QuadraticApproximation(self.anchor, *(weight * part for part in parts))
+
+    def rearranged(self, places: Integers, size: int, n_dense: int) -> "QuadraticApproximation":
+        """Move each parameter to its place among `size` new ones, or drop it if that is -1."""
+        old = np.flatnonzero(places >= 0)
+        anchor, gradient, diagonal = np.zeros((3, size))
+        anchor[places[old]], gradient[places[old]] = self.anchor[old], self.gradient[old]
+        diagonal[places[old]] = np.append(self.dense.diagonal(), self.diagonal)[old]
+        dense, stay = (
+            np.diag(diagonal[:n_dense]),
+            old[(old < len(self.dense)) & (places[old] < n_dense)],
+        )
+        dense[np.ix_(places[stay], places[stay])] = self.dense[np.ix_(stay, stay)]
+        return QuadraticApproximation(anchor, 0.0, gradient, dense, diagonal[n_dense:], 0.0)
 
     def carried(self, old: Model, recent: Likelihood) -> "QuadraticApproximation":
         """The same rows, as a function of the parameters of the model of `recent`.

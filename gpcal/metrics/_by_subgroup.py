@@ -11,6 +11,7 @@ from gpcal._data.bins import Bins
 from gpcal._data.features import features_of_rows
 from gpcal._data.levels import Levels
 from gpcal._data.positions import Positions
+from gpcal._data.row_counts import RowCounter
 from gpcal._utils.types import Floats, IgnoreIndex, Integers, TableLike
 from gpcal.metrics._predictions import Predictions, check_predictions
 
@@ -137,7 +138,7 @@ def calibration_by_subgroup(
             levels = [level for level in Levels(name, []).extended(values).levels if level]
             codes = Levels(name, levels).codes(values)
         else:
-            bins = Bins.of(name, values, np.ones(len(values)), N_RANGES)
+            bins = Bins.of(name, values, RowCounter(np.ones(len(values))), N_RANGES)
             levels, codes = bins.descriptions()[:-1], bins.codes(values)
         columns.append((name if table.by_name else i, levels, np.tile(codes, n_copies)))
     return compare_levels(Events.of(predictions), columns)

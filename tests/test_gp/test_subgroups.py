@@ -1,7 +1,5 @@
 """An offset and a slope for each level."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -212,24 +210,6 @@ def test_a_stream_forgets_old_corrections_and_learns_new_levels(tmp_path):
         stream.partial_fit(u[batch], y[batch], subgroups=swapped[batch])
     plain = excess_loss(GPCalibration(logits=True).fit(u, y), u, None, truth)
     assert excess_loss(stream, u, swapped, truth) < 0.1 * plain
-
-
-@pytest.mark.parametrize("method", ["fit", "partial_fit"])
-def test_a_stored_fit_says_nothing_of_the_rows_of_a_tiny_level(method, tmp_path):
-    u, y, level, _ = sites(600, 3)
-    level[:4] = 3
-    fitted = getattr(GPCalibration(logits=True), method)(u, y, subgroups=level)
-    fitted.save(tmp_path / "model.json")
-    stored = json.loads((tmp_path / "model.json").read_text())["learned"]["_effects"]
-    assert [bool(total) for total in stored["evidence"]["totals"][0]["items"]] == [1, 1, 1, 0, 0]
-    effects = gpcal.load(tmp_path / "model.json")._effects
-    loss = effects.evidence.loss
-    by_level = [block for block in effects.model.blocks if block.shape[0] == 4]
-    assert len(by_level) == 2
-    for values in (effects.weights, loss.anchor, loss.gradient, np.abs(loss.dense).sum(axis=0)):
-        for block in by_level:
-            assert block.weights(values)[2].all()
-            assert not block.weights(values)[3].any()
 
 
 def test_a_comparison_scores_the_fit_with_subgroups(tmp_path):

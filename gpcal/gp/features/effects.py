@@ -7,15 +7,17 @@ from typing import Any, Self
 import numpy as np
 from boltons.cacheutils import cachedproperty
 
-from gpcal._data.features import FeatureSchema
+from gpcal._data.features import Column, FeatureSchema
+from gpcal._data.levels import Levels
+from gpcal._data.row_counts import are_enough
 from gpcal._map import AffineStage, Codes
 from gpcal._numerics.blocks import row_blocks
 from gpcal._utils.types import Floats, Integers, Record
 from gpcal.gp.bound import Covariance
 from gpcal.gp.features.likelihood import FeatureLikelihood
 from gpcal.gp.features.model import FeatureModel, Tables
-from gpcal.gp.features.rows import CodedRows
-from gpcal.gp.features.terms import LEAST_ROWS
+from gpcal.gp.features.rows import LOWEST_LOG, CodedRows
+from gpcal.gp.features.terms import PerLevel
 from gpcal.gp.quadratic import QuadraticApproximation
 from gpcal.gp.solver import invert
 
@@ -32,17 +34,25 @@ class FeatureEvidence(Record):
     mean_variances: Floats  # the same, averaged over the strengths of those priors
     totals: list[Floats]  # for each column, the weight of the rows with each code
     bound: float  # on the log-likelihood of the latest rows, given the common map
+    row_counts: list[Floats] | None = None  # as `totals`, but with no row counted more than once
+
+    @property
+    def counts(self) -> list[Floats]:
+        return self.totals if self.row_counts is None else self.row_counts
 
     def weighted(self, factor: float) -> Self:
         totals = [factor * of_column for of_column in self.totals]
-        return replace(self, loss=self.loss.weighted(factor), totals=totals)
+        counts = [min(factor, 1) * of_column for of_column in self.counts]
+        return replace(self, loss=self.loss.weighted(factor), totals=totals, row_counts=counts)
 
     def has_enough_rows(self, model: FeatureModel) -> Floats:
         """1 for each parameter, or 0 for one that belongs to a few rows, such as a rare level."""
         flags = np.ones(model.size)
-        for block in (block for block in model.blocks if len(block.term.columns) == 1):
-            (column,), basis = block.term.columns, block.bases[block.term.columns]
-            block.weights(flags)[(basis != 0).T @ self.totals[column] < LEAST_ROWS] = 0
+        for block in model.blocks:
+            # A pair's term has seen to this itself.
+            counts = [(b != 0).T @ self.counts[k[0]] for k, b in block.bases.items() if len(k) == 1]
+            if counts:
+                block.weights(flags)[~are_enough(np.max(counts, axis=0))] = 0
         return flags
 
     def without_rows(self, model: FeatureModel) -> Self:
@@ -56,8 +66,11 @@ class FeatureEvidence(Record):
         if self.totals[0].sum() < 2 * np.count_nonzero(dense.diagonal()):
             dense = np.diag(dense.diagonal())
         parts = flags * loss.anchor, 0.0, flags * loss.gradient, dense, tail * loss.diagonal, 0.0
-        totals = [of_column * (of_column >= LEAST_ROWS) for of_column in self.totals]
-        return replace(self, loss=QuadraticApproximation(*parts), totals=totals)
+        shown = list(map(are_enough, self.counts))
+        totals, counts = (
+            list(map(np.multiply, sums, shown)) for sums in (self.totals, self.counts)
+        )
+        return replace(self, loss=QuadraticApproximation(*parts), totals=totals, row_counts=counts)
 
 
 @dataclass(frozen=True)
@@ -106,7 +119,17 @@ class FeatureEffects(Record, AffineStage):
         for block in row_blocks(len(logs), logs.shape[1], 2**20):
             part, p = [column[block] for column in codes], np.exp(logs[block].T)
             rest = np.maximum(p.sum(axis=0) - p, 1e-300) if len(p) > 2 else p[::-1] + 1e-300
-            for change in self.drawn_changes(part, logs[block], N_DRAWS, seed):
+            of_offsets, of_slope = np.sqrt(self._doubt_of_unnamed_levels(part))
+            distances = logs[block].T.clip(LOWEST_LOG) - self.model.centre[:, None]
+            normal = np.random.default_rng(seed + 1).normal(
+                size=(N_DRAWS, 1 + self.model.n_offsets, 1)
+            )
+            for change, z in zip(
+                self.drawn_changes(part, logs[block], N_DRAWS, seed), normal, strict=True
+            ):
+                if of_slope.any():
+                    change += z[0] * of_slope * distances
+                    change[-self.model.n_offsets :] += z[1:] * of_offsets
                 change -= change[p.argmax(axis=0), np.arange(p.shape[1])]
                 squares[block] += ((change - (p * change).sum(axis=0)) / rest).T ** 2
         return np.sqrt(squares / N_DRAWS)
@@ -119,6 +142,15 @@ class FeatureEffects(Record, AffineStage):
             self.model, CodedRows.of(codes, logs, logs, np.ones(len(logs)))
         )
         return map(likelihood.latent, self.draws(n_draws, seed))
+
+    def _doubt_of_unnamed_levels(self, codes: list[Integers]) -> Floats:
+        """Return the (2, n) prior variances of the offsets and slopes that dropped levels lack."""
+        variances, priors = np.zeros((2, len(codes[0]))), self.required_evidence().mean_variances
+        for term, prior in zip(self.model.terms, priors[1:], strict=True):
+            column = self.model.columns[i := term.columns[0]]
+            if isinstance(term, PerLevel) and isinstance(column, Levels) and column.n_unnamed:
+                variances[int(term.on_slope)] += (codes[i] == column.size - 1) * prior
+        return UNDERSMOOTHING * variances
 
     def covariance(self, variances: Floats) -> Covariance:
         """The posterior's, under these prior variances."""
@@ -137,7 +169,25 @@ class FeatureEffects(Record, AffineStage):
         return np.hstack([head @ covariance.cholesky.T, tail * covariance.deviations])
 
     def without_rows(self) -> Self:
-        return replace(self, evidence=self.evidence and self.evidence.without_rows(self.model))
+        """Return the effects as they are shipped, which name no level that lacks a correction."""
+        if (evidence := self.evidence) is None:
+            return self
+        columns = with_counts(self.model.columns, evidence.counts)
+        if not any(isinstance(column, Levels) and column.rare for column in columns):
+            return replace(self, evidence=evidence.without_rows(self.model))
+        model, places = replace(self.model, columns=columns).without_rare_levels()
+        weights = np.zeros(model.size)
+        weights[places[places >= 0]] = self.weights[places >= 0]
+        totals, counts = (
+            [
+                np.append(x[c.is_known], x[~c.is_known].sum())
+                for x, c in zip(sums, columns, strict=True)
+            ]
+            for sums in (evidence.totals, evidence.counts)
+        )
+        loss = evidence.loss.rearranged(places, model.size, model.n_dense)
+        evidence = replace(evidence, loss=loss, totals=totals, row_counts=counts)
+        return replace(self, model=model, weights=weights, evidence=evidence.without_rows(model))
 
     def required_evidence(self) -> FeatureEvidence:
         if self.evidence is None:
@@ -146,3 +196,9 @@ class FeatureEffects(Record, AffineStage):
                 "this. Fit it again."
             )
         return self.evidence
+
+
+def with_counts(columns: list[Column], counts: list[Floats]) -> list[Column]:
+    """Return the columns with their rare levels marked."""
+    pairs = zip(columns, counts, strict=True)
+    return [column.with_counts(n) if isinstance(column, Levels) else column for column, n in pairs]

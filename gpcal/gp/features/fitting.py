@@ -1,21 +1,23 @@
 """Fit the features' terms on top of the common map, and add further rows to such a fit."""
 
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import softmax
 
 from gpcal._data.dataset import Dataset
 from gpcal._data.features import Features
 from gpcal._data.levels import Levels
+from gpcal._data.row_counts import RowCounter
 from gpcal._numerics.blocks import single_blas_thread
 from gpcal._numerics.temperature import FIXED_PRIOR
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, Integers
 from gpcal.gp.bound import Prior
 from gpcal.gp.engine import Options
-from gpcal.gp.features.effects import FeatureEffects, FeatureEvidence
-from gpcal.gp.features.interactions import find_interactions, search_cost
+from gpcal.gp.features.effects import FeatureEffects, FeatureEvidence, with_counts
+from gpcal.gp.features.interactions import Interaction, PerRegion, find_interactions, search_cost
 from gpcal.gp.features.likelihood import FeatureLikelihood
 from gpcal.gp.features.model import FeatureModel
 from gpcal.gp.features.rows import CodedRows, CommonMap, coded_rows
@@ -51,14 +53,19 @@ def fit_features(
 ) -> FeatureEffects:
     """The effects after these rows and those behind any `earlier` ones."""
     features, has_offsets = cast(Features, dataset.features), not options.monotone
+    counter = dataset.row_counter()
     if earlier is None:
-        columns = features.encodings(dataset.weights)
+        columns = features.encodings(counter)
     else:
         features = earlier.schema.matched(features)
         columns = [
             c.extended(x) for c, x in zip(earlier.model.columns, features.columns, strict=True)
         ]
-    rows = coded_rows(dataset, features.codes(columns), columns, common)
+    codes, past = features.codes(columns), earlier.required_evidence() if earlier else None
+    counts = [counter(x, column.size) for x, column in zip(codes, columns, strict=True)]
+    counts = _summed(counts, past.counts if past else [])
+    columns = with_counts(columns, counts)
+    rows = coded_rows(dataset, codes, columns, common)
     if earlier is None:
         centre = has_offsets * rows.centre()
         model = FeatureModel(columns, terms_of(columns, rows, has_offsets), centre, rows.spread())
@@ -77,7 +84,7 @@ def fit_features(
         candidates.append(_solve(all_rows, strength, start, options))
         start = candidates[-1].solution.mean
     best = max(candidates, key=lambda candidate: candidate.log_evidence)
-    if (richer := _with_interactions(best, earlier, options)) is not best:
+    if (richer := _with_interactions(best, earlier, options, codes, counter)) is not best:
         candidates = [best := richer]
     model, all_rows = best.likelihood.model, best.all_rows
 
@@ -85,9 +92,9 @@ def fit_features(
     shares = softmax([candidate.log_evidence for candidate in candidates])
     mean_variances = shares @ np.array([candidate.solution.variances for candidate in candidates])
     variances, bound = best.solution.variances, best.solution.elbo
-    evidence = FeatureEvidence(
-        loss, variances, mean_variances, _totals(model, rows, earlier), bound
-    )
+    sums = [np.bincount(x, rows.weights, c.size) for x, c in zip(rows.codes, columns, strict=True)]
+    totals = _summed(sums, past.totals if past else [])
+    evidence = FeatureEvidence(loss, variances, mean_variances, totals, bound, counts)
     weights = _predictive_weights(candidates, best, evidence)
     source = (
         (earlier.argument, earlier.by_name) if earlier else (features.argument, features.by_name)
@@ -118,7 +125,11 @@ def rebased(
 
 
 def _with_interactions(
-    additive: Candidate, earlier: FeatureEffects | None, options: Options
+    additive: Candidate,
+    earlier: FeatureEffects | None,
+    options: Options,
+    codes: list[Integers],
+    counter: RowCounter,
 ) -> Candidate:
     """With all promising pairs, the first alone or none: whichever has most evidence."""
     model, rows, mode = additive.likelihood.model, additive.likelihood.rows, additive.solution.mean
@@ -126,9 +137,9 @@ def _with_interactions(
     of_earlier = earlier.required_evidence().totals[0].sum() if earlier else 0
     if rows.weights.sum() < max(ROWS_FOR_INTERACTIONS, of_earlier):
         return additive
-    pairs, best = find_interactions(additive.likelihood, mode), additive
+    pairs, best = find_interactions(additive.likelihood, mode, codes, counter), additive
     for count in sorted({len(pairs), min(len(pairs), 1)} - {0}):
-        larger = replace(model, terms=model.terms + pairs[:count])
+        larger = replace(model, terms=[*model.terms, *pairs[:count], PerRegion(**vars(pairs[0]))])
         start = np.zeros(larger.size)
         start[larger.places_of(model)] = mode
         trial = _solve(_all_rows(larger, rows, earlier), additive.strength, start, options)
@@ -138,6 +149,10 @@ def _with_interactions(
 
 
 def _all_rows(model: FeatureModel, rows: CodedRows, earlier: FeatureEffects | None) -> AllRows:
+    """Rows in a pair's sparse cells are left out, since they alone would decide those cells."""
+    for term in model.terms:
+        if isinstance(term, Interaction):
+            rows = rows._replace(weights=rows.weights * ~term.is_sparse(model.columns, rows.codes))
     return AllRows(_carried(earlier, model), FeatureLikelihood(model, rows))
 
 
@@ -175,7 +190,7 @@ def _predictive_weights(
 
     determined = np.sum(1 - (covariance.marginals() / variances[model.term_numbers()])[1:])
     p = likelihood.probabilities(mode)
-    information = np.average((p * (1 - p)).sum(axis=0) / 2, weights=rows.weights)
+    information = np.average((p * (1 - p)).sum(axis=0) / 2, weights=rows.weights + 1e-300)
     information *= evidence.totals[0].sum() * model.n_offsets
     variance = (1 - share_of_none) * max(determined, 0) / (information + 1)
     factor = 1 / np.sqrt(1 + np.pi * variance / 8)
@@ -191,22 +206,13 @@ def _carried(earlier: FeatureEffects | None, model: FeatureModel) -> QuadraticAp
     if earlier is None:
         return None
     loss, places = earlier.required_evidence().loss, model.places_of(earlier.model)
-    anchor, gradient, diagonal = np.zeros((3, model.size))
-    anchor[places], gradient[places] = loss.anchor, loss.gradient
-    diagonal[places] = np.append(loss.dense.diagonal(), loss.diagonal)
-    dense = np.diag(diagonal[: model.n_dense])
-    stay = np.flatnonzero(places[: len(loss.dense)] < model.n_dense)
-    dense[np.ix_(places[stay], places[stay])] = loss.dense[np.ix_(stay, stay)]
-    return QuadraticApproximation(anchor, 0.0, gradient, dense, diagonal[model.n_dense :], 0.0)
+    return loss.rearranged(places, model.size, model.n_dense)
 
 
-def _totals(model: FeatureModel, rows: CodedRows, earlier: FeatureEffects | None) -> list[Floats]:
-    columns = zip(rows.codes, model.columns, strict=True)
-    totals = [
-        np.bincount(codes, rows.weights, column.size).astype(float) for codes, column in columns
-    ]
-    for new, old in zip(
-        totals, earlier.required_evidence().totals if earlier else (), strict=False
-    ):
-        new[: len(old)] += old  # New levels come last, and no row had the code of an unknown one.
-    return totals
+def _summed(new: list[NDArray[Any]], earlier: list[Floats]) -> list[Floats]:
+    """Add each column's sums by code. New levels come before the last code, which is any other."""
+    sums = [of_column.astype(float) for of_column in new]
+    for total, old in zip(sums, earlier, strict=False):
+        total[: len(old) - 1] += old[:-1]
+        total[-1] += old[-1]
+    return sums

@@ -19,6 +19,7 @@ from gpcal.gp.features.rows import LOWEST_LOG, CodedRows
 from gpcal.gp.likelihood import Curvature
 
 CURVATURE_ROWS = 20_000  # Of more, a sample gives the covariances.
+MANY_WEIGHTS = 500  # Of more, the covariances are summed in single precision.
 
 
 class Design:
@@ -130,7 +131,7 @@ class FeatureLikelihood:
         (chosen, features, on_slope), size = self._sample, self.model.n_dense
         dense, roots = np.zeros((size, size)), np.stack([of_offsets[chosen], of_slope[chosen]])
         for part in row_blocks(len(chosen), size, 2**19):
-            jacobian = roots[:, part].take(on_slope, axis=0)
+            jacobian = roots[:, part].astype(features.dtype).take(on_slope, axis=0)
             jacobian *= features[:, part]
             dense += jacobian @ jacobian.T
         return dense * (len(of_slope) / len(chosen))
@@ -142,7 +143,8 @@ class FeatureLikelihood:
         chosen = np.arange(n_rows)
         if n_rows > CURVATURE_ROWS:
             chosen = np.sort(np.random.default_rng(0).choice(n_rows, CURVATURE_ROWS, replace=False))
-        features, on_slope = np.zeros((size, len(chosen))), np.zeros(self.model.size, int)
+        features = np.zeros((size, len(chosen)), np.float32 if size > MANY_WEIGHTS else float)
+        on_slope = np.zeros(self.model.size, int)
         for design in (self.offsets, self.slope):
             design.write_dense(chosen, features)
         for block in self.slope.blocks:

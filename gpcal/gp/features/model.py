@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from boltons.cacheutils import cachedproperty
+from numpy.typing import NDArray
 
 from gpcal._data.features import Column
+from gpcal._data.levels import Levels
 from gpcal._utils.types import Floats, Integers, Record
-from gpcal.gp.features.terms import Basis, FeatureTerm, Key
+from gpcal.gp.features.terms import Basis, FeatureTerm, Key, PerLevel
 
 MOST_DENSE_IN_A_TERM, MOST_DENSE = 256, 1500  # weights whose covariances are kept
 Tables = dict[Key, Floats]  # each with a row for each code
@@ -29,7 +31,7 @@ class Block(NamedTuple):
     def place(self) -> slice:
         return slice(self.start, self.start + math.prod(self.shape))
 
-    def weights(self, theta: Floats) -> Floats:
+    def weights(self, theta: NDArray[Any]) -> NDArray[Any]:
         """A view."""
         return theta[self.place].reshape(self.shape)
 
@@ -111,3 +113,17 @@ class FeatureModel(Record):
         for old, new in zip(earlier.blocks, self.blocks, strict=False):
             places[old.place] = new.start + np.arange(math.prod(old.shape))
         return places
+
+    def without_rare_levels(self) -> tuple["FeatureModel", Integers]:
+        """Return the smaller model, and the place in it of each parameter, or -1."""
+        columns = [c.without_rare_levels() if isinstance(c, Levels) else c for c in self.columns]
+        new_codes = [np.where(c.is_known, np.cumsum(c.is_known) - 1, -1) for c in self.columns]
+        terms = [term.renumbered(new_codes) for term in self.terms]
+        smaller, places = replace(self, columns=columns, terms=terms), np.zeros(self.size, int)
+        for old, new in zip(self.blocks, smaller.blocks, strict=True):
+            is_kept = np.ones(old.shape[0], bool)
+            if isinstance(old.term, PerLevel):
+                is_kept = self.columns[old.term.columns[0]].is_known[:-1]
+            old.weights(places)[~is_kept] = -1
+            old.weights(places)[is_kept] = np.arange(new.start, new.place.stop).reshape(new.shape)
+        return smaller, places

@@ -10,7 +10,7 @@ lp are the common map's log-probabilities. A new term is one class here, listed 
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,7 +19,7 @@ from scipy.special import ndtri
 
 from gpcal._data.bins import Bins
 from gpcal._data.features import Column
-from gpcal._utils.types import Floats, Integers, Record
+from gpcal._utils.types import Flags, Floats, Integers, Record
 from gpcal.gp.features.rows import CodedRows
 
 Key = tuple[int, ...]  # the numbers of the columns whose codes index a table
@@ -28,7 +28,6 @@ Basis = Any  # a dense or sparse matrix, with a row for each code and a column f
 N_COSINES = 10
 LENGTH_SCALE = 0.3  # as a share of the range of the ranks
 FEW_COLUMNS = 6
-LEAST_ROWS = 5  # A weight for fewer rows would give their scores and outcomes away.
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,10 @@ class FeatureTerm(Record, ABC):
     def bases(self, columns: Sequence[Column]) -> dict[Key, Basis]:
         """φ, for each table to which the term adds."""
 
+    def renumbered(self, new_codes: Sequence[Integers]) -> Self:
+        """Return the term once levels have been dropped. Each old code has a new one, or -1."""
+        return self
+
     def prior_scale(self, n_columns: int) -> float:
         """The more columns there are, the less each is expected to matter."""
         return self.scales[self.on_slope] * np.sqrt(FEW_COLUMNS / max(n_columns, FEW_COLUMNS))
@@ -55,8 +58,7 @@ class Shared(FeatureTerm):
     """
 
     def bases(self, columns: Sequence[Column]) -> dict[Key, Basis]:
-        is_known = {(i,): np.arange(columns[i].size) < columns[i].size - 1 for i in self.columns}
-        return {key: flags[:, None] / len(self.columns) for key, flags in is_known.items()}
+        return {(i,): columns[i].is_known[:, None] / len(self.columns) for i in self.columns}
 
     def prior_scale(self, n_columns: int) -> float:
         return self.scales[self.on_slope]
@@ -81,16 +83,21 @@ class LevelRate(FeatureTerm):
     log_odds: Floats  # for each level of the first rows, less their mean
 
     @classmethod
-    def of(cls, column: int, codes: Integers, p: Floats, weights: Floats) -> Self:
-        """From the second class's probabilities `p`."""
+    def of(cls, column: int, is_known: Flags, rows: CodedRows) -> Self:
+        codes, p, weights = rows.codes[column], np.exp(rows.logs[1]), rows.weights
         yes, no = (np.bincount(codes, weights * part) + 1e-300 for part in (p, 1 - p))
         log_odds = np.log(yes / no)
         log_odds -= np.average(log_odds, weights=yes * no / (yes + no) + 1e-300)
-        return cls((column,), False, log_odds * (np.bincount(codes, weights) >= LEAST_ROWS))
+        return cls((column,), False, log_odds * is_known[: len(log_odds)])
 
     def bases(self, columns: Sequence[Column]) -> dict[Key, Basis]:
-        n_later = columns[self.columns[0]].size - len(self.log_odds)
-        return {self.columns: np.pad(self.log_odds, (0, n_later))[:, None]}
+        column = columns[self.columns[0]]
+        log_odds = np.pad(self.log_odds, (0, column.size - len(self.log_odds)))
+        return {self.columns: (log_odds * column.is_known)[:, None]}
+
+    def renumbered(self, new_codes: Sequence[Integers]) -> Self:
+        is_kept = new_codes[self.columns[0]][: len(self.log_odds)] >= 0
+        return replace(self, log_odds=self.log_odds[is_kept])
 
 
 class Gap(FeatureTerm):
@@ -150,5 +157,5 @@ def terms_of(columns: Sequence[Column], rows: CodedRows, has_offsets: bool) -> l
             continue
         terms += [PerLevel((i,), side) for side in sides]
         if has_offsets and len(rows.logs) == 2:
-            terms.append(LevelRate.of(i, rows.codes[i], np.exp(rows.logs[1]), rows.weights))
+            terms.append(LevelRate.of(i, column.is_known, rows))
     return terms
