@@ -32,7 +32,7 @@ MOST_PROCESSES, WORTH_PROCESSES = 4, range(2**19, 2**23)  # The latter counts sc
 
 def run(options: Namespace) -> None:
     _console.check_output(options.report, options, _console.REPORT)
-    data = _console.read_scores(options)
+    data = _console.read_scores(options).with_event_last()
     if data.dated and not (options.time or options.shuffle or options.split):
         raise FileError(
             f"{quote(data.dated[0])} seems to say when each row was, and a random split would then "

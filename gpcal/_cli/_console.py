@@ -13,9 +13,11 @@ from typing import Any
 
 from gpcal import Calibrator, load
 from gpcal._cli._terminal import printable
+from gpcal._data.events import find_event
 from gpcal._io.labelled import LabelledScores, read_labelled
 from gpcal._io.multilabel import read_multilabel
 from gpcal._io.names import FileOptions
+from gpcal._io.schema.classes import event_named
 
 SAVED_CALIBRATOR, REPORT, EXPORTED_TABLE = b'"format_version"', b"<html", b"score,probability\r\n"
 
@@ -28,6 +30,15 @@ def load_calibrator(path: str) -> Any:
     if not isinstance(loaded := load(path), Calibrator):
         raise ValueError(f"{path} is the state of a monitor. Pass the file that `gpcal fit` wrote.")
     return loaded
+
+
+def event_column(calibrator: Calibrator, text: str | None) -> int | None:
+    """Return the event's place among the two classes of a model, given any value of --event."""
+    if text is not None:
+        return event_named(calibrator.classes_, text)
+    if calibrator._file_event is None and calibrator.n_features_in_ == 2:
+        return find_event(calibrator.classes_)  # `gpcal fit` used to list the classes unasked.
+    return calibrator._event_column()
 
 
 def read_scores(options: Namespace) -> LabelledScores:

@@ -15,11 +15,13 @@ from gpcal._cli._console import (
     SAVED_CALIBRATOR,
     announce,
     check_output,
+    event_column,
     file_options,
     load_calibrator,
     print_json,
 )
 from gpcal._cli._terminal import printable
+from gpcal._data.events import required_event
 from gpcal._export.tracing import feature_columns
 from gpcal._io.apply import Application
 from gpcal._io.formats.open import open_table
@@ -96,13 +98,18 @@ def run_threshold(options: Namespace) -> None:
         job = Application(calibrator, View(table), file_options(options), "")
         scores, further = job.read_all(options.weight)
     promise = {name: getattr(options, name) for name in ("precision", "recall", "level")}
+    if len(classes := calibrator.classes_) == 2 and not calibrator._is_multilabel:
+        event = required_event(event_column(calibrator, options.event), classes, "--event {!r}")
+        promise["pos_label"] = classes.tolist()[event]
+    elif options.event:
+        raise ValueError("--event needs a calibrator of two classes. Leave it out.")
     choice = choose_threshold(calibrator._on_rows(), scores, **promise, **further)
     if options.json:
         print_json(
             {name: value for name, value in vars(choice).items() if not name.startswith("_")}
         )
     else:
-        print(choice)
+        print(printable(choice))
 
 
 def _read_for(calibrator: Calibrator, options: Namespace) -> tuple[LabelledScores, dict[str, Any]]:

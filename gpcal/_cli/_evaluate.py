@@ -7,6 +7,7 @@ from gpcal._cli import _labels
 from gpcal._cli._console import describe, print_json, print_table, read_scores
 from gpcal._cli._subgroups import print_subgroups, subgroup_figures
 from gpcal._cli._tables import NEED_EVERY_CLASS, certain_scores, interval_cells, risk_intervals
+from gpcal._cli._terminal import printable
 from gpcal._cli._verdict import count_resamples, judge, own_predictions
 from gpcal._io.labelled import LabelledScores
 from gpcal.metrics._condensed import quick_intervals
@@ -15,7 +16,7 @@ from gpcal.metrics._resampling import Interval, bootstrap_intervals
 
 
 def run(options: Namespace) -> None:
-    data = read_scores(options)
+    data = read_scores(options).with_event_last()
     if data.is_multilabel:
         _evaluate_labels(data, options)
         return
@@ -25,18 +26,24 @@ def run(options: Namespace) -> None:
     intervals = dict(zip(STANDARD_METRICS, found, strict=True))
     if data.predicted_classes is not None and len(data.predicted_classes) > 2:
         intervals |= dict.fromkeys(NEED_EVERY_CLASS, Interval(nan, nan, nan))
+    certain: dict[str, float] = {}
+    remarks: list[str] = []
     if data.is_risk:
-        intervals |= risk_intervals(predictions, options.level, n_resamples, options.seed)
-    certain, remarks = certain_scores(predictions) if data.is_risk else ({}, [])
+        resampling = options.level, n_resamples, options.seed
+        of_risks, on_event = risk_intervals(predictions, data.event is not None, *resampling)
+        certain, on_certain = certain_scores(predictions)
+        intervals, remarks = intervals | of_risks, on_event + on_certain
     verdict = judge(data.indices, predictions, options.seed)
     if options.json:
         values = {name: interval._asdict() for name, interval in intervals.items()}
         figures = {"level": options.level, "measures": values, "verdict": verdict._asdict()}
         figures |= {"certain_scores": certain} if certain else {}
+        if data.is_risk:
+            figures["event"] = None if data.event is None else data.classes.tolist()[1]
         print_json(describe(data) | figures | subgroup_figures(data))
         return
     print_table(interval_cells(intervals, options.level))
-    print("", *remarks, verdict.text, sep="\n")
+    print("", *map(printable, [*remarks, verdict.text]), sep="\n")
     if verdict.miscalibrated:
         print("`gpcal compare` shows which method recalibrates it best.")
     print_subgroups(data)

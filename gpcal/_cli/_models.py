@@ -52,6 +52,10 @@ def run_fit(options: Namespace) -> None:
     calibrator.fit(scores, labels, **arguments)
     calibrator._file_scale = data.kind if data.kind in ("percentages", "counts") else None
     calibrator._file_label = options.label
+    if data.is_risk:
+        calibrator._file_event = data.event
+        if data.event is None:  # Classes that are listed would make the second the event.
+            calibrator.set_params(classes=None)
     if options.class_prior:
         calibrator = with_stated_shares(calibrator, options.class_prior)
     calibrator.save(options.out)

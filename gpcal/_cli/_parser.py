@@ -152,6 +152,7 @@ def _threshold(command: ArgumentParser) -> None:
     add = command.add_argument
     add("--level", type=float, default=0.9, help="the promise's probability (default: %(default)s)")
     add("--weight", metavar="COLUMN", help="a weight for each row")
+    _add_event(command)
     _add_json(command)
 
 
@@ -207,7 +208,7 @@ def _add_class_prior(command: ArgumentParser) -> None:
         nargs="+",
         metavar="SHARE",
         help="the class shares where it will be used: in the classes' order, as CLASS=SHARE, or of "
-        "the positive class alone",
+        "the event alone",
     )
 
 
@@ -271,10 +272,17 @@ def _add_labelled_file(command: ArgumentParser) -> None:
         metavar="CLASS",
         help="the class of each column of scores; for one column, the negative and the positive",
     )
+    _add_event(command)
     command.add_argument(
         "--seed", type=int, default=0, help="of everything random (default: %(default)s)"
     )
     _add_json(command)
+
+
+def _add_event(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--event", metavar="CLASS", help="of two classes, the one that rates and recalls are about"
+    )
 
 
 def _add_import(command: ArgumentParser) -> None:

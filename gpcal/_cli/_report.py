@@ -111,9 +111,10 @@ def write_report(
         else "<h2>The labels as they are</h2>" + table(_labels.to_cells(labels))
     )
     if data.is_risk:
-        intervals = risk_intervals(predictions, 0.9, count_resamples(len(data.indices)), seed)
+        resampling = 0.9, count_resamples(len(data.indices)), seed
+        intervals, on_event = risk_intervals(predictions, data.event is not None, *resampling)
         diagnosis += "<h2>The scores as they are</h2>" + table(interval_cells(intervals, 0.9), True)
-        diagnosis += _paragraphs(*certain_scores(predictions)[1])
+        diagnosis += _paragraphs(*on_event, *certain_scores(predictions)[1])
     if data.subgroups or data.features:
         levels = _subgroups.by_subgroup(data)
         diagnosis += "<h2>Subgroups</h2>" + _paragraphs(_subgroups.conclusion(levels))

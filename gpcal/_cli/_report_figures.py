@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,6 +83,7 @@ def draw(
     """Each figure with its caption. The first shows the calibration before and after."""
     method, calibrator, labels, test_weights, predictions = example
     where, ranked = "on rows that the correction has not seen", _ranking(comparison)
+    named = data.classes[labels] if labels.ndim == 1 else labels
     figure = Figure((4.2 * len(predictions), 4.9), layout="constrained")
     options: Any = {"ax": figure.subplots(1, len(predictions)), "sample_weight": test_weights}
     if data.is_multilabel:
@@ -99,7 +101,8 @@ def draw(
         )
         yield figure, f"The labels most clearly miscalibrated at first, {where}."
     elif len(data.classes) == 2:
-        plots.compare_calibration_curves(labels, predictions, classes=[0, 1], **options)
+        options |= {"classes": data.classes, "pos_label": data.classes.tolist()[1]}
+        plots.compare_calibration_curves(named, predictions, **options)
         yield figure, f"How often '{data.classes[1]}' occurs, {where}. The diagonal is calibrated."
     else:
         plots.compare_reliability(labels, predictions, **options)
@@ -112,7 +115,6 @@ def draw(
         )
         figure = Figure((12, 4.3), layout="constrained")
         options = {"ax": figure.subplots(1, 3), "sample_weight": test_weights, "max_classes": 3}
-        named = data.classes[labels] if data.shares is None else labels
         plots.compare_classes(named, predictions["Uncalibrated"], classes=data.classes, **options)
         yield figure, f"The three classes most clearly miscalibrated at first, {where}."
 
@@ -131,13 +133,17 @@ def draw(
     if data.features and takes_features(calibrator):
         names = calibrator.feature_effects()["feature"][:3].tolist()
         figure = Figure((4 * len(names), 4.3), layout="constrained")
-        plots.FeatureEffectDisplay.from_estimator(calibrator, features=names).plot(
-            figure.subplots(1, len(names))
-        )
+        effects = plots.FeatureEffectDisplay.from_estimator(calibrator, features=names)
+        if not data.is_multilabel:  # The split's calibrator knows the classes by their columns.
+            effects.curves["class"] = effects.curves["class"].map(
+                dict(enumerate(data.classes.tolist()))
+            )
+        effects.plot(figure.subplots(1, len(names)))
         yield figure, "The features that matter most, as fitted on the first split, with 90% bands."
     if method and len(data.classes) == 2 and not data.is_multilabel:
         figure = Figure((5.5, 4.6), layout="constrained")
-        plots.MapDisplay.from_estimator(calibrator).plot(figure.subplots())
+        display = replace(plots.MapDisplay.from_estimator(calibrator), classes=data.classes[1:])
+        display.plot(figure.subplots())
         yield figure, f"What {method} makes of each score, as fitted on the first split."
     elif isinstance(calibrator, GPCalibration):
         figure = Figure((8, 4.2), layout="constrained")

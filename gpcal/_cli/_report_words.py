@@ -8,6 +8,7 @@ import numpy as np
 from gpcal._cli._report_figures import Example
 from gpcal._cli._verdict import percent
 from gpcal._io.labelled import LabelledScores
+from gpcal.metrics._net_benefit import least_to_meet
 from gpcal.metrics._predictions import check_multilabel, check_predictions
 
 TERMS = {
@@ -102,7 +103,9 @@ def decisions(data: LabelledScores, example: Example) -> tuple[str, list[list[st
         rows = [["At least this sure", "Probabilities", "Accepted", "Right", "Wrong", "Left over"]]
     for threshold in thresholds:
         for title, (forecasts, outcomes) in events.items():
-            taken = forecasts >= threshold
+            taken = forecasts >= least_to_meet(
+                threshold, float(np.finfo(data.scores.dtype).eps) / 2
+            )
             cases = (
                 taken,
                 taken * outcomes,

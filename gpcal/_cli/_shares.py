@@ -9,6 +9,7 @@ from gpcal._cli._console import (
     SAVED_CALIBRATOR,
     announce,
     check_output,
+    event_column,
     file_options,
     load_calibrator,
     print_json,
@@ -16,6 +17,7 @@ from gpcal._cli._console import (
 )
 from gpcal._cli._verdict import percent
 from gpcal._data.arguments import preview
+from gpcal._data.events import required_event
 from gpcal._data.positions import find_class_axis
 from gpcal._io.apply import Application
 from gpcal._io.formats.open import open_table
@@ -84,20 +86,23 @@ def with_stated_shares(calibrator: Calibrator, texts: Sequence[str]) -> Calibrat
     """From `--class-prior`: shares or percentages, in the classes' order or as CLASS=SHARE."""
     classes = {str(label): label for label in calibrator.classes_.tolist()}
     names, _, numbers = zip(*(text.rpartition("=") for text in texts), strict=True)
+    if len(texts) == 1 and len(classes) == 2 and not names[0]:
+        event = required_event(
+            event_column(calibrator, None), calibrator.classes_, "--class-prior {}=SHARE"
+        )
+        names = (list(classes)[event],)
     try:
         shares = [float(text.removesuffix("%")) / 100 ** text.endswith("%") for text in numbers]
         if not any(names):
             return calibrator.with_class_prior(shares)
         named = {classes[name]: share for name, share in zip(names, shares, strict=True)}
+        return calibrator.with_class_prior(named)
     except KeyError as error:
         raise ValueError(
             f"--class-prior names {error}. Name each of {preview(calibrator.classes_)}."
         ) from None
     except ValueError as error:
         raise ValueError(f"--class-prior takes shares such as 0.01 or 1%: {error}") from None
-    if len(classes) == 2 and len(named) == 1:
-        named = dict.fromkeys(classes.values(), 1 - shares[0]) | named
-    return calibrator.with_class_prior(named)
 
 
 def share_cells(calibrator: Calibrator, new: Floats, title: str) -> list[list[str]]:

@@ -34,6 +34,8 @@ def to_cells(table: pd.DataFrame) -> list[list[str]]:
 def conclusion(table: pd.DataFrame) -> str:
     n_found = int(np.sum(table["miscalibrated"]))
     shown = f" The worst {MOST_SHOWN} are shown; --json lists all." * (len(table) > MOST_SHOWN)
+    if "class" in table:
+        shown += f" The rates are those of class {table['class'].tolist()[0]!r}."
     return f"Miscalibrated levels: {n_found:,} of {len(table):,}, allowing for their number.{shown}"
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gpcal import Comparison, metrics
+from gpcal._io.names import option
 from gpcal._selection.trial import TIMES
 from gpcal.metrics import METRICS, Metric
 from gpcal.metrics._condensed import quick_intervals
@@ -89,6 +90,7 @@ def _of_confidence(
 
 
 MOST_RESAMPLES = 300
+NEED_THE_EVENT = ("observed_over_expected", "calibration_intercept")
 RISK_METRICS = (
     Metric("observed_over_expected", metrics.observed_over_expected, title="Observed / expected"),
     Metric("calibration_slope", metrics.calibration_slope, title="Calibration slope"),
@@ -107,12 +109,19 @@ RISK_METRICS = (
 
 
 def risk_intervals(
-    predictions: Predictions, level: float, n_resamples: int, seed: int
-) -> dict[str, Interval]:
+    predictions: Predictions, has_event: bool, level: float, n_resamples: int, seed: int
+) -> tuple[dict[str, Interval], list[str]]:
+    """Return the intervals, and a sentence on the metrics that depend on the event."""
     found = quick_intervals(
         predictions, RISK_METRICS, level, min(n_resamples, MOST_RESAMPLES), seed
     )
-    return {metric.name: interval for metric, interval in zip(RISK_METRICS, found, strict=True)}
+    intervals = {m.name: interval for m, interval in zip(RISK_METRICS, found, strict=True)}
+    subject = "Observed / expected and the intercept"
+    if has_event or predictions.classes is None:
+        return intervals, [f"{subject} are those of {predictions.subject}."]
+    flags = " or ".join(option("--event", str(label)) for label in predictions.classes.tolist())
+    unknown = dict.fromkeys(NEED_THE_EVENT, Interval(np.nan, np.nan, np.nan))
+    return intervals | unknown, [f"{subject} depend on which class is the event. Add {flags}."]
 
 
 def certain_scores(predictions: Any) -> tuple[dict[str, float], list[str]]:

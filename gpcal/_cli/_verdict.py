@@ -50,7 +50,9 @@ def judge_rates(predictions: Predictions, options: dict[str, Any]) -> tuple[floa
         metrics.calibration_test(rows.labels, rows, **options).p_value,
     )
     p_value = float(min(1, 2 * of_rate, 6 * of_shape))
-    rates = f"The model predicts a rate of {percent(predicted)}, and {percent(observed)} occur"
+    of_class = f" for {predictions.subject}" if predictions.subject else ""
+    rates = f"The model predicts a rate of {percent(predicted)}{of_class}"
+    rates += f", and {percent(observed)} occur"
     if p_value > FALSE_ALARMS:
         n_events = round(n_rows * min(observed, 1 - observed))
         few = f" The rarer class is only {n_events} of the rows, so it could hide." * (
@@ -101,7 +103,9 @@ def own_predictions(data: LabelledScores) -> Any:
         return check_multilabel(data.indices, cells, data.weights, data.classes, -1, None)
     probabilities = own_probabilities(data.scores, data.logits)
     predictions = check_predictions(data.targets, probabilities, data.weights, None)
-    return replace(predictions, is_confidence=data.predicted_classes is not None)
+    return replace(
+        predictions, is_confidence=data.predicted_classes is not None, classes=data.classes
+    )
 
 
 def count_resamples(n_rows: int) -> int:
@@ -148,7 +152,7 @@ def _judge_soft_labels(predictions: Predictions) -> Verdict:
     events, everyone = Events.of(predictions), np.zeros_like(predictions.labels)
     whole = events.test_rates(everyone, 1)
     p_value = float(min(1, 2 * whole.p_value[0], 2 * events.test_halves(everyone, whole)[0][0]))
-    subject = "the second class" if predictions.probabilities.shape[1] == 2 else "its top class"
+    subject = predictions.subject or "its top class"
     predicted, observed = percent(whole.predicted[0]), percent(whole.observed[0])
     is_off = p_value <= FALSE_ALARMS
     return Verdict(

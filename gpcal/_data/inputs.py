@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gpcal._data.arguments import check_flag, preview
 from gpcal._data.dataset import Dataset, WeightScale, check_weights
 from gpcal._data.dense import FlatRows, flatten, labelled_positions
+from gpcal._data.events import find_event
 from gpcal._data.features import FeatureSchema
 from gpcal._data.labels import column_names
 from gpcal._data.positions import Positions, flatten_scores
@@ -31,6 +32,7 @@ class InputMixin:
     _score_name: str | None = None  # of a series of scores, for SQL
     _file_scale: str | None = None  # "percentages" or "counts", if `gpcal fit` read its file so
     _file_label: str | None = None  # the column that `gpcal fit --label` named
+    _file_event: int | None = None  # the column of the event, if `gpcal fit` could tell it
 
     def _check_first_rows(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Dataset:
         """Check calibration rows, and learn from them what later input must look like."""
@@ -67,6 +69,7 @@ class InputMixin:
     def _note_columns(self, rows: FlatRows) -> None:
         validate_data(self, rows.X, rows.y, skip_check_array=True, ensure_2d=False)
         self._columns, self._file_scale, self._file_label = column_names(rows.X), None, None
+        self._file_event = None
         name = getattr(rows.X, "name", None)
         self._score_name = name if isinstance(name, str) and name else None
 
@@ -108,6 +111,14 @@ class InputMixin:
                 f"{preview(np.array(self._columns))}. Select those columns in that order."
             )
         return values
+
+    def _event_column(self) -> int | None:
+        """Return the event's column among two classes, if anything tells it."""
+        if self._file_event is not None:
+            return self._file_event
+        names = self._columns or [self._score_name] * self.n_features_in_
+        are_listed = getattr(self, "classes", None) is not None
+        return find_event(self.classes_, are_listed=are_listed, score_names=names)
 
     def _feature_schema(self) -> FeatureSchema | None:
         """The columns that predictions need beside the scores."""

@@ -23,6 +23,11 @@ def column_names(data: Any) -> list[Any] | None:
     return list(data.columns) if hasattr(data, "columns") else None
 
 
+def names_of_scores(X: Any, n_columns: int) -> list[Any]:
+    """Return the name of each column of a frame or series, or else None for each."""
+    return column_names(X) or [getattr(X, "name", None)] * n_columns
+
+
 def match_labels(
     y: Any, scores: Scores, X: Any, classes: Any, weights: Floats, name: str = "y"
 ) -> tuple[Integers, NDArray[Any]]:

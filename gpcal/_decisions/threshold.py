@@ -1,21 +1,26 @@
 """A threshold on the calibrated probability that keeps a promise of precision or of recall."""
 
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
+from sklearn.utils.validation import check_is_fitted
 
 from gpcal._data.arguments import check_level
 from gpcal._data.dataset import check_weights
+from gpcal._data.events import event_of, required_event
 from gpcal._data.features import feature_arguments
 from gpcal._data.positions import Positions, find_class_axis
+from gpcal._selection.calibrated_classifier import CalibratedClassifier
 from gpcal._utils.pickles import PlainPickleMixin
-from gpcal._utils.types import Flags, Floats, TableLike
+from gpcal._utils.types import Flags, Floats, Label, TableLike
 from gpcal.base import Calibrator
 
 N_DRAWS = 128
+EXPORT_ERROR = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,8 @@ class ThresholdChoice(PlainPickleMixin):
     measure : {"precision", "recall"}
     target, level : float
         What was promised, and with what probability.
+    event : label or None
+        The class that accepting a row predicts, if there are two.
     """
 
     threshold: float | None
@@ -41,7 +48,8 @@ class ThresholdChoice(PlainPickleMixin):
     measure: str
     target: float
     level: float
-    _calibrator: Calibrator = field(repr=False)
+    _calibrator: Calibrator | CalibratedClassifier = field(repr=False)
+    event: Label | None = None
 
     def accepts(
         self, X: ArrayLike, subgroups: TableLike | None = None, *, features: TableLike | None = None
@@ -58,27 +66,30 @@ class ThresholdChoice(PlainPickleMixin):
         boolean array
             For each row, or each label of multi-label data, whether it reaches the threshold.
         """
-        p = self._calibrator.predict_proba(X, **feature_arguments(features, subgroups))
-        return _of_accepted_class(self._calibrator, p, p) >= (
-            np.inf if self.threshold is None else self.threshold
-        )
+        calibrator, scores, further = _unwrapped(self._calibrator, X, subgroups, features)
+        p, classes = calibrator.predict_proba(scores, **further), self._calibrator.classes_.tolist()
+        column = 1 if self.event is None else classes.index(self.event)
+        least = np.inf if self.threshold is None else self.threshold
+        return _of_accepted_class(calibrator, column, p, p) >= least
 
     def __str__(self) -> str:
+        of_event = "" if self.event is None else f" for the class {self.event!r}"
         promise = f"a {self.measure} of {100 * self.target:g}%"
         chance = f"with a probability of {100 * self.level:g}%"
         if self.threshold is None:
             return (
-                f"No threshold gives {promise} {chance}, so nothing is accepted. Promise less, or "
-                "calibrate on more rows."
+                f"No threshold gives {promise}{of_event} {chance}, so nothing is accepted. Promise "
+                "less, or calibrate on more rows."
             )
         return (
-            f"Accept calibrated probabilities of at least {self.threshold:.6g}: {self.share:.1%} "
-            f"of the rows. That gives {promise} or more {chance}; expect {self.expected:.1%}."
+            f"Accept calibrated probabilities of at least {self.threshold}{of_event}: "
+            f"{self.share:.1%} of the rows. That gives {promise} or more {chance}; expect "
+            f"{self.expected:.1%}."
         )
 
 
 def choose_threshold(
-    calibrator: Calibrator,
+    calibrator: Calibrator | CalibratedClassifier,
     scores: ArrayLike,
     *,
     precision: float | None = None,
@@ -87,19 +98,21 @@ def choose_threshold(
     sample_weight: ArrayLike | None = None,
     subgroups: TableLike | None = None,
     features: TableLike | None = None,
+    pos_label: Label | None = None,
 ) -> ThresholdChoice:
     """Find the most rows that are right often enough, or the fewest that hold enough events.
 
-    Of two classes, accepting a row means predicting the second. Among more, it means predicting its
+    Of two classes, accepting a row means predicting the event. Among more, it means predicting its
     top class. `level` is a posterior probability under the calibrator's model, and no
     distribution-free bound.
 
     Parameters
     ----------
-    calibrator : GPCalibration or MultilabelCalibration
+    calibrator : GPCalibration, MultilabelCalibration or CalibratedClassifier
         A fitted one.
     scores : array-like
-        Those of the rows to decide on, or of many rows like them. They need no labels.
+        Those of the rows to decide on, or of many rows like them. They need no labels. A
+        `CalibratedClassifier` takes the rows themselves, here and in `accepts`.
     precision : float, optional
         The share of the accepted rows that must be right.
     recall : float, optional
@@ -108,6 +121,9 @@ def choose_threshold(
         The probability that the promise holds.
     sample_weight, subgroups, features : optional
         For each row, as in the calibrator's `fit`.
+    pos_label : label, optional
+        The class that is the event. It is required unless the labels or the calibrator's `classes`
+        tell it.
 
     Returns
     -------
@@ -129,17 +145,17 @@ def choose_threshold(
     target = check_level(recall if precision is None else precision, measure)
     if check_level(level) <= 0.5:
         raise ValueError(f"A promise needs a level above 0.5, such as 0.9, not {level}.")
-    if not (isinstance(calibrator, Calibrator) and hasattr(calibrator, "_posterior_draws")):
-        raise ValueError(
-            f"{type(calibrator).__name__} does not know how uncertain it is, so it can promise "
-            "nothing. Fit a GPCalibration."
-        )
-    fitted: Any = calibrator._for_predictions()
-    further = feature_arguments(features, subgroups)
-    p = fitted.predict_proba(scores, **further)
+    model = _frozen(calibrator)
+    fitted, scores, further = _unwrapped(model, scores, subgroups, features)
+    p, column, event = fitted.predict_proba(scores, **further), 1, None
+    if len(fitted.classes_) == 2 and not fitted._is_multilabel:
+        column = required_event(event_of(model, pos_label), model.classes_)
+        event = model.classes_.tolist()[column]
+    elif pos_label is not None:
+        raise ValueError("pos_label needs two classes. Calibrate that class against the rest.")
     if recall is not None and len(fitted.classes_) > 2 and not fitted._is_multilabel:
         raise ValueError("recall needs two classes. Calibrate one class against the rest.")
-    chosen = _of_accepted_class(fitted, p, p)
+    chosen = _of_accepted_class(fitted, column, p, p)
     weights = check_weights(
         Positions(chosen.shape).aligned(sample_weight, "sample_weight"), chosen.size
     )
@@ -157,14 +173,17 @@ def choose_threshold(
     totals, events = accepted(chosen**0), accepted(chosen)
     mean, noise = surplus(chosen), accepted(weights * (chosen * (1 - chosen)).ravel())
     drawn = (
-        _of_accepted_class(fitted, p, q)
+        _of_accepted_class(fitted, column, p, q)
         for q in fitted._posterior_draws(scores, N_DRAWS, **further)
     )
     variance = sum((surplus(values) - mean) ** 2 for values in drawn) / N_DRAWS
     variance += (
         noise if recall is None else (1 - target) ** 2 * noise + target**2 * (noise[-1] - noise)
     )
-    holds, promise = mean >= ndtri(level) * np.sqrt(variance), (measure, target, level, fitted)
+    holds, promise = (
+        mean >= ndtri(level) * np.sqrt(variance),
+        (measure, target, level, model, event),
+    )
     if recall is not None:
         if not holds[:-1].any():
             return ThresholdChoice(0.0, 1.0, 1.0, *promise)
@@ -175,15 +194,56 @@ def choose_threshold(
         if not (holds := holds & (n_seen >= np.log1p(-level) / np.log(target))).any():
             return ThresholdChoice(None, 0.0, np.nan, *promise)
         place, expected = np.flatnonzero(holds)[-1], events / np.maximum(totals, 1e-300)
-    figures = -thresholds[place], totals[place] / totals[-1], expected[place]
-    return ThresholdChoice(float(figures[0]), float(figures[1]), float(figures[2]), *promise)
+    threshold = _rounded_down(*np.append(-thresholds, 0)[place : place + 2].tolist())
+    share = float(totals[place] / totals[-1])
+    return ThresholdChoice(threshold, share, float(expected[place]), *promise)
 
 
-def _of_accepted_class(calibrator: Calibrator, p: Floats, values: Floats) -> Floats:
+def _rounded_down(least_accepted: float, next_lower: float) -> float:
+    """Return a short number just below the least accepted probability, which accepts the same rows.
+
+    Tied rows then stay accepted when the threshold is typed elsewhere, or an export rounds them.
+    """
+    slack = min(EXPORT_ERROR, (least_accepted - next_lower) / 4, least_accepted / 100)
+    candidates = (float(f"{least_accepted - 2 * slack:.{n}e}") for n in range(17))
+    low, high = least_accepted - 3 * slack, least_accepted - slack
+    return next((t for t in candidates if low <= t <= high and t > next_lower), least_accepted)
+
+
+def _frozen(model: Any) -> Any:
+    """Return a copy that later fits leave alone."""
+    calibrator = model
+    if isinstance(model, CalibratedClassifier):
+        check_is_fitted(model)
+        calibrator = model.calibrator_
+    if not (isinstance(calibrator, Calibrator) and hasattr(calibrator, "_posterior_draws")):
+        raise ValueError(
+            f"{type(calibrator).__name__} does not know how uncertain it is, so it can promise "
+            "nothing. Fit a GPCalibration."
+        )
+    if model is calibrator:
+        return calibrator._for_predictions()
+    model = copy(model)
+    model.calibrator_ = calibrator._for_predictions()
+    return model
+
+
+def _unwrapped(
+    model: Any, X: Any, subgroups: TableLike | None, features: TableLike | None
+) -> tuple[Any, Any, dict[str, Any]]:
+    """Return the calibrator, its scores and the further arguments of its predictions."""
+    if not isinstance(model, CalibratedClassifier):
+        return model, X, feature_arguments(features, subgroups)
+    if features is not None:
+        raise ValueError("A CalibratedClassifier reads its features from X. Leave features= out.")
+    return model.calibrator_, model._scores(X), model._further(X, subgroups)
+
+
+def _of_accepted_class(calibrator: Calibrator, event: int, p: Floats, values: Floats) -> Floats:
     """From `values` shaped like the probabilities `p`: those of the class that a row would get."""
     if calibrator._is_multilabel:
         return values
     axis = find_class_axis(p.ndim, calibrator.class_axis)
     if p.shape[axis] == 2:
-        return np.moveaxis(values, axis, 0)[1]
+        return np.moveaxis(values, axis, 0)[event]
     return np.take_along_axis(values, p.argmax(axis, keepdims=True), axis).squeeze(axis)

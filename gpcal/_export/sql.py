@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpcal._data.bins import Bins
+from gpcal._data.events import class_name
 from gpcal._export.sampling import LEAST_LOG_ODDS, common_offset, feature_effects, sample, threshold
 from gpcal._export.sql_columns import (
     as_double,
@@ -27,7 +28,11 @@ def to_sql(calibrator: Calibrator, score_column: str | None) -> str:
             "Export to .onnx or .py, or fit on a number, such as a count of days."
         )
     probability = _probability(calibrator, _score(calibrator, names))
+    subject = class_name(calibrator.classes_, 1).replace(
+        "*", "\\x2a"
+    )  # It must not end the comment.
     return (
+        f"/* The calibrated probability of {subject}. */\n"
         f"CASE {require_columns([*names, *(column.name for column in columns)])}"
         + "".join(f"WHEN {is_unreadable(column)} THEN NULL\n" for column in columns)
         + f"WHEN {' AND '.join(map(is_number, names))}\nTHEN {probability} END\n"

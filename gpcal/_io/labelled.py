@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpcal._data.dataset import check_weights
+from gpcal._data.events import find_event
 from gpcal._data.names import fold, tidy_label
 from gpcal._io.content import load_content
 from gpcal._io.formats.open import open_table
 from gpcal._io.names import FileOptions
 from gpcal._io.schema import doubts, top_label
 from gpcal._io.schema import labels as labelling
-from gpcal._io.schema.classes import find_classes, to_indices, typed
+from gpcal._io.schema.classes import event_named, find_classes, to_indices, typed, with_event_second
 from gpcal._io.schema.columns import Sample, find_score_columns
 from gpcal._io.schema.features import (
     Further,
@@ -55,6 +56,7 @@ class LabelledScores:
     times: NDArray[Any] | None = None
     dated: list[str] = field(default_factory=list)  # other columns that seem to say when a row was
     kind: str = ""  # as the file has them, such as "percentages"
+    event: int | None = 1  # its place among two classes, if anything tells it
 
     @property
     def targets(self) -> NDArray[Any]:
@@ -64,6 +66,20 @@ class LabelledScores:
     def is_risk(self) -> bool:
         """Whether the scores are for the positive class of two."""
         return len(self.classes) == 2 and self.predicted_classes is None and not self.is_multilabel
+
+    def with_event_last(self) -> "LabelledScores":
+        """Swap two classes if the event is the first."""
+        if self.event != 0:
+            return self
+        others = -self.scores if self.logits else 1 - self.scores
+        return replace(
+            self,
+            scores=others if self.scores.shape[1] == 1 else self.scores[:, ::-1],
+            indices=1 - self.indices,
+            classes=self.classes[::-1],
+            shares=None if self.shares is None else self.shares[:, ::-1],
+            event=1,
+        )
 
     @property
     def is_multilabel(self) -> bool:
@@ -131,7 +147,9 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
         if listed and len(listed) != scores.n_classes:
             cause = f"--classes lists {len(listed)}, but the scores are for {scores.n_classes}"
             raise FileError(f"{cause} classes. List one for each, or choose others with --scores.")
-        found = seen if listed else find_classes(own_names, scores, labels, weights)
+        if options.event and not listed and len(columns) == 1:
+            listed = with_event_second(occurring, options.event, own_names)
+        found = list(map(tidy_label, listed)) or find_classes(own_names, scores, labels, weights)
         indices, classes = to_indices(labels, found), typed(found, spellings)
         predicted_classes = None
         if len(voted):
@@ -157,6 +175,12 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     ]
     data = LabelledScores(values, indices, classes, kind == "logits", own_names or None, notes)
     data.predicted_classes, data.kind, data.shares = predicted_classes, kind, shares
+    if data.is_risk:
+        names_of_scores = own_names or [""] * len(columns)
+        data.event = find_event(classes, are_listed=bool(listed), score_names=names_of_scores)
+        data.event = event_named(classes, options.event) if options.event else data.event
+    elif options.event:
+        raise FileError("--event needs the scores of two classes. Leave it out.")
     data.unused, data.dated = unused, dated_columns(others, names)
     read_further(data, further, texts)
     return data

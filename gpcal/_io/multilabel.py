@@ -22,8 +22,9 @@ from gpcal._io.table import FileError, listing
 
 
 def read_multilabel(path: str, options: FileOptions) -> LabelledScores:
-    if options.predicted:
-        raise FileError("--multilabel takes no --predicted. Leave it out.")
+    for flag in ("predicted", "event"):
+        if getattr(options, flag):
+            raise FileError(f"--multilabel takes no --{flag}. Leave it out.")
     with ExitStack() as stack:
         view = other = View(stack.enter_context(open_table(path, options.encoding, options.sheet)))
         if options.labels:

@@ -20,6 +20,7 @@ class FileOptions:
     labels: str | None = None
     key: str | None = None
     classes: Sequence[str] | None = None
+    event: str | None = None
     predicted: str | None = None
     weight: str | None = None
     group: str | None = None

@@ -29,7 +29,7 @@ class Cache:
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
             rows = study.scores, study.labels, study.weights, study.examples, study.features
-            common = fingerprint((__version__, *rows, study.ignored, study.shares))
+            common = fingerprint((__version__, *rows, study.ignored, study.shares, study.event))
             self.keys = {
                 name: fingerprint(
                     (common, study.metrics, calibrator, name.endswith(UPDATED) and study.splits)

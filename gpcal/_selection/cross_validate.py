@@ -171,7 +171,17 @@ def cross_validate(
         )
     further = weighting, data.examples, data.ignored, given_features, data.shares
     order = _order_by_score(data, splits)
-    study = Study(data.values, data.labels, methods, splits, metrics, *further, order)
+    study = Study(
+        data.values,
+        data.labels,
+        methods,
+        splits,
+        metrics,
+        *further,
+        order,
+        data.classes,
+        data.event,
+    )
     _check_weighted(study)
 
     trials = [

@@ -12,6 +12,8 @@ from scipy.sparse.csgraph import connected_components
 from gpcal._data.arguments import check_length, first_row, to_numpy
 from gpcal._data.dataset import Dataset, check_weights
 from gpcal._data.dense import flatten, ignored_columns
+from gpcal._data.events import find_event
+from gpcal._data.labels import names_of_scores
 from gpcal._data.multilabel import MISSING, check_label_matrix, flatten_labels
 from gpcal._data.positions import Positions
 from gpcal._data.scores import as_float_matrix, check_scores
@@ -31,12 +33,16 @@ class Data(NamedTuple):
     scores: Scores  # of all the rows
     ignored: tuple[int, ...] = ()  # the columns of classes whose rows were left out
     shares: Floats | None = None  # (n, K) soft labels; `labels` then has the largest of each
+    classes: NDArray[Any] | None = None
+    event: int | None = None  # its column, if there are two classes and anything tells it
 
     def take(self, rows: RowIndex) -> "Data":
         examples = None if self.examples is None else self.examples[rows]
         shares = None if self.shares is None else self.shares[rows]
         taken = self.values[rows], self.labels[rows], self.weights[rows], examples
-        return Data(*taken, self.positions, self.scores, self.ignored, shares)
+        return Data(
+            *taken, self.positions, self.scores, self.ignored, shares, self.classes, self.event
+        )
 
     def to_tell_copies(self) -> Dataset:
         """Of several labels, the first stands for the row's."""
@@ -68,9 +74,23 @@ def check_data(
         values = as_float_matrix(rows.X, "scores")
         scores = check_scores(values, logits=logits, name="scores")
         weights = check_weights(rows.sample_weight, len(values))
-        indices, classes, shares = match_targets(rows.y, scores, rows.X, classes, weights, "labels")
-    ignored = ignored_columns(classes, layout["ignore_index"])
-    return Data(values, indices, weights, rows.examples, rows.positions, scores, ignored, shares)
+        indices, names, shares = match_targets(rows.y, scores, rows.X, classes, weights, "labels")
+    ignored, event = ignored_columns(names, layout["ignore_index"]), None
+    if len(names) == 2:
+        score_names = names_of_scores(rows.X, values.shape[1])
+        event = find_event(names, are_listed=classes is not None, score_names=score_names)
+    return Data(
+        values,
+        indices,
+        weights,
+        rows.examples,
+        rows.positions,
+        scores,
+        ignored,
+        shares,
+        names,
+        event,
+    )
 
 
 MOST_COUNTED_SCORES = 2**25

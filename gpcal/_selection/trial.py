@@ -53,6 +53,8 @@ class Study:
     features: Features | None = None
     shares: Floats | None = None  # (n, K) soft labels
     order: Integers | None = None  # of the rows by their score, if `rows` is to sort them
+    classes: NDArray[Any] | None = None
+    event: int | None = 1  # its column among two classes
     streams: dict[Trial, Any] = field(default_factory=dict)  # updated fits, as a trial left them
     _sorted: dict[tuple[int, int], list[Integers]] = field(default_factory=dict)
 
@@ -176,7 +178,10 @@ def _scorer(study: Study, rows: Integers, probabilities: Floats) -> Callable[[Me
         )
     weighting: Any = {} if weights is None else {"sample_weight": weights}
     predictions = check_predictions(labels, probabilities, None, np.arange(probabilities.shape[1]))
-    return partial(evaluate, predictions=replace(predictions, ignored=study.ignored), **weighting)
+    predictions = replace(
+        predictions, ignored=study.ignored, classes=study.classes, event=study.event
+    )
+    return partial(evaluate, predictions=predictions, **weighting)
 
 
 def _score_half(study: Study, test: Integers, probabilities: Floats) -> dict[str, float]:

@@ -40,7 +40,8 @@ class ClassSharesMixin(InputMixin, SnapshotMixin):
         Parameters
         ----------
         class_prior : array-like of shape (K,), dict or float
-            The new shares: in the order of `classes_`, by label, or of the second class of two.
+            The new shares: in the order of `classes_`, or by label. Of two classes, one share is
+            enough, and without a label it is the event's.
 
         Returns
         -------
@@ -48,7 +49,8 @@ class ClassSharesMixin(InputMixin, SnapshotMixin):
             A new fitted calibrator. This one stays as it is.
         """
         self._required_summary()
-        return self._with_prior(check_prior(class_prior, self.classes_))
+        event = self._event_column() if len(self.classes_) == 2 else None
+        return self._with_prior(check_prior(class_prior, self.classes_, event))
 
     @reads_one_state
     def check_shift(self, X: ArrayLike) -> ShiftCheck:

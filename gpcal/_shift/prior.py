@@ -8,6 +8,7 @@ from scipy.sparse import coo_array
 from scipy.stats import chi2
 
 from gpcal._data.arguments import preview, to_numpy
+from gpcal._data.events import required_event
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.repeats import row_keys
 from gpcal._shift.summary import ScoreSummary, find_bins, n_bins
@@ -25,16 +26,19 @@ class ShiftCheck(NamedTuple):
     label_shift_p_value: float  # for the hypothesis that only the class shares have
 
 
-def check_prior(given: Any, classes: NDArray[Any]) -> Floats:
-    """One share per class, from an array, a mapping or the positive class's share of two."""
+def check_prior(given: Any, classes: NDArray[Any], event: int | None) -> Floats:
+    """One share per class, from an array, a mapping or of two classes the event's share."""
     if hasattr(given, "items"):
         shares = dict(given.items())
+        if len(shares) == 1 and len(classes) == 2:
+            shares = dict.fromkeys(classes.tolist(), 1 - next(iter(shares.values()))) | shares
         if set(shares) != set(classes.tolist()):
             raise ValueError(f"class_prior must have a share for each of {preview(classes)}.")
         given = [shares[label] for label in classes.tolist()]
     prior = to_numpy(given, "class_prior").astype(float)
     if prior.size == 1 and len(classes) == 2:
-        prior = np.append(1 - prior, prior)
+        event = required_event(event, classes, "{{{!r}: share}}")
+        prior = np.where(np.arange(2) == event, prior.item(), 1 - prior.item())
     if prior.shape != classes.shape or not (prior.min() >= 0 and abs(prior.sum() - 1) <= 0.01):
         raise ValueError(
             f"class_prior must hold {len(classes)} shares that sum to 1, in the order "

@@ -131,6 +131,7 @@ def describe(calibrator: Calibrator) -> dict[str, Any]:
             "score_name": calibrator._score_name,
             "scale": calibrator._file_scale,
             "label": calibrator._file_label,
+            "event": calibrator._file_event,
             **calibrator._bounds._asdict(),
         },
         "class_shares": _each(encode, {"summary": summary, "prior": stated_prior}),
@@ -155,7 +156,7 @@ def rebuild(
         calibrator.feature_names_in_ = np.array(columns, dtype=object)
     calibrator._logits = inputs["logits"]
     calibrator._score_name, calibrator._file_scale = inputs.get("score_name"), inputs.get("scale")
-    calibrator._file_label = inputs.get("label")
+    calibrator._file_label, calibrator._file_event = inputs.get("label"), inputs.get("event")
     calibrator._bounds = ScoreBounds(
         **{key: inputs[key] for key in ScoreBounds._fields if key in inputs}
     )

@@ -12,7 +12,7 @@ from gpcal._data.features import features_of_rows
 from gpcal._data.levels import Levels
 from gpcal._data.positions import Positions
 from gpcal._data.row_counts import RowCounter
-from gpcal._utils.types import Floats, IgnoreIndex, Integers, TableLike
+from gpcal._utils.types import Floats, IgnoreIndex, Integers, Label, TableLike
 from gpcal.metrics._predictions import Predictions, check_predictions
 
 
@@ -93,6 +93,7 @@ def calibration_by_subgroup(
     classes: ArrayLike | None = None,
     class_axis: int = -1,
     ignore_index: IgnoreIndex = None,
+    pos_label: Label | None = None,
 ) -> "pd.DataFrame":
     """Compare the predicted and the observed rate in each level, worst first.
 
@@ -116,6 +117,8 @@ def calibration_by_subgroup(
         The label of each column of probabilities.
     class_axis, ignore_index
         For dense outputs and padding, as in the calibrators.
+    pos_label : label, optional
+        The class that is the event. A single column of probabilities is taken for it.
 
     Returns
     -------
@@ -124,10 +127,11 @@ def calibration_by_subgroup(
         `observed`, their `ratio` observed / predicted, the mean `gap` between them in the level's
         two halves, and a `p_value` that allows for the number of levels (Holm). Levels that are
         `miscalibrated` at 5% come first, by their gap; the others follow by their evidence.
+        Of two classes, `class` names the one whose rates these are.
     """
     predictions = check_predictions(
-        y_true, y_prob, sample_weight, classes, class_axis, ignore_index
-    )
+        y_true, y_prob, sample_weight, classes, class_axis, ignore_index, pos_label
+    ).with_event_last()
     positions = predictions.positions or Positions(predictions.labels.shape)
     if (table := features_of_rows(positions, features, subgroups)) is None:
         raise ValueError("There are no columns to compare by. Pass subgroups or features.")
@@ -141,7 +145,10 @@ def calibration_by_subgroup(
             bins = Bins.of(name, values, RowCounter(np.ones(len(values))), N_RANGES)
             levels, codes = bins.descriptions()[:-1], bins.codes(values)
         columns.append((name if table.by_name else i, levels, np.tile(codes, n_copies)))
-    return compare_levels(Events.of(predictions), columns)
+    found = compare_levels(Events.of(predictions), columns)
+    if predictions.subject and predictions.classes is not None:
+        found["class"] = predictions.classes.tolist()[1]
+    return found
 
 
 def compare_levels(

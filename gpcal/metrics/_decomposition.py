@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.isotonic import isotonic_regression
 
 from gpcal._data.arguments import check_choice
-from gpcal._utils.types import Floats, IgnoreIndex
+from gpcal._utils.types import Floats, IgnoreIndex, Label
 from gpcal.metrics._per_label import averages_labels
 from gpcal.metrics._risks import Risks, tally_risks
 from gpcal.metrics._scoring_rules import SMALLEST_PROBABILITY
@@ -28,6 +28,7 @@ def miscalibration(
     classes: ArrayLike | None = None,
     class_axis: int = -1,
     ignore_index: IgnoreIndex = None,
+    pos_label: Label | None = None,
 ) -> float:
     """How much of the loss the best increasing recalibration of these rows would remove.
 
@@ -45,13 +46,15 @@ def miscalibration(
         The negative and the positive label.
     class_axis, ignore_index
         For dense outputs and padding, as in the calibrators.
+    pos_label : label, optional
+        The class that is the event. A single column of probabilities is taken for it.
 
     Returns
     -------
     float
         At least 0. Lower is better, and noise alone makes it positive.
     """
-    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
+    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index, pos_label)
     best = _mean_loss(_recalibrated(risks), risks, loss)
     return max(_mean_loss(risks.probabilities, risks, loss) - best, 0)
 
@@ -66,6 +69,7 @@ def discrimination(
     classes: ArrayLike | None = None,
     class_axis: int = -1,
     ignore_index: IgnoreIndex = None,
+    pos_label: Label | None = None,
 ) -> float:
     """How far the recalibrated probabilities' loss lies below that of the observed rate.
 
@@ -83,13 +87,15 @@ def discrimination(
         The negative and the positive label.
     class_axis, ignore_index
         For dense outputs and padding, as in the calibrators.
+    pos_label : label, optional
+        The class that is the event. A single column of probabilities is taken for it.
 
     Returns
     -------
     float
         From 0 to the `uncertainty`. Higher is better.
     """
-    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
+    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index, pos_label)
     best = _mean_loss(_recalibrated(risks), risks, loss)
     return max(_mean_loss(risks.observed, risks, loss) - best, 0)
 
@@ -104,6 +110,7 @@ def uncertainty(
     classes: ArrayLike | None = None,
     class_axis: int = -1,
     ignore_index: IgnoreIndex = None,
+    pos_label: Label | None = None,
 ) -> float:
     """The loss of always predicting the observed rate. It depends on the labels alone.
 
@@ -121,13 +128,15 @@ def uncertainty(
         The negative and the positive label.
     class_axis, ignore_index
         For dense outputs and padding, as in the calibrators.
+    pos_label : label, optional
+        The class that is the event. A single column of probabilities is taken for it.
 
     Returns
     -------
     float
         The loss.
     """
-    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
+    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index, pos_label)
     return _mean_loss(risks.observed, risks, loss)
 
 

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpcal._data.arguments import to_numpy
-from gpcal._utils.types import Floats, IgnoreIndex
-from gpcal.metrics._risks import Risks, tally_risks
+from gpcal._utils.types import Floats, IgnoreIndex, Label
+from gpcal.metrics._risks import Risks, check_two_classes, risks_of
 
 
 def net_benefit(
@@ -17,6 +17,7 @@ def net_benefit(
     classes: ArrayLike | None = None,
     class_axis: int = -1,
     ignore_index: IgnoreIndex = None,
+    pos_label: Label | None = None,
 ) -> Floats:
     """Events caught per row, less false alarms per row at their price, for two classes.
 
@@ -37,6 +38,8 @@ def net_benefit(
         The label of each column of probabilities.
     class_axis, ignore_index
         For dense outputs and padding, as in the calibrators.
+    pos_label : label, optional
+        The class that is the event. It is required unless the labels or `classes` tell it.
 
     Returns
     -------
@@ -48,15 +51,23 @@ def net_benefit(
     >>> net_benefit([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9], [0.2, 0.5]).tolist()
     [0.4375, 0.0]
     """
-    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
-    return benefit_of(risks, thresholds)
+    data = y_true, y_prob, sample_weight, classes, class_axis, ignore_index, pos_label
+    predictions = check_two_classes(*data, needs_event=True)
+    return benefit_of(risks_of(predictions), thresholds, predictions.precision)
 
 
-def benefit_of(risks: Risks, thresholds: ArrayLike) -> Floats:
+def least_to_meet(thresholds: ArrayLike, precision: float) -> Floats:
+    """Return the least probability that meets each threshold, as 0.7 does in any precision."""
+    given = to_numpy(thresholds, "thresholds")
+    own = float(np.finfo(given.dtype).eps) / 2 if given.dtype.kind == "f" else 0
+    return given.astype(float) * (1 - max(precision, own, 1e-12))
+
+
+def benefit_of(risks: Risks, thresholds: ArrayLike, precision: float) -> Floats:
     t = to_numpy(thresholds, "thresholds").astype(float)
     if not ((t >= 0) & (t < 1)).all():
         raise ValueError("thresholds must be probabilities from 0 to below 1, such as 0.1 for 10%.")
-    first = np.searchsorted(risks.probabilities, t)
+    first = np.searchsorted(risks.probabilities, least_to_meet(thresholds, precision))
     caught, false_alarms = (
         np.append(np.cumsum((risks.shares * rates)[::-1])[::-1], 0)[first]
         for rates in (risks.rates, 1 - risks.rates)

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpcal._data.arguments import check_choice
+from gpcal._data.arguments import check_choice, to_numpy
 from gpcal._data.dataset import check_weights
 from gpcal._data.dense import USUAL_LAYOUT, flatten, ignored_columns
+from gpcal._data.events import class_name, find_event, names_its_class
+from gpcal._data.labels import names_of_scores
 from gpcal._data.multilabel import (
     MISSING,
     LabelMatrix,
@@ -23,7 +25,7 @@ from gpcal._data.soft_labels import match_targets
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.observations import Observations, find_observations
-from gpcal._utils.types import Floats, IgnoreIndex, Integers
+from gpcal._utils.types import Floats, IgnoreIndex, Integers, Label
 
 TARGETS = ("auto", "top_label", "classwise", "positive_class")
 
@@ -41,6 +43,7 @@ class Predictions:
     positions: Positions | None = None  # of the rows in the caller's arrays
     ignored: tuple[int, ...] = ()  # the columns of classes whose rows were left out
     shares: Floats | None = None  # (n, K) soft labels; `labels` then has the largest of each
+    event: int | None = 1  # the column of the event among two classes, if anything tells it
     _memo: dict[str, Any] = field(default_factory=dict)  # shared by copies with other labels
 
     @classmethod
@@ -86,6 +89,28 @@ class Predictions:
             return (self.labels == columns).astype(float)
         return self.shares[np.arange(len(self.shares)), columns]
 
+    @property
+    def subject(self) -> str | None:
+        """The words for the class that plots and tables of two classes are about."""
+        is_one_class = self.probabilities.shape[1] == 2 and not self.is_confidence
+        return class_name(self.classes, 1) if is_one_class and self.classes is not None else None
+
+    def with_event_last(self) -> "Predictions":
+        """Swap two classes if the event is the first."""
+        if self.event != 0:
+            return self
+        given = self.given[:, ::-1] if self.given.shape[1] == 2 else 1 - self.given
+        return replace(
+            self,
+            probabilities=self.probabilities[:, ::-1],
+            labels=1 - self.labels,
+            given=given,
+            classes=None if self.classes is None else self.classes[::-1],
+            shares=None if self.shares is None else self.shares[:, ::-1],
+            event=1,
+            _memo=self._memo.setdefault("swapped", {}),
+        )
+
     def refuse_soft_labels(self, what: str, remedy: str) -> None:
         if self.shares is not None:
             raise ValueError(
@@ -125,7 +150,9 @@ class Predictions:
             self.weights[rows],
             self.given[rows],
             self.is_confidence,
+            classes=self.classes,
             ignored=self.ignored,
+            event=self.event,
             _memo=memo,
         )
 
@@ -193,11 +220,15 @@ def check_predictions(
     classes: Any,
     class_axis: Any = -1,
     ignore_index: IgnoreIndex = None,
+    pos_label: Label | None = None,
 ) -> Predictions:
     """`y_prob` may be `Predictions` already, if `y_true` holds its column indices."""
     if isinstance(y_prob, Predictions):
         weights = y_prob.weights if sample_weight is None else sample_weight
-        return replace(y_prob, labels=y_true, weights=weights)
+        event = y_prob.event
+        if pos_label is not None and y_prob.classes is not None:
+            event = find_event(y_prob.classes, pos_label)
+        return replace(y_prob, labels=y_true, weights=weights, event=event)
     if is_multilabel(y_true, y_prob, class_axis, ignore_index):
         return check_multilabel(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
     rows = flatten(y_prob, y_true, sample_weight, class_axis, ignore_index, "y_prob")
@@ -206,9 +237,31 @@ def check_predictions(
         remedy = "If these are logits, apply a softmax first."
         scores = check_scores(values, logits=False, name="y_prob", remedy=remedy)
         weights = check_weights(rows.sample_weight, len(values))
+        score_names = names_of_scores(rows.X, values.shape[1])
+        if classes is None and pos_label is not None and len(score_names) == 1:
+            classes = _with_event_second(rows.y, pos_label, score_names)
         labels, names, shares = match_targets(rows.y, scores, rows.X, classes, weights, "y_true")
     layout = rows.examples, None, names, rows.positions, ignored_columns(names, ignore_index)
-    return Predictions(scores.values, labels, weights, values, False, *layout, shares)
+    event = None
+    if len(names) == 2:
+        event = find_event(
+            names, pos_label, are_listed=classes is not None, score_names=score_names
+        )
+    elif pos_label is not None:
+        raise ValueError(f"pos_label needs two classes, but y_prob has {len(names)}. Leave it out.")
+    return Predictions(scores.values, labels, weights, values, False, *layout, shares, event)
+
+
+def _with_event_second(y_true: Any, pos_label: Any, score_names: list[Any]) -> list[Any] | None:
+    """A single column is the event's, as in scikit-learn, unless its name says otherwise."""
+    seen = list(dict.fromkeys(to_numpy(y_true, "y_true").ravel().tolist()))
+    others = [label for label in seen if label != pos_label]
+    if len(others) > 1 or names_its_class(score_names, seen):
+        return None
+    return [
+        *(others or [f"not {pos_label}" if isinstance(pos_label, str) else 1 - pos_label]),
+        pos_label,
+    ]
 
 
 def check_multilabel(

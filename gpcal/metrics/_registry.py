@@ -9,6 +9,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from gpcal._data.arguments import check_choice, check_flag
+from gpcal._data.events import event_of, required_event
 from gpcal.metrics import (
     _calibration_error,
     _confidence,
@@ -16,6 +17,7 @@ from gpcal.metrics import (
     _risk_models,
     _scoring_rules,
 )
+from gpcal.metrics._net_benefit import net_benefit
 from gpcal.metrics._predictions import options_of
 
 
@@ -131,5 +133,21 @@ def _score(
     y: ArrayLike,
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    probabilities = estimator.predict_proba(X)
-    return sign * metric(y, probabilities, sample_weight=sample_weight, **options_of(estimator))
+    probabilities, options = estimator.predict_proba(X), options_of(estimator)
+    if _needs_event(metric):  # The estimator's classes are listed, but not by the user.
+        event = required_event(event_of(estimator), estimator.classes_)
+        options["pos_label"] = estimator.classes_.tolist()[event]
+    return sign * metric(y, probabilities, sample_weight=sample_weight, **options)
+
+
+def _needs_event(metric: Any) -> bool:
+    """Return whether the metric depends on the event, and no `pos_label` is bound to it."""
+    if isinstance(metric, Metric):
+        return _needs_event(metric.function)
+    if isinstance(metric, partial):
+        return "pos_label" not in metric.keywords and _needs_event(metric.func)
+    return metric in (
+        _risk_models.observed_over_expected,
+        _risk_models.calibration_intercept,
+        net_benefit,
+    )

@@ -150,7 +150,7 @@ def bootstrap_interval(
         The `estimate`, and the ends `low` and `high`.
     """
     predictions = check_predictions(
-        y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+        y_true, y_prob, sample_weight, classes, class_axis, ignore_index, options.get("pos_label")
     )
     return bootstrap_intervals(predictions, [metric], level, n_resamples, random_state, options)[0]
 
@@ -241,7 +241,7 @@ def calibration_test(
     """
     check_count("n_resamples", n_resamples)
     predictions = check_predictions(
-        y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+        y_true, y_prob, sample_weight, classes, class_axis, ignore_index, options.get("pos_label")
     )
     predictions.refuse_soft_labels("calibration_test", "Use bootstrap_interval.")
     statistic = _bind(metric, predictions, options)(predictions.labels)

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from scipy.special import expit, log_expit, logit
 
-from gpcal._utils.types import Floats, IgnoreIndex
+from gpcal._utils.types import Floats, IgnoreIndex, Label
 from gpcal.metrics._per_label import averages_labels
 from gpcal.metrics._risks import Risks, check_two_classes, is_certain, tally_risks
 from gpcal.metrics._scoring_rules import SMALLEST_PROBABILITY
@@ -29,6 +29,7 @@ def observed_over_expected(
     classes: ArrayLike | None = None,
     class_axis: int = -1,
     ignore_index: IgnoreIndex = None,
+    pos_label: Label | None = None,
 ) -> float:
     """The observed rate of the positive class over its mean predicted probability.
 
@@ -44,6 +45,8 @@ def observed_over_expected(
         The negative and the positive label.
     class_axis, ignore_index
         For dense outputs and padding, as in the calibrators.
+    pos_label : label, optional
+        The class that is the event. It is required unless the labels or `classes` tell it.
 
     Returns
     -------
@@ -51,7 +54,14 @@ def observed_over_expected(
         1 if calibrated, and more if the probabilities are too low. NaN if all of them are 0.
     """
     predictions = check_two_classes(
-        y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+        y_true,
+        y_prob,
+        sample_weight,
+        classes,
+        class_axis,
+        ignore_index,
+        pos_label,
+        needs_event=True,
     )
     predicted, observed = map(predictions.mean, next(predictions.events("positive_class")))
     return observed / predicted if predicted else np.nan
@@ -66,6 +76,7 @@ def calibration_intercept(
     classes: ArrayLike | None = None,
     class_axis: int = -1,
     ignore_index: IgnoreIndex = None,
+    pos_label: Label | None = None,
 ) -> float:
     """What must be added to the log-odds so that the predicted rate is the observed one.
 
@@ -83,13 +94,24 @@ def calibration_intercept(
         The negative and the positive label.
     class_axis, ignore_index
         For dense outputs and padding, as in the calibrators.
+    pos_label : label, optional
+        The class that is the event. It is required unless the labels or `classes` tell it.
 
     Returns
     -------
     float
         0 if calibrated, and more if the probabilities are too low. NaN if a class never occurs.
     """
-    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
+    risks = tally_risks(
+        y_true,
+        y_prob,
+        sample_weight,
+        classes,
+        class_axis,
+        ignore_index,
+        pos_label,
+        needs_event=True,
+    )
     if not (risks := risks.without_certain_scores()).has_both_classes():
         return np.nan
     log_odds, observed = _log_odds(risks), risks.observed
@@ -105,6 +127,7 @@ def calibration_slope(
     classes: ArrayLike | None = None,
     class_axis: int = -1,
     ignore_index: IgnoreIndex = None,
+    pos_label: Label | None = None,
 ) -> float:
     """The slope of a logistic regression of the labels on the log-odds (Cox, 1958).
 
@@ -122,6 +145,8 @@ def calibration_slope(
         The negative and the positive label.
     class_axis, ignore_index
         For dense outputs and padding, as in the calibrators.
+    pos_label : label, optional
+        The class that is the event. A single column of probabilities is taken for it.
 
     Returns
     -------
@@ -129,7 +154,7 @@ def calibration_slope(
         1 if calibrated, and less if the probabilities are too extreme. NaN if they are all equal,
         or separate the classes.
     """
-    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
+    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index, pos_label)
     log_odds = _log_odds(risks := risks.without_certain_scores())
     positive, negative = log_odds[risks.rates > 0], log_odds[risks.rates < 1]
     if not (risks.has_both_classes() and positive[0] < negative[-1] and negative[0] < positive[-1]):
@@ -145,6 +170,7 @@ def certain_scores(
     classes: ArrayLike | None = None,
     class_axis: int = -1,
     ignore_index: IgnoreIndex = None,
+    pos_label: Label | None = None,
 ) -> CertainScores:
     """Count the scores of exactly 0 or 1, which the calibration slope and intercept leave out.
 
@@ -160,6 +186,8 @@ def certain_scores(
         The negative and the positive label.
     class_axis, ignore_index
         For dense outputs and padding, as in the calibrators.
+    pos_label : label, optional
+        The class that is the event. A single column of probabilities is taken for it.
 
     Returns
     -------
@@ -172,7 +200,7 @@ def certain_scores(
     CertainScores(n_rows=3.0, n_wrong=1.0)
     """
     predictions = check_two_classes(
-        y_true, y_prob, sample_weight, classes, class_axis, ignore_index
+        y_true, y_prob, sample_weight, classes, class_axis, ignore_index, pos_label
     )
     ((risks, outcomes),) = predictions.events("positive_class")
     weights = predictions.weights * is_certain(risks)
@@ -188,6 +216,7 @@ def roc_auc(
     classes: ArrayLike | None = None,
     class_axis: int = -1,
     ignore_index: IgnoreIndex = None,
+    pos_label: Label | None = None,
 ) -> float:
     """The chance that a positive row has a higher probability than a negative one; ties count half.
 
@@ -203,13 +232,15 @@ def roc_auc(
         The negative and the positive label.
     class_axis, ignore_index
         For dense outputs and padding, as in the calibrators.
+    pos_label : label, optional
+        The class that is the event. A single column of probabilities is taken for it.
 
     Returns
     -------
     float
         The area under the ROC curve. NaN if a class never occurs.
     """
-    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index)
+    risks = tally_risks(y_true, y_prob, sample_weight, classes, class_axis, ignore_index, pos_label)
     if not risks.has_both_classes():
         return np.nan
     positive, negative = risks.shares * risks.rates, risks.shares * (1 - risks.rates)

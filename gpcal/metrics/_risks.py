@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpcal._data.events import required_event
 from gpcal._utils.types import Floats
 from gpcal.metrics._predictions import Predictions, check_predictions
 
@@ -35,19 +36,24 @@ def is_certain(risks: Floats) -> NDArray[np.bool_]:
     return (risks <= 1e-300) | (risks >= 1)
 
 
-def check_two_classes(*arguments: Any) -> Predictions:
-    """From the arguments of `check_predictions`."""
+def check_two_classes(*arguments: Any, needs_event: bool = False) -> Predictions:
+    """Take the arguments of `check_predictions`, and return the event as the second class."""
     predictions = check_predictions(*arguments)
     if (n_classes := predictions.probabilities.shape[1]) != 2:
         raise ValueError(
             f"This metric needs two classes, but y_prob has {n_classes}. For class k against the "
             "rest, pass y_true == k and y_prob[:, k]."
         )
-    return predictions
+    if needs_event and predictions.classes is not None:
+        required_event(predictions.event, predictions.classes)
+    return predictions.with_event_last()
 
 
-def tally_risks(*arguments: Any) -> Risks:
-    predictions = check_two_classes(*arguments)
+def tally_risks(*arguments: Any, needs_event: bool = False) -> Risks:
+    return risks_of(check_two_classes(*arguments, needs_event=needs_event))
+
+
+def risks_of(predictions: Predictions) -> Risks:
     if predictions.weights.strides == (0,) and predictions.shares is None:
         labels, counted = predictions._memo.get("counted", (None, None))
         if labels is not predictions.labels:  # A test of calibration draws other labels.

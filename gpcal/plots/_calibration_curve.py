@@ -12,7 +12,7 @@ from gpcal._data.arguments import check_count, check_level
 from gpcal._data.features import feature_arguments
 from gpcal._numerics.polylines import bin_edges, fill_bins
 from gpcal._utils.pickles import PlainPickleMixin
-from gpcal._utils.types import Floats, IgnoreIndex, TableLike
+from gpcal._utils.types import Floats, IgnoreIndex, Label, TableLike
 from gpcal.metrics._by_subgroup import Events
 from gpcal.metrics._predictions import Predictions, check_predictions, options_of
 from gpcal.plots._style import (
@@ -45,6 +45,7 @@ class CalibrationCurveDisplay(PlainPickleMixin):
     n_rows : each bin's effective number of independent rows
     lowest : the end of logarithmic axes, where smaller values are drawn; 0 for linear ones
     edges, negatives, positives : each outcome's histogram of probabilities, with a peak of 1
+    subject : the words for the class that the curve is about, or None
     """
 
     predicted: Floats
@@ -57,6 +58,7 @@ class CalibrationCurveDisplay(PlainPickleMixin):
     edges: Floats
     negatives: Floats
     positives: Floats
+    subject: str | None = None
 
     @classmethod
     def from_predictions(
@@ -71,6 +73,7 @@ class CalibrationCurveDisplay(PlainPickleMixin):
         classes: ArrayLike | None = None,
         class_axis: int = -1,
         ignore_index: IgnoreIndex = None,
+        pos_label: Label | None = None,
     ) -> Self:
         """Compute the curve of the positive class of two.
 
@@ -92,6 +95,8 @@ class CalibrationCurveDisplay(PlainPickleMixin):
             The negative and the positive label.
         class_axis, ignore_index
             For dense outputs and padding, as in the calibrators.
+        pos_label : label, optional
+            The class to draw; by default, the event if the labels tell it, and else the second.
 
         Returns
         -------
@@ -99,11 +104,12 @@ class CalibrationCurveDisplay(PlainPickleMixin):
             The numbers, which `plot` draws.
         """
         predictions = check_predictions(
-            y_true, y_prob, sample_weight, classes, class_axis, ignore_index
-        )
+            y_true, y_prob, sample_weight, classes, class_axis, ignore_index, pos_label
+        ).with_event_last()
         if (n_classes := predictions.probabilities.shape[1]) != 2:
             raise ValueError(f"y_prob has {n_classes} classes, not two. Use plots.compare_classes.")
-        return cls._of(Events.of(predictions), n_bins, log, level)
+        display = cls._of(Events.of(predictions), n_bins, log, level)
+        return replace(display, subject=predictions.subject)
 
     @classmethod
     def from_estimator(
@@ -167,7 +173,8 @@ class CalibrationCurveDisplay(PlainPickleMixin):
         if not shown.all():
             ax.plot(x[~shown], y[~shown], "v", color=BLUE, clip_on=False, label="None observed")
         ax.legend(frameon=False, fontsize="small")
-        ax.set_ylabel("Observed rate")
+        of_class = f" of {self.subject}" if self.subject else ""
+        ax.set_ylabel(f"Observed rate{of_class}", parse_math=False)
         ax.tick_params(labelbottom=False)
 
         strip = ax.inset_axes((0, -0.26, 1, 0.22), sharex=ax)

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpcal._data.dense import USUAL_LAYOUT
+from gpcal._data.events import event_of, required_event
 from gpcal._data.features import feature_arguments
 from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.types import Floats, TableLike
 from gpcal.metrics._net_benefit import benefit_of
 from gpcal.metrics._predictions import options_of
-from gpcal.metrics._risks import tally_risks
+from gpcal.metrics._risks import check_two_classes, risks_of
 from gpcal.plots._style import BLUE, GREY, RED, axes_or_new, legend_below, new_figure, panels_or_new
 
 if TYPE_CHECKING:
@@ -30,11 +32,14 @@ class DecisionCurveDisplay(PlainPickleMixin):
     ----------
     thresholds, net_benefit, treat_all : ndarray
         At each threshold: the model's net benefit, and that of acting on every row.
+    subject : str or None
+        The words for the class that is the event.
     """
 
     thresholds: Floats
     net_benefit: Floats
     treat_all: Floats
+    subject: str | None = None
 
     @classmethod
     def from_predictions(
@@ -54,19 +59,23 @@ class DecisionCurveDisplay(PlainPickleMixin):
         thresholds : array-like, optional
             By default, a hundred from 0 to where the probabilities end.
         **options
-            `sample_weight`, `classes`, `class_axis` and `ignore_index`, as in the metrics.
+            `sample_weight`, `classes`, `class_axis`, `ignore_index` and `pos_label`, as there.
 
         Returns
         -------
         DecisionCurveDisplay
             The numbers, which `plot` draws.
         """
-        data = {"sample_weight": None, "classes": None, "class_axis": -1, "ignore_index": None}
-        risks = tally_risks(y_true, y_prob, *(data | options).values())
+        data = {"sample_weight": None, "classes": None, **USUAL_LAYOUT, "pos_label": None}
+        predictions = check_two_classes(
+            y_true, y_prob, *(data | options).values(), needs_event=True
+        )
+        risks = risks_of(predictions)
         usual = np.linspace(0, min(risks.probabilities[-1], 0.99), 100)
-        t = usual if thresholds is None else np.ravel(thresholds).astype(float)
-        benefit = benefit_of(risks, t)
-        return cls(t, benefit, risks.observed - (1 - risks.observed) * t / (1 - t))
+        given = usual if thresholds is None else np.ravel(thresholds)
+        benefit, t = benefit_of(risks, given, predictions.precision), given.astype(float)
+        treat_all = risks.observed - (1 - risks.observed) * t / (1 - t)
+        return cls(t, benefit, treat_all, predictions.subject)
 
     @classmethod
     def from_estimator(
@@ -96,6 +105,9 @@ class DecisionCurveDisplay(PlainPickleMixin):
             The numbers, which `plot` draws.
         """
         p = estimator.predict_proba(X, **feature_arguments(features, subgroups))
+        if len(classes := estimator.classes_) == 2:
+            event = required_event(event_of(estimator, options.get("pos_label")), classes)
+            options["pos_label"] = classes.tolist()[event]
         return cls.from_predictions(y, p, **options_of(estimator) | options)
 
     def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":
@@ -118,7 +130,9 @@ class DecisionCurveDisplay(PlainPickleMixin):
             ax.plot(self.thresholds, self.treat_all, "--", color=GREY, label="Act on all")
             ax.axhline(0, color="black", linewidth=0.8, label="Act on none")
         ax.plot(self.thresholds, self.net_benefit, label=name or "Model")
-        ax.set(xlabel="Threshold", ylabel="Net benefit", ylim=(-0.15 * top, 1.05 * top))
+        of_class = f" for {self.subject}" if self.subject else ""
+        ax.set_xlabel(f"Threshold{of_class}", parse_math=False)
+        ax.set(ylabel="Net benefit", ylim=(-0.15 * top, 1.05 * top))
         legend_below(ax)
         return ax
 

@@ -42,6 +42,7 @@ class ReliabilityDisplay(PlainPickleMixin):
     chance_low, chance_high : the range in which a calibrated model's accuracy falls with
         probability `level`, given `n_rows`
     n_rows : each bin's effective number of independent rows
+    subject : the words for the class that is judged, if that is one of two
     """
 
     edges: Floats
@@ -53,6 +54,7 @@ class ReliabilityDisplay(PlainPickleMixin):
     level: float
     target: str
     n_rows: Floats | None = None
+    subject: str | None = None
 
     @classmethod
     def from_predictions(
@@ -109,8 +111,18 @@ class ReliabilityDisplay(PlainPickleMixin):
         n_rows = np.maximum(np.rint(bins.effective_rows(predictions.weights, sizes)), 1)
         low, high = (binom.ppf(q, n_rows, bins.forecast) / n_rows for q in (tail, 1 - tail))
         share = bins.weight / bins.weight.sum()
+        subject = predictions.subject if target == "positive_class" else None
         return cls(
-            bins.edges, share, bins.forecast, bins.frequency, low, high, level, target, n_rows
+            bins.edges,
+            share,
+            bins.forecast,
+            bins.frequency,
+            low,
+            high,
+            level,
+            target,
+            n_rows,
+            subject,
         )
 
     @classmethod
@@ -198,7 +210,10 @@ class ReliabilityDisplay(PlainPickleMixin):
             [STRIP_BOTTOM, STRIP_BOTTOM + STRIP_HEIGHT, *ticks],
             ["0%", f"{tallest:.0%}", *(f"{tick:.1f}" for tick in ticks)],
         )
-        ax.set(xlim=(0, 1), ylim=(STRIP_BOTTOM, LEGEND_TOP), xlabel=x_label, ylabel=y_label)
+        ax.set(xlim=(0, 1), ylim=(STRIP_BOTTOM, LEGEND_TOP), ylabel=y_label)
+        ax.set_xlabel(
+            f"Probability of {self.subject}" if self.subject else x_label, parse_math=False
+        )
         middle = (STRIP_BOTTOM + STRIP_HEIGHT / 2 - STRIP_BOTTOM) / (LEGEND_TOP - STRIP_BOTTOM)
         ax.annotate(
             "Rows", (0.5, middle), xycoords=(ax.yaxis.label, "axes fraction"), rotation=90,

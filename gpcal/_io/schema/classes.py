@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from gpcal._data.classes import LabelHints
+from gpcal._data.events import names_its_class
 from gpcal._data.names import find_families, folding_for, tidy, tidy_label
 from gpcal._io.numbers import MISSING
 from gpcal._io.table import FileError, listing, quote
@@ -55,6 +56,21 @@ def find_classes(names: list[str], scores: Scores, labels: pd.Series, weights: F
             "that is for. Pass --classes NEGATIVE POSITIVE, or choose more columns with --scores."
         )
     raise FileError(f"the labels {listing(common)} do not say which column is theirs. {REMEDY}")
+
+
+def event_named(classes: Any, text: str) -> int:
+    """Return the place of the class that --event names."""
+    key = folding_for(names := list(map(tidy_label, classes.tolist())))
+    if key(tidy_label(text)) not in (keys := list(map(key, names))):
+        raise FileError(f"--event names {quote(text)}. Choose one of {listing(names)}.")
+    return keys.index(key(tidy_label(text)))
+
+
+def with_event_second(labels: list[str], event: str, score_names: list[str]) -> list[str]:
+    """Return the classes of a single column of scores, or none if its name tells them."""
+    if len(labels) != 2 or names_its_class(score_names, labels):
+        return []
+    return labels if event_named(np.array(labels), event) else labels[::-1]
 
 
 def to_indices(labels: pd.Series, classes: Sequence[str]) -> Integers:
