@@ -1,8 +1,6 @@
 """Validation of labels: the one rule that matches each to a column of scores."""
 
-import re
 from functools import partial
-from itertools import takewhile
 from numbers import Real
 from typing import Any
 
@@ -13,13 +11,16 @@ from sklearn.exceptions import DataConversionWarning
 from gpcal._data.arguments import check_length, first_row, preview, to_numpy
 from gpcal._data.classes import LabelHints, check_classes
 from gpcal._data.scores import SEVERAL_LABELS
+from gpcal._data.votes import order_of_votes
 from gpcal._numerics.checked_scores import Scores
 from gpcal._utils.messages import warn
 from gpcal._utils.types import Floats, Integers
 
 
 def column_names(data: Any) -> list[Any] | None:
-    """The column names of a pandas or polars frame, else None."""
+    """The column names of a table of pandas, Polars or Arrow, else None."""
+    if hasattr(data, "column_names"):
+        return list(data.column_names)
     return list(data.columns) if hasattr(data, "columns") else None
 
 
@@ -60,8 +61,10 @@ def check_labels(
     check_length(labels, n_rows, name)
     if labels.ndim == 2 and labels.shape[1] != 1:
         indices = _decode_one_hot(labels, n_classes, name)
-        others = hints.keywords["columns"] if classes is None else classes.tolist()
-        if (order := order_by_names(column_names(y), others)) is None:
+        score_names = hints.keywords["columns"] if hints else []
+        listed, names = None if classes is None else classes.tolist(), column_names(y)
+        others = score_names if listed is None else listed
+        if (order := order_of_votes(names, listed, score_names) if names else None) is None:
             return indices, np.arange(n_classes) if classes is None else classes
         if classes is not None or set(others) != set(column_names(y) or ()):
             return order[indices], np.arange(n_classes) if classes is None else classes
@@ -113,29 +116,6 @@ def encode_labels(y: ArrayLike, classes: ArrayLike) -> Integers:
     """
     shape = len(np.atleast_1d(to_numpy(y, "y"))), to_numpy(classes, "classes").size
     return check_labels(y, shape, classes=classes)[0]
-
-
-def order_by_names(names: list[Any] | None, others: list[Any]) -> Integers | None:
-    """The place among `others` of each column of labels, if both name the same classes."""
-    if names is None or len(names) != len(others):
-        return None
-    ours, theirs = stems(names), stems(others)
-    if set(ours) != set(theirs) or len(set(ours)) < len(ours):
-        return None
-    return np.array([theirs.index(stem) for stem in ours])
-
-
-def stems(names: list[Any]) -> list[str]:
-    """The names without the words that all begin or end with, such as "y_" or "_score"."""
-    texts = list(map(str, names))
-    start, end = _first_words(texts), _first_words([text[::-1] for text in texts])
-    return [text[len(start) : len(text) - len(end)] for text in texts]
-
-
-def _first_words(texts: list[str]) -> str:
-    """Those that all the texts begin with, up to and including the last separator."""
-    shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
-    return re.sub(r"[^\W_]*$", "", "".join(letters[0] for letters in shared))
 
 
 def _decode_one_hot(labels: NDArray[Any], n_classes: int, name: str) -> Integers:

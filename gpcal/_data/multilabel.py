@@ -10,9 +10,10 @@ from gpcal._data.arguments import first_row, to_numpy
 from gpcal._data.classes import check_classes
 from gpcal._data.dataset import check_weights
 from gpcal._data.dense import FlatRows, flatten, is_ignored
-from gpcal._data.labels import column_names, order_by_names, stems
+from gpcal._data.labels import column_names
 from gpcal._data.positions import flatten_scores, with_shape
 from gpcal._data.scores import LOGITS_REMEDY, SUM_TOLERANCE, as_float_matrix, check_cells
+from gpcal._data.votes import order_by_names, stems
 from gpcal._utils.types import Floats, IgnoreIndex, Integers
 
 MISSING = -1

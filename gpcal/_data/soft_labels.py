@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpcal._data.arguments import check_length, first_row, to_numpy
+from gpcal._data.arguments import check_length, first_row, preview, to_numpy
 from gpcal._data.classes import check_classes
-from gpcal._data.labels import column_names, match_labels, order_by_names
+from gpcal._data.column_types import QUANTITIES
+from gpcal._data.labels import column_names, match_labels, names_of_scores
 from gpcal._data.scores import SEVERAL_LABELS, SUM_TOLERANCE
+from gpcal._data.votes import doubt_about_votes, order_of_votes
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.repeats import KEY_BITS, row_keys
 from gpcal._utils.types import Floats, Integers
@@ -26,7 +28,8 @@ def match_targets(
     y: Any, scores: Scores, X: Any, classes: Any, weights: Floats, name: str = "y"
 ) -> Targets:
     """`match_labels` for labels of either kind. Unanimous votes are hard labels."""
-    shares = _shares(to_numpy(y, name), scores.n_classes, classes, name)
+    names = column_names(y)
+    shares = _shares(_as_numbers(to_numpy(y, name)), names, scores.n_classes, classes, name)
     if shares is None:
         return Targets(*match_labels(y, scores, X, classes, weights, name), None)
     check_length(shares, len(scores), name)
@@ -36,10 +39,19 @@ def match_targets(
             "Check their order. If it is right, repeat each row once for each of its votes."
         )
     known = check_classes(range(scores.n_classes) if classes is None else classes, scores.n_classes)
-    names, others = column_names(y), (column_names(X) or []) if classes is None else known.tolist()
-    if (order := order_by_names(names, others)) is not None:
+    if names is not None:
+        score_names = names_of_scores(X, scores.n_columns)
+        listed = None if classes is None else known.tolist()
+        if (order := order_of_votes(names, listed, score_names)) is None:
+            raise ValueError(
+                f"The columns of {name} are {preview(np.array(names))}, which name neither the "
+                f"classes {preview(known)} nor the columns of scores. If they are votes for "
+                "classes, pass classes=[...] with these names, in the order of the scores."
+            )
         shares = shares[:, np.argsort(order)]
-        known = np.array(others) if set(others) == set(names or ()) else known
+        known = (
+            np.array(score_names) if listed is None and set(score_names) == set(names) else known
+        )
     is_hard = np.count_nonzero(shares) == len(shares)
     return Targets(shares.argmax(axis=1), known, None if is_hard else shares)
 
@@ -60,7 +72,21 @@ def spread(shares: Floats, scores: Floats) -> tuple[Integers, Integers, Floats]:
     return items, labels, shares[items, labels]
 
 
-def _shares(y: NDArray[Any], n_classes: int, classes: Any, name: str) -> Floats | None:
+def _as_numbers(y: NDArray[Any]) -> NDArray[Any]:
+    """Nullable and Arrow columns arrive as objects. A gap among such numbers becomes NaN."""
+    if y.dtype != object or not y.size or isinstance(y.flat[0], str):
+        return y
+    import pandas as pd
+
+    cells = pd.Series(y.ravel())
+    if QUANTITIES.get(pd.api.types.infer_dtype(cells.dropna())) != "numbers":
+        return y
+    return pd.to_numeric(cells).to_numpy(float, na_value=np.nan).reshape(y.shape)
+
+
+def _shares(
+    y: NDArray[Any], names: list[Any] | None, n_classes: int, classes: Any, name: str
+) -> Floats | None:
     """None for hard labels, and for anything that their checks explain better."""
     if y.ndim == 1:
         return _shares_of_two(y, classes, name) if n_classes == 2 and y.dtype.kind == "f" else None
@@ -72,6 +98,12 @@ def _shares(y: NDArray[Any], n_classes: int, classes: Any, name: str) -> Floats 
     ):
         return None
     totals = y.sum(axis=1, dtype=float)
+    if y.max() > 1 and (doubt := doubt_about_votes(y, names)):
+        columns = f" {preview(np.array(names))}" if names else ""
+        raise ValueError(
+            f"The columns{columns} of {name} seem to hold {doubt}. If they do count votes, divide "
+            "each row by its sum."
+        )
     if (is_bad := ~(np.isfinite(totals) & (totals > 0) & (y.min(axis=1) >= 0))).any():
         row = first_row(is_bad)
         raise ValueError(

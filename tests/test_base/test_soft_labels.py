@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
@@ -77,6 +78,69 @@ def test_columns_match_by_name():
     assert_array_equal(
         fitted.predict_proba(scores), GPCalibration(logits=True).fit(Z, VOTES).predict_proba(Z)
     )
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        pd.DataFrame.convert_dtypes,
+        lambda votes: votes.convert_dtypes(dtype_backend="pyarrow"),
+        lambda votes: pa.Table.from_pandas(
+            votes.add_prefix("votes")[["votes2", "votes0", "votes1"]]
+        ),
+        lambda votes: (votes / 10).astype("Float64"),
+    ],
+)
+def test_votes_may_be_nullable_or_arrow(form):
+    assert metrics.log_loss(form(pd.DataFrame(VOTES)), TRUTH) == pytest.approx(
+        metrics.log_loss(VOTES, TRUTH)
+    )
+
+
+@pytest.mark.parametrize(
+    ("names", "score_name", "classes"),
+    [
+        (["yes", "no"], None, None),
+        (["n_True", "n_False"], None, [0, 1]),
+        (["Fraud", "OK"], "p_fraud", None),
+        (["votes_fraud", "votes_ok"], None, ["ok", "fraud"]),
+    ],
+)
+@pytest.mark.parametrize("n_votes", [1, 10])
+def test_two_columns_match_by_what_their_names_say(names, score_name, classes, n_votes):
+    _, votes, truth = voted(300, 2, n_votes)
+    frame, p = pd.DataFrame(votes[:, ::-1], columns=names), pd.Series(truth[:, 1], name=score_name)
+    expected = metrics.log_loss(votes, truth)
+    assert metrics.log_loss(frame, p, classes=classes) == pytest.approx(expected)
+
+
+def test_names_that_tell_nothing_get_a_question_whose_answer_works():
+    frame = pd.DataFrame(VOTES, columns=["cat", "dog", "bird"])[["dog", "bird", "cat"]]
+    with pytest.raises(ValueError, match=r"\['dog', 'bird', 'cat'\], which name neither.*classes="):
+        GPCalibration().fit(TRUTH, frame)
+    found = metrics.log_loss(frame, TRUTH, classes=["cat", "dog", "bird"])
+    assert found == pytest.approx(metrics.log_loss(VOTES, TRUTH))
+
+
+@pytest.mark.parametrize("form", [np.asarray, lambda x: pd.DataFrame(x).add_prefix("a")])
+def test_tables_that_only_look_like_votes_are_refused(form):
+    rng = np.random.default_rng(0)
+    answers = np.array([rng.choice(3, 3, p=p) for p in TRUTH])
+    for first in (0, 1):
+        with pytest.raises(ValueError, match="one annotator in each column"):
+            GPCalibration().fit(TRUTH, form(first + answers))
+    follow_up = np.column_stack([rng.integers(8, 2600, 300), answers[:, 0] == 0])
+    with pytest.raises(ValueError, match="a time and whether an event ended it"):
+        GPCalibration().fit(TRUTH[:, 0], form(follow_up))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 10])
+def test_few_or_unequal_numbers_of_votes_are_votes(n_classes):
+    _, _, truth = voted(300, n_classes)
+    rng = np.random.default_rng(0)
+    for totals in (rng.integers(1, 4, 300), rng.integers(2, 4, 300), 1 + rng.poisson(30, 300)):
+        votes = rng.multinomial(totals, truth)
+        assert metrics.log_loss(votes, truth) == metrics.log_loss(votes / totals[:, None], truth)
 
 
 def test_two_classes_take_a_share_per_row_unless_it_is_ambiguous():

@@ -70,3 +70,9 @@ def test_a_row_without_votes_is_named(gp):
 def test_compare_writes_its_report(gp):
     shown = gp("compare both.csv --label votes_* --methods temperature --report report.html")
     assert "Recommendation: temperature" in shown.out
+
+
+def test_annotators_answers_are_not_counted_as_votes(gp):
+    answers = [np.random.default_rng(i).choice([1, 2, 3], 3, p=p) for i, p in enumerate(P)]
+    SCORES.join(pd.DataFrame(answers).add_prefix("a")).to_csv("answers.csv", index=False)
+    assert "one annotator in each column" in gp("evaluate answers.csv --label a?", status=1).err

@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 
-from gpcal._data.labels import stems
 from gpcal._data.names import NEGATIVES, POSITIVES, fold, tidy_label
+from gpcal._data.votes import doubt_about_votes, stems
 from gpcal._io import names as naming
 from gpcal._io.numbers import parse_cells
 from gpcal._io.schema.view import View
@@ -107,6 +107,11 @@ def to_labels(cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """
     headings = [names[column] for column in cells]
     if (votes := _votes(cells)) is not None:
+        if votes.max() > 1 and (doubt := doubt_about_votes(votes, headings)):
+            raise FileError(
+                f"its labels {listing(headings)} seem to hold {doubt}. If they do count votes, "
+                "save each as a share of its row's sum."
+            )
         if (bad := ~(np.isfinite(votes).all(1) & (votes >= 0).all(1) & votes.any(1))).any():
             cause = (
                 f"its labels {listing(headings)} hold no vote, or one that is no count or share."

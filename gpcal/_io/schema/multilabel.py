@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpcal._data.labels import stems
 from gpcal._data.names import find_families, fold, folding_for, tidy_label
+from gpcal._data.votes import stems
 from gpcal._io import names as naming
 from gpcal._io.numbers import MISSING
 from gpcal._io.schema.labels import read_cells, to_marks
