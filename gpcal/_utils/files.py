@@ -28,8 +28,9 @@ def write_atomically(path: PathLike) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():  # The umask may have narrowed it.
-            shutil.copymode(target, draft)
+        if target.exists():
+            _copy_owner(target, draft)
+            shutil.copymode(target, draft)  # The umask may have narrowed it.
         os.replace(draft, target)
     except OSError as error:
         if error.errno and error.filename in (None, draft, str(draft)):
@@ -38,6 +39,14 @@ def write_atomically(path: PathLike) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def _copy_owner(source: Path, target: Path) -> None:
+    """Only root may give a file away, but any user may keep it in one of their groups."""
+    status = source.stat()
+    for user, group in [(-1, status.st_gid), (status.st_uid, -1)] if hasattr(os, "chown") else []:
+        with suppress(OSError):
+            os.chown(target, user, group)
 
 
 # After a sign or an @, only a function call or a link to a program or a sheet can do anything.

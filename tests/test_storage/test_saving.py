@@ -1,6 +1,7 @@
 """Saving and loading, and the files that every later release must open."""
 
 import json
+import os
 
 import numpy as np
 import pandas as pd
@@ -138,6 +139,19 @@ def test_reformatting_is_no_edit(path):
     text = json.dumps(json.loads(path.read_text()), indent=4, sort_keys=True)
     path.write_text(text, encoding="utf-8-sig", newline="\r\n")
     np.testing.assert_array_equal(gpcal.load(path).predict_proba(z), calibrator.predict_proba(z))
+
+
+def test_saving_over_a_file_keeps_its_owner_and_mode(path):
+    path.touch(0o640)
+    if os.geteuid() == 0:
+        os.chown(path, 1234, 5678)
+    else:
+        os.chown(path, -1, max(os.getgroups()))
+    before = path.stat()
+    gpcal.PlattScaling(logits=True).fit(*simulate()).save(path)
+    assert all(
+        getattr(path.stat(), n) == getattr(before, n) for n in ("st_uid", "st_gid", "st_mode")
+    )
 
 
 def test_a_failed_save_keeps_the_old_file(path):
