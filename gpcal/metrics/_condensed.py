@@ -68,7 +68,7 @@ def quick_intervals(
         Interval(
             estimate,
             max(estimate + (low - centre), -np.inf if min(low, estimate) < 0 else 0.0),
-            estimate + (high - centre),
+            min(estimate + (high - centre), np.inf if max(high, estimate) > 1 else 1.0),
         )
         for estimate, (centre, low, high) in zip(estimates, rough, strict=True)
     ]

@@ -90,9 +90,8 @@ def evaluate(metric: Callable[..., float], predictions: Predictions, **options: 
     if predictions.label_names is None:
         y_prob = fastest_form(predictions, metric)
         is_hard = predictions.shares is None or y_prob is predictions
-        return float(
-            metric(predictions.labels if is_hard else predictions.shares, y_prob, **options)
-        )
+        value = metric(predictions.labels if is_hard else predictions.shares, y_prob, **options)
+        return value if np.ndim(value) else float(value)
     weighted = check_predictions(
         predictions.labels, predictions, options.pop("sample_weight", None), None
     )

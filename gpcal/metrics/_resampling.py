@@ -147,7 +147,7 @@ def bootstrap_interval(
     Returns
     -------
     Interval
-        The `estimate`, and the ends `low` and `high`.
+        The `estimate`, and the ends `low` and `high`. They are arrays if the metric returns one.
     """
     predictions = check_predictions(
         y_true, y_prob, sample_weight, classes, class_axis, ignore_index, options.get("pos_label")
@@ -173,9 +173,19 @@ def bootstrap_intervals(
         for weights in if_slow(islice(resampled, n_resamples), "Resampling", n_resamples)
     ]
     return [
-        _interval(measure(), values[~np.isnan(values)], tail)
-        for measure, values in zip(bound, np.transpose(table), strict=True)
+        _intervals(measure(), np.array([row[i] for row in table]), tail)
+        for i, measure in enumerate(bound)
     ]
+
+
+def _intervals(estimate: Any, resampled: Floats, tail: float) -> Interval:
+    """A metric with several values, such as one for each threshold, gets arrays of ends."""
+    if not np.ndim(estimate):
+        return _interval(estimate, resampled[~np.isnan(resampled)], tail)
+    each = [
+        _intervals(*pair, tail) for pair in zip(estimate, resampled.swapaxes(0, 1), strict=True)
+    ]
+    return Interval(*np.swapaxes(each, 0, 1))
 
 
 def _interval(estimate: float, resampled: Floats, tail: float) -> Interval:
@@ -191,7 +201,8 @@ def _interval(estimate: float, resampled: Floats, tail: float) -> Interval:
     if np.isfinite(bias := resampled.mean() - estimate):
         clear = max(abs(bias) - 2 * resampled.std() / np.sqrt(len(resampled)), 0)
         ends -= clear * np.array([BIAS_FACTOR, 1] if bias > 0 else [-1, -BIAS_FACTOR])
-        ends = ends.clip(0 if resampled.min() >= 0 else -np.inf)
+        # The metric's range is unknown, but it holds every value that occurred.
+        ends = ends.clip(0 if resampled.min() >= 0 else -np.inf, resampled.max())
     return Interval(estimate, float(min(ends[0], estimate)), float(max(ends[1], estimate)))
 
 

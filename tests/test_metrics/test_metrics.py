@@ -285,3 +285,26 @@ def test_top_label_ece_copies_nothing(order):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < p.nbytes / 20
+
+
+@pytest.mark.parametrize(
+    ("metric", "highest"),
+    [
+        (metrics.maximum_calibration_error, 1),
+        (metrics.sharpness, 0.25),
+        (metrics.uncertainty, np.log(2)),
+    ],
+)
+def test_an_interval_stays_within_the_range_of_its_metric(metric, highest):
+    p, y = np.append(np.linspace(0.4, 0.6, 99), 0.9), np.arange(100) % 2 == 0
+    estimate, low, high = metrics.bootstrap_interval(y, p, metric=metric)
+    assert 0 <= low <= estimate <= high <= highest + 1e-12
+
+
+def test_each_threshold_of_a_net_benefit_gets_its_own_interval():
+    rng = np.random.default_rng(0)
+    y = rng.random(300) < (p := rng.random(300))
+    options = {"metric": metrics.net_benefit, "n_resamples": 50}
+    together = metrics.bootstrap_interval(y, p, thresholds=[0.2, 0.6], **options)
+    alone = [metrics.bootstrap_interval(y, p, thresholds=t, **options) for t in (0.2, 0.6)]
+    np.testing.assert_allclose(np.transpose(together), alone)
