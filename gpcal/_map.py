@@ -125,6 +125,10 @@ class CalibrationMap:
     def common(self) -> Self:
         return replace(self, stages=())
 
+    def without_class_prior(self) -> Self:
+        stages = (stage for stage in self.stages if not isinstance(stage, ClassPrior))
+        return replace(self, stages=tuple(stages))
+
     def probabilities(self, scores: Scores, codes: Codes = ()) -> Floats:
         """New (n, K) probabilities."""
         probabilities = np.empty(scores.values.shape)

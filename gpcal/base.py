@@ -19,7 +19,7 @@ from gpcal._data.features import check_features, feature_arguments
 from gpcal._data.labels import encode_labels
 from gpcal._data.positions import find_class_axis, with_shape
 from gpcal._data.soft_labels import match_targets
-from gpcal._map import CalibrationMap, ClassPrior, Stage
+from gpcal._map import CalibrationMap, ClassPrior, Codes, Stage
 from gpcal._numerics.checked_scores import ScoreBounds, Scores, TracedScores, trace_scores
 from gpcal._shift.mixin import ClassSharesMixin
 from gpcal._shift.summary import ScoreSummary
@@ -471,6 +471,11 @@ class Calibrator(
         unnormalised = self._calibration_map().traced_logs(scores, is_masked, codes)
         return columns.graph.add("log_softmax", unnormalised, axis=0)
 
-    def _calibrate(self, scores: Scores) -> Floats:
-        """New (n, K) probabilities from the common map, at the calibration rows' class shares."""
-        return self._calibration_map().common().probabilities(scores)
+    def _calibrate(self, scores: Scores, codes: Codes = ()) -> Floats:
+        """Return new (n, K) probabilities at the class shares of the calibration rows.
+
+        Without the `codes` of any features, they are those of the common map.
+        """
+        whole = self._calibration_map()
+        own = whole.without_class_prior() if len(codes) else whole.common()
+        return own.probabilities(scores, codes)

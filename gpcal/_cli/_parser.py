@@ -159,12 +159,14 @@ def _threshold(command: ArgumentParser) -> None:
 def _check_shift(command: ArgumentParser) -> None:
     _add_model(command)
     _add_file(command)
+    _add_further_columns(command)
     _add_json(command)
 
 
 def _adapt(command: ArgumentParser) -> None:
     _add_model(command)
     _add_file(command, nargs="?")
+    _add_further_columns(command)
     _add_class_prior(command)
     command.add_argument("-o", "--out", required=True, metavar="ADAPTED.json")
     command.add_argument("--force", action="store_true", help="adapt whatever the tests say")

@@ -2,8 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
-
-import numpy as np
+from typing import Any
 
 from gpcal._cli._console import (
     SAVED_CALIBRATOR,
@@ -35,9 +34,9 @@ def run_adapt(options: Namespace) -> None:
     if options.file is None:
         adapted = with_stated_shares(calibrator, options.class_prior)
     else:
-        scores = read_unlabelled(calibrator, options)
+        scores, further = read_unlabelled(calibrator, options)
         try:
-            adapted = calibrator.adapt(scores, force=options.force)
+            adapted = calibrator.adapt(scores, force=options.force, **further)
         except ValueError as error:
             cause = str(error).replace("force=True", "--force")
             raise ValueError(cause.replace("with_class_prior", "--class-prior")) from None
@@ -53,7 +52,8 @@ def run_adapt(options: Namespace) -> None:
 
 def run_check_shift(options: Namespace) -> None:
     calibrator = load_calibrator(options.model)
-    check = calibrator.check_shift(read_unlabelled(calibrator, options))
+    scores, further = read_unlabelled(calibrator, options)
+    check = calibrator.check_shift(scores, **further)
     if options.json:
         shares = {
             "classes": calibrator.classes_.tolist(),
@@ -74,12 +74,13 @@ def run_check_shift(options: Namespace) -> None:
     )
 
 
-def read_unlabelled(calibrator: Calibrator, options: Namespace) -> Floats:
+def read_unlabelled(calibrator: Calibrator, options: Namespace) -> tuple[Floats, dict[str, Any]]:
+    """Return the scores, and any features as a keyword argument."""
     with open_table(options.file, options.encoding, options.sheet) as table:
         job = Application(calibrator, View(table), file_options(options), "")
-        scores = np.concatenate([job.scores(batch) for batch in table.batches])
+        scores, further = job.read_all(weight=None)
     announce([f"read {len(scores):,} rows of {job.kind}", *table.notes])
-    return scores.T if find_class_axis(2, calibrator.class_axis) == 0 else scores
+    return scores.T if find_class_axis(2, calibrator.class_axis) == 0 else scores, further
 
 
 def with_stated_shares(calibrator: Calibrator, texts: Sequence[str]) -> Calibrator:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -85,9 +84,14 @@ class Bins(Record):
     def descriptions(self) -> list[str]:
         """A few words for each code."""
         texts = self._edge_texts()
-        inner = [f"{low} to {high}" for low, high in pairwise(texts)]
-        ranges = [f"up to {texts[0]}", *inner, f"over {texts[-1]}"] if texts else ["any"]
-        return [*ranges, MISSING]
+        return [*(self.describe(i, i, texts) for i in range(len(self.shares))), MISSING]
+
+    def describe(self, first: int, last: int, edge_texts: list[str] | None = None) -> str:
+        """Return a few words for a run of bins."""
+        texts = self._edge_texts() if edge_texts is None else edge_texts
+        if last == len(texts):
+            return f"over {texts[first - 1]}" if first else "any"
+        return f"{texts[first - 1]} to {texts[last]}" if first else f"up to {texts[last]}"
 
     def _edge_texts(self) -> list[str]:
         """As short as they can be and still differ."""

@@ -15,6 +15,7 @@ from gpcal._data.features import FeatureSchema
 from gpcal._data.labels import column_names
 from gpcal._data.positions import Positions, flatten_scores
 from gpcal._data.scores import as_float_matrix, check_scores
+from gpcal._data.segments import Segment
 from gpcal._data.soft_labels import match_targets
 from gpcal._numerics.checked_scores import ScoreBounds, Scores
 from gpcal._numerics.score_bounds import with_fitted_bounds
@@ -123,6 +124,10 @@ class InputMixin:
     def _feature_schema(self) -> FeatureSchema | None:
         """The columns that predictions need beside the scores."""
         return None
+
+    def _segments(self) -> list[Segment]:
+        """Return the larger levels and ranges of those columns."""
+        return []
 
     def _on_rows(self, *, common: bool = False) -> Self:
         """A view that takes and returns (n, K) rows. The `common` one reads no features."""

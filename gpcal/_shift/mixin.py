@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from gpcal._data.arguments import check_flag
+from gpcal._data.features import codes_of, features_of_rows
 from gpcal._data.inputs import InputMixin
+from gpcal._map import Codes
 from gpcal._numerics.checked_scores import Scores
 from gpcal._shift.prior import (
     MORE_THAN_SHARES,
@@ -20,11 +22,12 @@ from gpcal._shift.prior import (
     check_prior,
     estimate_prior,
     overlap,
+    segments_p_value,
     shift_p_values,
 )
 from gpcal._shift.summary import ScoreSummary, sample_rows
 from gpcal._utils.snapshots import SnapshotMixin, reads_one_state
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, TableLike
 
 
 class ClassSharesMixin(InputMixin, SnapshotMixin):
@@ -53,13 +56,17 @@ class ClassSharesMixin(InputMixin, SnapshotMixin):
         return self._with_prior(check_prior(class_prior, self.classes_, event))
 
     @reads_one_state
-    def check_shift(self, X: ArrayLike) -> ShiftCheck:
+    def check_shift(
+        self, X: ArrayLike, subgroups: TableLike | None = None, *, features: TableLike | None = None
+    ) -> ShiftCheck:
         """Test whether unlabelled scores differ from those that `class_prior_` implies, and how.
 
         Parameters
         ----------
         X : array-like of shape (n, K), (n,) or (n, 1)
             New scores, in the form that `fit` was given.
+        subgroups, features : optional
+            The columns that `fit` was given. They sharpen the estimate, and are tested too.
 
         Returns
         -------
@@ -67,10 +74,17 @@ class ClassSharesMixin(InputMixin, SnapshotMixin):
             The estimated `class_prior`; a `p_value` that is small if anything has changed; and a
             `label_shift_p_value` that is small if more than the class shares has.
         """
-        return self._compare_with_fit(X)[0]
+        return self._compare_with_fit(X, features, subgroups)[0]
 
     @reads_one_state
-    def adapt(self, X: ArrayLike, force: bool = False) -> Self:
+    def adapt(
+        self,
+        X: ArrayLike,
+        force: bool = False,
+        subgroups: TableLike | None = None,
+        *,
+        features: TableLike | None = None,
+    ) -> Self:
         """Correct for class shares that are estimated from unlabelled scores.
 
         The shares move from `class_prior_` only as far as the scores can tell. Without evidence of
@@ -82,6 +96,8 @@ class ClassSharesMixin(InputMixin, SnapshotMixin):
             New scores, in the form that `fit` was given.
         force : bool
             Use the estimate whatever the tests of `check_shift` say.
+        subgroups, features : optional
+            As in `check_shift`.
 
         Returns
         -------
@@ -94,7 +110,7 @@ class ClassSharesMixin(InputMixin, SnapshotMixin):
             If more than the class shares has changed, or if the scores say too little about
             their classes. The correction may then do harm.
         """
-        check, ratios = self._compare_with_fit(X)
+        check, ratios = self._compare_with_fit(X, features, subgroups)
         if check_flag("force", force):
             return self._with_prior(check.class_prior)
         if check.label_shift_p_value < MORE_THAN_SHARES:
@@ -115,16 +131,33 @@ class ClassSharesMixin(InputMixin, SnapshotMixin):
             cautious_prior(ratios, self.class_prior_, check.label_shift_p_value)
         )
 
-    def _compare_with_fit(self, X: ArrayLike) -> tuple[ShiftCheck, Floats]:
+    def _compare_with_fit(
+        self, X: ArrayLike, features: TableLike | None, subgroups: TableLike | None
+    ) -> tuple[ShiftCheck, Floats]:
         """The check, and each row's likelihoods of the classes, up to a factor."""
-        summary, scores = self._required_summary(), self._check_new_scores(X)[0]
-        scores = scores.take(sample_rows(scores))
-        ratios = self._calibrate(scores) / summary.class_prior()
+        summary, (scores, positions) = self._required_summary(), self._check_new_scores(X)
+        table, rows = features_of_rows(positions, features, subgroups), sample_rows(scores)
+        # Without the features, the map of the scores alone still tells the shares.
+        codes = [] if table is None else codes_of(self._feature_schema(), table)
+        scores, codes = scores.take(rows), [column[rows] for column in codes]
+        ratios = self._calibrate(scores, codes) / summary.class_prior()
         stated = None if self._prior_ratio is None else self.class_prior_
-        p_values = shift_p_values(summary, scores, stated)
-        return ShiftCheck(estimate_prior(ratios, self.class_prior_), *p_values), ratios
+        shares, p_values = (
+            estimate_prior(ratios, self.class_prior_),
+            shift_p_values(summary, scores, stated),
+        )
+        if codes and (segments := self._segments()):
+            members = np.array([segment.has_code[codes[segment.column]] for segment in segments])
+            before, n_fitted = np.array([s.share for s in segments]), summary.totals.sum()
+            of_features = (
+                segments_p_value(members, before, 1 / (ratios @ prior), n_fitted)
+                for prior in (self.class_prior_, shares)
+            )
+            both = (min(1.0, 2 * a, 2 * b) for a, b in zip(p_values, of_features, strict=True))
+            return ShiftCheck(shares, *both), ratios
+        return ShiftCheck(shares, *p_values), ratios
 
-    def _calibrate(self, scores: Scores) -> Floats:
+    def _calibrate(self, scores: Scores, codes: Codes = ()) -> Floats:
         raise NotImplementedError
 
     def _set_class_prior(self, summary: ScoreSummary, prior: Floats | None) -> None:

@@ -12,7 +12,7 @@ from gpcal._data.events import required_event
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.repeats import row_keys
 from gpcal._shift.summary import ScoreSummary, find_bins, n_bins
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Flags, Floats
 
 PSEUDO_ROWS = 5  # per class, with the old shares
 NO_SHIFT, MORE_THAN_SHARES = 0.01, 1e-4  # the p-values by which `adapt` decides
@@ -107,6 +107,19 @@ def shift_p_values(
     # For two classes, the margin's sign is the top class, and fitting the shares costs a degree.
     shares = _best_mixture(*by_margin) if n_classes == 2 else _best_mixture(table, new)
     return min(1.0, 2 * unchanged), _same_mixture(*by_margin, shares, int(n_classes == 2))
+
+
+def segments_p_value(members: Flags, before: Floats, weights: Floats, n_fitted: float) -> float:
+    """Test whether the weighted new rows fall into each segment as often as the fit's did.
+
+    `members` has a row for each segment. The weights undo a supposed change of the class shares.
+    """
+    weights = weights / weights.sum()
+    now = members @ weights
+    variances = (members - before[:, None]) ** 2 @ weights**2
+    # The weights come from the fit too, so its error counts twice.
+    variances += 2 * before * (1 - before) / n_fitted
+    return float(min(1, len(now) * chi2.sf(np.max((now - before) ** 2 / variances), 1)))
 
 
 def _copies(scores: Scores) -> float:

@@ -7,7 +7,6 @@ import numpy as np
 
 from gpcal._data.absent_classes import refuse_sorted_stream, warn_of_absent_classes
 from gpcal._data.dataset import Dataset, WeightScale
-from gpcal._map import ClassPrior
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.repeats import NEGLIGIBLE, Clustering, Tally, row_keys
 from gpcal._shift.summary import ScoreSummary
@@ -63,9 +62,8 @@ class GPUpdating(GPPredicting):
         """At the class shares of the stream's own rows, whatever prior was stated."""
         schema, whole = self._feature_schema(), self._calibration_map()
         codes = schema.matched(rows.features).codes(schema.columns) if schema else []
-        stages = tuple(stage for stage in whole.stages if not isinstance(stage, ClassPrior))
         scores = rows.scores.with_bounds(self._bounds)
-        logs = replace(whole, stages=stages).log_probabilities(scores, codes).clip(LOWEST_LOG)
+        logs = whole.without_class_prior().log_probabilities(scores, codes).clip(LOWEST_LOG)
         return -(
             logs[np.arange(len(rows)), rows.labels]
             if shares is None

@@ -132,10 +132,11 @@ def test_csv_is_written_in_the_encoding_that_it_was_read_in(command, text, encod
 
 def test_new_levels_are_counted_and_a_null_partition_is_missing(command, monkeypatch):
     monkeypatch.setattr(table, "CHUNK_CELLS", 60)
-    fit = gpcal.GPCalibration().fit([0.2, 0.8] * 2, [0, 1] * 2, subgroups={"site": [*"aabb"]})
+    scores = np.linspace(0.1, 0.9, 12)
+    fit = gpcal.GPCalibration().fit(scores, [0, 1] * 6, subgroups={"site": [*"aabb"] * 3})
     fit.save("m.json")
     Path("in.csv").write_text("score,site\n" + "0.5,x\n0.5,y\n" * 20 + "0.5,a\n0.5,\n")
-    assert "40 rows have a level that the fit never saw" in command("apply m.json in.csv").err
+    assert "40 rows have a level that is new or rare" in command("apply m.json in.csv").err
     Path("in.csv").write_text("score,site\n" + "0.5,x\n0.5,y\n" * 20)
     assert "has a level of 'site'" in command("apply m.json in.csv -o out.csv", 1).err
     assert not Path("out.csv").exists()

@@ -159,3 +159,26 @@ def test_adapting_to_each_block_of_a_real_stream_does_little_harm(name, most):
     )
     print(f"{name}: adapted / unchanged {ratio:.3f}")
     assert ratio <= most
+
+
+def test_features_tell_the_shares_where_the_scores_cannot(tmp_path):
+    def rows(rate, seed):
+        rng = np.random.default_rng(seed)
+        y = rng.random(3000) < rate
+        return rng.normal(0.05 * y), y, pd.DataFrame({"marker": rng.normal(2.0 * y)})
+
+    (scores, y, frame), (new, _, new_frame) = rows(0.5, 0), rows(0.2, 1)
+    calibrator = GPCalibration(logits=True).fit(scores, y, features=frame)
+    assert calibrator.check_shift(new, features=new_frame).class_prior[1] == pytest.approx(
+        0.2, abs=0.03
+    )
+    assert calibrator.adapt(new, features=new_frame).class_prior_[1] == pytest.approx(0.2, abs=0.04)
+    assert_array_equal(
+        calibrator.adapt(scores, features=frame).class_prior_, calibrator.class_prior_
+    )
+    with pytest.raises(ValueError, match="say too little"):
+        calibrator.adapt(new)
+    with pytest.raises(ValueError, match="More than the class shares has changed"):
+        calibrator.adapt(scores, features=frame + 1.5)
+    with pytest.raises(ValueError, match="had no features"):
+        TemperatureScaling(logits=True).fit(scores, y).check_shift(new, features=new_frame)
