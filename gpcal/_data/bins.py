@@ -69,10 +69,14 @@ class Bins(Record):
         """The middle of each bin, from 0 to 1."""
         return np.cumsum(self.shares) - self.shares / 2
 
-    def codes(self, column: NDArray[Any]) -> Integers:
+    def numbers(self, column: NDArray[Any]) -> Floats:
+        """Return the values in the unit of the edges, with NaN for a gap."""
         given = quantity_of(column)
         quantity = given if given in self.accepted_quantities else self.quantity
-        values = as_numbers(self.name, column, quantity)
+        return as_numbers(self.name, column, quantity)
+
+    def codes(self, column: NDArray[Any]) -> Integers:
+        values = self.numbers(column)
         codes = np.searchsorted(self.edges, values).astype(np.int32)
         codes[np.isnan(values)] = self.size - 1
         return codes

@@ -11,11 +11,11 @@ from gpcal._data.arguments import check_flag, preview
 from gpcal._data.dataset import Dataset, WeightScale, check_weights
 from gpcal._data.dense import FlatRows, flatten, labelled_positions
 from gpcal._data.events import find_event
-from gpcal._data.features import FeatureSchema
+from gpcal._data.features import Column, FeatureSchema
 from gpcal._data.labels import column_names
 from gpcal._data.positions import Positions, flatten_scores
 from gpcal._data.scores import as_float_matrix, check_scores
-from gpcal._data.segments import Segment
+from gpcal._data.segments import Segment, segments_of
 from gpcal._data.soft_labels import match_targets
 from gpcal._numerics.checked_scores import ScoreBounds, Scores
 from gpcal._numerics.score_bounds import with_fitted_bounds
@@ -125,9 +125,12 @@ class InputMixin:
         """The columns that predictions need beside the scores."""
         return None
 
+    def _feature_totals(self) -> tuple[list[Column], list[Floats]]:
+        """Return those columns, and for each the weight of the fit's rows with each code."""
+        return [], []
+
     def _segments(self) -> list[Segment]:
-        """Return the larger levels and ranges of those columns."""
-        return []
+        return segments_of(*self._feature_totals())
 
     def _on_rows(self, *, common: bool = False) -> Self:
         """A view that takes and returns (n, K) rows. The `common` one reads no features."""

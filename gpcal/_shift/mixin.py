@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from gpcal._data.arguments import check_flag
-from gpcal._data.features import codes_of, features_of_rows
+from gpcal._data.features import Features, codes_of, features_of_rows
 from gpcal._data.inputs import InputMixin
 from gpcal._map import Codes
 from gpcal._numerics.checked_scores import Scores
+from gpcal._shift.columns import warn_of_faults
 from gpcal._shift.prior import (
     MORE_THAN_SHARES,
     MOST_OVERLAP,
@@ -27,7 +28,7 @@ from gpcal._shift.prior import (
 )
 from gpcal._shift.summary import ScoreSummary, sample_rows
 from gpcal._utils.snapshots import SnapshotMixin, reads_one_state
-from gpcal._utils.types import Floats, TableLike
+from gpcal._utils.types import Floats, Integers, TableLike
 
 
 class ClassSharesMixin(InputMixin, SnapshotMixin):
@@ -138,7 +139,7 @@ class ClassSharesMixin(InputMixin, SnapshotMixin):
         summary, (scores, positions) = self._required_summary(), self._check_new_scores(X)
         table, rows = features_of_rows(positions, features, subgroups), sample_rows(scores)
         # Without the features, the map of the scores alone still tells the shares.
-        codes = [] if table is None else codes_of(self._feature_schema(), table)
+        codes = [] if table is None else self._checked_codes(table)
         scores, codes = scores.take(rows), [column[rows] for column in codes]
         ratios = self._calibrate(scores, codes) / summary.class_prior()
         stated = None if self._prior_ratio is None else self.class_prior_
@@ -156,6 +157,12 @@ class ClassSharesMixin(InputMixin, SnapshotMixin):
             both = (min(1.0, 2 * a, 2 * b) for a, b in zip(p_values, of_features, strict=True))
             return ShiftCheck(shares, *both), ratios
         return ShiftCheck(shares, *p_values), ratios
+
+    def _checked_codes(self, table: Features | None) -> list[Integers]:
+        """Return the codes of new rows, with a warning for each column that seems broken."""
+        codes = codes_of(schema := self._feature_schema(), table)
+        warn_of_faults(*self._feature_totals(), schema.matched(table) if schema else None)
+        return codes
 
     def _calibrate(self, scores: Scores, codes: Codes = ()) -> Floats:
         raise NotImplementedError

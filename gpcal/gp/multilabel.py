@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpcal._data.arguments import check_flag, check_level
 from gpcal._data.dense import FlatRows, labelled_positions
 from gpcal._data.features import (
+    Column,
     Features,
     FeatureSchema,
     codes_of,
@@ -406,6 +407,11 @@ class MultilabelCalibration(Calibrator):
         schema = None if self._is_common else self._cells._feature_schema()
         columns = [column for column in (schema.columns if schema else ()) if column.name != LABEL]
         return schema._replace(columns=columns) if schema and columns else None
+
+    def _feature_totals(self) -> tuple[list[Column], list[Floats]]:
+        columns, totals = self._cells._feature_totals()
+        n_features = sum(column.name != LABEL for column in columns)
+        return columns[:n_features], totals[:n_features]
 
     def _calibration_map(self) -> CalibrationMap:
         """That of the cells."""

@@ -12,9 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from gpcal._data.arguments import (
     check_count,
 )
-from gpcal._data.features import FeatureSchema, check_features, codes_of
+from gpcal._data.features import Column, FeatureSchema, check_features, codes_of
 from gpcal._data.positions import Positions
-from gpcal._data.segments import Segment, segments_of
 from gpcal._map import OrderRepair, Stage
 from gpcal._numerics.checked_scores import Scores, TracedScores
 from gpcal._numerics.softmax import softmax
@@ -42,10 +41,10 @@ class GPPredicting(GPFitting):
     def _feature_schema(self) -> FeatureSchema | None:
         return None if self._effects is None or self._is_common else self._effects.schema
 
-    def _segments(self) -> list[Segment]:
+    def _feature_totals(self) -> tuple[list[Column], list[Floats]]:
         if self._effects is None or self._effects.evidence is None:
-            return []
-        return segments_of(self._effects.model.columns, self._effects.evidence.totals)
+            return [], []
+        return self._effects.model.columns, self._effects.evidence.totals
 
     def _codes(
         self, positions: Positions, features: TableLike | None, subgroups: TableLike | None

@@ -66,7 +66,8 @@ class FeatureEvidence(Record):
         if self.totals[0].sum() < 2 * np.count_nonzero(dense.diagonal()):
             dense = np.diag(dense.diagonal())
         parts = flags * loss.anchor, 0.0, flags * loss.gradient, dense, tail * loss.diagonal, 0.0
-        shown = list(map(are_enough, self.counts))
+        # The last code, of gaps or of other levels, is the only one that may stand for few rows.
+        shown = [np.append(np.ones(len(n) - 1), are_enough(n[-1])) for n in self.counts]
         totals, counts = (
             list(map(np.multiply, sums, shown)) for sums in (self.totals, self.counts)
         )
