@@ -76,7 +76,7 @@ def _observe_with_features(name, item, rows):
         return {"accepted": item.accepts(log_odds[3:50], features=frame[3:50])}
     if isinstance(item, gpcal.CalibrationMonitor):
         seen = {"alarm": [item.alarm_ or 0, item.n_rows_], "observed": item.history_["observed"]}
-        item.update(log_odds[last], outcomes[last], features=frame[last])
+        item.update(log_odds[last], outcomes[last], features=frame[last], time=np.arange(100))
         return seen | {"continued": item.history_["observed"]}
     seen = {
         "probabilities": item.predict_proba(log_odds[common], features=frame[common]),

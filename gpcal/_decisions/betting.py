@@ -38,13 +38,14 @@ class Block(NamedTuple):
     log_odds: Floats
     outcomes: Floats
     weights: Floats  # from 0 to 1: the share of its wealth that a bet risks on the row
+    powers: Floats  # from 0 to 1: less than 1 for a row that shares its luck with others
 
 
 @dataclass(frozen=True)
 class Correction(Record):
     """The offset and the slope of each event, and the sums from which they are learned."""
 
-    n_fitted: float  # the independent rows behind the calibrator
+    n_fitted: Floats  # (E,) the independent rows behind the calibrator
     coefficients: Floats  # (E, 2)
     centres: Floats  # (E,) the mean log-odds, around which the bets on the slope turn
     information: Floats  # (E, 2, 2)
@@ -52,8 +53,8 @@ class Correction(Record):
     weight: Floats  # (E,)
 
     @classmethod
-    def start(cls, n_events: int, n_fitted: float) -> Self:
-        shapes = (n_events, 2), (n_events,), (n_events, 2, 2), (n_events, 2), (n_events,)
+    def start(cls, n_fitted: Floats) -> Self:
+        shapes = [(len(n_fitted), *shape) for shape in [(2,), (), (2, 2), (2,), ()]]
         return cls(n_fitted, *map(np.zeros, shapes))
 
     def __call__(self, log_odds: Floats) -> Floats:
@@ -62,13 +63,14 @@ class Correction(Record):
     def with_rows(self, block: Block) -> Self:
         """Add a second-order expansion of their log-likelihood. The coefficients stay."""
         p, inputs = expit(self(block.log_odds)), np.stack([block.log_odds**0, block.log_odds], 1)
-        information = np.einsum("en,ein,ejn->eij", block.weights * p * (1 - p), inputs, inputs)
-        pull = np.einsum("en,ein->ei", block.weights * (block.outcomes - p), inputs)
+        weights = block.weights * block.powers
+        information = np.einsum("en,ein,ejn->eij", weights * p * (1 - p), inputs, inputs)
+        pull = np.einsum("en,ein->ei", weights * (block.outcomes - p), inputs)
         return replace(
             self,
             information=self.information + information,
             pull=self.pull + pull + np.einsum("eij,ej->ei", information, self.coefficients),
-            weight=self.weight + block.weights.sum(axis=1),
+            weight=self.weight + weights.sum(axis=1),
         )
 
     def refitted(self) -> Self:
@@ -99,9 +101,10 @@ class Wealth(Record):
     n_rows: int = 0
 
     @classmethod
-    def start(cls, stakes: Floats) -> Self:
+    def start(cls, stakes: Floats, n_rows: int = 0) -> Self:
+        """After `n_rows`, the bets get only the stakes that are left, so that α holds for all."""
         nothing = np.full((len(stakes), len(BETS)), NOTHING)
-        return cls(stakes, nothing, nothing, np.zeros(nothing.shape, int))
+        return cls(stakes, nothing, nothing, np.zeros(nothing.shape, int), n_rows)
 
     def after(self, block: Block, correction: Correction) -> tuple[Self, Floats]:
         """After the bets on these rows, with the logarithm of all wealth after each of them."""
@@ -113,7 +116,7 @@ class Wealth(Record):
         y, risked = block.outcomes[:, None], block.weights[:, None]
         # A soft label gets the geometric mean, or a bet would profit from the slightest error.
         logs = y * (bet - z) + log_expit(-bet) - log_expit(-z)
-        gains = np.log1p(risked * np.expm1(logs))
+        gains = block.powers[:, None] * np.log1p(risked * np.expm1(logs))
         growth = np.cumsum(gains, axis=-1)
 
         numbers = self.n_rows + 1 + np.arange(gains.shape[-1])

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import gpcal
+from experiments._awkward_batches import KINDS, first_alarm
 from gpcal import CalibrationMonitor, GPCalibration, MultilabelCalibration
 
 from support import data_folder, draw_labels, simulate_features, simulate_images
@@ -37,7 +38,11 @@ def test_the_evidence_is_the_wealth_of_the_stated_bets(fitted):
         wealth += sum(
             (5000 / (5000 + t) - 5000 / (5001 + t)) / 8 * ratios[t:].prod() for t in range(40)
         )
-    (period,) = CalibrationMonitor(fitted).update(scores, labels).history_.to_dict("records")
+    (period,) = (
+        CalibrationMonitor(fitted)
+        .update(scores, labels, time=range(40))
+        .history_.to_dict("records")
+    )
     assert wealth > 2
     assert_allclose(
         [period[k] for k in ("evidence", "predicted", "observed")],
@@ -146,7 +151,7 @@ def test_an_image_counts_as_one_row_and_each_label_is_watched():
         z - np.outer(np.arange(3000) > 2000, [0, 2, 0])
     )
     monitor = CalibrationMonitor(MultilabelCalibration(logits=True).fit(z[:1000], labels[:1000]))
-    assert monitor.update(z[1000:], labels[1000:]).alarm_ > 1000
+    assert monitor.update(z[1000:], labels[1000:], time=np.arange(2000)).alarm_ > 1000
     assert "probabilities of 1 are too high" in monitor.summary()
 
 
@@ -154,7 +159,9 @@ def test_it_fires_on_the_housing_stream():
     table = pd.read_parquet(data_folder() / "streams" / "housing_california.parquet")
     calibrator = GPCalibration(increasing=True).fit(table["score"][:1000], table["label"][:1000])
     assert (
-        CalibrationMonitor(calibrator).update(table["score"][1000:], table["label"][1000:]).alarm_
+        CalibrationMonitor(calibrator)
+        .update(table["score"][1000:], table["label"][1000:], time=np.arange(len(table) - 1000))
+        .alarm_
     )
 
 
@@ -173,3 +180,83 @@ def test_mistakes_are_explained_and_change_nothing(fitted):
         with pytest.raises(ValueError, match=message):
             call()
     assert monitor.history_.empty
+
+
+def test_the_order_of_a_batch_means_nothing_without_a_time(fitted):
+    scores, labels = rows(2000, 1)
+    scores, days = scores.round(1), np.arange(2000) % 7
+    for options in ({}, {"time": days}, {"groups": days}):
+        first, *others = (
+            CalibrationMonitor(fitted).update(
+                scores[order], labels[order], **{name: x[order] for name, x in options.items()}
+            )
+            for order in (np.arange(2000), np.argsort(labels), np.argsort(labels - expit(scores)))
+        )
+        assert first.alarm_ is None
+        for other in others:
+            pd.testing.assert_frame_equal(other.history_, first.history_)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS)
+def test_awkward_batches_raise_few_false_alarms_and_drift_is_still_found(kind):
+    assert sum(np.isfinite(first_alarm(kind, seed, 0.0)) for seed in range(4)) <= 1
+    assert any(10 < first_alarm(kind, seed, 1.5) < 20 for seed in range(2))
+
+
+@pytest.mark.parametrize("size", [1, 10])
+def test_copies_count_once_also_in_tiny_batches(size, fitted):
+    scores, labels = rows(100, 1, offset=1)
+    once, thrice = CalibrationMonitor(fitted), CalibrationMonitor(fitted)
+    for batch in np.split(np.arange(100), 100 // size):
+        once.update(scores[batch], labels[batch])
+        thrice.update(scores[batch].repeat(3), labels[batch].repeat(3))
+    evidence = [np.log(monitor.history_["evidence"].iloc[-1]) for monitor in (once, thrice)]
+    assert evidence[1] == pytest.approx(evidence[0], abs=1.5)
+
+
+def test_a_large_weight_in_a_tiny_batch_is_soon_forgotten(fitted):
+    monitor = CalibrationMonitor(fitted).update([0.5], [1], sample_weight=[1000])
+    for seed in range(6):
+        monitor.update(*rows(500, seed, offset=1))
+    assert monitor.change_ == "too low"
+
+
+def test_tied_scores_whose_events_have_vanished_are_no_copies():
+    scores = np.resize([-2.0, -1.0, 0.0], 900)
+    calibrator = GPCalibration(logits=True).fit(
+        scores, np.random.default_rng(0).logistic(size=900) < scores
+    )
+    assert CalibrationMonitor(calibrator).update(scores, np.zeros(900, bool)).change_ == "too high"
+
+
+@pytest.mark.parametrize(("column", "words"), [("site", "site is '"), ("age", "age is ")])
+@pytest.mark.parametrize("is_multilabel", [False, True])
+def test_it_names_a_segment_that_drifted_although_the_whole_did_not(column, words, is_multilabel):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"site": rng.choice(["a", "b"], 6000), "age": rng.uniform(20, 90, 6000)})
+    u = rng.normal(size=(6000, 3 if is_multilabel else 1))
+    side = np.where(frame["site"] == "a" if column == "site" else frame["age"] > 55, 0.7, -0.7)
+    y = rng.logistic(size=u.shape) < u + (side * (np.arange(6000) >= 4000))[:, None]
+    kind, y = (MultilabelCalibration, y) if is_multilabel else (GPCalibration, y[:, 0])
+    monitor = CalibrationMonitor(kind(logits=True).fit(u[:2000], y[:2000], features=frame[:2000]))
+    assert monitor.update(u[2000:4000], y[2000:4000], features=frame[2000:4000]).alarm_ is None
+    assert f"where {words}" in monitor.update(u[4000:], y[4000:], features=frame[4000:]).summary()
+
+
+def test_a_restart_clears_the_alarm_and_keeps_the_history(fitted, tmp_path):
+    monitor = CalibrationMonitor(fitted).update(*rows(1000, 1, offset=1.5))
+    before, alarm = monitor.history_, monitor.alarm_
+    monitor.restart(GPCalibration(logits=True).fit(*rows(2000, 1, offset=1.5)))
+    monitor.update(*rows(1500, 2, offset=1.5)).save(tmp_path / "monitor.json")
+    for stored in (gpcal.load(tmp_path / "monitor.json"), pickle.loads(pickle.dumps(monitor))):
+        assert (stored.alarm_, stored.n_rows_, stored.restarts_) == (None, 2500, [1000])
+        assert stored.summary() == "No alarm in 1,500 rows since the calibrator changed."
+        pd.testing.assert_frame_equal(stored.history_[: len(before)], before)
+        _, evidence = gpcal.plots.MonitorDisplay.from_monitor(stored).plot(Figure().subplots(2))
+        marks = {line.get_label(): line.get_xdata()[0] for line in evidence.lines}
+        assert (marks["Calibrator changed"], marks["Alarm"]) == (1000, alarm)
+        assert stored.update(*rows(1000, 3)).change_ == "too high"
+    with pytest.raises(ValueError, match="not fitted"):
+        monitor.restart(GPCalibration())
+    assert monitor.restarts_ == [1000]
