@@ -8,14 +8,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpcal._data.dense import USUAL_LAYOUT
-from gpcal._data.events import event_of, required_event
+from gpcal._data.events import class_name, event_of, required_event
 from gpcal._data.features import feature_arguments
 from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.types import Floats, TableLike
 from gpcal.metrics._net_benefit import benefit_of
 from gpcal.metrics._predictions import options_of
 from gpcal.metrics._risks import check_two_classes, risks_of
-from gpcal.plots._style import BLUE, GREY, RED, axes_or_new, legend_below, new_figure, panels_or_new
+from gpcal.plots._style import (
+    BLUE,
+    GREEN,
+    GREY,
+    RED,
+    axes_or_new,
+    legend_below,
+    new_figure,
+    panels_or_new,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -148,12 +157,19 @@ class MonitorDisplay(PlainPickleMixin):
     alpha : float
     alarm, since : int or None
         The rows at which the alarm was raised, and at which the change most likely began.
+    restarts, earlier_alarms : sequence of int
+        The rows after which the calibrator changed, and those of the alarms before that.
+    subject : str or None
+        The words for what the rates are those of.
     """
 
     history: "pd.DataFrame"
     alpha: float
     alarm: int | None
     since: int | None
+    restarts: Sequence[int] = ()
+    earlier_alarms: Sequence[int] = ()
+    subject: str | None = None
 
     @classmethod
     def from_monitor(cls, monitor: Any) -> Self:
@@ -171,7 +187,12 @@ class MonitorDisplay(PlainPickleMixin):
         """
         if not monitor.n_rows_:
             raise ValueError("The monitor has had no rows. Call its update first.")
-        return cls(monitor.history_, monitor.alpha, monitor.alarm_, monitor.since_)
+        earlier = [restart.alarm.row for restart in monitor._restarts if restart.alarm]
+        classes, subject = monitor.calibrator.classes_, "all labels"
+        if not monitor.calibrator._is_multilabel:
+            subject = class_name(classes, 1) if len(classes) == 2 else "a right top class"
+        marks = monitor.alarm_, monitor.since_, monitor.restarts_, earlier
+        return cls(monitor.history_, monitor.alpha, *marks, subject)
 
     def plot(self, ax: "Sequence[Axes] | None" = None) -> "np.ndarray":
         """Draw both panels: against time if every period has one, and else against the rows.
@@ -189,27 +210,33 @@ class MonitorDisplay(PlainPickleMixin):
         given = new_figure(8, 5.5).subplots(2, sharex=True) if ax is None else ax
         rates, evidence = panels = panels_or_new(given, 2, 0, 0)
         table = self.history
-        axis = (
-            "time"
-            if table["time"].notna().all() and table["time"].is_monotonic_increasing
-            else "row"
-        )
+        is_dated = table["time"].notna().all() and table["time"].is_monotonic_increasing
+        axis = "time" if is_dated and table["time"].nunique() > 1 else "row"
         # Short periods would show mostly noise, so neighbouring ones are pooled.
-        pools = np.arange(len(table)) // -(-len(table) // MOST_POINTS)
+        places, distinct = table[axis].factorize()
+        pools = places // -(-len(distinct) // MOST_POINTS)
         sums = table[["predicted", "observed"]].mul(table["weight"], axis=0).groupby(pools).sum()
-        means, x = (
-            sums.div(table["weight"].groupby(pools).sum(), axis=0),
-            table[axis].groupby(pools).last(),
-        )
+        means = sums.div(table["weight"].groupby(pools).sum(), axis=0)
+        x, peaks = table[axis].groupby(pools).last(), table["evidence"].groupby(places).max()
         rates.plot(x, means["predicted"], color=GREY, label="Predicted")
         rates.plot(x, means["observed"], ".-", color=BLUE, label="Observed")
-        evidence.plot(table[axis], np.log10(table["evidence"]), color=BLUE)
+        evidence.plot(distinct, np.log10(peaks), color=BLUE)
         evidence.axhline(-np.log10(self.alpha), linestyle="--", color=GREY, label="Alarm level")
-        for row, style, label in ((self.since, ":", "Change began"), (self.alarm, "-", "Alarm")):
-            if row is not None:
+        marks = [
+            ("Calibrator changed", self.restarts, "-.", GREEN),
+            ("Change began", [self.since], ":", RED),
+            ("Alarm", [*self.earlier_alarms, self.alarm], "-", RED),
+        ]
+        for label, rows, style, colour in marks:
+            for i, row in enumerate(filter(None, rows)):
                 place = row if axis == "row" else table["time"][table["row"] >= row].iloc[0]
-                rates.axvline(place, linestyle=style, color=RED)
-                evidence.axvline(place, linestyle=style, color=RED, label=label)
+                line = {
+                    "linestyle": style,
+                    "color": colour,
+                    "linewidth": 3 if colour == GREEN else 1,
+                }
+                rates.axvline(place, **line)
+                evidence.axvline(place, label=None if i else label, **line)
         if table[axis].dtype.kind == "M":
             from matplotlib.dates import ConciseDateFormatter
 
@@ -217,8 +244,9 @@ class MonitorDisplay(PlainPickleMixin):
                 panel.xaxis.set_major_formatter(
                     ConciseDateFormatter(panel.xaxis.get_major_locator())
                 )
-        rates.set(ylabel="Rate")
-        evidence.set_yscale("symlog", linthresh=2)
+        rates.set_ylabel(f"Rate of {self.subject}" if self.subject else "Rate", parse_math=False)
+        if peaks.max() > 1e10:  # The alarm level would otherwise vanish at the bottom.
+            evidence.set_yscale("symlog", linthresh=2)
         evidence.set(xlabel=axis.capitalize(), ylabel="Evidence of drift (log10)")
         for panel in panels:
             panel.legend(

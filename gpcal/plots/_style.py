@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 # From Okabe and Ito's palette, which stays distinct under colour blindness.
 BLUE, SKY, RED, GREY = "#0072B2", "#56B4E9", "#D55E00", "#666666"
-PALETTE = (GREY, RED, "#009E73", "#E69F00", "#CC79A7", SKY, "#000000", BLUE, "#882255")
+GREEN = "#009E73"
+PALETTE = (GREY, RED, GREEN, "#E69F00", "#CC79A7", SKY, "#000000", BLUE, "#882255")
 MARKERS = "os^vDPX*<"
 RARE = 0.05  # the rate below which axes are logarithmic
 
