@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import betaincinv, expit
 
+from experiments import _awkward_batches
 from experiments._datasets._public_tables import with_features, with_times
 from experiments._run import Run
 from gpcal import CalibrationMonitor, GPCalibration, choose_threshold
@@ -38,6 +39,7 @@ def _figures(run: Run) -> Iterator[str]:
         alarms = list(run.map(_simulated_alarm, jobs))
         delays = [(alarm or np.inf) - N_QUIET for alarm in alarms if not alarm or alarm > N_QUIET]
         yield f"{name} after {N_QUIET:,} rows: found in a median of {np.median(delays):.0f} rows"
+    yield from _awkward_batches.figures(run)
     for name, table in islice(with_times(run.data_dir).items(), 1 if run.quick else None):
         for size in (300, 1000):
             shuffles = (table.sample(frac=1, random_state=seed) for seed in run.seeds(50))
@@ -76,13 +78,14 @@ def _simulated_alarm(size: int, seed: int, change: tuple[float, float], n_rows: 
     truth[quiet:] = change[0] + change[1] * truth[quiet:]
     labels = rng.random(len(truth)) < expit(truth)
     monitor = CalibrationMonitor(_fitted(scores[:size], labels[:size], logits=True))
-    return monitor.update(scores[size:], labels[size:].astype(int)).alarm_
+    time = np.arange(len(scores) - size)
+    return monitor.update(scores[size:], labels[size:].astype(int), time=time).alarm_
 
 
 def _real_alarm(table: pd.DataFrame, size: int) -> int | None:
     scores, labels = table["score"].to_numpy(float), table["label"].to_numpy(int)
     monitor = CalibrationMonitor(_fitted(scores[:size], labels[:size]))
-    return monitor.update(scores[size:], labels[size:]).alarm_
+    return monitor.update(scores[size:], labels[size:], time=np.arange(len(scores) - size)).alarm_
 
 
 def _promises(table: pd.DataFrame, seed: int) -> list[tuple[bool, float]]:
