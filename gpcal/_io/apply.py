@@ -20,6 +20,7 @@ from gpcal._io.schema.labels import read_cells
 from gpcal._io.schema.top_label import OUTCOMES
 from gpcal._io.schema.view import View
 from gpcal._io.table import Batch, FileError, listing, quote
+from gpcal._shift.columns import ColumnCheck
 from gpcal._utils.types import Flags, Floats
 from gpcal.base import Calibrator
 
@@ -39,6 +40,7 @@ class Application:
         self._is_confidence = calibrator.classes_.tolist() == OUTCOMES
         self._predicts_a_class = not (self._is_confidence or calibrator._is_multilabel)
         self._further, self.n_new_levels = _further_columns(calibrator, view, options), 0
+        self.check = ColumnCheck.start(*calibrator._feature_totals())
         self._first = read_cells(view, view.table.peek(), self._further)
 
     def scores(self, batch: Batch) -> Floats:
@@ -104,17 +106,19 @@ class Application:
 
     def _features(self, batch: Batch, has_known: Flags) -> dict[str, Any]:
         """The argument of `predict_proba`, in which all unknown levels are one new level."""
-        table, has_new = {}, np.zeros(len(batch.rows), bool)
+        table, as_read, has_new = {}, [], np.zeros(len(batch.rows), bool)
         for i, column in enumerate(feature_columns(self.calibrator)):
             texts = (given := self._column(batch, self._further[i])).cells
+            as_read.append(given.read_as(column))
             if isinstance(column, Bins):
-                table[column.name], has_known[i] = given.read_as(column), True
+                table[column.name], has_known[i] = as_read[-1], True
                 continue
             is_known = column.codes(texts.to_numpy()) < len(column.levels)
             has_known[i] |= is_known.any()
             has_new |= ~is_known & (texts != "").to_numpy()
             table[column.name] = np.where(is_known, texts, NEW_LEVEL)
         self.n_new_levels += int(has_new.sum())
+        self.check = self.check.with_rows(as_read)
         return {"features": table} if table else {}
 
 

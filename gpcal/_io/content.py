@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gpcal._data.names import fold
 from gpcal._io.names import FileOptions, find_column, is_id_name, says_predicted
 from gpcal._io.schema.columns import candidate_columns
 from gpcal._io.schema.features import further_columns
@@ -28,6 +29,7 @@ class Content(NamedTuple):
     others: list[int]  # ids, and columns that may hold classes
     by: list[int]  # the columns of subgroups
     features: list[int]
+    ids: list[int]  # the columns that may identify rows
 
     def scores(self, columns: list[int]) -> Floats:
         if not columns:
@@ -42,15 +44,19 @@ def load_content(view: View, given: list[int], options: FileOptions) -> Content:
     roles = find_roles(view, options)
     features, by = further_columns(view, options)
     skip = [*roles.values(), *by, *features, *(given if len(given) < len(view.names) else ())]
-    label = [] if options.labels else find_label_columns(view, skip, options.label)
+    label = (
+        []
+        if options.labels
+        else find_label_columns(view, skip, options.label, options.may_be_pending)
+    )
     taken = [*roles.values(), *by, *features, *label]
     numeric = [c for c in given if c not in taken] if given else candidate_columns(view, taken)
-    others = _other_columns(view, {*taken, *given})
+    others, ids = _other_columns(view, {*taken, *given}), find_ids(view, options, {*taken, *given})
 
     blocks, cells, faults, done = [], [], {}, 0
     for batch in view.table.batches:
         blocks.append(view.numbers(batch, numeric))
-        cells.append(read_cells(view, batch, list({*taken, *others})))
+        cells.append(read_cells(view, batch, list({*taken, *others, *ids})))
         bad = np.isnan(blocks[-1])
         for place in np.flatnonzero(bad.any(axis=0)):
             if (column := numeric[place]) not in faults:
@@ -59,12 +65,24 @@ def load_content(view: View, given: list[int], options: FileOptions) -> Content:
         done += len(batch.rows)
     kept = pd.concat(cells)
     numbers = pd.DataFrame(np.concatenate(blocks), kept.index, numeric, copy=False)
-    return Content(numbers, kept, dict(faults), label, roles, others, by, features)
+    return Content(numbers, kept, dict(faults), label, roles, others, by, features, ids)
 
 
 def find_roles(view: View, options: FileOptions) -> dict[str, int]:
     named = {role: name for role in ROLES if (name := getattr(options, role)) is not None}
     return {role: find_column(view.names, name, f"--{role}") for role, name in named.items()}
+
+
+def find_ids(view: View, options: FileOptions, skip: set[int]) -> list[int]:
+    """Return the columns that are named like ids and have no other role, and any that is stated."""
+    names = dict(enumerate(view.table.names))
+    named = view.whole([c for c, name in names.items() if c not in skip and is_id_name(name)])
+    stated = [
+        c
+        for c, name in names.items()
+        if options.id_column and fold(name) == fold(options.id_column)
+    ]
+    return list(dict.fromkeys([*stated, *named]))
 
 
 def _other_columns(view: View, skip: set[int]) -> list[int]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,12 +26,13 @@ from gpcal._io.schema.features import (
     divided,
     read_times,
     read_weights,
+    with_plain_time,
 )
 from gpcal._io.schema.join import joined_labels
 from gpcal._io.schema.kind import as_checked, as_scores, detect_kind
 from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, listing, quote
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Flags, Floats, Integers
 
 TWO_CLASSES = ["0", "1"]
 
@@ -56,6 +57,9 @@ class LabelledScores:
     times: NDArray[Any] | None = None
     dated: list[str] = field(default_factory=list)  # other columns that seem to say when a row was
     kind: str = ""  # as the file has them, such as "percentages"
+    ids: dict[str, pd.Series] = field(default_factory=dict)  # the columns that may identify rows
+    is_pending: Flags = field(default_factory=lambda: np.zeros(0, bool))  # without a label so far
+    has_features_with_labels: bool = False  # so that a pending row lacks them too
     event: int | None = 1  # its place among two classes, if anything tells it
 
     @property
@@ -86,21 +90,33 @@ class LabelledScores:
         return self.indices.ndim == 2
 
 
+class Matched(NamedTuple):
+    """The labels of the rows that have one, matched to the columns of scores."""
+
+    indices: Integers
+    classes: NDArray[Any]
+    are_listed: bool = True  # by the user, with the event second
+    shares: Floats | None = None
+    predicted_classes: NDArray[Any] | None = None
+
+
 def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     with open_table(path, options.encoding, options.sheet) as table:
         view = View(table)
+        options = with_plain_time(view, options)
         given, (ours, theirs) = view.given_scores(options.scores), divided(view, options)
         content = load_content(view, given, ours)
     names, roles, others = view.names, content.roles, content.cells[content.others]
-    further = Further.of(view, content.cells, content.features, content.by)
+    further, joined = Further.of(view, content.cells, content.features, content.by), Further([], [])
     if options.labels:
         with in_labels_file(options), open_table(options.labels, options.encoding) as other:
             keys = content.cells.drop(columns=list(set(roles.values()) - {roles.get("group")}))
-            label, (targets, joined) = [], joined_labels(View(other), theirs, keys, names)
-        further = further.beside(joined)
+            cells, joined = joined_labels(labels_view := View(other), theirs, keys, names)
+            label, (known, targets) = [], _known_labels(cells, labels_view.names, options)
+        targets = targets.set_axis(others.index[known])
     else:
         label = content.label or top_label.find_truth(others, content.numbers, names)
-        targets = labelling.to_labels(content.cells[label], names)
+        known, targets = _known_labels(content.cells[label], names, options)
     written, votes = targets.iloc[:, 0], targets.iloc[:, 1:]
     listed, sample = split_list(options.classes), Sample.of(names, content.numbers)
     is_plain = [fold(names[column]) for column in label] == ["label"]
@@ -117,73 +133,109 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     labels = labelling.tidied(written, "label")
     voted = labelling.tidied(pd.Series(list(votes), dtype=object))
     occurring = list(dict.fromkeys([*labels.value_counts().index, *voted]))
-    seen = list(map(tidy_label, listed)) or occurring
-    columns = score_columns(seen)
+    columns = score_columns(list(map(tidy_label, listed)) or occurring)
     values, chosen = content.scores(columns), [names[column] for column in columns]
     others = others.drop(columns=[*label, *columns], errors="ignore")
+    rows = slice(None) if known.all() else known
     if len(columns) > 1 and "predicted" in roles:
         raise FileError("--predicted needs one column of confidence. Name it with --scores.")
-    if len(columns) == 1 and "predicted" not in roles and not listed and not len(voted):
-        roles |= top_label.find_predicted(values[:, 0], chosen[0], labels, others, names)
+    if (
+        len(columns) == 1
+        and "predicted" not in roles
+        and not listed
+        and not len(voted)
+        and len(labels)
+    ):
+        roles |= top_label.find_predicted(values[rows, 0], chosen[0], labels, others[rows], names)
     kind = options.kind or view.stated_kind(columns)
     kind = kind or detect_kind(values, chosen, is_confidence="predicted" in roles)
-    values = as_checked(values, kind, labels.index)
+    values = as_checked(values, kind, others.index)
 
     texts = {role: TextColumn.of(view, content.cells, column) for role, column in roles.items()}
-    weights = check_weights(
-        read_weights(texts["weight"]) if "weight" in roles else None, len(values)
-    )
+    weights = read_weights(texts["weight"]) if "weight" in roles else None
+    weights = check_weights(weights, len(values))[rows]
     spellings, own_names = [*listed, *written.unique(), *votes], [] if table.anonymous else chosen
-    shares = None
-    if "predicted" in roles and len(voted):
-        raise FileError("soft labels need a score for each class. Name them with --scores.")
-    if "predicted" in roles:
-        indices, every, n_missing = top_label.outcomes(labels, content.cells[roles["predicted"]])
+    if not len(labels):
+        classes = typed(listed) if listed else np.array(top_label.OUTCOMES)
+        matched = Matched(np.zeros(0, int), classes, predicted_classes=None if listed else classes)
+        meaning = "none so far"
+    elif "predicted" in roles:
+        if len(voted):
+            raise FileError("soft labels need a score for each class. Name them with --scores.")
+        indices, every, n_missing = top_label.outcomes(
+            labels, content.cells[roles["predicted"]][rows]
+        )
         table.notes += [f"{n_missing:,} answers are missing, and count as wrong"] * bool(n_missing)
-        classes, predicted_classes = np.array(top_label.OUTCOMES), typed(every, spellings)
+        matched = Matched(
+            indices, np.array(top_label.OUTCOMES), predicted_classes=typed(every, spellings)
+        )
         meaning = f"the scores are the confidence in {quote(names[roles['predicted']])}"
     else:
-        scores = as_scores(values, kind)
+        scores = as_scores(values, kind).take(rows)
         if listed and len(listed) != scores.n_classes:
             cause = f"--classes lists {len(listed)}, but the scores are for {scores.n_classes}"
             raise FileError(f"{cause} classes. List one for each, or choose others with --scores.")
         if options.event and not listed and len(columns) == 1:
             listed = with_event_second(occurring, options.event, own_names)
         found = list(map(tidy_label, listed)) or find_classes(own_names, scores, labels, weights)
-        indices, classes = to_indices(labels, found), typed(found, spellings)
-        predicted_classes = None
+        matched = Matched(to_indices(labels, found), typed(found, spellings), bool(listed))
         if len(voted):
             shares = np.zeros(scores.values.shape)
             shares[:, to_indices(voted, found)] = votes
+            matched = matched._replace(shares=shares)
             table.notes += ["the labels are soft, and each row counts once"]
         if not (given or options.kind):
-            doubts.refuse_features(scores, indices, own_names, found)
+            doubts.refuse_features(scores, matched.indices, own_names, found)
         if not (options.label or options.labels):
-            doubts.ask_about_the_label(scores, indices, labels, others, names, names[label[0]])
-        meaning = f"classes {listing(classes)}"
-        meaning += f"; the scores are for {quote(classes[1])}" if len(columns) == 1 else ""
+            name = names[label[0]]
+            doubts.ask_about_the_label(scores, matched.indices, labels, others[rows], names, name)
+        meaning = f"classes {listing(matched.classes)}"
+        meaning += f"; the scores are for {quote(matched.classes[1])}" if len(columns) == 1 else ""
 
-    if "weight" not in roles:
-        doubts.ask_about_counts(values, indices, others, names)
-    doubts.ask_about_models(labels, others, names)
-    unused = view.unused([*columns, *label, *roles.values(), *content.by, *content.features])
+    if "weight" not in roles and len(labels):
+        doubts.ask_about_counts(values[rows], matched.indices, others[rows], names)
+    doubts.ask_about_models(labels, others[rows], names)
+    used = [*columns, *label, *roles.values(), *content.by, *content.features]
+    unused = view.unused([*used, *content.ids * options.may_be_pending])
     notes = [
         f"{len(values):,} rows of {kind} in {listing(chosen)}",
         f"labels in {listing([names[c] for c in label] or [options.labels])}, {meaning}",
         *table.notes,
-        *doubts.remarks(values, indices, weights, unused, "weight" in roles),
+        *doubts.remarks(values[rows], matched.indices, weights, unused, "weight" in roles),
     ]
+    indices, classes = _for_every_row(matched.indices, known), matched.classes
     data = LabelledScores(values, indices, classes, kind == "logits", own_names or None, notes)
-    data.predicted_classes, data.kind, data.shares = predicted_classes, kind, shares
+    data.shares = None if matched.shares is None else _for_every_row(matched.shares, known)
+    data.predicted_classes, data.kind, data.is_pending = matched.predicted_classes, kind, ~known
     if data.is_risk:
-        names_of_scores = own_names or [""] * len(columns)
-        data.event = find_event(classes, are_listed=bool(listed), score_names=names_of_scores)
+        score_names = own_names or [""] * len(columns)
+        data.event = find_event(classes, are_listed=matched.are_listed, score_names=score_names)
         data.event = event_named(classes, options.event) if options.event else data.event
     elif options.event:
         raise FileError("--event needs the scores of two classes. Leave it out.")
     data.unused, data.dated = unused, dated_columns(others, names)
-    read_further(data, further, texts)
+    data.ids = {names[column]: content.cells[column] for column in content.ids}
+    read_further(data, further, joined, texts)
     return data
+
+
+def _known_labels(
+    cells: pd.DataFrame, names: list[str], options: FileOptions
+) -> tuple[Flags, pd.DataFrame]:
+    """Return which rows have a label, and the labels of those."""
+    if not options.may_be_pending:
+        return np.ones(len(cells), bool), labelling.to_labels(cells, names)
+    known = ~labelling.are_pending(cells, split_list(options.classes))
+    return known, labelling.to_labels(cells[known], names) if known.any() else cells.iloc[:0, :1]
+
+
+def _for_every_row(values: NDArray[Any], known: Flags) -> NDArray[Any]:
+    """A pending row gets zeros."""
+    if known.all():
+        return values
+    every = np.zeros((len(known), *values.shape[1:]), values.dtype)
+    every[known] = values
+    return every
 
 
 @contextmanager
@@ -194,8 +246,11 @@ def in_labels_file(options: FileOptions) -> Iterator[None]:
         raise FileError(f"its labels in {options.labels}: {error}") from None
 
 
-def read_further(data: LabelledScores, further: Further, roles: dict[str, TextColumn]) -> None:
-    """Add the columns that options name."""
+def read_further(
+    data: LabelledScores, own: Further, joined: Further, roles: dict[str, TextColumn]
+) -> None:
+    """Add the columns that options name. The `joined` ones are from the file of labels."""
+    further, data.has_features_with_labels = own.beside(joined), any(joined)
     data.further = further.features + further.by
     data.features = {column.name: column.typed() for column in further.features} or None
     data.subgroups = {column.name: column.cells for column in further.by} or None

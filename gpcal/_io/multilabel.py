@@ -6,14 +6,21 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from gpcal._io.content import MOST_OTHERS, find_roles
+from gpcal._io.content import MOST_OTHERS, find_ids, find_roles
 from gpcal._io.formats.open import open_table
 from gpcal._io.labelled import LabelledScores, in_labels_file, read_further, split_list
 from gpcal._io.names import FileOptions
 from gpcal._io.schema import doubts
 from gpcal._io.schema.classes import typed
-from gpcal._io.schema.features import Further, TextColumn, dated_columns, divided, further_columns
-from gpcal._io.schema.join import matching_rows, shared_columns
+from gpcal._io.schema.features import (
+    Further,
+    TextColumn,
+    dated_columns,
+    divided,
+    further_columns,
+    with_plain_time,
+)
+from gpcal._io.schema.join import matching_rows, shared_columns, taken_rows
 from gpcal._io.schema.kind import as_checked, kind_of_cells
 from gpcal._io.schema.labels import read_cells
 from gpcal._io.schema.multilabel import find_pairs, read_outcomes
@@ -29,6 +36,7 @@ def read_multilabel(path: str, options: FileOptions) -> LabelledScores:
         view = other = View(stack.enter_context(open_table(path, options.encoding, options.sheet)))
         if options.labels:
             other = View(stack.enter_context(open_table(options.labels, options.encoding)))
+        options = with_plain_time(view, options)
         roles, given = find_roles(view, options), view.given_scores(options.scores)
         (features, by), elsewhere = map(further_columns, (view, other), divided(view, options))
         taken = [*roles.values(), *features, *by]
@@ -36,22 +44,23 @@ def read_multilabel(path: str, options: FileOptions) -> LabelledScores:
         ours = {c: view.names[c] for c in view.whole(view.columns) if c not in pairs.scores}
         theirs = {c: other.names[c] for c in other.columns if c not in pairs.labels}
         ids = {} if other is view else shared_columns(ours, theirs)
+        own_ids = find_ids(view, options, {*taken, *pairs.scores})
         blocks, parts, outcomes, keys = [], [], [], []
         for batch in view.table.batches:
             blocks.append(view.scores(batch, pairs.scores))
-            parts.append(read_cells(view, batch, list({*taken, *ids})))
+            parts.append(read_cells(view, batch, list({*taken, *ids, *own_ids})))
             outcomes += [read_outcomes(view, batch, pairs)] if other is view else []
         values, cells = np.concatenate(blocks), pd.concat(parts)
-        further = Further.of(view, cells, features, by)
+        further, joined = Further.of(view, cells, features, by), Further([], [])
         with in_labels_file(options):
             for batch in other.table.batches:  # None is left if that is the file of scores.
                 outcomes.append(read_outcomes(other, batch, pairs))
                 keys.append(read_cells(other, batch, list({*ids.values(), *chain(*elsewhere)})))
             labels = np.concatenate(outcomes)
             if keys:
-                rows = matching_rows(cells, read := pd.concat(keys), ids, view.names, options.key)
-                labels = labels[rows]
-                further = further.beside(Further.of(other, read.iloc[rows], *elsewhere))
+                rows = matching_rows(cells, read := pd.concat(keys), ids, view.names, options)
+                labels = np.where(rows[:, None] < 0, np.float32(np.nan), labels[rows])
+                joined = Further.of(other, taken_rows(read, rows), *elsewhere)
 
     chosen = [view.names[column] for column in pairs.scores]
     kind = options.kind or view.stated_kind(pairs.scores) or kind_of_cells(values)
@@ -74,5 +83,9 @@ def read_multilabel(path: str, options: FileOptions) -> LabelledScores:
     data.kind, data.unused = kind, view.unused(used)
     sample = read_cells(view, view.sample, [c for c in ours if c not in taken][:MOST_OTHERS])
     data.dated = dated_columns(sample, view.names)
-    read_further(data, further, {role: TextColumn.of(view, cells, c) for role, c in roles.items()})
+    data.is_pending = np.isnan(labels).all(axis=1)
+    data.ids = {view.names[column]: cells[column] for column in own_ids}
+    read_further(
+        data, further, joined, {role: TextColumn.of(view, cells, c) for role, c in roles.items()}
+    )
     return data

@@ -30,6 +30,10 @@ class FileOptions:
     time: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    # These are no options, but what a scheduled run needs of its file.
+    id_column: str | None = None  # to be read if it is there
+    may_be_pending: bool = False  # whether a row may lack its label
+    finds_time: bool = False  # whether a column that is plainly the time stands for --time
 
 
 def _named(pattern: str) -> Callable[[str], bool]:
@@ -63,6 +67,7 @@ is_one_score_name = _named(
 is_id_name = _named(r"(.* )?(id|uid|uuid|key|idx|index|file ?name|path)|file|image")
 is_weight_name = _named(r"(.* )?(weights?|wt|wgt)( .*)?|w|n|freq|frequency|counts?")
 is_time_name = _named(r"(?!.*birth)((.* )?(date|time ?stamp|date ?time)( .*)?|time|ts|.* at)")
+is_plain_time_name = _named(r"date|time|time ?stamp|date ?time|ts")
 is_no_score_name = _named(
     r"|unnamed.*|(.*\W)?(id|idx|index|weights?)|index level.*|level \d|#|n[or]\.?|row.*|key"
     r"|fold|split|seed|epoch|time(stamp)?|date|year|calibrated .*|predicted ?(label|class)"

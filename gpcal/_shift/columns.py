@@ -75,7 +75,7 @@ def _count(column: Column, values: NDArray[Any]) -> list[int]:
         numbers, (low, high) = column.numbers(values), _plausible_range(column)
         return [*map(np.count_nonzero, (np.isnan(numbers), numbers < low, numbers > high)), 0]
     places, texts = factorize(column.name, values)
-    is_gap = np.array([not text for text in texts])[places]
+    is_gap = np.array([not text for text in texts], bool)[places]
     return [is_gap.sum(), 0, 0, np.sum(~is_gap & (column.codes(values) == len(column.levels)))]
 
 

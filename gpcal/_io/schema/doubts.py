@@ -88,6 +88,8 @@ def remarks(
     values: Floats, indices: Integers, weights: Floats, unused: list[str], weighted: bool
 ) -> Iterator[str]:
     yield from of_unused(unused, weighted)
+    if not weights.any():
+        return
     columns = np.column_stack([-values, values]) if values.shape[1] == 1 else values
     rows = np.flatnonzero(weights)[:: 1 + columns.size // max(2**16, 2000 * columns.shape[1])]
     ranks, indices = pd.DataFrame(columns[rows]).rank().to_numpy(), indices[rows]

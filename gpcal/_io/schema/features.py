@@ -12,8 +12,16 @@ from numpy.typing import NDArray
 from gpcal._data.bins import Bins
 from gpcal._data.column_types import EXAMPLES, Quantity, are_gaps
 from gpcal._data.features import Column
-from gpcal._io.names import FileOptions, find_column, is_time_name, option, select_columns
+from gpcal._io.names import (
+    FileOptions,
+    find_column,
+    is_plain_time_name,
+    is_time_name,
+    option,
+    select_columns,
+)
 from gpcal._io.numbers import is_number, parse_cells, parse_quantities
+from gpcal._io.schema.labels import read_cells
 from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, quote
 from gpcal._utils.types import Floats
@@ -163,6 +171,21 @@ def read_weights(column: TextColumn) -> Floats:
     for row, cell in column.cells[~(np.isfinite(weights) & (weights >= 0))].items():
         raise FileError(f"--weight found {quote(cell)}. Give a number of at least 0.", row)
     return weights
+
+
+def with_plain_time(view: View, options: FileOptions) -> FileOptions:
+    """Return the options with --time, if they ask to find it and one column is plainly the time."""
+    if options.time or not options.finds_time:
+        return options
+    named = [column for column, name in enumerate(view.table.names) if is_plain_time_name(name)]
+    cells = read_cells(view, view.sample, named)
+    found = [
+        column for column in named if cells[column].str.strip().str.fullmatch(CLEAR_DATE).all()
+    ]
+    if len(found) != 1:
+        return options
+    view.table.notes.append(f"each row's time is in {quote(view.names[found[0]])}")
+    return replace(options, time=view.names[found[0]])
 
 
 def dated_columns(cells: pd.DataFrame, names: list[str]) -> list[str]:

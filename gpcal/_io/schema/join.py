@@ -8,33 +8,39 @@ import pandas as pd
 from gpcal._data.names import fold, tidy_label
 from gpcal._io.names import FileOptions, is_id_name, is_label_name, option
 from gpcal._io.schema.features import Further, further_columns
-from gpcal._io.schema.labels import find_label_columns, no_label, read_cells, tidied, to_labels
+from gpcal._io.schema.labels import find_label_columns, no_label, read_cells, tidied
 from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, quote
+from gpcal._utils.types import Integers
 
 
 def joined_labels(
     view: View, options: FileOptions, cells: pd.DataFrame, names: list[str]
 ) -> tuple[pd.DataFrame, Further]:
-    """Return the labels and the further columns of `view` for the rows of `cells`.
+    """Return the cells of labels and the further columns of `view` for the rows of `cells`.
 
     The columns of `cells` are numbers among `names`.
     """
     features, by = further_columns(view, options)
     is_lone = len(view.names) == 1 and options.label is None
-    if not (columns := [0] if is_lone else find_label_columns(view, features + by, options.label)):
+    skip, is_partial = features + by, options.may_be_pending
+    columns = [0] if is_lone else find_label_columns(view, skip, options.label, is_partial)
+    if not columns:
         raise no_label(view.names)
     theirs = {c: view.names[c] for c in view.columns if c not in columns}
     shared = shared_columns({c: names[c] for c in cells}, theirs)
     wanted = list({*columns, *shared.values(), *features, *by})
     read = pd.concat(read_cells(view, batch, wanted) for batch in view.table.batches)
-    labels = to_labels(read[columns], view.names)
-    known = set(tidied(labels.iloc[:, 0], "label"))
-    if is_lone and not is_label_name(view.names[0]) and tidy_label(view.names[0]) in known:
-        # The file has no header.
-        labels = read = pd.DataFrame([view.names[0], *labels.iloc[:, 0]], dtype=object)
-    rows = matching_rows(cells, read, shared, names, options.key)
-    return labels.iloc[rows].set_axis(cells.index), Further.of(view, read.iloc[rows], features, by)
+    may_lack_header = is_lone and not is_label_name(first := view.names[0])
+    if may_lack_header and tidy_label(first) in set(tidied(read[0])):
+        read = pd.DataFrame([first, *read[0]], pd.RangeIndex(1, len(read) + 2), dtype=object)
+    joined = taken_rows(read, matching_rows(cells, read, shared, names, options))
+    return joined[columns], Further.of(view, joined, features, by)
+
+
+def taken_rows(cells: pd.DataFrame, rows: Integers) -> pd.DataFrame:
+    """Return these rows, with blank cells for the row -1."""
+    return cells.iloc[rows].mask(np.tile(rows[:, None] < 0, cells.shape[1]), "")
 
 
 def shared_columns(ours: dict[int, str], theirs: dict[int, str]) -> dict[int, int]:
@@ -46,12 +52,13 @@ def shared_columns(ours: dict[int, str], theirs: dict[int, str]) -> dict[int, in
 
 
 def matching_rows(
-    ours: Any, theirs: Any, shared: dict[int, int], names: list[str], key: Any
+    ours: Any, theirs: Any, shared: dict[int, int], names: list[str], options: FileOptions
 ) -> Any:
-    """For each row of scores, the place of its row of labels.
+    """For each row of scores, the place of its row of labels, or -1 if that is pending.
 
-    That is by `key` or a shared column that is unique in both, else by ids, and else by position.
+    That is by --key or a shared column that is unique in both, else by ids, and else by position.
     """
+    key, is_partial = options.key, options.may_be_pending
     pairs = {c: (tidied(ours[c]), tidied(theirs[other])) for c, other in shared.items()}
     unique = [c for c, sides in pairs.items() if all(side.is_unique for side in sides)]
     keys = [[c] for c in unique if set(pairs[c][0]) == set(pairs[c][1])]
@@ -59,10 +66,12 @@ def matching_rows(
     if key is not None and not (keys := [[c] for c in shared if fold(names[c]) == fold(key)]):
         raise FileError(f"the files share no column {quote(key)}. Give --key one that both have.")
     if keys := keys or [ids] * bool(ids):
-        found = [_places(ours[group], theirs[[shared[c] for c in group]]) for group in keys]
+        found = [
+            _places(ours[group], theirs[[shared[c] for c in group]], is_partial) for group in keys
+        ]
         if any((places != found[0]).any() for places in found):
-            options = " or ".join(option("--key", names[group[0]]) for group in keys)
-            raise FileError(f"several columns could join the files, but disagree. Add {options}.")
+            flags = " or ".join(option("--key", names[group[0]]) for group in keys)
+            raise FileError(f"several columns could join the files, but disagree. Add {flags}.")
         return found[0]
     if len(ours) != len(theirs):
         cause = f"there are {len(ours):,} rows, but it has {len(theirs):,} labels."
@@ -73,10 +82,10 @@ def matching_rows(
     return np.arange(len(ours))
 
 
-def _places(of_scores: pd.DataFrame, of_labels: pd.DataFrame) -> Any:
+def _places(of_scores: pd.DataFrame, of_labels: pd.DataFrame, is_partial: bool) -> Any:
     wanted, listed = _keys(of_scores, "scores"), _keys(of_labels, "labels")
     for keys, other, side in ((wanted, listed, "label"), (listed, wanted, "scores")):
-        if len(lone := keys.difference(other)):
+        if not is_partial and len(lone := keys.difference(other)):
             raise FileError(f"the id {quote(lone[0])} has no {side}. List the same ids in both.")
     return listed.get_indexer(wanted)
 

@@ -8,13 +8,14 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 
+from gpcal._data.cells import GAP_MARKS
 from gpcal._data.names import NEGATIVES, POSITIVES, fold, tidy_label
 from gpcal._data.votes import doubt_about_votes, stems
 from gpcal._io import names as naming
 from gpcal._io.numbers import parse_cells
 from gpcal._io.schema.view import View
 from gpcal._io.table import MAX_LABEL, Batch, FileError, is_blank, listing
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Flags, Floats
 
 SEVERAL_LABELS = "If a row can have several labels, add --multilabel."
 MARKS = dict.fromkeys([*NEGATIVES, "0"], 0) | dict.fromkeys([*POSITIVES, "1"], 1)
@@ -50,7 +51,9 @@ def to_marks(cells: pd.Series) -> pd.Series:
     )
 
 
-def find_label_columns(view: View, skip: Sequence[int], given: str | None) -> list[int]:
+def find_label_columns(
+    view: View, skip: Sequence[int], given: str | None, may_be_blank: bool = False
+) -> list[int]:
     """One column of labels, several one-hot ones, or none."""
     if given is not None:
         return naming.select_columns(view.names, view.groups, [given], "--label")
@@ -59,7 +62,8 @@ def find_label_columns(view: View, skip: Sequence[int], given: str | None) -> li
     likely = [c for c, name in names.items() if naming.says_true(name) or naming.says_label(name)]
     likely = [c for c in likely if not naming.says_predicted(names[c])]
     cells = read_cells(view, view.table.peek(), [*found, *likely])
-    found, likely = ([c for c in columns if cells[c].any()] for columns in (found, likely))
+    found = [c for c in found if cells[c].any()] or found * may_be_blank
+    likely = [c for c in likely if cells[c].any()] or likely * (may_be_blank and not found)
     if any(naming.says_true(names[c]) for c in view.whole(likely)):  # "category" is then a topic.
         found = [c for c in found if fold(names[c]) != "category"]
     if len(found) != 1:
@@ -98,6 +102,13 @@ def no_label(names: Sequence[str], likely: Sequence[str] = ()) -> FileError:
         f"none of its columns ({listing(names)}) has a usual name for the true class. Name it "
         f"with {options}, or pass a file of them with --labels. {SEVERAL_LABELS}"
     )
+
+
+def are_pending(cells: pd.DataFrame, classes: Sequence[str]) -> Flags:
+    """Return whether each row's labels are blank, or marks such as "NA" that name no class."""
+    marks = GAP_MARKS - {name.strip().lower() for name in classes} if classes else {""}
+    is_gap = cells.apply(lambda column: column.str.strip().str.lower().isin(marks))
+    return is_gap.all(axis=1).to_numpy()
 
 
 def to_labels(cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
