@@ -397,6 +397,14 @@ class Calibrator(
         axis = find_class_axis(probabilities.ndim, self.class_axis)
         return self.classes_[probabilities.argmax(axis=axis)]
 
+    def _get_unshipped_state(self) -> list[Any]:
+        """Return what a stream needs to go on counting rare levels, which `save` must not name."""
+        return []
+
+    def _set_unshipped_state(self, state: list[Any]) -> None:
+        """Give that back to a calibrator that was saved with it, and has just been loaded."""
+        raise NotImplementedError
+
     def _get_saved_parameters(self) -> dict[str, Any]:
         parameters = self.get_params(deep=False)
         if parameters.get("classes") is not None:

@@ -1,5 +1,6 @@
 """Save and load a fitted calibrator as plain data. Nothing here knows a particular one."""
 
+import json
 import os
 from collections.abc import Callable
 from typing import Any
@@ -72,9 +73,7 @@ def save_monitor(monitor: CalibrationMonitor, path: PathLike) -> None:
 
 def _rebuild_monitor(content: dict[str, Any], calibrator: Calibrator) -> CalibrationMonitor:
     monitor = CalibrationMonitor(calibrator, content["alpha"])
-    vars(monitor).update(
-        {name: decode(content["learned"][name]) for name in monitor._private_state}
-    )
+    monitor._restore(_each(decode, content["learned"]))
     return monitor
 
 
@@ -112,6 +111,16 @@ def save(calibrator: Calibrator, path: PathLike) -> None:
     if not np.allclose(restored, expected, rtol=1e-9, atol=1e-12):
         raise incomplete
     write_file(path, description)
+
+
+def unshipped_state(calibrator: Calibrator) -> str | None:
+    """Return as JSON what a saved file leaves out and updates can use, if there is any."""
+    return json.dumps(encode(state)) if (state := calibrator._get_unshipped_state()) else None
+
+
+def restore_unshipped(calibrator: Calibrator, text: str | None) -> None:
+    if text is not None:
+        calibrator._set_unshipped_state(decode(json.loads(text)))
 
 
 def describe(calibrator: Calibrator) -> dict[str, Any]:

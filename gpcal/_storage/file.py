@@ -118,7 +118,8 @@ def read_file(name: str) -> dict[str, Any]:
             f"{name} has format version {version}, which is newer than the {FORMAT_VERSION} that "
             f"gpcal {__version__} reads. Upgrade gpcal from a newer clone."
         )
-    if content.pop("checksum", None) != _checksum(content):
+    rest = {key: value for key, value in content.items() if key != "checksum"}
+    if content.get("checksum") != _checksum(rest):
         raise ValueError(f"{name} was edited or damaged: its checksum does not match. {REMEDY}")
     return content
 

@@ -14,23 +14,27 @@ PathLike = str | os.PathLike[str]
 
 
 @contextmanager
-def write_atomically(path: PathLike) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` only if the block ends without an error."""
+def write_atomically(path: PathLike, like: PathLike | None = None) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `path` only if the block ends without an error.
+
+    It gets the owner and the permissions of the file that it replaces, or of the one it is `like`.
+    """
     target = Path(os.path.realpath(path))
+    model = target if like is None else Path(like)
     draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
     try:
         if os.path.exists(path) and not os.path.isfile(path):  # A device has no old content.
             with open(path, "wb") as device:
                 yield device
             return
-        mode = target.stat().st_mode & 0o777 if target.exists() else 0o666
+        mode = model.stat().st_mode & 0o777 if model.exists() else 0o666
         with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
-            _copy_owner(target, draft)
-            shutil.copymode(target, draft)  # The umask may have narrowed it.
+        if model.exists():
+            _copy_owner(model, draft)
+            shutil.copymode(model, draft)  # The umask may have narrowed it.
         os.replace(draft, target)
     except OSError as error:
         if error.errno and error.filename in (None, draft, str(draft)):

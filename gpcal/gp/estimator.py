@@ -560,6 +560,17 @@ class GPCalibration(GPUpdating):
         if self.monte_carlo:
             check_draws(self.n_draws, self.posterior_)
 
+    def _get_unshipped_state(self) -> list[Any]:
+        fits: list[Self] = [self, *self._rivals]
+        effects = [fit._effects for fit in fits if fit._effects is not None]
+        has_rare = any(getattr(c, "rare", ()) for each in effects for c in each.model.columns)
+        return list(map(with_packed_hessian, effects)) if has_rare else []
+
+    def _set_unshipped_state(self, state: list[Any]) -> None:
+        fits: list[Self] = [self, *self._rivals]
+        for fit, effects in zip(fits, state, strict=True):
+            fit._effects = with_unpacked_hessian(effects)
+
     def _get_saved_parameters(self) -> dict[str, Any]:
         parameters = {
             name: PickledObject(type(value).__name__) if is_gpflow_object(value) else value

@@ -366,6 +366,12 @@ class MultilabelCalibration(Calibrator):
         fit._cells = self._cells._for_predictions()
         return fit
 
+    def _get_unshipped_state(self) -> list[Any]:
+        return self._cells._get_unshipped_state()
+
+    def _set_unshipped_state(self, state: list[Any]) -> None:
+        self._cells._set_unshipped_state(state)
+
     def _n_independent_rows(self) -> float:
         self._check_whole_fit()
         return self._cells._n_independent_rows() / len(self.classes_)
