@@ -23,9 +23,10 @@ COMMANDS = {
     "evaluate": "_evaluate:run",
     "export": "_models:run_export",
     "fit": "_models:run_fit",
-    "monitor": "_deployment:run_monitor",
-    "threshold": "_deployment:run_threshold",
-    "update": "_deployment:run_update",
+    "monitor": "_monitor:run",
+    "threshold": "_threshold:run",
+    "undo": "_update:run_undo",
+    "update": "_update:run_update",
 }
 
 

@@ -23,7 +23,8 @@ SAVED_CALIBRATOR, REPORT, EXPORTED_TABLE = b'"format_version"', b"<html", b"scor
 
 
 def file_options(options: Namespace) -> FileOptions:
-    return FileOptions(**{f.name: getattr(options, f.name, None) for f in fields(FileOptions)})
+    given = {f.name: getattr(options, f.name) for f in fields(FileOptions) if f.name in options}
+    return FileOptions(**given, id_column=given.get("key"))
 
 
 def load_calibrator(path: str) -> Any:

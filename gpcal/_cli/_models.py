@@ -17,12 +17,15 @@ from gpcal._cli._console import (
     print_json,
     read_scores,
 )
+from gpcal._cli._new_rows import locked
 from gpcal._cli._shares import with_stated_shares
 from gpcal._cli._terminal import printable
 from gpcal._io.apply import Application
 from gpcal._io.formats.open import open_table
 from gpcal._io.formats.writers import output_suffix, write_table
+from gpcal._io.ledger import save_version
 from gpcal._io.schema.view import View
+from gpcal._io.seen_rows import Fingerprints
 from gpcal._io.table import listing
 from gpcal._registry import make_calibrator
 from gpcal._selection.adapter import configure, takes_features
@@ -58,7 +61,11 @@ def run_fit(options: Namespace) -> None:
             calibrator.set_params(classes=None)
     if options.class_prior:
         calibrator = with_stated_shares(calibrator, options.class_prior)
-    calibrator.save(options.out)
+    fingerprints = Fingerprints.of(data, options.key, None)
+    with locked(options.out) as (ledger, _):
+        save_version(
+            calibrator, fingerprints.entry(~data.is_pending, data.is_pending), ledger, None
+        )
     if options.json:
         temperature = getattr(calibrator, "temperature_", None)
         print_json(describe(data) | {"method": options.method, "temperature": temperature})
@@ -89,6 +96,7 @@ def run_apply(options: Namespace) -> None:
     }
     remarks = [f"{count:,} {text}" for text, count in counts.items() if count]
     announce([f"calibrated {job.n_rows:,} rows of {job.kind} in {read}", *table.notes, *remarks])
+    announce(f"WARNING: the column {fault.text}" for fault in job.check.faults())
 
 
 def run_export(options: Namespace) -> None:

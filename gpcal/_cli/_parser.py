@@ -36,6 +36,7 @@ def build_parser() -> ArgumentParser:
         ("fit", "fit a calibrator and save it", _fit),
         ("apply", "add calibrated probabilities to a file of any size", _apply),
         ("update", "add new labelled rows to a saved calibrator", _update),
+        ("undo", "bring back the calibrator that the latest update replaced", _add_model),
         ("monitor", "raise an alarm if new labelled rows show drift", _monitor),
         ("threshold", "choose a threshold that keeps a promise of precision or recall", _threshold),
         ("check-shift", "test whether new scores differ from the calibration rows", _check_shift),
@@ -125,21 +126,28 @@ def _apply(command: ArgumentParser) -> None:
 
 
 def _update(command: ArgumentParser) -> None:
-    _add_model(command)
-    _add_labelled_file(command)
-    command.add_argument("--time", metavar="COLUMN", help="take the rows in this column's order")
+    _add_new_rows(command)
     command.add_argument("-o", "--out", metavar="NEW.json", help="(default: replace MODEL.json)")
+    command.add_argument(
+        "--force", action="store_true", help="update although a column seems broken"
+    )
 
 
 def _monitor(command: ArgumentParser) -> None:
-    _add_model(command)
-    _add_labelled_file(command)
+    _add_new_rows(command)
     add = command.add_argument
-    add("--time", metavar="COLUMN", help="each row's date, by which an alarm says since when")
+    add(
+        "--group",
+        metavar="COLUMN",
+        help="rows with the same value, such as a day, share their luck",
+    )
     add("--state", metavar="STATE.json", help="what it has seen (default: MODEL.monitor.json)")
     add("--alpha", type=float, help="the chance of ever raising a false alarm (default: 0.05)")
     add("--plot", metavar="PICTURE.png", help="also draw the rates and the evidence over time")
-    command.epilog = "The exit status is 3 once an alarm has been raised."
+    add("--report", metavar="PAGE.html", help="also write a page with the whole history")
+    command.epilog = (
+        "The exit status is 3 after an alarm, and otherwise 4 if a column seems broken."
+    )
 
 
 def _threshold(command: ArgumentParser) -> None:
@@ -204,6 +212,22 @@ def _add_model(command: ArgumentParser) -> None:
     _add_import(command)
 
 
+def _add_new_rows(command: ArgumentParser) -> None:
+    _add_model(command)
+    _add_labelled_file(command)
+    when = command.add_mutually_exclusive_group()
+    when.add_argument(
+        "--time", metavar="COLUMN", help="when each row was (default: a column named date or time)"
+    )
+    when.add_argument("--shuffle", action="store_true", help="ignore any column of dates")
+    command.add_argument(
+        "--wait",
+        type=_wait,
+        metavar="DAYS",
+        help="how long a label may take, in days or in the unit of --time",
+    )
+
+
 def _add_class_prior(command: ArgumentParser) -> None:
     command.add_argument(
         "--class-prior",
@@ -258,7 +282,9 @@ def _add_labelled_file(command: ArgumentParser) -> None:
         metavar="FILE",
         help="a file of true classes, joined by a shared column or by position",
     )
-    group.add_argument("--key", metavar="COLUMN", help="the column that joins --labels to FILE")
+    group.add_argument(
+        "--key", metavar="COLUMN", help="each row's id, which also joins --labels to FILE"
+    )
     group.add_argument("--predicted", metavar="COLUMN", help="the labels that a confidence is for")
     command.add_argument(
         "--multilabel",
@@ -307,3 +333,9 @@ def _size(text: str) -> float:
         return int(text) if text.isdigit() else float(text)
     except ValueError:
         raise ArgumentTypeError(f"{text!r} is no number of rows and no share such as 0.5") from None
+
+
+def _wait(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal():
+        raise ArgumentTypeError(f"{text!r} is no number of days, such as 90")
+    return float(text)

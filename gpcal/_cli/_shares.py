@@ -14,14 +14,19 @@ from gpcal._cli._console import (
     print_json,
     print_table,
 )
+from gpcal._cli._new_rows import locked
+from gpcal._cli._terminal import printable
 from gpcal._cli._verdict import percent
 from gpcal._data.arguments import preview
 from gpcal._data.events import required_event
 from gpcal._data.positions import find_class_axis
 from gpcal._io.apply import Application
 from gpcal._io.formats.open import open_table
+from gpcal._io.ledger import save_version
 from gpcal._io.schema.view import View
+from gpcal._io.seen_rows import Entry
 from gpcal._shift.prior import MORE_THAN_SHARES, NO_SHIFT
+from gpcal._utils.messages import muted
 from gpcal._utils.types import Floats
 from gpcal.base import Calibrator
 
@@ -30,17 +35,9 @@ def run_adapt(options: Namespace) -> None:
     check_output(options.out, options, SAVED_CALIBRATOR)
     if (options.file is None) == (options.class_prior is None):
         raise ValueError("Give either a file of new scores or --class-prior.")
-    calibrator = load_calibrator(options.model)
-    if options.file is None:
-        adapted = with_stated_shares(calibrator, options.class_prior)
-    else:
-        scores, further = read_unlabelled(calibrator, options)
-        try:
-            adapted = calibrator.adapt(scores, force=options.force, **further)
-        except ValueError as error:
-            cause = str(error).replace("force=True", "--force")
-            raise ValueError(cause.replace("with_class_prior", "--class-prior")) from None
-    adapted.save(options.out)
+    with locked(options.out, options.model) as (target, source):
+        adapted = _adapted(calibrator := load_calibrator(options.model), options)
+        save_version(adapted, Entry(), target, source, source.private_state())
     if options.json:
         print_json(
             {"classes": adapted.classes_.tolist(), "class_prior": adapted.class_prior_.tolist()}
@@ -50,19 +47,33 @@ def run_adapt(options: Namespace) -> None:
     announce([f"wrote {options.out}"])
 
 
+def _adapted(calibrator: Calibrator, options: Namespace) -> Calibrator:
+    if options.file is None:
+        return with_stated_shares(calibrator, options.class_prior)
+    scores, further, _ = read_unlabelled(calibrator, options)
+    try:
+        return calibrator.adapt(scores, force=options.force, **further)
+    except ValueError as error:
+        cause = str(error).replace("force=True", "--force")
+        raise ValueError(cause.replace("with_class_prior", "--class-prior")) from None
+
+
 def run_check_shift(options: Namespace) -> None:
     calibrator = load_calibrator(options.model)
-    scores, further = read_unlabelled(calibrator, options)
-    check = calibrator.check_shift(scores, **further)
+    scores, further, faults = read_unlabelled(calibrator, options)
+    with muted(True):  # The command reports broken columns itself.
+        check = calibrator.check_shift(scores, **further)
     if options.json:
         shares = {
             "classes": calibrator.classes_.tolist(),
             "class_prior": check.class_prior.tolist(),
         }
-        print_json(check._asdict() | shares)
+        print_json(check._asdict() | shares | {"broken": faults})
         return
     print_table(share_cells(calibrator, check.class_prior, "Estimated"))
-    if check.label_shift_p_value < MORE_THAN_SHARES:
+    if faults:
+        finding = printable(" ".join([*faults, "Check where it comes from."]))
+    elif check.label_shift_p_value < MORE_THAN_SHARES:
         finding = "More than the class shares has changed. Fit again with new labels."
     elif check.p_value < NO_SHIFT:
         finding = "The class shares have changed. `gpcal adapt` corrects for that."
@@ -74,13 +85,19 @@ def run_check_shift(options: Namespace) -> None:
     )
 
 
-def read_unlabelled(calibrator: Calibrator, options: Namespace) -> tuple[Floats, dict[str, Any]]:
-    """Return the scores, and any features as a keyword argument."""
+def read_unlabelled(
+    calibrator: Calibrator, options: Namespace
+) -> tuple[Floats, dict[str, Any], list[str]]:
+    """Return the scores, any features as a keyword argument, and a sentence on each broken one."""
     with open_table(options.file, options.encoding, options.sheet) as table:
         job = Application(calibrator, View(table), file_options(options), "")
         scores, further = job.read_all(weight=None)
     announce([f"read {len(scores):,} rows of {job.kind}", *table.notes])
-    return scores.T if find_class_axis(2, calibrator.class_axis) == 0 else scores, further
+    return (
+        scores.T if find_class_axis(2, calibrator.class_axis) == 0 else scores,
+        further,
+        [f"The column {fault.text}." for fault in job.check.faults()],
+    )
 
 
 def with_stated_shares(calibrator: Calibrator, texts: Sequence[str]) -> Calibrator:

@@ -90,13 +90,11 @@ def test_monitor_keeps_its_state_counts_a_batch_once_and_has_its_own_status(gp):
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_monitor_asks_when_the_state_does_not_belong_to_the_model(gp):
+def test_monitor_never_overwrites_or_misreads_a_file(gp):
     gp("monitor model.json quiet.csv")
     assert "began with --alpha 0.05" in gp("monitor model.json late.csv --alpha 0.01", status=1).err
     assert "state of a monitor" in gp("apply model.monitor.json late.csv", status=1).err
     assert "would be lost" in gp("monitor model.json late.csv --state first.csv", status=1).err
-    gp("update model.json quiet.csv")
-    assert "watches another fit" in gp("monitor model.json late.csv", status=1).err
 
 
 def test_threshold_needs_no_labels(gp):

@@ -1,0 +1,203 @@
+"""The file of a scheduled run: read as the fit's was, and sorted into new, seen and late rows."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from os import W_OK, access, path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from gpcal import Calibrator
+from gpcal._cli._console import announce, file_options
+from gpcal._data.names import fold
+from gpcal._export.tracing import feature_columns
+from gpcal._io.labelled import LabelledScores, read_labelled
+from gpcal._io.late_labels import depend_on_outcomes, must_wait
+from gpcal._io.ledger import Ledger, open_ledger
+from gpcal._io.multilabel import read_multilabel
+from gpcal._io.names import option
+from gpcal._io.schema.top_label import OUTCOMES
+from gpcal._io.seen_rows import Entry, Fingerprints
+from gpcal._io.table import FileError, quote
+from gpcal._shift.columns import ColumnCheck, Fault
+from gpcal._utils.types import Flags, Integers
+
+
+@contextmanager
+def locked(
+    target: str, source: str | None = None, may_write: bool = True
+) -> Iterator[tuple[Ledger, Ledger]]:
+    """Hold the ledgers of a file that will be written, and of any model that it is made from."""
+
+    def on_wait(name: str) -> None:
+        announce([f"waiting for another run that uses {name}"])
+
+    if source is not None:
+        path.getsize(source)  # A model that is missing gets an error, and no ledger.
+    real = {name: path.realpath(name) for name in (target, source or target)}
+    with ExitStack() as stack:
+        ledgers = {}
+        # One order for all runs rules out deadlock.
+        for name in sorted(real, key=real.__getitem__):
+            is_writable = may_write and access(path.dirname(real[name]), W_OK)
+            to_write = real[name] == real[target] or is_writable
+            if real[name] not in ledgers:
+                ledgers[real[name]] = stack.enter_context(open_ledger(name, on_wait, to_write))
+        yield ledgers[real[target]], ledgers[real[source or target]]
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """Each row is seen, pending, waiting or new: the first of these that applies."""
+
+    data: LabelledScores
+    arguments: dict[str, Any]  # of `partial_fit`, for all rows
+    fingerprints: Fingerprints
+    is_seen: Flags
+    is_changed: Flags  # a seen row whose label differs
+    is_waiting: Flags  # for the labels of other rows
+
+    @classmethod
+    def read(cls, calibrator: Calibrator, options: Namespace, entries: list[Entry]) -> Self:
+        """`entries` list the rows that were counted before."""
+        usual_key = next((entry.key for entry in entries if entry.key), None)
+        data = _read_for(calibrator, options, options.key or usual_key)
+        if options.key and not options.labels and fold(options.key) not in map(fold, data.ids):
+            raise FileError(f"it has no column of ids named {quote(options.key)}. Correct --key.")
+        fingerprints = Fingerprints.of(data, options.key, usual_key)
+        is_seen, is_changed = fingerprints.find(entries)
+        is_seen |= fingerprints.repeats()
+        arguments, nothing = _arguments(calibrator, data), np.zeros(len(is_seen), bool)
+        return cls(data, arguments, fingerprints, is_seen, is_changed & ~data.is_pending, nothing)
+
+    @property
+    def is_pending(self) -> Flags:
+        return self.data.is_pending & ~self.is_seen
+
+    @property
+    def is_new(self) -> Flags:
+        return ~(self.is_seen | self.data.is_pending | self.is_waiting)
+
+    def with_late_labels(
+        self, calibrator: Calibrator, wait: float | None, entries: list[Entry]
+    ) -> Self:
+        """Let those rows wait whose period still lacks labels."""
+        if (times := self.fingerprints.times) is not None:
+            latest = max([times.max(), *(entry.times[1] for entry in entries if entry.times)])
+            is_held = must_wait(times, self.is_pending, wait, latest)
+            return replace(self, is_waiting=is_held & self.is_new)
+        if wait is not None:
+            raise ValueError("--wait needs each row's time. Name its column with --time.")
+        if self.is_pending.any() and self.is_new.any() and self._seem_chosen_by_label(calibrator):
+            remedy = option("--time", *self.data.dated[:1] or ["COLUMN"])
+            raise FileError(
+                f"{self.is_pending.sum():,} rows lack a label, and one class seems to get its "
+                f"labels first. Add {remedy}, so that only complete periods count, or leave out "
+                "the rows that will never get a label."
+            )
+        return self
+
+    def take(self, rows: Integers) -> dict[str, Any]:
+        return {name: column.take(rows, axis=0) for name, column in self.arguments.items()}
+
+    def predictions(self, calibrator: Calibrator, rows: Integers) -> Any:
+        given = {name: x for name, x in self.take(rows).items() if name in ("X", "features")}
+        return calibrator._on_rows().predict_proba(**given)
+
+    def faults(self, calibrator: Calibrator) -> list[Fault]:
+        """Compare the features of the rows that were not seen before with those of the fit."""
+        rows = ~self.is_seen & ~(self.data.is_pending & self.data.has_features_with_labels)
+        table = self.arguments.get("features", pd.DataFrame(index=range(len(rows))))[rows]
+        check = ColumnCheck.start(*calibrator._feature_totals())
+        return check.with_rows([column.to_numpy() for _, column in table.items()]).faults()
+
+    def counts(self) -> dict[str, int]:
+        flags = {
+            "n_new": self.is_new,
+            "n_seen": self.is_seen,
+            "n_pending": self.is_pending,
+            "n_waiting": self.is_waiting,
+            "n_changed": self.is_changed,
+        }
+        return {name: int(np.sum(rows)) for name, rows in flags.items()}
+
+    def notes(self) -> list[str]:
+        n_new, n_seen, n_pending, n_waiting, n_changed = self.counts().values()
+        key = self.fingerprints.key
+        notes = [
+            f"{n_new:,} rows are new, {n_seen:,} were counted before, and {n_pending:,} are still "
+            "without a label",
+            f"rows are known by {quote(key)} and their scores"
+            if key
+            else "no column of ids was found, so rows are known by their files. --key can name one",
+        ]
+        if n_waiting:
+            notes.append(
+                f"{n_waiting:,} labelled rows wait for the other labels of their period, so give "
+                "them again later. --wait says how long a label may take"
+            )
+        if n_changed:
+            notes.append(
+                f"{n_changed:,} rows that were counted before now have another label. They stay "
+                "counted with the earlier one"
+            )
+        return notes
+
+    def _seem_chosen_by_label(self, calibrator: Calibrator) -> bool:
+        if self.data.is_multilabel:
+            return False
+        rows = np.flatnonzero(self.is_new | self.is_pending)
+        p, is_new = self.predictions(calibrator, rows), self.is_new[rows]
+        targets = self.data.targets[rows[is_new]]
+        outcomes = targets if targets.ndim == 2 else np.equal.outer(targets, range(p.shape[1]))
+        return depend_on_outcomes(p[is_new], outcomes, p[~is_new])
+
+
+def _read_for(calibrator: Calibrator, options: Namespace, key: str | None) -> LabelledScores:
+    given, classes = file_options(options), calibrator.classes_.tolist()
+    names = [column.name for column in feature_columns(calibrator)]
+    further = [*(given.features or ()), *(given.by or ())]
+    further = names if set(further) <= set(names) else further
+    if len(further) != len(names):
+        raise FileError(
+            f"the calibrator reads {len(names)} further columns. Name as many, or none."
+        )
+    as_fitted = replace(
+        given,
+        label=given.label or calibrator._file_label,
+        scores=given.scores or (calibrator._columns and list(map(str, calibrator._columns))),
+        kind=given.kind
+        or calibrator._file_scale
+        or ("logits" if calibrator._logits else "probabilities"),
+        classes=given.classes or (None if classes == OUTCOMES else list(map(str, classes))),
+        by=further,
+        features=None,
+        id_column=key,
+        may_be_pending=True,
+        finds_time=not options.shuffle,
+    )
+    read = read_multilabel if calibrator._is_multilabel else read_labelled
+    data = read(options.file, as_fitted)
+    announce(data.notes)
+    is_confidence = data.predicted_classes is not None
+    if data.logits != calibrator._logits or (classes == OUTCOMES) != is_confidence:
+        raise FileError(
+            "its scores are not of the kind that the calibrator was fitted on. Check both."
+        )
+    return data
+
+
+def _arguments(calibrator: Calibrator, data: LabelledScores) -> dict[str, Any]:
+    is_named, columns = hasattr(calibrator, "feature_names_in_"), feature_columns(calibrator)
+    arguments = {
+        "X": pd.DataFrame(data.scores, columns=calibrator._columns) if is_named else data.scores,
+        "y": data.targets if data.targets.ndim == 2 else calibrator.classes_[data.indices],
+    }
+    by_name, names = {text.name: text for text in data.further}, [c.name for c in columns]
+    texts = [by_name[name] for name in names] if set(names) == set(by_name) else data.further
+    if features := {c.name: text.read_as(c) for c, text in zip(columns, texts, strict=True)}:
+        arguments["features"] = pd.DataFrame(features)
+    return arguments | ({} if data.weights is None else {"sample_weight": data.weights})

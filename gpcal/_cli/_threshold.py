@@ -1,0 +1,36 @@
+"""`gpcal threshold`."""
+
+from argparse import Namespace
+
+from gpcal import choose_threshold
+from gpcal._cli._console import (
+    event_column,
+    file_options,
+    load_calibrator,
+    print_json,
+)
+from gpcal._cli._terminal import printable
+from gpcal._data.events import required_event
+from gpcal._io.apply import Application
+from gpcal._io.formats.open import open_table
+from gpcal._io.schema.view import View
+
+
+def run(options: Namespace) -> None:
+    calibrator = load_calibrator(options.model)
+    with open_table(options.file, options.encoding, options.sheet) as table:
+        job = Application(calibrator, View(table), file_options(options), "")
+        scores, further = job.read_all(options.weight)
+    promise = {name: getattr(options, name) for name in ("precision", "recall", "level")}
+    if len(classes := calibrator.classes_) == 2 and not calibrator._is_multilabel:
+        event = required_event(event_column(calibrator, options.event), classes, "--event {!r}")
+        promise["pos_label"] = classes.tolist()[event]
+    elif options.event:
+        raise ValueError("--event needs a calibrator of two classes. Leave it out.")
+    choice = choose_threshold(calibrator._on_rows(), scores, **promise, **further)
+    if options.json:
+        print_json(
+            {name: value for name, value in vars(choice).items() if not name.startswith("_")}
+        )
+    else:
+        print(printable(choice))
