@@ -61,6 +61,7 @@ nav:
       - decisions.md
       - deploying.md
       - commands.md
+      - jobs.md
       - inputs.md
       - metrics.md
   - Background:
