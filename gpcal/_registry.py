@@ -3,7 +3,6 @@
 It imports a calibrator only when that is asked for, so the commands' help stays instant.
 """
 
-import sys
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
@@ -32,6 +31,7 @@ METHODS = {
     "gp-published": Method("GPCalibration.published", compared_by_default=False),
 }
 DEFAULT_METHODS = tuple(name for name, method in METHODS.items() if method.compared_by_default)
+SUBCLASSES: dict[tuple[str, str], type] = {}  # of `Calibrator`, by module and name
 
 
 def make_calibrator(name: str, **options: Any) -> Any:
@@ -62,6 +62,10 @@ def make_calibrator(name: str, **options: Any) -> Any:
     return kinds[0](**options)
 
 
+def register(kind: type) -> None:
+    SUBCLASSES[kind.__module__, kind.__qualname__] = kind
+
+
 def method_names() -> list[str]:
     return list(dict.fromkeys([*METHODS, *(kind.__name__ for kind in _user_classes().values())]))
 
@@ -77,8 +81,5 @@ def find_class(module: str, name: str) -> Any:
     return homes.get(module, homes.get("__main__"))
 
 
-def _user_classes() -> dict[tuple[str, str], Any]:
-    if "gpcal.base" not in sys.modules:  # Then there is no subclass yet.
-        return {}
-    subclasses = gpcal.Calibrator._subclasses.items()
-    return {key: kind for key, kind in subclasses if not key[0].startswith("gpcal.")}
+def _user_classes() -> dict[tuple[str, str], type]:
+    return {key: kind for key, kind in SUBCLASSES.items() if not key[0].startswith("gpcal.")}

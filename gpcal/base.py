@@ -1,45 +1,43 @@
-"""`Calibrator`: the base class, with input validation and the scikit-learn interface."""
+"""`Calibrator`: the scikit-learn interface around one frozen `Fit`."""
 
 from abc import ABCMeta
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from dataclasses import replace
 from operator import length_hint
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from gpcal._batches import Batch, RowSample, evaluating, scored_batches
 from gpcal._data.absent_classes import warn_of_absent_classes
-from gpcal._data.arguments import check_count, to_numpy
-from gpcal._data.dataset import Dataset, check_weights
-from gpcal._data.dense import FlatRows
-from gpcal._data.features import check_features, feature_arguments
-from gpcal._data.labels import encode_labels
-from gpcal._data.positions import find_class_axis, with_shape
-from gpcal._data.soft_labels import match_targets
-from gpcal._map import CalibrationMap, ClassPrior, Codes, Stage
-from gpcal._numerics.checked_scores import ScoreBounds, Scores, TracedScores, trace_scores
-from gpcal._shift.mixin import ClassSharesMixin
+from gpcal._data.arguments import check_count, check_flag
+from gpcal._data.dataset import Dataset
+from gpcal._data.dense import FlatRows, flatten, labelled_positions
+from gpcal._data.features import check_features
+from gpcal._data.inputs import FirstRows, check_first_rows
+from gpcal._data.positions import Positions, with_shape
+from gpcal._fits.accuracy import accuracy, most_probable
+from gpcal._fits.class_shares import adapted, compare_with_fit
+from gpcal._fits.fit import BaselineFit, Fit
+from gpcal._fits.map import CommonMap
+from gpcal._fits.scalings import HookedMap
+from gpcal._registry import register
+from gpcal._shift.prior import ShiftCheck, check_prior
 from gpcal._shift.summary import ScoreSummary
-from gpcal._storage.old_pickles import upgraded
 from gpcal._utils.files import PathLike
 from gpcal._utils.messages import progress_bar
-from gpcal._utils.pickles import PlainPickleMixin
-from gpcal._utils.snapshots import reads_one_state
-from gpcal._utils.types import Floats, IgnoreIndex, Integers
+from gpcal._utils.pickles import PlainPickleMixin, is_from_earlier_release, unpickled
+from gpcal._utils.types import Floats, IgnoreIndex, Integers, TableLike
 
 if TYPE_CHECKING:
     import torch
 
-SMALLEST_FLOAT = 5e-324
-INPUT_STATE = ("class_prior_", "classes_", "feature_names_in_", "n_features_in_")
 
-
-class Calibrator(
-    ClassSharesMixin, PlainPickleMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta
-):
+class Calibrator(PlainPickleMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     """The base of all calibrators, and of your own.
 
     A subclass defines two hooks on plain arrays, `_fit_map` and `_apply_map`. It then accepts
@@ -68,10 +66,11 @@ class Calibrator(
         The class shares that the probabilities assume.
     """
 
-    _subclasses: ClassVar[dict[tuple[str, str], type["Calibrator"]]] = {}  # by module and name
-    _private_state: ClassVar[tuple[str, ...]] = ()  # what `save` keeps besides the public state
-    _is_multilabel: ClassVar[bool] = False
-    _discount: Any = None  # by which the weights were divided, in a method that always does so
+    # The constructor of a subclass need not pass these on.
+    class_axis: int = -1
+    ignore_index: IgnoreIndex = None
+
+    _fitted: Fit | None = None
 
     def __init__(
         self,
@@ -88,7 +87,44 @@ class Calibrator(
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        Calibrator._subclasses[cls.__module__, cls.__qualname__] = cls
+        register(cls)
+
+    @property
+    def fit_(self) -> Fit:
+        """All that was learned, as one frozen value. Its contents are no public interface."""
+        now = copy(self)  # A fit in another thread then cannot change what a user's hook reads.
+        fit = stored_fit(now)
+        if isinstance(fit, BaselineFit) and isinstance(fit.common, HookedMap):
+            return replace(fit, common=replace(fit.common, apply=now._apply_map))
+        return fit
+
+    @fit_.setter
+    def fit_(self, fit: Fit) -> None:
+        self._fitted = fit
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The label of each column of probabilities."""
+        return stored_fit(self).form.classes
+
+    @property
+    def class_prior_(self) -> Floats:
+        """The class shares that the probabilities assume."""
+        if (fit := stored_fit(self)).summary is None:
+            raise AttributeError("This calibrator has no class shares.")
+        return fit.class_prior
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns of scores."""
+        return stored_fit(self).form.n_columns
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The names of the columns of scores, if they had any."""
+        if not (form := stored_fit(self).form).has_named_columns:
+            raise AttributeError("The columns of this calibrator's scores had no names.")
+        return np.array(form.columns, dtype=object)
 
     def _fit_map(self, log_probabilities: Floats, labels: Integers, weights: Floats) -> None:
         """Learn the calibration map, and keep it in attributes that end in an underscore.
@@ -129,8 +165,7 @@ class Calibrator(
         dict
             Numbers, text, NumPy arrays, and lists, tuples and dicts of these.
         """
-        public = (name for name in vars(self) if name.endswith("_") and name not in INPUT_STATE)
-        return {name: getattr(self, name) for name in sorted([*public, *self._private_state])}
+        return {name: value for name, value in sorted(vars(self).items()) if name.endswith("_")}
 
     def _set_state(self, state: dict[str, Any]) -> None:
         """Restore what the fit learned, for `gpcal.load`.
@@ -164,8 +199,7 @@ class Calibrator(
         self
             The fitted calibrator.
         """
-        with self._all_or_nothing() as trial:
-            trial._fit_anew(X, y, sample_weight)
+        self._fit_rows(self._flatten(X, y, sample_weight))
         return self
 
     def fit_batches(
@@ -221,11 +255,9 @@ class Calibrator(
                     sample.add(Batch(scores, positions, labels, table))
                 del scores  # or it would stay while the next batch is computed
                 bar.update()
-        with self._all_or_nothing() as trial:
-            trial._fit_samples(*samples)
+        self._fit_samples(*samples)
         return self
 
-    @reads_one_state
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Calibrate scores.
 
@@ -240,10 +272,8 @@ class Calibrator(
             Probabilities, in the order of `classes_`. They have X's shape, except that one column
             of scores gives two.
         """
-        scores, positions = self._check_new_scores(X)
-        return positions.restore(self._calibration_map().probabilities(scores))
+        return self.fit_.predict_proba(X, class_axis=self.class_axis)
 
-    @reads_one_state
     def predict_log_proba(self, X: ArrayLike) -> Floats:
         """Calibrate scores, and return logarithms that stay accurate near 0 and near 1.
 
@@ -257,10 +287,8 @@ class Calibrator(
         float64 array
             Shaped like the result of `predict_proba`. Only a masked class gets -inf.
         """
-        scores, positions = self._check_new_scores(X)
-        return positions.restore(self._calibration_map().log_probabilities(scores))
+        return self.fit_.predict_log_proba(X, class_axis=self.class_axis)
 
-    @reads_one_state
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The most probable label of each row after calibration.
 
@@ -274,9 +302,8 @@ class Calibrator(
         ndarray
             Labels from `classes_`, in X's shape without the class axis.
         """
-        return self._most_probable(self.predict_proba(X))
+        return most_probable(self.fit_, X, None, None, self.class_axis)
 
-    @reads_one_state
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy after calibration. `gpcal.metrics` judges the probabilities.
 
@@ -290,9 +317,85 @@ class Calibrator(
         float
             The share of the labelled rows that `predict` gets right.
         """
-        return self._accuracy(self._flatten(X, y, sample_weight))
+        return accuracy(self.fit_, self._flatten(X, y, sample_weight))
 
-    @reads_one_state
+    def with_class_prior(self, class_prior: Any) -> Self:
+        """Correct for known class shares, as after undersampling or in another population.
+
+        It assumes that each class's scores are distributed as they were in `fit`.
+
+        Parameters
+        ----------
+        class_prior : array-like of shape (K,), dict or float
+            The new shares: in the order of `classes_`, or by label. Of two classes, one share is
+            enough, and without a label it is the event's.
+
+        Returns
+        -------
+        Calibrator
+            A new fitted calibrator. This one stays as it is.
+        """
+        (fit := self.fit_).required_summary()
+        event = fit.form.event if len(fit.form.classes) == 2 else None
+        prior = check_prior(class_prior, fit.form.classes, event)
+        return with_fit(self, replace(fit, stated_prior=prior))
+
+    def check_shift(
+        self, X: ArrayLike, subgroups: TableLike | None = None, *, features: TableLike | None = None
+    ) -> ShiftCheck:
+        """Test whether unlabelled scores differ from those that `class_prior_` implies, and how.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, K), (n,) or (n, 1)
+            New scores, in the form that `fit` was given.
+        subgroups, features : optional
+            The columns that `fit` was given. They sharpen the estimate, and are tested too.
+
+        Returns
+        -------
+        ShiftCheck
+            The estimated `class_prior`; a `p_value` that is small if anything has changed; and a
+            `label_shift_p_value` that is small if more than the class shares has.
+        """
+        return compare_with_fit(self.fit_, X, subgroups, features, self.class_axis).check
+
+    def adapt(
+        self,
+        X: ArrayLike,
+        force: bool = False,
+        subgroups: TableLike | None = None,
+        *,
+        features: TableLike | None = None,
+    ) -> Self:
+        """Correct for class shares that are estimated from unlabelled scores.
+
+        The shares move from `class_prior_` only as far as the scores can tell. Without evidence of
+        a change, as with few rows, they stay.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, K), (n,) or (n, 1)
+            New scores, in the form that `fit` was given.
+        force : bool
+            Use the estimate whatever the tests of `check_shift` say.
+        subgroups, features : optional
+            As in `check_shift`.
+
+        Returns
+        -------
+        Calibrator
+            A new fitted calibrator. This one stays as it is.
+
+        Raises
+        ------
+        ValueError
+            If more than the class shares has changed, or if the scores say too little about
+            their classes. The correction may then do harm.
+        """
+        evidence = compare_with_fit(fit := self.fit_, X, subgroups, features, self.class_axis)
+        return with_fit(self, adapted(fit, evidence, check_flag("force", force)))
+
     def save(self, path: PathLike) -> None:
         """Write the fitted calibrator to one JSON file, which `gpcal.load` reads.
 
@@ -301,11 +404,10 @@ class Calibrator(
         path : str or path
             The file. An existing one is replaced only once the new one is complete.
         """
-        from gpcal._storage.calibrators import save
+        from gpcal._storage.estimators import save
 
-        save(self, path)
+        save(now := copy(self), now.fit_, path)
 
-    @reads_one_state
     def export(
         self, path: PathLike, *, precision: str = "float32", score_column: str | None = None
     ) -> None:
@@ -324,9 +426,8 @@ class Calibrator(
         """
         from gpcal._export.targets import export
 
-        export(self, path, precision, score_column)
+        export(self.fit_, path, precision, score_column)
 
-    @reads_one_state
     def to_torch(self) -> "torch.nn.Module":
         """Convert the fitted calibrator to PyTorch, to follow a network on any device.
 
@@ -338,152 +439,73 @@ class Calibrator(
         """
         from gpcal._export.torch import CalibrationModule
 
-        return CalibrationModule(self)
+        return CalibrationModule(self.fit_, self.class_axis)
 
-    @reads_one_state
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return state | ({"_bounds": self._bounds._asdict()} if "_bounds" in state else {})
+    def __copy__(self) -> Self:
+        """Share the fit, which is frozen, in place of taking it apart as a pickle does."""
+        other = object.__new__(type(self))
+        other.__dict__.update(vars(self))
+        return other
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state := upgraded(state))
-        if "_bounds" in state:
-            self._bounds = ScoreBounds(**state["_bounds"])
+        attributes = unpickled(state)
+        if is_from_earlier_release(state):
+            from gpcal._storage.format_3 import upgraded_pickle  # which imports every kind of fit
+
+            attributes = upgraded_pickle(type(self), attributes)
+        self.__dict__.update(attributes)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "classes_")
+        return self._fitted is not None
 
-    def _fit_anew(self, X: Any, y: Any, sample_weight: Any) -> None:
-        self._fit_dataset(self._check_first_rows(X, y, sample_weight, self.classes))
+    def _flatten(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> FlatRows:
+        return flatten(X, y, sample_weight, self.class_axis, self.ignore_index)
 
-    def _fit_dataset(self, dataset: Dataset) -> None:
-        warn_of_absent_classes(dataset.scores, dataset.labels, self.classes_)
-        self._fit(*dataset.arrays)
-        self._set_class_prior(ScoreSummary.of(*dataset.arrays, self._discount).blurred(), None)
+    def _labelled_positions(self, X: ArrayLike, y: ArrayLike) -> tuple[Positions, NDArray[Any]]:
+        return labelled_positions(X, y, self.class_axis, self.ignore_index)
+
+    def _check_first_rows(self, rows: FlatRows, classes: ArrayLike | None) -> FirstRows:
+        return check_first_rows(rows, type(self).__name__, self.logits, classes)
 
     def _new_samples(self, max_scores: int) -> list[RowSample]:
         return [RowSample(max_scores)]
 
-    def _fit_samples(self, sample: RowSample, *others: Any) -> None:
-        self._fit_anew(sample.rows(), None, None)
+    def _fit_samples(self, *samples: RowSample) -> None:
+        self._fit_rows(samples[0].rows())
 
-    def _for_predictions(self) -> Self:
-        """A copy that later fits leave alone, without the rows that a stream keeps."""
-        fit = self._snapshot()
-        fit.__dict__ = vars(self) | {"_summary": self._summary and self._summary.blurred()}
-        return fit
+    def _fit_rows(self, rows: FlatRows) -> None:
+        """Fit through the public hooks. They work on a copy, in case they raise."""
+        first, trial = self._check_first_rows(rows, self.classes), copy(self)
+        trial.fit_ = baseline_fit(first, lambda _: HookedMap(type(self).__name__))
+        scores, labels, weights = first.dataset.arrays
+        trial._fit_map(scores.log_probabilities(), labels.copy(), weights.copy())
+        self.__dict__.update(vars(trial))
 
-    def _n_independent_rows(self) -> float:
-        """How many the fit rests on."""
-        return float(self._required_summary().totals.sum())
 
-    def _accuracy(self, rows: FlatRows) -> float:
-        """Against soft labels, a prediction is as right as its class's share."""
-        predicted = self._on_rows().predict(rows.X, **feature_arguments(rows.features))
-        if np.ndim(rows.y) == 1 and to_numpy(rows.y, "y").dtype.kind != "f":
-            from sklearn.metrics import accuracy_score  # which allows labels that the fit lacks
+AnyCalibrator = TypeVar("AnyCalibrator", bound=Calibrator)
 
-            return float(accuracy_score(rows.y, predicted, sample_weight=rows.sample_weight))
-        scores = self._check_new_rows(rows.X, rows.positions)
-        weights, columns = (
-            check_weights(rows.sample_weight, len(scores)),
-            encode_labels(predicted, self.classes_),
-        )
-        labels, _, shares = match_targets(rows.y, scores, rows.X, self.classes_, weights)
-        right = labels == columns if shares is None else shares[np.arange(len(shares)), columns]
-        return float(np.average(right, weights=weights))
 
-    def _most_probable(self, probabilities: Floats) -> NDArray[Any]:
-        axis = find_class_axis(probabilities.ndim, self.class_axis)
-        return self.classes_[probabilities.argmax(axis=axis)]
+def stored_fit(calibrator: Calibrator) -> Fit:
+    """Return the fit as it was assigned, or raise scikit-learn's `NotFittedError`."""
+    if "_fitted" not in vars(calibrator):
+        check_is_fitted(calibrator)
+    return vars(calibrator)["_fitted"]
 
-    def _get_unshipped_state(self) -> list[Any]:
-        """Return what a stream needs to go on counting rare levels, which `save` must not name."""
-        return []
 
-    def _set_unshipped_state(self, state: list[Any]) -> None:
-        """Give that back to a calibrator that was saved with it, and has just been loaded."""
-        raise NotImplementedError
+def with_fit(calibrator: AnyCalibrator, fit: Fit) -> AnyCalibrator:
+    """Return a calibrator with the same parameters and another fit."""
+    other = copy(calibrator)
+    other.fit_ = fit
+    return other
 
-    def _get_saved_parameters(self) -> dict[str, Any]:
-        parameters = self.get_params(deep=False)
-        if parameters.get("classes") is not None:
-            parameters["classes"] = np.asarray(parameters["classes"]).tolist()
-        return parameters
 
-    # The built-in calibrators override the following methods instead of the hooks. That spares them
-    # a float64 copy of the scores.
+def for_predictions(calibrator: AnyCalibrator) -> AnyCalibrator:
+    """Return a copy that later fits leave alone, and that holds no row."""
+    return with_fit(now := copy(calibrator), now.fit_.for_predictions())
 
-    def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
-        """Learn from validated scores, column indices and positive weights."""
-        self._fit_map(scores.log_probabilities(), labels.copy(), weights.copy())
 
-    def _common_map(self) -> Callable[[Scores], Floats]:
-        """A function from a block of n rows to positive (K, n) multiples of its probabilities."""
-        return self._apply_and_check
-
-    def _trace(self, scores: TracedScores) -> Any:
-        """What `_common_map` computes, on the traced scores of an export."""
-        raise ValueError(
-            f"{type(self).__name__} cannot be exported to ONNX, Python or PyTorch, since it is not "
-            "built in. Serve the JSON file with gpcal.load or, for two classes, export to .sql or "
-            ".csv."
-        )
-
-    def _common_log_map(self) -> Callable[[Scores], Floats]:
-        """The logarithm of `_common_map`. A method whose map can underflow has its own."""
-        calibrate = self._common_map()
-        return lambda scores: np.log(np.maximum(calibrate(scores), SMALLEST_FLOAT, dtype=float))
-
-    def _trace_logs(self, scores: TracedScores) -> Any:
-        return np.log(self._trace(scores))
-
-    def _needs_double(self) -> bool:
-        """Whether single precision would change the traced map by more than rounding."""
-        return False
-
-    def _for_single_precision(self) -> Self:
-        """The calibrator to export for scores that will be rounded to single precision."""
-        return self
-
-    def _reads_one_score(self) -> bool:
-        """Whether, of two logits, only the difference matters."""
-        return True
-
-    def _apply_and_check(self, scores: Scores) -> Floats:
-        mass = np.asarray(self._apply_map(scores.log_probabilities()), dtype=float)
-        hook = f"{type(self).__name__}._apply_map"
-        if mass.shape != scores.values.shape:
-            raise ValueError(f"{hook} must return shape {scores.values.shape}, not {mass.shape}.")
-        possible = np.where(np.isneginf(scores.values), 0, mass) if scores.has_masks else mass
-        if not (np.isfinite(possible).all() and possible.min() >= 0 and possible.any(axis=1).all()):
-            raise ValueError(
-                f"{hook} returned NaN, infinity, a negative value or a row of zeros. Return "
-                "probabilities, not their logarithms, and allow for -inf in a masked class."
-            )
-        return possible.T
-
-    def _stages(self) -> list[Stage]:
-        """What follows the common map, in order."""
-        return [] if self._prior_ratio is None else [ClassPrior(self._prior_ratio)]
-
-    def _calibration_map(self) -> CalibrationMap:
-        common = self._common_map(), self._common_log_map(), self._trace, self._trace_logs
-        return CalibrationMap(*common, tuple(self._stages()))
-
-    def _trace_prediction(self, columns: Any, codes: list[Any], logs: bool) -> Any:
-        """From traced (columns, n) scores and codes to (K, n) probabilities or their logarithms."""
-        scores, is_masked = trace_scores(columns, self._logits, self.n_features_in_, self._bounds)
-        if not logs:
-            return self._calibration_map().traced_probabilities(scores, is_masked, codes)
-        unnormalised = self._calibration_map().traced_logs(scores, is_masked, codes)
-        return columns.graph.add("log_softmax", unnormalised, axis=0)
-
-    def _calibrate(self, scores: Scores, codes: Codes = ()) -> Floats:
-        """Return new (n, K) probabilities at the class shares of the calibration rows.
-
-        Without the `codes` of any features, they are those of the common map.
-        """
-        whole = self._calibration_map()
-        own = whole.without_class_prior() if len(codes) else whole.common()
-        return own.probabilities(scores, codes)
+def baseline_fit(first: FirstRows, fit_common_map: Callable[[Dataset], CommonMap]) -> BaselineFit:
+    form, rows, _ = first
+    warn_of_absent_classes(rows.scores, rows.labels, form.classes)
+    common = fit_common_map(rows)
+    return BaselineFit(form, ScoreSummary.of(*rows.arrays).blurred(), None, common)

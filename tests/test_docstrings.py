@@ -11,7 +11,6 @@ PUBLIC = ["gpcal", "gpcal/metrics", "gpcal/plots", "gpcal/active", "gpcal/gpflow
 PUBLIC += ["experiments"]
 # Private bases, whose methods the public classes inherit.
 BASES = [
-    ("gpcal._shift.mixin", "ClassSharesMixin"),
     ("classifiers._base", "Classifier"),
     ("classifiers._cnn._network", "Network"),
 ]
@@ -37,8 +36,14 @@ def callables():
         for member in node.body if isinstance(node, ast.ClassDef) else ():
             if getattr(member, "name", "") == "__init__":
                 yield pytest.param(ast.get_docstring(node), member, id=name)
-            elif isinstance(member, ast.FunctionDef) and not member.name.startswith("_"):
+            elif isinstance(member, ast.FunctionDef) and is_public(member):
                 yield pytest.param(ast.get_docstring(member), member, id=f"{name}.{member.name}")
+
+
+def is_public(method):
+    """A setter shares the docstring of its property."""
+    is_setter = f"{method.name}.setter" in map(ast.unparse, method.decorator_list)
+    return not (method.name.startswith("_") or is_setter)
 
 
 def section(docstring, title):

@@ -8,42 +8,10 @@ from pathlib import Path
 import pytest
 
 # A part imports only from itself and from those before it.
-LAYERS = [
-    *(
-        "_utils",
-        "_numerics",
-        "_data",
-        "_batches",
-        "_map",
-        "_shift",
-        "base",
-        "baselines",
-        "gpflow",
-        "gp",
-        "metrics",
-    ),
-    *(
-        "plots",
-        "_registry",
-        "_selection",
-        "active",
-        "_decisions",
-        "_storage",
-        "_export",
-        "_io",
-        "_cli",
-    ),
-    *("__main__", "__init__"),
-]
-# These methods hand a calibrator to a higher layer, which knows no particular one.
-HAND_OVERS = {
-    ("gpcal.base", "gpcal._storage.old_pickles"),
-    ("gpcal.base", "gpcal._storage.calibrators"),
-    ("gpcal.base", "gpcal._export.targets"),
-    ("gpcal.base", "gpcal._export.torch"),
-    ("gpcal.gp.estimator", "gpcal.plots"),
-    ("gpcal._decisions.monitor", "gpcal._storage.calibrators"),
-}
+LAYERS = """
+    _utils _numerics _data _batches _shift _fits gpflow gp _registry _storage _export metrics plots
+    base baselines _estimators _selection active _decisions _loading _io _cli __main__ __init__
+""".split()  # noqa: SIM905
 
 
 def imports(package):
@@ -63,11 +31,11 @@ def test_imports_run_one_way_and_form_no_cycle():
     for module, source, name in imports("gpcal"):
         top, part, *_ = f"{source}.{name}".split(".")
         assert top not in ("classifiers", "experiments"), module
-        if top == "gpcal" and part in LAYERS and (module, source) not in HAND_OVERS:
+        if top == "gpcal" and part in LAYERS:
             assert LAYERS.index(part) <= LAYERS.index(module.split(".")[1]), (module, source)
             needed = f"{source}.{name}" if f"{source}.{name}" in modules else source
             needs.setdefault(module.removesuffix(".__init__"), set()).add(needed)
-    assert "gpcal.gp.gpflow_bridge" in needs["gpcal.gp.estimator"]  # from inside a function
+    assert "gpcal.gp.gpflow_bridge" in needs["gpcal._estimators.gp"]  # from inside a function
     TopologicalSorter(needs).prepare()  # It raises on a cycle.
 
 

@@ -23,6 +23,7 @@ from gpcal._io.names import (
 from gpcal._io.table import FileError, listing, quote
 from gpcal._registry import DEFAULT_METHODS, make_calibrator
 from gpcal._selection.adapter import takes_features
+from gpcal._selection.comparison import remarks
 from gpcal._selection.trial import UPDATED
 
 MULTILABEL_METHODS = ("temperature", "platt", "isotonic", "gp")
@@ -75,7 +76,7 @@ def run(options: Namespace) -> None:
         measures=None if data.predicted_classes is None else confidence_metrics(),
     )
     if comparison.table["failed"].all():
-        raise ValueError(comparison._remarks()[0])
+        raise ValueError(remarks(comparison)[0])
     method = comparison.recommend()
     steps = _next_steps(data, method, further, readers)
     if options.json:
@@ -87,7 +88,7 @@ def run(options: Namespace) -> None:
     else:
         print(_tables.protocol(comparison), end="\n\n")
         _console.print_table(_tables.to_cells(comparison, ["brier", "ece", "error"]))
-        print("", *comparison._remarks(), _tables.recommendation(comparison), sep="\n")
+        print("", *remarks(comparison), _tables.recommendation(comparison), sep="\n")
         print(*map(printable, steps), sep="\n", end="\n" * bool(steps))
         print_subgroups(data)
     if options.report:

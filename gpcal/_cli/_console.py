@@ -37,9 +37,10 @@ def event_column(calibrator: Calibrator, text: str | None) -> int | None:
     """Return the event's place among the two classes of a model, given any value of --event."""
     if text is not None:
         return event_named(calibrator.classes_, text)
-    if calibrator._file_event is None and calibrator.n_features_in_ == 2:
-        return find_event(calibrator.classes_)  # `gpcal fit` used to list the classes unasked.
-    return calibrator._event_column()
+    form = calibrator.fit_.form
+    if form.file_event is None and form.n_columns == 2:
+        return find_event(form.classes)  # The order of two columns does not tell it.
+    return form.event
 
 
 def read_scores(options: Namespace) -> LabelledScores:

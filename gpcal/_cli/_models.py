@@ -1,6 +1,7 @@
 """The commands that make and use a saved calibrator: `gpcal fit`, `apply` and `export`."""
 
 from argparse import Namespace
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -53,12 +54,13 @@ def run_fit(options: Namespace) -> None:
     arguments: Any = {name: value for name, value in given.items() if value is not None}
     labels = data.targets if data.targets.ndim == 2 else data.classes[data.indices]
     calibrator.fit(scores, labels, **arguments)
-    calibrator._file_scale = data.kind if data.kind in ("percentages", "counts") else None
-    calibrator._file_label = options.label
+    scale = data.kind if data.kind in ("percentages", "counts") else None
+    form = replace(calibrator.fit_.form, file_scale=scale, file_label=options.label)
     if data.is_risk:
-        calibrator._file_event = data.event
-        if data.event is None:  # Classes that are listed would make the second the event.
-            calibrator.set_params(classes=None)
+        # Classes that are listed would make the second the event.
+        form = replace(form, file_event=data.event, are_classes_listed=data.event is not None)
+        calibrator.set_params(classes=calibrator.classes if form.are_classes_listed else None)
+    calibrator.fit_ = replace(calibrator.fit_, form=form)
     if options.class_prior:
         calibrator = with_stated_shares(calibrator, options.class_prior)
     fingerprints = Fingerprints.of(data, options.key, None)
@@ -86,7 +88,7 @@ def run_apply(options: Namespace) -> None:
     calibrator = load_calibrator(options.model)
     with open_table(options.file, options.encoding, options.sheet) as table:
         job = Application(
-            calibrator, View(table), file_options(options), output_suffix(options.out)
+            calibrator.fit_, View(table), file_options(options), output_suffix(options.out)
         )
         n_escaped = write_table(options.out, job.names(), job.batches(), table.encoding)
     read = listing(job.view.names[column] for column in job.columns)
@@ -103,6 +105,6 @@ def run_export(options: Namespace) -> None:
     check_output(options.out, options, EXPORTED_TABLE * options.out.lower().endswith(".csv"))
     calibrator = load_calibrator(options.model)
     calibrator.export(options.out, precision=options.precision, score_column=options.column)
-    scale = calibrator._file_scale
+    scale = calibrator.fit_.form.file_scale
     reads = f", which reads {scale} as the fit did" if scale else ""
     announce([f"wrote {options.out}{reads}"])

@@ -19,6 +19,7 @@ from gpcal._cli._console import (
 from gpcal._cli._new_rows import NewRows, locked
 from gpcal._cli._terminal import printable
 from gpcal._decisions.watched import Subjects, check_batch
+from gpcal._fits.fit import Fit
 from gpcal._io.ledger import save_version
 from gpcal._utils.files import write_atomically
 from gpcal._utils.messages import muted
@@ -38,18 +39,20 @@ def run(options: Namespace) -> int:
         calibrator = load_calibrator(options.model)
         monitor, watched = _open_monitor(state, calibrator, options), ledger.entries()
         # Rows that the model has learned cannot test it.
-        rows = NewRows.read(calibrator, options, entries := watched + of_model.entries())
+        rows = NewRows.read(calibrator.fit_, options, entries := watched + of_model.entries())
         is_old = _counted_by_an_earlier_release(monitor, rows) & ~rows.is_seen
         rows = replace(rows, is_seen=rows.is_seen | is_old)
-        rows = rows.with_late_labels(calibrator, options.wait, entries)
-        if is_other := not _predict_alike(monitor.calibrator, calibrator._for_predictions(), rows):
+        rows = rows.with_late_labels(calibrator.fit_, options.wait, entries)
+        if is_other := not _predict_alike(
+            monitor.calibrator.fit_, calibrator.fit_.for_predictions(), rows
+        ):
             monitor.restart(calibrator)
             announce(["the model has changed, so the bets start anew, and the history goes on"])
         _add(monitor, rows)
         if is_other or (rows.is_new | is_old).any() or not os.path.exists(state):
             entry = rows.fingerprints.entry(rows.is_new | is_old, rows.is_seen)
             save_version(monitor, entry, ledger, ledger)
-    faults = [f"The column {fault.text}." for fault in rows.faults(calibrator)]
+    faults = [f"The column {fault.text}." for fault in rows.faults(calibrator.fit_)]
     announce(rows.notes())
     if options.json:
         alarm = {"alarm": monitor.alarm_, "since": monitor.since_, "change": monitor.change_}
@@ -77,16 +80,16 @@ def _open_monitor(state: str, calibrator: Calibrator, options: Namespace) -> Cal
     return monitor
 
 
-def _predict_alike(watched: Calibrator, calibrator: Calibrator, rows: NewRows) -> bool:
+def _predict_alike(watched: Fit, fit: Fit, rows: NewRows) -> bool:
     """Any other fit, or other class shares, change what the rows are given."""
     some = np.arange(len(rows.is_seen))[:: 1 + len(rows.is_seen) // COMPARED_ROWS]
-    now = rows.predictions(calibrator, some)
+    now = rows.predictions(fit, some)
     try:
         before = rows.predictions(watched, some)
     except ValueError:  # It reads other columns.
         return False
     is_alike = before.shape == now.shape and np.allclose(before, now, rtol=1e-9, atol=0)
-    return is_alike and watched.classes_.tolist() == calibrator.classes_.tolist()
+    return is_alike and watched.form.classes.tolist() == fit.form.classes.tolist()
 
 
 def _add(monitor: CalibrationMonitor, rows: NewRows) -> None:
@@ -105,20 +108,20 @@ def _counted_by_an_earlier_release(monitor: CalibrationMonitor, rows: NewRows) -
     known by its rows' forecasts, which add up to those of the periods in the history.
     """
     is_old, watched = np.zeros(len(rows.is_seen), bool), monitor.calibrator
-    periods = np.sort([period.predicted for period in monitor._history.periods])
-    for size in sorted({n for n, _ in monitor._batches if n <= len(is_old)}):
+    periods = np.sort([period.predicted for period in monitor.state_.history.periods])
+    for size in sorted({n for n in monitor.state_.unlisted_files if n <= len(is_old)}):
         order, times = np.arange(size), rows.data.times
         if rows.data.is_pending[:size].any():
             break
         try:
             with muted(True):
-                batch = check_batch(watched, Subjects.of(watched), **rows.take(order))
+                batch = check_batch(watched, Subjects.of(watched.fit_), **rows.take(order))
         except ValueError:
             break
         p, _, weights = batch.of_all_rows[:, : None if rows.data.is_multilabel else 1]
         for turn in [order] if times is None else [order, np.argsort(times[:size], kind="stable")]:
             sums = np.cumsum(np.append(0, (p * weights).sum(axis=0)[turn]))
-            width = min(monitor._history.length, size)
+            width = min(monitor.state_.history.length, size)
             windows = sums[width:] - sums[:-width]
             nearest = periods.take(np.searchsorted(periods, windows * (1 - 1e-9)), mode="clip")
             matches = np.isclose(nearest, windows, rtol=1e-8, atol=0)

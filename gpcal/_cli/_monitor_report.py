@@ -10,7 +10,7 @@ from gpcal import CalibrationMonitor
 from gpcal._cli import _html
 from gpcal._cli._new_rows import NewRows
 from gpcal._cli._verdict import percent
-from gpcal._decisions.monitor import place_of
+from gpcal._decisions.state import place_of
 from gpcal._decisions.watched import Subjects
 from gpcal.plots import MonitorDisplay
 
@@ -37,13 +37,13 @@ def write_report(
     parts = [f'<div class="answer">{_html.paragraphs(monitor.summary(), *faults)}</div>']
     if monitor.n_rows_:
         caption = "The predicted and the observed rate, and below them the evidence of drift."
-        subject = f"These are the {Subjects.of(monitor.calibrator).overall}."
+        subject = f"These are the {Subjects.of(monitor.calibrator.fit_).overall}."
         parts += [
             _html.image(draw_history(monitor), caption),
             _html.section("Models and alarms", _table(_models(monitor), "words")),
             _html.section("Rates over time", _html.paragraphs(subject), _table(_periods(monitor))),
         ]
-    if monitor._sums.any():
+    if monitor.state_.sums.any():
         table = _table(_subjects(monitor))
         parts.append(_html.section("The present model, by class and segment", table))
     columns = ["No column of features seems broken."] * bool(rows.data.further and not faults)
@@ -57,17 +57,19 @@ def write_report(
 
 
 def _models(monitor: CalibrationMonitor) -> list[list[str]]:
-    ends = [(restart.row, restart.alarm) for restart in monitor._restarts]
+    ends = [(restart.row, restart.alarm) for restart in monitor.state_.restarts]
     cells, start = [["Model", "Rows", "Watched until", "Result"]], 0
-    for number, (end, alarm) in enumerate([*ends, (monitor.n_rows_, monitor._alarm)], 1):
-        until = "now" if number > len(ends) else place_of(end, monitor._restarts[number - 1].time)
+    for number, (end, alarm) in enumerate([*ends, (monitor.n_rows_, monitor.state_.alarm)], 1):
+        until = (
+            "now" if number > len(ends) else place_of(end, monitor.state_.restarts[number - 1].time)
+        )
         cells.append([str(number), f"{end - start:,}", until, str(alarm or "No alarm.")])
         start = end
     return cells
 
 
 def _periods(monitor: CalibrationMonitor) -> list[list[str]]:
-    periods = monitor._history.periods
+    periods = monitor.state_.history.periods
     cells = [["Up to", "Weight", "Predicted", "Observed", "Ratio"]]
     size = -(-len(periods) // MOST_PERIODS)
     for run in (periods[start : start + size] for start in range(0, len(periods), size)):
@@ -77,10 +79,10 @@ def _periods(monitor: CalibrationMonitor) -> list[list[str]]:
 
 
 def _subjects(monitor: CalibrationMonitor) -> list[list[str]]:
-    words = Subjects.of(monitor.calibrator).words
+    words = Subjects.of(monitor.calibrator.fit_).words
     rows = (
         [subject.removeprefix("probabilities of "), *_rates(*sums)]
-        for subject, sums in zip(words, monitor._sums.T, strict=True)
+        for subject, sums in zip(words, monitor.state_.sums.T, strict=True)
         if sums[0]
     )
     return [["Probabilities of", "Weight", "Predicted", "Observed", "Ratio"], *rows]

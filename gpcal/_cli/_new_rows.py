@@ -10,10 +10,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from gpcal import Calibrator
 from gpcal._cli._console import announce, file_options
 from gpcal._data.names import fold
-from gpcal._export.tracing import feature_columns
+from gpcal._fits.fit import Fit
 from gpcal._io.labelled import LabelledScores, read_labelled
 from gpcal._io.late_labels import depend_on_outcomes, must_wait
 from gpcal._io.ledger import Ledger, open_ledger
@@ -61,16 +60,16 @@ class NewRows:
     is_waiting: Flags  # for the labels of other rows
 
     @classmethod
-    def read(cls, calibrator: Calibrator, options: Namespace, entries: list[Entry]) -> Self:
+    def read(cls, fit: Fit, options: Namespace, entries: list[Entry]) -> Self:
         """`entries` list the rows that were counted before."""
         usual_key = next((entry.key for entry in entries if entry.key), None)
-        data = _read_for(calibrator, options, options.key or usual_key)
+        data = _read_for(fit, options, options.key or usual_key)
         if options.key and not options.labels and fold(options.key) not in map(fold, data.ids):
             raise FileError(f"it has no column of ids named {quote(options.key)}. Correct --key.")
         fingerprints = Fingerprints.of(data, options.key, usual_key)
         is_seen, is_changed = fingerprints.find(entries)
         is_seen |= fingerprints.repeats()
-        arguments, nothing = _arguments(calibrator, data), np.zeros(len(is_seen), bool)
+        arguments, nothing = _arguments(fit, data), np.zeros(len(is_seen), bool)
         return cls(data, arguments, fingerprints, is_seen, is_changed & ~data.is_pending, nothing)
 
     @property
@@ -81,9 +80,7 @@ class NewRows:
     def is_new(self) -> Flags:
         return ~(self.is_seen | self.data.is_pending | self.is_waiting)
 
-    def with_late_labels(
-        self, calibrator: Calibrator, wait: float | None, entries: list[Entry]
-    ) -> Self:
+    def with_late_labels(self, fit: Fit, wait: float | None, entries: list[Entry]) -> Self:
         """Let those rows wait whose period still lacks labels."""
         if (times := self.fingerprints.times) is not None:
             latest = max([times.max(), *(entry.times[1] for entry in entries if entry.times)])
@@ -91,7 +88,7 @@ class NewRows:
             return replace(self, is_waiting=is_held & self.is_new)
         if wait is not None:
             raise ValueError("--wait needs each row's time. Name its column with --time.")
-        if self.is_pending.any() and self.is_new.any() and self._seem_chosen_by_label(calibrator):
+        if self.is_pending.any() and self.is_new.any() and self._seem_chosen_by_label(fit):
             remedy = option("--time", *self.data.dated[:1] or ["COLUMN"])
             raise FileError(
                 f"{self.is_pending.sum():,} rows lack a label, and one class seems to get its "
@@ -103,15 +100,15 @@ class NewRows:
     def take(self, rows: Integers) -> dict[str, Any]:
         return {name: column.take(rows, axis=0) for name, column in self.arguments.items()}
 
-    def predictions(self, calibrator: Calibrator, rows: Integers) -> Any:
+    def predictions(self, fit: Fit, rows: Integers) -> Any:
         given = {name: x for name, x in self.take(rows).items() if name in ("X", "features")}
-        return calibrator._on_rows().predict_proba(**given)
+        return fit.predict_proba(**given)
 
-    def faults(self, calibrator: Calibrator) -> list[Fault]:
+    def faults(self, fit: Fit) -> list[Fault]:
         """Compare the features of the rows that were not seen before with those of the fit."""
         rows = ~self.is_seen & ~(self.data.is_pending & self.data.has_features_with_labels)
         table = self.arguments.get("features", pd.DataFrame(index=range(len(rows))))[rows]
-        check = ColumnCheck.start(*calibrator._feature_totals())
+        check = ColumnCheck.start(*fit.feature_totals())
         return check.with_rows([column.to_numpy() for _, column in table.items()]).faults()
 
     def counts(self) -> dict[str, int]:
@@ -146,19 +143,19 @@ class NewRows:
             )
         return notes
 
-    def _seem_chosen_by_label(self, calibrator: Calibrator) -> bool:
+    def _seem_chosen_by_label(self, fit: Fit) -> bool:
         if self.data.is_multilabel:
             return False
         rows = np.flatnonzero(self.is_new | self.is_pending)
-        p, is_new = self.predictions(calibrator, rows), self.is_new[rows]
+        p, is_new = self.predictions(fit, rows), self.is_new[rows]
         targets = self.data.targets[rows[is_new]]
         outcomes = targets if targets.ndim == 2 else np.equal.outer(targets, range(p.shape[1]))
         return depend_on_outcomes(p[is_new], outcomes, p[~is_new])
 
 
-def _read_for(calibrator: Calibrator, options: Namespace, key: str | None) -> LabelledScores:
-    given, classes = file_options(options), calibrator.classes_.tolist()
-    names = [column.name for column in feature_columns(calibrator)]
+def _read_for(fit: Fit, options: Namespace, key: str | None) -> LabelledScores:
+    given, classes = file_options(options), fit.form.classes.tolist()
+    names = [column.name for column in fit.feature_columns]
     further = [*(given.features or ()), *(given.by or ())]
     further = names if set(further) <= set(names) else further
     if len(further) != len(names):
@@ -167,11 +164,11 @@ def _read_for(calibrator: Calibrator, options: Namespace, key: str | None) -> La
         )
     as_fitted = replace(
         given,
-        label=given.label or calibrator._file_label,
-        scores=given.scores or (calibrator._columns and list(map(str, calibrator._columns))),
+        label=given.label or fit.form.file_label,
+        scores=given.scores or list(map(str, fit.form.columns or ())) or None,
         kind=given.kind
-        or calibrator._file_scale
-        or ("logits" if calibrator._logits else "probabilities"),
+        or fit.form.file_scale
+        or ("logits" if fit.form.logits else "probabilities"),
         classes=given.classes or (None if classes == OUTCOMES else list(map(str, classes))),
         by=further,
         features=None,
@@ -179,22 +176,22 @@ def _read_for(calibrator: Calibrator, options: Namespace, key: str | None) -> La
         may_be_pending=True,
         finds_time=not options.shuffle,
     )
-    read = read_multilabel if calibrator._is_multilabel else read_labelled
+    read = read_multilabel if fit.is_multilabel else read_labelled
     data = read(options.file, as_fitted)
     announce(data.notes)
     is_confidence = data.predicted_classes is not None
-    if data.logits != calibrator._logits or (classes == OUTCOMES) != is_confidence:
+    if data.logits != fit.form.logits or (classes == OUTCOMES) != is_confidence:
         raise FileError(
             "its scores are not of the kind that the calibrator was fitted on. Check both."
         )
     return data
 
 
-def _arguments(calibrator: Calibrator, data: LabelledScores) -> dict[str, Any]:
-    is_named, columns = hasattr(calibrator, "feature_names_in_"), feature_columns(calibrator)
+def _arguments(fit: Fit, data: LabelledScores) -> dict[str, Any]:
+    is_named, columns = fit.form.has_named_columns, fit.feature_columns
     arguments = {
-        "X": pd.DataFrame(data.scores, columns=calibrator._columns) if is_named else data.scores,
-        "y": data.targets if data.targets.ndim == 2 else calibrator.classes_[data.indices],
+        "X": pd.DataFrame(data.scores, columns=fit.form.columns) if is_named else data.scores,
+        "y": data.targets if data.targets.ndim == 2 else fit.form.classes[data.indices],
     }
     by_name, names = {text.name: text for text in data.further}, [c.name for c in columns]
     texts = [by_name[name] for name in names] if set(names) == set(by_name) else data.further

@@ -9,6 +9,7 @@ from gpcal._cli._report_words import Glossary, decisions
 from gpcal._cli._tables import certain_scores, interval_cells, risk_intervals
 from gpcal._cli._verdict import count_resamples, judge, own_predictions
 from gpcal._io.labelled import LabelledScores
+from gpcal._selection.comparison import remarks
 from gpcal._utils.files import PathLike
 
 SHOWN = ["brier", "ece", "mce", "overconfidence", "underconfidence", "error", "fit_time"]
@@ -89,7 +90,7 @@ def write_report(
         diagnosis=diagnosis,
         protocol=_html.paragraphs(_tables.protocol(comparison)),
         table=table(_tables.to_cells(comparison, shown), True),
-        remarks=_html.paragraphs(*comparison._remarks()),
+        remarks=_html.paragraphs(*remarks(comparison)),
         notes=_html.paragraphs(*_html.sentences(data.notes)),
     )
     _html.write_page(path, f"Calibration of {name}", body)

@@ -90,7 +90,7 @@ def read_unlabelled(
 ) -> tuple[Floats, dict[str, Any], list[str]]:
     """Return the scores, any features as a keyword argument, and a sentence on each broken one."""
     with open_table(options.file, options.encoding, options.sheet) as table:
-        job = Application(calibrator, View(table), file_options(options), "")
+        job = Application(calibrator.fit_, View(table), file_options(options), "")
         scores, further = job.read_all(weight=None)
     announce([f"read {len(scores):,} rows of {job.kind}", *table.notes])
     return (

@@ -19,15 +19,16 @@ from gpcal._io.schema.view import View
 def run(options: Namespace) -> None:
     calibrator = load_calibrator(options.model)
     with open_table(options.file, options.encoding, options.sheet) as table:
-        job = Application(calibrator, View(table), file_options(options), "")
+        job = Application(calibrator.fit_, View(table), file_options(options), "")
         scores, further = job.read_all(options.weight)
     promise = {name: getattr(options, name) for name in ("precision", "recall", "level")}
-    if len(classes := calibrator.classes_) == 2 and not calibrator._is_multilabel:
+    if len(classes := calibrator.classes_) == 2 and not calibrator.fit_.is_multilabel:
         event = required_event(event_column(calibrator, options.event), classes, "--event {!r}")
         promise["pos_label"] = classes.tolist()[event]
     elif options.event:
         raise ValueError("--event needs a calibrator of two classes. Leave it out.")
-    choice = choose_threshold(calibrator._on_rows(), scores, **promise, **further)
+    calibrator.class_axis = -1  # A file holds rows, whatever the fit was given.
+    choice = choose_threshold(calibrator, scores, **promise, **further)
     if options.json:
         print_json(
             {name: value for name, value in vars(choice).items() if not name.startswith("_")}

@@ -19,7 +19,7 @@ from gpcal._io.ledger import checksum_of, save_version
 from gpcal._io.names import option
 from gpcal._io.table import FileError, quote
 from gpcal._shift.columns import NEW
-from gpcal._storage.calibrators import restore_unshipped, unshipped_state
+from gpcal._storage.estimators import unshipped_state, with_unshipped_state
 from gpcal._utils.files import write_atomically
 from gpcal._utils.types import Integers
 
@@ -33,16 +33,16 @@ def run_update(options: Namespace) -> None:
         calibrator = load_calibrator(options.model)
         if not hasattr(calibrator, "partial_fit"):
             raise ValueError(f"{options.model} cannot be updated. Fit it again, with --method gp.")
-        restore_unshipped(calibrator, source.private_state())
-        rows = NewRows.read(calibrator, options, entries := source.entries())
+        calibrator.fit_ = with_unshipped_state(calibrator.fit_, source.private_state())
+        rows = NewRows.read(calibrator.fit_, options, entries := source.entries())
         if rows.data.dated and rows.data.times is None and not options.shuffle:
             dated = rows.data.dated[0]
             raise FileError(
                 f"{quote(dated)} seems to say when each row was, and an update should trust the "
                 f"latest rows most. Add {option('--time', dated)}, or --shuffle."
             )
-        rows = rows.with_late_labels(calibrator, options.wait, entries)
-        for fault in rows.faults(calibrator):
+        rows = rows.with_late_labels(calibrator.fit_, options.wait, entries)
+        for fault in rows.faults(calibrator.fit_):
             if fault.kind != NEW and not options.force:
                 raise FileError(
                     f"{fault.text}, which could ruin the model. Correct the column or, if it is "
@@ -56,7 +56,9 @@ def run_update(options: Namespace) -> None:
             calibrator.partial_fit(**rows.take(part))
         if is_written := bool(len(order) or options.out):
             entry = rows.fingerprints.entry(rows.is_new, rows.is_seen)
-            save_version(calibrator, entry, target, source, unshipped_state(calibrator), previous)
+            save_version(
+                calibrator, entry, target, source, unshipped_state(calibrator.fit_), previous
+            )
     if options.json:
         forgetting = getattr(calibrator, "forgetting_", None)
         print_json({"n_rows": len(order), "forgetting": forgetting, **rows.counts()})

@@ -56,8 +56,8 @@ def required_event(event: int | None, classes: NDArray[Any], remedy: str = "pos_
 
 def event_of(estimator: Any, pos_label: Label | None = None) -> int | None:
     """Return the event's column in the probabilities of any fitted classifier of two classes."""
-    if pos_label is None and hasattr(estimator, "_event_column"):
-        return estimator._event_column()
+    if pos_label is None and hasattr(estimator, "fit_"):
+        return estimator.fit_.form.event
     return find_event(estimator.classes_, pos_label)
 
 

@@ -14,10 +14,11 @@ from gpcal._data.dataset import check_weights
 from gpcal._data.events import event_of, required_event
 from gpcal._data.features import feature_arguments
 from gpcal._data.positions import Positions, find_class_axis
-from gpcal._selection.calibrated_classifier import CalibratedClassifier
+from gpcal._fits.fit import BayesianFit
+from gpcal._selection.calibrated_classifier import CalibratedClassifier, calibrator_input
 from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.types import Flags, Floats, Label, TableLike
-from gpcal.base import Calibrator
+from gpcal.base import Calibrator, for_predictions
 
 N_DRAWS = 128
 EXPORT_ERROR = 1e-4
@@ -148,12 +149,12 @@ def choose_threshold(
     model = _frozen(calibrator)
     fitted, scores, further = _unwrapped(model, scores, subgroups, features)
     p, column, event = fitted.predict_proba(scores, **further), 1, None
-    if len(fitted.classes_) == 2 and not fitted._is_multilabel:
+    if len(fitted.classes_) == 2 and not fitted.fit_.is_multilabel:
         column = required_event(event_of(model, pos_label), model.classes_)
         event = model.classes_.tolist()[column]
     elif pos_label is not None:
         raise ValueError("pos_label needs two classes. Calibrate that class against the rest.")
-    if recall is not None and len(fitted.classes_) > 2 and not fitted._is_multilabel:
+    if recall is not None and len(fitted.classes_) > 2 and not fitted.fit_.is_multilabel:
         raise ValueError("recall needs two classes. Calibrate one class against the rest.")
     chosen = _of_accepted_class(fitted, column, p, p)
     weights = check_weights(
@@ -174,7 +175,9 @@ def choose_threshold(
     mean, noise = surplus(chosen), accepted(weights * (chosen * (1 - chosen)).ravel())
     drawn = (
         _of_accepted_class(fitted, column, p, q)
-        for q in fitted._posterior_draws(scores, N_DRAWS, **further)
+        for q in fitted.fit_.posterior_draws(
+            scores, N_DRAWS, class_axis=fitted.class_axis, **further
+        )
     )
     variance = sum((surplus(values) - mean) ** 2 for values in drawn) / N_DRAWS
     variance += (
@@ -190,7 +193,7 @@ def choose_threshold(
         place, expected = np.flatnonzero(holds)[0], events / events[-1]
     else:
         # With fewer calibration rows than could vouch for it if all were right, it is a guess.
-        n_seen = fitted._n_independent_rows() * totals / totals[-1]
+        n_seen = fitted.fit_.n_independent_rows * totals / totals[-1]
         if not (holds := holds & (n_seen >= np.log1p(-level) / np.log(target))).any():
             return ThresholdChoice(None, 0.0, np.nan, *promise)
         place, expected = np.flatnonzero(holds)[-1], events / np.maximum(totals, 1e-300)
@@ -216,15 +219,15 @@ def _frozen(model: Any) -> Any:
     if isinstance(model, CalibratedClassifier):
         check_is_fitted(model)
         calibrator = model.calibrator_
-    if not (isinstance(calibrator, Calibrator) and hasattr(calibrator, "_posterior_draws")):
+    if not (isinstance(calibrator, Calibrator) and isinstance(calibrator.fit_, BayesianFit)):
         raise ValueError(
             f"{type(calibrator).__name__} does not know how uncertain it is, so it can promise "
             "nothing. Fit a GPCalibration."
         )
     if model is calibrator:
-        return calibrator._for_predictions()
+        return for_predictions(calibrator)
     model = copy(model)
-    model.calibrator_ = calibrator._for_predictions()
+    model.calibrator_ = for_predictions(calibrator)
     return model
 
 
@@ -236,12 +239,12 @@ def _unwrapped(
         return model, X, feature_arguments(features, subgroups)
     if features is not None:
         raise ValueError("A CalibratedClassifier reads its features from X. Leave features= out.")
-    return model.calibrator_, model._scores(X), model._further(X, subgroups)
+    return model.calibrator_, *calibrator_input(model, X, subgroups)
 
 
 def _of_accepted_class(calibrator: Calibrator, event: int, p: Floats, values: Floats) -> Floats:
     """From `values` shaped like the probabilities `p`: those of the class that a row would get."""
-    if calibrator._is_multilabel:
+    if calibrator.fit_.is_multilabel:
         return values
     axis = find_class_axis(p.ndim, calibrator.class_axis)
     if p.shape[axis] == 2:

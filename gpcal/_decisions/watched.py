@@ -9,6 +9,7 @@ from gpcal._data.features import check_features, feature_arguments
 from gpcal._data.positions import Positions
 from gpcal._data.segments import Segment
 from gpcal._data.times import check_times
+from gpcal._fits.fit import Fit
 from gpcal._numerics.repeats import row_keys
 from gpcal._selection.data import group_codes
 from gpcal._utils.types import Flags, Floats, Integers, TableLike
@@ -30,20 +31,19 @@ class Subjects(NamedTuple):
     columns: list[int]  # the classes that are watched beside the top one
     segments: list[Segment]
     overall: str  # the words for what the history and the segments are about
+    n_overall: int  # the first subjects, whose sums make up the history
 
     @classmethod
-    def of(cls, calibrator: Calibrator) -> Self:
-        words, columns = [f"probabilities of {name!r}" for name in calibrator.classes_.tolist()], []
+    def of(cls, fit: Fit) -> Self:
+        words, columns = [f"probabilities of {name!r}" for name in fit.form.classes.tolist()], []
         stakes, overall = np.ones(len(words)), "probabilities of all labels"
-        if not calibrator._is_multilabel:
+        if not fit.is_multilabel:
             if len(words) > 2:
-                columns = np.argsort(-calibrator.class_prior_, kind="stable")[
-                    :MOST_CLASSES
-                ].tolist()
+                columns = np.argsort(-fit.class_prior, kind="stable")[:MOST_CLASSES].tolist()
             overall = "probabilities of the top class" if columns else words[1]
             words = [overall, *(words[k] for k in columns)]
             stakes = np.array([len(columns) or 1.0, *np.ones(len(columns))])
-        segments = sorted(calibrator._segments(), key=lambda s: -s.share)[:MOST_SEGMENTS]
+        segments = sorted(fit.segments(), key=lambda s: -s.share)[:MOST_SEGMENTS]
         shares = np.array([segment.share for segment in segments])
         on_segments = STAKE_ON_SEGMENTS * bool(segments)
         return cls(
@@ -55,6 +55,7 @@ class Subjects(NamedTuple):
             columns,
             segments,
             overall,
+            len(words) if fit.is_multilabel else 1,
         )
 
 
@@ -149,18 +150,18 @@ def check_batch(
 ) -> Batch:
     """The positions of an image or a text form a group, unless `groups` joins several."""
     p = calibrator.predict_proba(X, **feature_arguments(features, subgroups))
-    check = check_multilabel if calibrator._is_multilabel else check_predictions
+    check = check_multilabel if calibrator.fit_.is_multilabel else check_predictions
     layout = calibrator.classes_, calibrator.class_axis, calibrator.ignore_index
     predictions = check(y, p, sample_weight, *layout)
     positions = predictions.positions or Positions(predictions.labels.shape)
     n_examples, owners = positions.shape[0], positions.owners()
-    codes = calibrator._checked_codes(check_features(n_examples, features, subgroups))
+    codes = calibrator.fit_.checked_codes(check_features(n_examples, features, subgroups))
     times = None if time is None else check_times(time, n_examples)[owners]
     units = positions.examples()
     if groups is not None:
         units = _sorted_codes(groups, n_examples)[owners]
     batch = Batch.of(predictions, subjects, [column[owners] for column in codes], times, units)
-    may_be_counts = not calibrator._is_multilabel and predictions.weights.max() > 1
+    may_be_counts = not calibrator.fit_.is_multilabel and predictions.weights.max() > 1
     if may_be_counts and np.isfinite(predictions.observations().unit):
         return _as_single_rows(batch, predictions.observations().counts(predictions.weights))
     return batch

@@ -1,60 +1,68 @@
-"""The `GPCalibration` estimator: its public methods, and what of it is stored."""
+"""`GPCalibration`: it validates its input, calls the functions of `gp/`, and keeps their result."""
 
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
+from gpcal._batches import RowSample
 from gpcal._data.arguments import (
+    check_choice,
+    check_count,
+    check_flag,
     check_level,
+    draw_seed,
     preview,
-    to_numpy,
 )
 from gpcal._data.dense import FlatRows
-from gpcal._data.features import feature_arguments
+from gpcal._data.inputs import FirstRows
 from gpcal._data.positions import flatten_scores
-from gpcal._data.scores import as_float_matrix, check_scores
+from gpcal._data.scores import as_float_matrix
+from gpcal._fits.accuracy import accuracy, most_probable
+from gpcal._fits.fit import Fit
+from gpcal._utils.locks import lock_of
 from gpcal._utils.pickles import to_plain
-from gpcal._utils.snapshots import reads_one_state
-from gpcal._utils.types import Floats, IgnoreIndex, TableLike
-from gpcal.gp.features.report import describe_effects, effect_table
+from gpcal._utils.types import Floats, IgnoreIndex, RandomState, TableLike
+from gpcal.base import Calibrator, stored_fit, with_fit
+from gpcal.gp.engine import Options
+from gpcal.gp.features.report import effect_table
+from gpcal.gp.fit import GPFit
+from gpcal.gp.fitting import Engine, fit_pooled_rows, fit_rows
 from gpcal.gp.forgetting import check_forgetting
-from gpcal.gp.storage import (
-    PickledObject,
-    check_draws,
-    is_gpflow_object,
-    packed,
-    serialise,
-    unpacked,
-    with_packed_hessian,
-    with_unpacked_hessian,
-)
-from gpcal.gp.uncertainty import (
-    describe,
-)
-from gpcal.gp.updating import GPUpdating
+from gpcal.gp.pickled_objects import deserialise, serialise
+from gpcal.gp.pooled_sample import PooledSample
+from gpcal.gp.report import describe_fit, shared_curve
+from gpcal.gp.updating import add_rows, start_stream
 
 if TYPE_CHECKING:
     import gpflow
     import pandas as pd
     from matplotlib.axes import Axes
 
+GPFLOW_PARTS = ("kernel", "mean_function")
+
+
+def _is_on_numpy(calibrator: "GPCalibration") -> bool:
+    has_gpflow_parts = calibrator.kernel is not None or calibrator.mean_function is not None
+    return calibrator.engine != "gpflow" and not has_gpflow_parts
+
 
 def _can_stream(calibrator: "GPCalibration") -> bool:
-    if not calibrator._is_on_numpy():
+    if not _is_on_numpy(calibrator):
         raise AttributeError("partial_fit needs the NumPy engine. Use fit, or GPCalibration().")
     return True
 
 
-def _are_some_columns(classes: Any, rows: ArrayLike) -> bool:
+def _are_some_columns(classes: Any, X: ArrayLike, class_axis: int) -> bool:
     """Whether `classes` only repeats column indices, as scikit-learn's callers may."""
-    listed, width = list(classes), as_float_matrix(rows, "X").shape[1]
+    listed, width = list(classes), as_float_matrix(flatten_scores(X, class_axis)[0], "X").shape[1]
     return len(listed) < width and listed == sorted(set(listed) & set(range(width)))
 
 
-class GPCalibration(GPUpdating):
+class GPCalibration(Calibrator):
     """Gaussian-process calibration of a classifier's scores. The defaults need no tuning.
 
     Each score passes through a temperature, a curve with a Gaussian-process prior and terms for
@@ -142,7 +150,7 @@ class GPCalibration(GPUpdating):
         n_draws: int = 100,
         forgetting: float | str = "auto",
         max_iter: int = 1000,
-        random_state: Any = 0,
+        random_state: RandomState = 0,
         exact: bool = False,
         increasing: bool | str = "auto",
         class_axis: int = -1,
@@ -167,10 +175,38 @@ class GPCalibration(GPUpdating):
         self.increasing = increasing
 
     @property
+    def fit_(self) -> GPFit:
+        """All that was learned, as one frozen value. Its contents are no public interface."""
+        fit = cast(GPFit, stored_fit(self))
+        # These parameters may be set after the fit, and then change its predictions.
+        n_draws = check_count("n_draws", self.n_draws) if self.monte_carlo else None
+        if (n_draws, self.monotone) == (fit.options.n_draws, fit.options.monotone):
+            return fit
+        return replace(fit, options=replace(fit.options, n_draws=n_draws, monotone=self.monotone))
+
+    @fit_.setter
+    def fit_(self, fit: Fit) -> None:
+        self._fitted = fit
+
+    @property
+    def temperature_(self) -> float:
+        """The best single temperature."""
+        return self.fit_.temperature
+
+    @property
+    def elbo_(self) -> float:
+        """The variational bound on the labels' log-likelihood."""
+        return self.fit_.elbo
+
+    @property
+    def n_iter_(self) -> int:
+        """The steps that the optimiser took."""
+        return self.fit_.n_iter
+
+    @property
     def forgetting_(self) -> float:
         """The rate of forgetting that it now follows."""
-        check_is_fitted(self)
-        return self._rate
+        return self.fit_.forgetting
 
     @classmethod
     def published(cls, logits: bool = False, **options: Any) -> Self:
@@ -220,12 +256,9 @@ class GPCalibration(GPUpdating):
         self
             The fitted calibrator.
         """
-        with self._all_or_nothing() as trial:
-            given = trial._flatten(X, y, sample_weight)
-            trial._fit_anew(given.with_features(features, subgroups), None, None)
+        self._fit_rows(self._flatten(X, y, sample_weight).with_features(features, subgroups))
         return self
 
-    @reads_one_state
     def predict_proba(
         self, X: ArrayLike, subgroups: TableLike | None = None, *, features: TableLike | None = None
     ) -> Floats:
@@ -243,11 +276,8 @@ class GPCalibration(GPUpdating):
         float64 array
             Probabilities, as from `Calibrator.predict_proba`.
         """
-        scores, positions = self._check_new_scores(X)
-        codes = self._codes(positions, features, subgroups)
-        return positions.restore(self._calibration_map().probabilities(scores, codes))
+        return self.fit_.predict_proba(X, subgroups, features, self.class_axis)
 
-    @reads_one_state
     def predict_log_proba(
         self, X: ArrayLike, subgroups: TableLike | None = None, *, features: TableLike | None = None
     ) -> Floats:
@@ -263,11 +293,8 @@ class GPCalibration(GPUpdating):
         float64 array
             As from `Calibrator.predict_log_proba`.
         """
-        scores, positions = self._check_new_scores(X)
-        codes = self._codes(positions, features, subgroups)
-        return positions.restore(self._calibration_map().log_probabilities(scores, codes))
+        return self.fit_.predict_log_proba(X, subgroups, features, self.class_axis)
 
-    @reads_one_state
     def predict(
         self, X: ArrayLike, subgroups: TableLike | None = None, *, features: TableLike | None = None
     ) -> NDArray[Any]:
@@ -283,9 +310,8 @@ class GPCalibration(GPUpdating):
         ndarray
             Labels from `classes_`, in X's shape without the class axis.
         """
-        return self._most_probable(self.predict_proba(X, **feature_arguments(features, subgroups)))
+        return most_probable(self.fit_, X, subgroups, features, self.class_axis)
 
-    @reads_one_state
     def score(
         self,
         X: ArrayLike,
@@ -307,7 +333,8 @@ class GPCalibration(GPUpdating):
         float
             The share of the labelled rows that `predict` gets right.
         """
-        return self._accuracy(self._flatten(X, y, sample_weight).with_features(features, subgroups))
+        rows = self._flatten(X, y, sample_weight).with_features(features, subgroups)
+        return accuracy(self.fit_, rows)
 
     @available_if(_can_stream)
     def partial_fit(
@@ -344,28 +371,13 @@ class GPCalibration(GPUpdating):
         self
             The updated calibrator.
         """
-        forgetting = check_forgetting(self.forgetting)
-        if classes is not None and _are_some_columns(
-            classes, flatten_scores(X, self.class_axis)[0]
-        ):
+        if classes is not None and _are_some_columns(classes, X, self.class_axis):
             classes = None
-        with self._all_or_nothing() as trial:
-            rows = trial._flatten(X, y, sample_weight).with_features(features, subgroups)
-            if not hasattr(self, "classes_"):
-                given = self.classes if classes is None else classes
-                dataset = trial._check_first_rows(rows, None, None, given)
-                trial._begin()
-                trial._update(dataset, forgetting or 0.0)
-            elif classes is not None and not np.array_equal(classes, trial.classes_):
-                raise ValueError(f"classes must stay {preview(trial.classes_)}. Leave it out.")
-            elif forgetting is None:
-                trial._add_rows_at_the_best_rate(*trial._check_further_rows(rows))
-            else:
-                trial._rivals, trial._losses = [], None
-                trial._add_rows(*trial._check_further_rows(rows), forgetting)
+        rows = self._flatten(X, y, sample_weight).with_features(features, subgroups)
+        with lock_of(self):
+            self.fit_ = self._with_further_rows(rows, classes)
         return self
 
-    @reads_one_state
     def predict_interval(
         self,
         X: ArrayLike,
@@ -394,11 +406,9 @@ class GPCalibration(GPUpdating):
         lower, upper : ndarray
             The ends of the intervals, shaped like the probabilities.
         """
-        level, (scores, positions) = check_level(level), self._check_new_scores(X)
-        lower, upper = self._intervals(scores, self._codes(positions, features, subgroups), level)
-        return positions.restore(lower), positions.restore(upper)
+        level = check_level(level)
+        return self.fit_.predict_interval(X, level, subgroups, features, self.class_axis)
 
-    @reads_one_state
     def latent(self, z: ArrayLike) -> tuple[Floats, Floats]:
         """Evaluate the shared curve, temperature included.
 
@@ -415,19 +425,8 @@ class GPCalibration(GPUpdating):
         mean, variance : ndarray
             The posterior's moments, shaped like `z`.
         """
-        check_is_fitted(self)
-        values = to_numpy(z, "z")
-        if self._logits:  # not through check_scores, which would refuse a grid on [0, 1]
-            log_odds = values.astype(np.float64).ravel() / self._bounds.unit
-            if not np.isfinite(log_odds).all():
-                raise ValueError("z contains NaN or infinity. Pass finite log-odds.")
-        else:
-            scores = check_scores(values.ravel(), logits=False, name="z").with_bounds(self._bounds)
-            log_odds = np.diff(scores.shifted_logits(), axis=0)[0]
-        mean, variance = self.posterior_.shared_curve(log_odds)
-        return mean.reshape(values.shape), variance.reshape(values.shape)
+        return shared_curve(self.fit_, z)
 
-    @reads_one_state
     def plot_latent(self, ax: "Axes | None" = None, *, level: float = 0.9) -> "Axes":
         """Draw the shared curve with its credible band, its prior mean and where the data lie.
 
@@ -447,7 +446,6 @@ class GPCalibration(GPUpdating):
 
         return LatentDisplay.from_estimator(self, level=level).plot(ax)
 
-    @reads_one_state
     def summary(self) -> str:
         """What the fit found: the temperature, and which other terms and features mattered.
 
@@ -456,22 +454,8 @@ class GPCalibration(GPUpdating):
         str
             A line for each term, with its evidence.
         """
-        check_is_fitted(self)
-        title = f"GP calibration of {len(self.classes_)} classes on {self._n_rows:,} rows"
-        if self._discount > 1:
-            is_dense = self._discount == self._clustering.design_effect()
-            cause = "correlation within examples" if is_dense else "copies and weights"
-            title += f", discounted by {self._discount:.4g} for {cause}"
-        lines = [title, *describe(self.posterior_, self.temperature_)]
-        if self._rate:
-            lines.append(f"{'forgetting':20} about the last {1 / self._rate:,.0f} rows count")
-        if self._falls:
-            lines.append(f"{'order':20} not increasing: the rows are clearly against it")
-        if not np.isnan(self.elbo_):
-            lines.append(f"{'ELBO':20} {self.elbo_:.1f}")
-        return "\n  ".join(lines + (describe_effects(self._effects) if self._effects else []))
+        return describe_fit(self.fit_)
 
-    @reads_one_state
     def feature_effects(self) -> "pd.DataFrame":
         """Which features matter. `gpcal.plots.FeatureEffectDisplay` shows how.
 
@@ -483,9 +467,8 @@ class GPCalibration(GPUpdating):
             made up of the `shift` of the log-odds, of the `sharpness`, which is a relative change
             of their slope, and of what it does together with the features that it `acts_with`.
         """
-        return effect_table(self._required_effects())
+        return effect_table(self.fit_.required_effects())
 
-    @reads_one_state
     def to_gpflow(self) -> "gpflow.models.BayesianModel":
         """Convert the fit to a GPflow model, which GPflow's optimisers can train further.
 
@@ -498,10 +481,10 @@ class GPCalibration(GPUpdating):
             or subgroups it holds their terms, reads the rows that its method `inputs` makes, and
             has the model of the scores alone as `common`.
         """
-        check_is_fitted(self)
+        fit = self.fit_
         from gpcal.gp.gpflow_bridge import to_gpflow
 
-        return to_gpflow(self)
+        return to_gpflow(fit, partial(with_fit, self))
 
     @classmethod
     def from_gpflow(
@@ -528,70 +511,106 @@ class GPCalibration(GPUpdating):
         GPCalibration
             A new calibrator. The model holds no rows, so its `elbo_` is NaN.
         """
-        from gpcal.gp.from_gpflow import from_gpflow
+        from gpcal.gp.from_gpflow import blank_fit, check_model, form_of, trained_fit
 
-        return from_gpflow(cls, model, logits, classes)
+        check_model(model)
+        if (origin := model.origin) is None:
+            form = form_of(model, cls.__name__, logits, classes)
+            n_draws = model.likelihood.num_monte_carlo_points
+            new = cls.published(form.logits, classes=classes, n_draws=n_draws)
+            before = blank_fit(model, form, _options(new), draw_seed(new.random_state))
+        else:
+            new, before = object.__new__(cls), origin.fit_
+            new.__dict__.update(vars(origin))
+            has_other_classes = classes is not None and not np.array_equal(classes, new.classes_)
+            if logits not in (None, before.form.logits) or has_other_classes:
+                raise ValueError("The model's fit had other logits or classes. Leave both out.")
+        new.fit_ = fit = trained_fit(before, model)
+        if fit.gpflow_model is not before.gpflow_model:  # It now has one of GPflow's curves.
+            new.engine, new.increasing = "gpflow", fit.options.increasing or new.increasing
+        return new
 
-    @reads_one_state
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        for name in ("kernel", "mean_function"):
-            state[name] = to_plain(serialise(state[name]))
-        if state.get("_stream") is None:  # Only a stream's pickle may hold rows.
-            state.pop("_tally", None)
-        return state
+        return state | {name: to_plain(serialise(state[name])) for name in GPFLOW_PARTS}
 
-    def _get_state(self) -> dict[str, Any]:
-        exact = self.monte_carlo or self._stream is not None
-        stored = {
-            "posterior_": self.posterior_ and packed(self.posterior_, exact),
-            "_stream": self._stream_without_rows(),
-            "_effects": self._effects and with_packed_hessian(self._effects.without_rows()),
-        }
-        return super()._get_state() | stored
-
-    def _set_state(self, state: dict[str, Any]) -> None:
-        posterior, effects = state["posterior_"], state.get("_effects")
-        restored = {
-            "posterior_": posterior and unpacked(posterior, len(self.classes_)),
-            "_effects": effects and with_unpacked_hessian(effects),
-        }
-        super()._set_state(state | restored)
-        if self.monte_carlo:
-            check_draws(self.n_draws, self.posterior_)
-
-    def _get_unshipped_state(self) -> list[Any]:
-        fits: list[Self] = [self, *self._rivals]
-        effects = [fit._effects for fit in fits if fit._effects is not None]
-        has_rare = any(getattr(c, "rare", ()) for each in effects for c in each.model.columns)
-        return list(map(with_packed_hessian, effects)) if has_rare else []
-
-    def _set_unshipped_state(self, state: list[Any]) -> None:
-        fits: list[Self] = [self, *self._rivals]
-        for fit, effects in zip(fits, state, strict=True):
-            fit._effects = with_unpacked_hessian(effects)
-
-    def _get_saved_parameters(self) -> dict[str, Any]:
-        parameters = {
-            name: PickledObject(type(value).__name__) if is_gpflow_object(value) else value
-            for name, value in super()._get_saved_parameters().items()
-        }
-        if isinstance(parameters.get("random_state"), np.random.Generator | np.random.RandomState):
-            parameters["random_state"] = self._seed
-        return parameters
-
-    def _flatten(self, X: Any, y: Any, sample_weight: Any) -> FlatRows:
-        if hasattr(self.n_classes, "fit"):  # then X holds features, and its errors would mislead
+    def _flatten(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> FlatRows:
+        if hasattr(self.n_classes, "fit"):  # Then X holds features, and its errors would mislead.
             raise ValueError(
                 "GPCalibration takes scores, not a classifier. Use CalibratedClassifier to wrap it."
             )
         return super()._flatten(X, y, sample_weight)
 
-    def _for_predictions(self) -> Self:
-        fit = self._snapshot()
-        dropped = dict.fromkeys(["_stream", "_tally", "_kept_features", "_losses"])
-        effects = self._effects and self._effects.without_rows()
-        fit.__dict__ = (
-            vars(super()._for_predictions()) | dropped | {"_rivals": [], "_effects": effects}
-        )
-        return fit
+    def _check_first_rows(self, rows: FlatRows, classes: ArrayLike | None) -> FirstRows:
+        first = super()._check_first_rows(rows, classes)
+        if self.n_classes not in (None, n_classes := len(first.form.classes)):
+            raise ValueError(
+                f"n_classes is {self.n_classes!r}, but the scores have {n_classes} classes. Pass "
+                "one column per class, or leave n_classes out."
+            )
+        return first
+
+    def _fit_rows(self, rows: FlatRows) -> None:
+        first, options = self._check_first_rows(rows, self.classes), _options(self)
+        seed = draw_seed(self.random_state)
+        self.fit_ = fit_rows(first, options, seed, self._gpflow_engine(seed))
+
+    def _with_further_rows(self, rows: FlatRows, classes: ArrayLike | None) -> GPFit:
+        options = _options(self)
+        if self._fitted is None:
+            first = self._check_first_rows(rows, self.classes if classes is None else classes)
+            # scikit-learn's callers pass the classes sorted, so these do not tell the event.
+            form = replace(first.form, are_classes_listed=self.classes is not None)
+            return start_stream(first._replace(form=form), options, draw_seed(self.random_state))
+        fit = self.fit_
+        if classes is not None and not np.array_equal(classes, fit.form.classes):
+            raise ValueError(f"classes must stay {preview(fit.form.classes)}. Leave it out.")
+        return add_rows(fit, *fit.form.check_further_rows(rows), options)
+
+    def _new_samples(self, max_scores: int) -> list[RowSample]:
+        pooled = PooledSample(max_scores // 2, check_flag("logits", self.logits))
+        pooled.is_complete = _is_on_numpy(self) and not self.exact
+        return [RowSample(max_scores), pooled]
+
+    def _fit_samples(self, *samples: RowSample) -> None:
+        """If the whole rows are not all the rows, the pooled ones are fitted."""
+        whole, pooled = samples[0].rows(), cast(PooledSample, samples[1])
+        if len(whole.X) < samples[0].n_seen and pooled.is_complete:
+            first = self._check_first_rows(whole, self.classes)
+            if pooled.suits(first.form.bounds, first.form.classes):
+                seed = draw_seed(self.random_state)
+                self.fit_ = fit_pooled_rows(first, pooled, _options(self), seed)
+                return
+        self._fit_rows(whole)
+
+    def _gpflow_engine(self, seed: int) -> Engine | None:
+        if _is_on_numpy(self):
+            return None
+        parts = {name: deserialise(getattr(self, name)) for name in GPFLOW_PARTS}
+        if self.engine == "numpy":
+            given = next(name for name, part in parts.items() if part is not None)
+            raise ValueError(f"{given} needs GPflow. Leave it out, or pass engine='gpflow'.")
+        if check_forgetting(self.forgetting):
+            raise ValueError("forgetting needs partial_fit, which GPflow lacks. Leave it out.")
+
+        from gpcal.gp.gpflow_bridge import fit_gpflow
+
+        return partial(fit_gpflow, seed=seed, **parts)
+
+
+def _options(calibrator: GPCalibration) -> Options:
+    check_choice("engine", calibrator.engine, ("auto", "numpy", "gpflow"))
+    monotone = check_flag("monotone", calibrator.monotone)
+    n_draws, is_auto = check_count("n_draws", calibrator.n_draws), calibrator.increasing == "auto"
+    return Options(
+        classwise=check_flag("classwise", calibrator.classwise) and not monotone,
+        monotone=monotone,
+        n_inducing=check_count("n_inducing_points", calibrator.n_inducing_points, minimum=2),
+        max_iter=check_count("max_iter", calibrator.max_iter),
+        exact=check_flag("exact", calibrator.exact),
+        increasing=None
+        if is_auto
+        else check_flag('increasing, if not "auto",', calibrator.increasing),
+        forgetting=check_forgetting(calibrator.forgetting),
+        n_draws=n_draws if check_flag("monte_carlo", calibrator.monte_carlo) else None,
+    )

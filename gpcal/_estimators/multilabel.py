@@ -1,50 +1,37 @@
-"""`MultilabelCalibration`: the cells of a matrix of labels are rows of two classes."""
+"""`MultilabelCalibration`: it turns a matrix of labels into cells, and has those fitted."""
 
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from gpcal._data.arguments import check_flag, check_level
 from gpcal._data.dense import FlatRows, labelled_positions
-from gpcal._data.features import (
-    Column,
-    Features,
-    FeatureSchema,
-    codes_of,
-    feature_arguments,
-    features_of_rows,
-)
+from gpcal._data.features import Features, codes_of
+from gpcal._data.inputs import InputForm
 from gpcal._data.multilabel import (
     MISSING,
     LabelMatrix,
     check_label_matrix,
     check_shapes,
     flatten_labels,
-    plain_scores,
 )
-from gpcal._data.positions import Positions, flatten_scores
-from gpcal._data.scores import check_cells, check_scores
+from gpcal._data.positions import Positions
 from gpcal._data.unfit_features import refuse_unfit_features
-from gpcal._map import CalibrationMap
-from gpcal._numerics.blocks import for_each_block
-from gpcal._numerics.checked_scores import ScoreBounds, Scores
-from gpcal._shift.summary import ScoreSummary
-from gpcal._utils.snapshots import reads_one_state
-from gpcal._utils.types import Floats, IgnoreIndex, Integers, TableLike
-from gpcal.base import Calibrator
-from gpcal.gp.estimator import GPCalibration
-from gpcal.gp.features.effects import FeatureEffects
+from gpcal._estimators.gp import GPCalibration
+from gpcal._fits.fit import Fit
+from gpcal._numerics.checked_scores import ScoreBounds
+from gpcal._utils.locks import lock_of
+from gpcal._utils.types import Floats, IgnoreIndex, Integers, RandomState, TableLike
+from gpcal.base import Calibrator, stored_fit, with_fit
 from gpcal.gp.features.report import describe_effects, effect_table
 from gpcal.gp.forgetting import check_forgetting
+from gpcal.gp.multilabel_fit import LABEL, MultilabelFit
 
 if TYPE_CHECKING:
     import pandas as pd
 
-LABEL = "(label)"  # the name of the last column of the cells' features
 PASSED_ON = ("logits", "monte_carlo", "n_draws", "random_state")
 
 
@@ -88,15 +75,6 @@ class MultilabelCalibration(Calibrator):
     [[1, 1, 0]]
     """
 
-    _is_multilabel = True
-    _private_state = ("_cells",)
-    _bounds = ScoreBounds()  # Those of the cells apply.
-    _cells: GPCalibration  # fitted on the cells, with each one's label as a feature
-
-    # Pickles of release 0.2.0 lack these.
-    classwise, monte_carlo, n_draws, random_state = True, False, 100, 0
-    forgetting: float | str = "auto"
-
     def __init__(
         self,
         *,
@@ -108,7 +86,7 @@ class MultilabelCalibration(Calibrator):
         monte_carlo: bool = False,
         n_draws: int = 100,
         forgetting: float | str = "auto",
-        random_state: Any = 0,
+        random_state: RandomState = 0,
     ) -> None:
         super().__init__(
             logits=logits, classes=classes, class_axis=class_axis, ignore_index=ignore_index
@@ -120,14 +98,23 @@ class MultilabelCalibration(Calibrator):
         self.random_state = random_state
 
     @property
+    def fit_(self) -> MultilabelFit:
+        """All that was learned, as one frozen value. Its contents are no public interface."""
+        return cast(MultilabelFit, stored_fit(self))
+
+    @fit_.setter
+    def fit_(self, fit: Fit) -> None:
+        self._fitted = fit
+
+    @property
     def offsets_(self) -> Floats:
         """Each label's offset."""
-        return self._lines()[:, 1]
+        return self.fit_.lines()[:, 1]
 
     @property
     def slopes_(self) -> Floats:
         """Each label's slope."""
-        return self._lines()[:, 0]
+        return self.fit_.lines()[:, 0]
 
     def fit(
         self,
@@ -152,9 +139,7 @@ class MultilabelCalibration(Calibrator):
         self
             The fitted calibrator.
         """
-        with self._all_or_nothing() as trial:
-            rows = trial._flatten(X, y, sample_weight).with_features(features, subgroups)
-            trial._fit_anew(rows, None, None)
+        self._fit_rows(self._flatten(X, y, sample_weight).with_features(features, subgroups))
         return self
 
     def partial_fit(
@@ -178,25 +163,11 @@ class MultilabelCalibration(Calibrator):
         self
             The updated calibrator.
         """
-        with self._all_or_nothing() as trial:
-            rows = trial._flatten(X, y, sample_weight).with_features(features, subgroups)
-            if hasattr(self, "classes_"):
-                self._check_whole_fit()
-                self._check_columns(rows.X, rows.positions)
-                if schema := self._feature_schema():
-                    rows = rows._replace(features=schema.matched(rows.features))
-                else:
-                    codes_of(None, rows.features)
-                matrix = check_label_matrix(rows, self._logits, self.ignore_index, self.classes_)
-                cells, has_labels = self._cells._snapshot(), self._has_labels()
-            else:
-                matrix, cells = trial._check_first_matrix(rows), trial._new_cells()
-                has_labels = check_flag("classwise", self.classwise)
-            cells.partial_fit(cell_rows(matrix, rows.features, has_labels), matrix.outcomes)
-            trial._cells = cells
+        rows = self._flatten(X, y, sample_weight).with_features(features, subgroups)
+        with lock_of(self):
+            self.fit_ = self._with_further_rows(rows)
         return self
 
-    @reads_one_state
     def predict_proba(
         self, X: ArrayLike, subgroups: TableLike | None = None, *, features: TableLike | None = None
     ) -> Floats:
@@ -214,10 +185,8 @@ class MultilabelCalibration(Calibrator):
         float64 array
             The probability of each label, in X's shape. A row's need not sum to 1.
         """
-        check_is_fitted(self)
-        return self._by_cell(self._calibration_map().probabilities, X, features, subgroups)
+        return self.fit_.predict_proba(X, subgroups, features, self.class_axis)
 
-    @reads_one_state
     def predict_log_proba(
         self, X: ArrayLike, subgroups: TableLike | None = None, *, features: TableLike | None = None
     ) -> Floats:
@@ -233,10 +202,8 @@ class MultilabelCalibration(Calibrator):
         float64 array
             The logarithms of the probabilities, in X's shape.
         """
-        check_is_fitted(self)
-        return self._by_cell(self._calibration_map().log_probabilities, X, features, subgroups)
+        return self.fit_.predict_log_proba(X, subgroups, features, self.class_axis)
 
-    @reads_one_state
     def predict(
         self, X: ArrayLike, subgroups: TableLike | None = None, *, features: TableLike | None = None
     ) -> Integers:
@@ -252,9 +219,8 @@ class MultilabelCalibration(Calibrator):
         ndarray
             0 or 1, in X's shape.
         """
-        return (self.predict_proba(X, **feature_arguments(features, subgroups)) > 0.5).astype(int)
+        return (self.predict_proba(X, subgroups, features=features) > 0.5).astype(int)
 
-    @reads_one_state
     def predict_interval(
         self,
         X: ArrayLike,
@@ -275,13 +241,9 @@ class MultilabelCalibration(Calibrator):
         lower, upper : ndarray
             The ends of the intervals, in X's shape.
         """
-        self._check_whole_fit()
-        values, positions, codes = self._check_new_matrix(X, features, subgroups)
-        ends = self._cells._intervals(*self._as_cells(values, codes), check_level(level))
-        lower, upper = (positions.restore(end[:, 1].reshape(values.shape)) for end in ends)
-        return lower, upper
+        level = check_level(level)
+        return self.fit_.predict_interval(X, level, subgroups, features, self.class_axis)
 
-    @reads_one_state
     def score(
         self,
         X: ArrayLike,
@@ -305,12 +267,12 @@ class MultilabelCalibration(Calibrator):
         """
         rows = self._flatten(X, y, sample_weight).with_features(features, subgroups)
         matrix = check_label_matrix(rows, self.logits, self.ignore_index, self.classes)
-        is_right = self._on_rows().predict(matrix.values, features=rows.features) == matrix.outcomes
+        p = self.fit_.predict_proba(matrix.values, features=rows.features)
+        is_right = (p > 0.5) == matrix.outcomes
         is_known = matrix.outcomes != MISSING
         weights = matrix.weights * is_known.any(axis=1)
         return float(np.average(is_right.all(axis=1, where=is_known), weights=weights))
 
-    @reads_one_state
     def summary(self) -> str:
         """What the fit found.
 
@@ -319,15 +281,12 @@ class MultilabelCalibration(Calibrator):
         str
             The range of the labels' slopes and offsets.
         """
-        check_is_fitted(self)
-        ranges = {"slopes": self.slopes_, "offsets": self.offsets_}
-        lines = (
-            f"{name:8} {values.min():.2f} to {values.max():.2f}" for name, values in ranges.items()
-        )
-        effects = describe_effects(self._required_effects()) if self._feature_schema() else []
-        return "\n  ".join([f"GP calibration of {len(self.classes_):,} labels", *lines, *effects])
+        fit = self.fit_
+        ranges = zip(("slopes", "offsets"), fit.lines().T, strict=True)
+        lines = [f"{name:8} {values.min():.2f} to {values.max():.2f}" for name, values in ranges]
+        lines += describe_effects(fit.required_effects()) if fit.schema else []
+        return "\n  ".join([f"GP calibration of {len(fit.form.classes):,} labels", *lines])
 
-    @reads_one_state
     def feature_effects(self) -> "pd.DataFrame":
         """Which features matter. The row "(label)" stands for the differences among the labels.
 
@@ -336,158 +295,56 @@ class MultilabelCalibration(Calibrator):
         DataFrame
             As from `GPCalibration.feature_effects`.
         """
-        return effect_table(self._required_effects())
+        return effect_table(self.fit_.required_effects())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label, tags.target_tags.single_output = True, False
         return tags
 
-    def _flatten(self, X: Any, y: Any, sample_weight: Any) -> FlatRows:
+    def _flatten(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> FlatRows:
         return flatten_labels(X, y, sample_weight, self.class_axis, self.ignore_index)
 
-    def _labelled_positions(self, X: Any, y: Any) -> tuple[Positions, NDArray[Any]]:
+    def _labelled_positions(self, X: ArrayLike, y: ArrayLike) -> tuple[Positions, NDArray[Any]]:
         return labelled_positions(*check_shapes(X, y), self.class_axis, self.ignore_index)
 
-    def _fit_anew(self, X: Any, y: Any, sample_weight: Any) -> None:
-        rows = self._flatten(X, y, sample_weight)
-        matrix, has_labels = self._check_first_matrix(rows), check_flag("classwise", self.classwise)
-        cells = cell_rows(matrix, rows.features, has_labels)
-        self._cells = self._new_cells().fit(cells, matrix.outcomes)
+    def _fit_rows(self, rows: FlatRows) -> None:
+        form, cells = self._first_cells(rows)
+        self.fit_ = MultilabelFit(form, None, None, self._of_cells(form).fit(cells, cells.y).fit_)
 
-    def _new_cells(self) -> GPCalibration:
+    def _with_further_rows(self, rows: FlatRows) -> MultilabelFit:
+        if self._fitted is None:
+            form, cells = self._first_cells(rows)
+            calibrator = self._of_cells(form)
+        else:
+            form, fit = self.fit_.form, self.fit_
+            calibrator = with_fit(self._of_cells(form), fit.whole_cells())
+            form.check_columns(rows.X, rows.positions)
+            if fit.schema is None:
+                codes_of(None, rows.features)  # It refuses any features.
+            features = fit.schema.matched(rows.features) if fit.schema else None
+            matrix = check_label_matrix(rows, form.logits, self.ignore_index, form.classes)
+            cells = cell_rows(matrix, features, fit.has_label_terms)
+        return MultilabelFit(form, None, None, calibrator.partial_fit(cells, cells.y).fit_)
+
+    def _first_cells(self, rows: FlatRows) -> tuple[InputForm, Any]:
+        logits = check_flag("logits", self.logits)
+        matrix = check_label_matrix(rows, logits, self.ignore_index, self.classes)
+        by_label, even_odds = (
+            zip(matrix.values.T, matrix.outcomes.T, strict=True),
+            0.5 * (not logits),
+        )
+        refuse_unfit_features(rows.features, ((y, (x > even_odds) != y) for x, y in by_label))
+        names, name = matrix.names, type(self).__name__
+        form = InputForm(name, names, len(names), logits, ScoreBounds()).with_names_of(rows.X)
+        return form, cell_rows(matrix, rows.features, check_flag("classwise", self.classwise))
+
+    def _of_cells(self, form: InputForm) -> GPCalibration:
+        """Return an unfitted calibrator for the cells."""
         options = {name: getattr(self, name) for name in PASSED_ON}
         rate = check_forgetting(self.forgetting)
-        of_cells = "auto" if rate is None else rate / len(self.classes_)
+        of_cells = "auto" if rate is None else rate / len(form.classes)
         return GPCalibration(classes=[0, 1], increasing=True, forgetting=of_cells, **options)
-
-    def _for_predictions(self) -> Self:
-        fit = super()._for_predictions()
-        fit._cells = self._cells._for_predictions()
-        return fit
-
-    def _get_unshipped_state(self) -> list[Any]:
-        return self._cells._get_unshipped_state()
-
-    def _set_unshipped_state(self, state: list[Any]) -> None:
-        self._cells._set_unshipped_state(state)
-
-    def _n_independent_rows(self) -> float:
-        self._check_whole_fit()
-        return self._cells._n_independent_rows() / len(self.classes_)
-
-    def _check_first_matrix(self, rows: FlatRows) -> LabelMatrix:
-        self._logits = check_flag("logits", self.logits)
-        matrix = check_label_matrix(rows, self._logits, self.ignore_index, self.classes)
-        by_label = zip(matrix.values.T, matrix.outcomes.T, strict=True)
-        even_odds = 0 if self._logits else 0.5
-        refuse_unfit_features(rows.features, ((y, (x > even_odds) != y) for x, y in by_label))
-        self._note_columns(rows)
-        self.classes_, self.n_features_in_ = matrix.names, len(matrix.names)
-        return matrix
-
-    def _check_new_matrix(
-        self, X: Any, features: TableLike | None, subgroups: TableLike | None
-    ) -> tuple[Floats, Positions, list[Integers]]:
-        rows, positions = flatten_scores(plain_scores(X), self.class_axis)
-        with positions.explained():
-            values = self._check_columns(rows, positions)
-            check_cells(values, self._logits, "X")
-        table = features_of_rows(positions, features, subgroups)
-        return values, positions, codes_of(self._feature_schema(), table)
-
-    def _check_whole_fit(self) -> None:
-        check_is_fitted(self)
-        if self._cells._effects is not None:
-            self._cells._effects.required_evidence()
-
-    def _required_effects(self) -> FeatureEffects:
-        check_is_fitted(self)
-        return self._cells._required_effects()
-
-    def _has_labels(self) -> bool:
-        schema = self._cells._feature_schema()
-        return schema is not None and schema.names[-1] == LABEL
-
-    def _feature_schema(self) -> FeatureSchema | None:
-        schema = None if self._is_common else self._cells._feature_schema()
-        columns = [column for column in (schema.columns if schema else ()) if column.name != LABEL]
-        return schema._replace(columns=columns) if schema and columns else None
-
-    def _feature_totals(self) -> tuple[list[Column], list[Floats]]:
-        columns, totals = self._cells._feature_totals()
-        n_features = sum(column.name != LABEL for column in columns)
-        return columns[:n_features], totals[:n_features]
-
-    def _calibration_map(self) -> CalibrationMap:
-        """That of the cells."""
-        return self._cells._calibration_map()
-
-    def _cell_codes(self, codes: list[Any]) -> list[Any]:
-        """The rows' codes, and the labels' as an (L, 1) array. The common view knows no others."""
-        schema = self._cells._feature_schema()
-        columns = schema.columns if schema else []
-        labels = np.arange(len(self.classes_))
-        return codes + [
-            column.codes(labels)[:, None] if column.name == LABEL else np.array([column.size - 1])
-            for column in columns[len(codes) :]
-        ]
-
-    def _as_cells(self, values: Floats, codes: list[Integers]) -> tuple[Scores, list[Integers]]:
-        scores = check_scores(values.reshape(-1), logits=self._logits, trusted=True)
-        by_cell = (np.broadcast_to(c, values.shape[::-1]) for c in self._cell_codes(codes))
-        return scores.with_bounds(self._cells._bounds), [c.T.ravel() for c in by_cell]
-
-    def _by_cell(
-        self,
-        calibrate: Callable[..., Floats],
-        X: Any,
-        features: TableLike | None,
-        subgroups: TableLike | None,
-    ) -> Floats:
-        values, positions, codes = self._check_new_matrix(X, features, subgroups)
-        result = np.empty(values.shape)
-
-        def write(rows: slice) -> None:
-            cells = self._as_cells(values[rows], [column[rows] for column in codes])
-            result[rows] = calibrate(*cells)[:, 1].reshape(-1, values.shape[1])
-
-        for_each_block(write, *values.shape)
-        return positions.restore(result)
-
-    def _posterior_draws(
-        self,
-        X: ArrayLike,
-        n_draws: int,
-        subgroups: TableLike | None = None,
-        features: TableLike | None = None,
-    ) -> Iterator[Floats]:
-        self._check_whole_fit()
-        values, positions, codes = self._check_new_matrix(X, features, subgroups)
-        drawn = self._cells._drawn_rows(*self._as_cells(values, codes), n_draws)
-        return (positions.restore(p[:, 1].reshape(values.shape)) for p in drawn)
-
-    def _lines(self) -> Floats:
-        """Each label's slope and offset, where nothing else is known of a row."""
-        codes = np.broadcast_arrays(*self._cell_codes([]), self.classes_[:, None])
-        line = self._calibration_map().line
-        return np.array([line([c[k, 0] for c in codes[:-1]]) for k in range(len(self.classes_))])
-
-    def _trace_prediction(self, columns: Any, codes: list[Any], logs: bool) -> Any:
-        zeros = np.where(columns > 0, 0, 0)
-        as_numbers = [
-            columns.constant(np.arange(column.size)).take(c, axis=0)
-            for column, c in zip(getattr(self._feature_schema(), "columns", ()), codes, strict=True)
-        ]
-        by_cell = [(zeros + c).reshape(-1).astype(int) for c in self._cell_codes(as_numbers)]
-        both = self._cells._trace_prediction(columns.reshape(1, -1), by_cell, logs)
-        return both.take(columns.constant([1]).astype(int), axis=0).reshape(len(self.classes_), -1)
-
-    def _required_summary(self) -> ScoreSummary:
-        raise ValueError(
-            "Class shares need one class per row. To change the rate of a label, calibrate it "
-            "alone with GPCalibration."
-        )
 
 
 def cell_rows(matrix: LabelMatrix, features: Features | None, has_labels: bool) -> Any:

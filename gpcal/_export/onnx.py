@@ -12,9 +12,9 @@ from gpcal._data.arguments import check_choice
 from gpcal._data.cells import NUMERAL
 from gpcal._export.spellings import PADDING, Spellings
 from gpcal._export.tracing import facts, feature_inputs, trace
+from gpcal._fits.fit import Fit
 from gpcal._numerics.graph import Step, unsupported
 from gpcal._utils.messages import require
-from gpcal.base import Calibrator
 
 onnx = require("onnx", "onnx")
 
@@ -49,11 +49,11 @@ OPERATORS = {
 REDUCTIONS = {"max": "ReduceMax", "mean": "ReduceMean", "min": "ReduceMin", "sum": "ReduceSum"}
 
 
-def to_onnx(calibrator: Calibrator, precision: str) -> bytes:
+def to_onnx(fit: Fit, precision: str) -> bytes:
     """A model from "scores", and any "subgroups" and "features", to "probabilities"."""
     kind = PRECISIONS[check_choice("precision", precision, PRECISIONS)]
-    steps = trace(calibrator._for_single_precision() if precision == "float32" else calibrator)
-    categorical, numeric = feature_inputs(calibrator)
+    steps = trace(fit.for_single_precision() if precision == "float32" else fit)
+    categorical, numeric = feature_inputs(fit)
     opset = OPSET_FOR_TEXT if categorical else OPSET
     nodes = [
         _node("Cast", ["scores"], "wide", to=DOUBLE),
@@ -70,13 +70,13 @@ def to_onnx(calibrator: Calibrator, precision: str) -> bytes:
     def port(name: str, width: int, kind: int = kind) -> Any:
         return onnx.helper.make_tensor_value_info(name, kind, ["rows", width])
 
-    inputs, opsets = [port("scores", calibrator.n_features_in_)], {"": opset}
+    inputs, opsets = [port("scores", fit.form.n_columns)], {"": opset}
     if categorical:
         inputs.append(port("subgroups", len(categorical), onnx.TensorProto.STRING))
         opsets[ML] = ML_OPSET
     if numeric:  # Single precision would round a date to minutes.
         inputs.append(port("features", len(numeric), DOUBLE))
-    outputs = [port("probabilities", len(calibrator.classes_))]
+    outputs = [port("probabilities", len(fit.form.classes))]
     model = onnx.helper.make_model(
         onnx.helper.make_graph(nodes, "calibrator", inputs, outputs),
         opset_imports=[onnx.helper.make_opsetid(*pair) for pair in opsets.items()],
@@ -84,7 +84,7 @@ def to_onnx(calibrator: Calibrator, precision: str) -> bytes:
         producer_name="gpcal",
         producer_version=__version__,
     )
-    texts = {name: json.dumps(value, default=str) for name, value in facts(calibrator).items()}
+    texts = {name: json.dumps(value, default=str) for name, value in facts(fit).items()}
     onnx.helper.set_model_props(model, texts)
     onnx.checker.check_model(model)
     return model.SerializeToString()

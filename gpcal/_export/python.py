@@ -5,9 +5,9 @@ import json
 
 from gpcal import __version__
 from gpcal._data import cells
-from gpcal._export.tracing import facts, feature_columns, feature_inputs, trace
+from gpcal._export.tracing import facts, feature_inputs, trace
+from gpcal._fits.fit import Fit
 from gpcal._numerics.graph import Step
-from gpcal.base import Calibrator
 
 MODULE = '''"""A calibrator, exported by gpcal {version}."""
 
@@ -135,11 +135,11 @@ def _number(cell, name):
 '''
 
 
-def to_python(calibrator: Calibrator) -> str:
+def to_python(fit: Fit) -> str:
     steps, schema, columns = (
-        trace(calibrator),
-        calibrator._feature_schema(),
-        feature_columns(calibrator),
+        trace(fit),
+        fit.schema,
+        fit.feature_columns,
     )
     further = {
         "names": [column.name for column in columns],
@@ -147,21 +147,21 @@ def to_python(calibrator: Calibrator) -> str:
         "subgroups": [],
         "features": [],
     }
-    plain = json.loads(json.dumps(further | facts(calibrator), default=str))
+    plain = json.loads(json.dumps(further | facts(fit), default=str))
     module = MODULE.format(
         **{name: ascii(value) for name, value in plain.items()},
         version=__version__,
-        width=calibrator.n_features_in_,
-        block=max(1, 2**12 // len(calibrator.classes_)),  # Every step of a block stays in memory.
+        width=fit.form.n_columns,
+        block=max(1, 2**12 // len(fit.form.classes)),  # Every step of a block stays in memory.
         body="\n".join(f"    {s.name} = {_call(s)}" for s in steps if s.operation != "constant"),
         result=steps[-1].name,
         constants="\n".join(_definition(s) for s in steps if s.operation == "constant"),
     )
-    return module + _feature_readers(calibrator) if columns else module
+    return module + _feature_readers(fit) if columns else module
 
 
-def _feature_readers(calibrator: Calibrator) -> str:
-    categorical, numeric = feature_inputs(calibrator)
+def _feature_readers(fit: Fit) -> str:
+    categorical, numeric = feature_inputs(fit)
     levels = {column.name: column.levels for column in categorical}
     quantities = {bins.name: bins.accepted_quantities for bins in numeric}
     matching = inspect.getsource(cells).split('"""', 2)[2]  # without the module's docstring

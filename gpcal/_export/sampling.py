@@ -11,10 +11,10 @@ from scipy.special import expit
 
 from gpcal._data.scores import check_scores
 from gpcal._export.tracing import feature_inputs
+from gpcal._fits.fit import Fit
 from gpcal._numerics.polylines import simplify
 from gpcal._utils.files import inert
 from gpcal._utils.types import Floats, RowIndex
-from gpcal.base import Calibrator
 from gpcal.gp.features.effects import FeatureEffects
 
 STEP, TOLERANCE = 2e-5, 5e-5  # in probability: between samples, and off the segments that remain
@@ -63,17 +63,17 @@ class Samples(NamedTuple):
         return self.scores[kept], p[kept]
 
 
-def sample(calibrator: Calibrator) -> Samples:
+def sample(fit: Fit) -> Samples:
     """Halve each gap until the probability hardly changes over it, or no float lies in it."""
-    if len(calibrator.classes_) != 2 or calibrator._is_multilabel:
+    if len(fit.form.classes) != 2 or fit.is_multilabel:
         raise ValueError("SQL and CSV need a calibrator of two classes. Export to .onnx or .py.")
-    if not calibrator._reads_one_score():
+    if not fit.reads_one_score:
         raise ValueError(
             "This fit reads both raw logits, so it is no function of one score. Export to .onnx "
             "or .py, or fit on the difference of the logits."
         )
-    scores, reach = _first_scores(calibrator), _reach(calibrator)
-    log_odds = _log_odds(calibrator, scores)
+    scores, reach = _first_scores(fit), _reach(fit)
+    log_odds = _log_odds(fit, scores)
     while True:
         changes = np.abs(np.diff(log_odds)) * _sensitivity(log_odds[:-1], log_odds[1:], *reach)
         gaps = np.flatnonzero(changes > STEP)
@@ -82,42 +82,42 @@ def sample(calibrator: Calibrator) -> Samples:
         if not is_new.any():
             return Samples(scores, log_odds, _sensitivity(log_odds, log_odds, *reach))
         places, middles = gaps[is_new] + 1, middles[is_new]
-        log_odds = np.insert(log_odds, places, _log_odds(calibrator, middles))
+        log_odds = np.insert(log_odds, places, _log_odds(fit, middles))
         scores = np.insert(scores, places, middles)
 
 
-def common_offset(calibrator: Calibrator) -> float:
+def common_offset(fit: Fit) -> float:
     """What the stages add to the log-odds of a row whose levels are all new."""
-    return calibrator._on_rows(common=True)._calibration_map().line()[1]
+    return fit.without_features().map.line()[1]
 
 
-def threshold(calibrator: Calibrator) -> float | None:
+def threshold(fit: Fit) -> float | None:
     """If the map keeps the order of the classes, the score at which they are equally probable."""
-    if not calibrator._calibration_map().keeps_order:
+    if not fit.map.keeps_order:
         return None
-    return 0.0 if calibrator._logits else 0.5
+    return 0.0 if fit.form.logits else 0.5
 
 
-def _first_scores(calibrator: Calibrator) -> Floats:
+def _first_scores(fit: Fit) -> Floats:
     near, far = np.sinh(np.linspace(-5, 5, 2**14 + 1)), np.geomspace(1e-300, LARGEST, 2**13)
-    if calibrator._logits:
-        usual = near * min(calibrator._bounds.unit, LARGEST / 100)
+    if fit.form.logits:
+        usual = near * min(fit.form.bounds.unit, LARGEST / 100)
         return np.unique([*usual, *AROUND_EVEN_ODDS[:3], *far, *-far, -2 * LARGEST, 2 * LARGEST])
     usual = np.append(expit(near), np.linspace(0, 1, 2**13 + 1))
     return np.unique([*usual, *AROUND_EVEN_ODDS[3:], *far[far < 1], 5e-324])
 
 
-def _log_odds(calibrator: Calibrator, scores: Floats) -> Floats:
+def _log_odds(fit: Fit, scores: Floats) -> Floats:
     scores = np.where(np.abs(scores) > LARGEST, np.copysign(np.inf, scores), scores)
-    checked = check_scores(scores, logits=calibrator._logits, trusted=True)
-    p = calibrator._calibrate(checked.with_bounds(calibrator._bounds))
+    checked = check_scores(scores, logits=fit.form.logits, trusted=True)
+    p = fit.probabilities_at_own_shares(checked.with_bounds(fit.form.bounds))
     with np.errstate(divide="ignore"):
         return np.diff(np.log(p))[:, 0].clip(-MOST_LOG_ODDS, MOST_LOG_ODDS).round(9)
 
 
-def _reach(calibrator: Calibrator) -> tuple[Floats, Floats]:
+def _reach(fit: Fit) -> tuple[Floats, Floats]:
     """The least and the greatest slope, and likewise offset, of any levels."""
-    effects, offset = feature_effects(calibrator), common_offset(calibrator)
+    effects, offset = feature_effects(fit), common_offset(fit)
     if effects is None:
         return np.ones(2), np.full(2, offset)
     slopes = 1 + np.sum([(a.min(), a.max()) for a in effects.slopes.values()], axis=0)
@@ -127,8 +127,8 @@ def _reach(calibrator: Calibrator) -> tuple[Floats, Floats]:
     return slopes, offset + turns + np.sum(ranges, axis=0)
 
 
-def feature_effects(calibrator: Calibrator) -> FeatureEffects | None:
-    stages = calibrator._calibration_map().stages
+def feature_effects(fit: Fit) -> FeatureEffects | None:
+    stages = fit.map.stages
     return next((stage for stage in stages if isinstance(stage, FeatureEffects)), None)
 
 
@@ -142,9 +142,9 @@ def _sensitivity(first: Floats, second: Floats, slopes: Floats, offsets: Floats)
 MOST_TABLES = 2000
 
 
-def to_csv(calibrator: Calibrator) -> str:
+def to_csv(fit: Fit) -> str:
     """Rows of score and probability: with subgroups, for every combination of levels."""
-    columns, numeric = feature_inputs(calibrator)
+    columns, numeric = feature_inputs(fit)
     if numeric:
         raise ValueError(
             f"A CSV file has a table for each level, and {numeric[0].name!r} holds numbers. Export "
@@ -156,14 +156,14 @@ def to_csv(calibrator: Calibrator) -> str:
             f"The subgroups' levels combine in {n_tables:,} ways, and a CSV file holds at most "
             f"{MOST_TABLES:,} tables. Export to .sql, .onnx or .py."
         )
-    samples = sample(calibrator).thinned() if columns else sample(calibrator)
-    calibration_map, even_odds = calibrator._calibration_map(), threshold(calibrator)
+    samples = sample(fit).thinned() if columns else sample(fit)
+    calibration_map, even_odds = fit.map, threshold(fit)
     writer = csv.writer(text := StringIO())
     writer.writerow([*(inert(column.name) for column in columns), "score", "probability"])
     for codes in product(*(range(len(known)) for known in levels)):
         cells = [inert(known[code]) for known, code in zip(levels, codes, strict=True)]
         slope, offset = calibration_map.line(codes)
         points = np.column_stack(samples.polyline(slope, offset, even_odds))
-        points[:, 0] *= 100 if calibrator._file_scale == "percentages" else 1
+        points[:, 0] *= 100 if fit.form.file_scale == "percentages" else 1
         writer.writerows(cells + point for point in points.tolist())
     return text.getvalue()

@@ -14,23 +14,20 @@ from gpcal._export.sql_columns import (
     search,
     table,
 )
-from gpcal._export.tracing import feature_columns
+from gpcal._fits.fit import Fit
 from gpcal._utils.types import Floats
-from gpcal.base import Calibrator
 
 
-def to_sql(calibrator: Calibrator, score_column: str | None) -> str:
+def to_sql(fit: Fit, score_column: str | None) -> str:
     """The expression is null unless the score is a number and every feature can be read."""
-    names, columns = _score_names(calibrator, score_column), feature_columns(calibrator)
+    names, columns = _score_names(fit, score_column), fit.feature_columns
     for bins in (c for c in columns if isinstance(c, Bins) and c.quantity != "numbers"):
         raise ValueError(
             f"Databases count {bins.quantity} differently, so SQL cannot read {bins.name!r}. "
             "Export to .onnx or .py, or fit on a number, such as a count of days."
         )
-    probability = _probability(calibrator, _score(calibrator, names))
-    subject = class_name(calibrator.classes_, 1).replace(
-        "*", "\\x2a"
-    )  # It must not end the comment.
+    probability = _probability(fit, _score(fit, names))
+    subject = class_name(fit.form.classes, 1).replace("*", "\\x2a")  # It must not end the comment.
     return (
         f"/* The calibrated probability of {subject}. */\n"
         f"CASE {require_columns([*names, *(column.name for column in columns)])}"
@@ -39,9 +36,9 @@ def to_sql(calibrator: Calibrator, score_column: str | None) -> str:
     )
 
 
-def _probability(calibrator: Calibrator, score: str) -> str:
-    samples, effects = sample(calibrator), feature_effects(calibrator)
-    offset, even_odds = common_offset(calibrator), threshold(calibrator)
+def _probability(fit: Fit, score: str) -> str:
+    samples, effects = sample(fit), feature_effects(fit)
+    offset, even_odds = common_offset(fit), threshold(fit)
     if effects is None:  # It then needs nothing but arithmetic.
         return _interpolation(score, *samples.polyline(1.0, offset, even_odds))
     columns, centre = effects.model.columns, np.diff(effects.model.centre).item()
@@ -66,23 +63,21 @@ def _on_the_side_of(margin: str, log_odds: str) -> str:
     return f"{side} * ({number(LEAST_LOG_ODDS)} + ({excess} + ABS({excess})) / 2)"
 
 
-def _score_names(calibrator: Calibrator, given: str | None) -> list[str]:
+def _score_names(fit: Fit, given: str | None) -> list[str]:
     """One column, or two where the score is their difference or a share of their sum."""
-    if calibrator._file_scale == "counts" and given:
+    if fit.form.file_scale == "counts" and given:
         raise ValueError("This fit read counts, so SQL needs both of their columns. Name none.")
-    is_pair = calibrator.n_features_in_ == 2 and (
-        calibrator._logits or calibrator._file_scale == "counts"
-    )
+    is_pair = fit.form.n_columns == 2 and (fit.form.logits or fit.form.file_scale == "counts")
     if is_pair and not given:
-        return list(map(str, calibrator._columns or ["score_0", "score_1"]))
-    return [given or str((calibrator._columns or [calibrator._score_name or "score"])[-1])]
+        return list(map(str, fit.form.columns or ["score_0", "score_1"]))
+    return [given or str((fit.form.columns or [fit.form.score_name or "score"])[-1])]
 
 
-def _score(calibrator: Calibrator, names: list[str]) -> str:
+def _score(fit: Fit, names: list[str]) -> str:
     first, *second = map(as_double, names)
-    if calibrator._file_scale == "counts":
+    if fit.form.file_scale == "counts":
         return f"({second[0]} / NULLIF({first} + {second[0]}, 0))"
-    if calibrator._file_scale == "percentages":
+    if fit.form.file_scale == "percentages":
         return f"({first} / 1e2)"
     return f"({second[0]} - {first})" if second else first
 

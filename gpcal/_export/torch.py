@@ -1,20 +1,18 @@
 """The graph as a PyTorch module."""
 
 import math
-from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from gpcal._data.positions import find_class_axis
 from gpcal._export.tracing import feature_inputs, trace_logs
+from gpcal._fits.fit import Fit
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.graph import Step, unsupported
 from gpcal._utils.messages import require
 from gpcal._utils.pickles import PlainPickleMixin
-from gpcal.base import Calibrator
 
 if TYPE_CHECKING:
     import torch
@@ -68,20 +66,16 @@ class CalibrationModule(PlainPickleMixin, torch.nn.Module):
     The buffers hold the constants' bits as integers, so that `.half()` does not round them.
     """
 
-    is_multilabel = False  # A module pickled by release 0.2.0 lacks these two.
-    features: Sequence[str] = ()
-
-    def __init__(self, calibrator: Calibrator) -> None:
+    def __init__(self, fit: Fit, class_axis: int) -> None:
         super().__init__()
-        check_is_fitted(calibrator)
-        calibrator = calibrator._for_predictions()  # which names no rare level
-        steps, (categorical, numeric) = trace_logs(calibrator), feature_inputs(calibrator)
-        self.method, self.class_axis = type(calibrator).__name__, calibrator.class_axis
-        self.n_columns, self.classes = calibrator.n_features_in_, calibrator.classes_.tolist()
+        fit = fit.for_predictions()  # which names no rare level
+        steps, (categorical, numeric) = trace_logs(fit), feature_inputs(fit)
+        self.method, self.class_axis = fit.form.estimator_name, class_axis
+        self.n_columns, self.classes = fit.form.n_columns, fit.form.classes.tolist()
         self.levels = [column.levels for column in categorical]
         self.features = [column.name for column in numeric]
-        self.is_multilabel = calibrator._is_multilabel
-        self.needs_double = calibrator._needs_double()
+        self.is_multilabel = fit.is_multilabel
+        self.needs_double = fit.map.common.needs_double
         self._hold({s.name: s.options["value"] for s in steps if s.operation == "constant"})
         self._plan([step for step in steps if step.operation != "constant"])
 
@@ -143,6 +137,9 @@ class CalibrationModule(PlainPickleMixin, torch.nn.Module):
             for source in spent:
                 del values[source]
         return values[name] + torch.where(is_gap, math.nan, 0)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"is_multilabel": False, "features": []} | state)  # 0.2.0 lacked both.
 
     def extra_repr(self) -> str:
         return f"{self.method}, {len(self.classes)} classes, class_axis={self.class_axis}"

@@ -5,70 +5,64 @@ from typing import Any
 import numpy as np
 
 from gpcal._data.bins import Bins
-from gpcal._data.features import Column
 from gpcal._data.levels import Levels
+from gpcal._fits.fit import Fit
 from gpcal._numerics.graph import Graph, Step, Tensor
-from gpcal.base import Calibrator
 
 
-def trace(calibrator: Calibrator) -> list[Step]:
+def trace(fit: Fit) -> list[Step]:
     """From the "columns" of scores and any features to (K, n) probabilities, the last step.
 
     The scores are on the scale of the fit's file, and one that is NaN gives NaN.
     """
-    graph = _new_graph(calibrator)
+    graph = _new_graph(fit)
     given: Any = Tensor(graph, "columns")
     columns, gaps = (
         np.where(_is_gap(given) > 0, 0.5, given),
         np.where(_is_gap(given) > 0, np.nan, 0),
     )
-    if (scale := calibrator._file_scale) is not None:
+    if (scale := fit.form.file_scale) is not None:
         columns = columns / (100 if scale == "percentages" else columns.sum(axis=0))
-    p = calibrator._trace_prediction(columns, _codes(calibrator, graph), logs=False)
-    return graph.steps_to(p + (gaps if calibrator._is_multilabel else gaps.sum(axis=0)))
+    p = fit.trace(columns, _codes(fit, graph), logs=False)
+    return graph.steps_to(p + (gaps if fit.is_multilabel else gaps.sum(axis=0)))
 
 
-def trace_logs(calibrator: Calibrator) -> list[Step]:
+def trace_logs(fit: Fit) -> list[Step]:
     """From scores as Python takes them to the logarithms of the probabilities."""
-    graph = _new_graph(calibrator)
-    columns, codes = Tensor(graph, "columns"), _codes(calibrator, graph)
-    return graph.steps_to(calibrator._trace_prediction(columns, codes, logs=True))
+    graph = _new_graph(fit)
+    columns, codes = Tensor(graph, "columns"), _codes(fit, graph)
+    return graph.steps_to(fit.trace(columns, codes, logs=True))
 
 
-def facts(calibrator: Calibrator) -> dict[str, Any]:
+def facts(fit: Fit) -> dict[str, Any]:
     """What a user of the export must know of its input and output."""
     known = {
-        "classes": calibrator.classes_.tolist(),
-        "columns": calibrator._columns,
-        "logits": calibrator._logits,
-        "scale": calibrator._file_scale,
+        "classes": fit.form.classes.tolist(),
+        "columns": fit.form.columns,
+        "logits": fit.form.logits,
+        "scale": fit.form.file_scale,
     }
-    inputs: Any = zip(("subgroups", "features"), feature_inputs(calibrator), strict=True)
+    inputs: Any = zip(("subgroups", "features"), feature_inputs(fit), strict=True)
     return known | {
         name: [column.name for column in columns] for name, columns in inputs if columns
     }
 
 
-def feature_inputs(calibrator: Calibrator) -> tuple[list[Levels], list[Bins]]:
+def feature_inputs(fit: Fit) -> tuple[list[Levels], list[Bins]]:
     """The columns of a graph's two further inputs: "subgroups" of levels, "features" of numbers."""
-    columns = feature_columns(calibrator)
+    columns = fit.feature_columns
     return [c for c in columns if isinstance(c, Levels)], [
         c for c in columns if isinstance(c, Bins)
     ]
 
 
-def feature_columns(calibrator: Calibrator) -> list[Column]:
-    schema = calibrator._feature_schema()
-    return schema.columns if schema else []
+def _new_graph(fit: Fit) -> Graph:
+    return Graph(2 if fit.is_multilabel else len(fit.form.classes))
 
 
-def _new_graph(calibrator: Calibrator) -> Graph:
-    return Graph(2 if calibrator._is_multilabel else len(calibrator.classes_))
-
-
-def _codes(calibrator: Calibrator, graph: Graph) -> list[Any]:
+def _codes(fit: Fit, graph: Graph) -> list[Any]:
     """Both inputs have a row for each row of scores."""
-    categorical, numeric = feature_inputs(calibrator)
+    categorical, numeric = feature_inputs(fit)
     codes = {
         column.name: graph.add("levels", Tensor(graph, "subgroups"), column=i, levels=column.levels)
         for i, column in enumerate(categorical)
@@ -78,7 +72,7 @@ def _codes(calibrator: Calibrator, graph: Graph) -> list[Any]:
         x: Any = Tensor(graph, "features").take(place, axis=1).reshape(-1)
         n_edges_below = np.where(x > np.append(bins.edges, np.inf)[:, None], 1, 0).sum(axis=0)
         codes[bins.name] = (n_edges_below + _is_gap(x) * (bins.size - 1)).astype(int)
-    return [codes[column.name] for column in feature_columns(calibrator)]
+    return [codes[column.name] for column in fit.feature_columns]
 
 
 def _is_gap(values: Any) -> Any:

@@ -19,8 +19,37 @@ from gpcal._utils.types import Floats, Integers
 
 Codes = Sequence[Any]  # for each column of features, the place of each row's level or bin
 
+SMALLEST_FLOAT = 5e-324
 GAP = 1e-12  # between the logarithms of classes whose scores differ
 SINGLE_PRECISION_GAP = 1e-6
+
+
+class CommonMap(ABC):
+    """A method's own map, which reads the scores alone."""
+
+    @abstractmethod
+    def mass(self, scores: Scores) -> Floats:
+        """Return positive (K, n) multiples of the probabilities of a block of n rows."""
+
+    def logs(self, scores: Scores) -> Floats:
+        """Return the logarithm of `mass`. A map whose mass can underflow computes it directly."""
+        return np.log(np.maximum(self.mass(scores), SMALLEST_FLOAT, dtype=float))
+
+    @abstractmethod
+    def trace_mass(self, scores: TracedScores) -> Any:
+        """Compute `mass` on the recording tensors of an export."""
+
+    def trace_logs(self, scores: TracedScores) -> Any:
+        return np.log(self.trace_mass(scores))
+
+    @property
+    def needs_double(self) -> bool:
+        """Whether single precision would change the traced map by more than rounding."""
+        return False
+
+    def for_single_precision(self, logits: bool) -> Self:
+        """Return the map to export for scores that will be rounded to single precision."""
+        return self
 
 
 class Stage(ABC):
@@ -107,22 +136,16 @@ LOWEST_LOG = -700.0  # Its exponential is still a normal number.
 
 @dataclass(frozen=True)
 class CalibrationMap:
-    """The common map of a method, followed by stages.
+    """The common map of a method, followed by stages."""
 
-    The common map takes a block of n rows to positive (K, n) multiples of their probabilities.
-    """
-
-    mass: Callable[[Scores], Floats]
-    logs: Callable[[Scores], Floats]  # the logarithm of `mass`, accurate also where that is tiny
-    trace_mass: Callable[[TracedScores], Any]  # the same two on the recording tensors of an export
-    trace_logs: Callable[[TracedScores], Any]
+    common: CommonMap
     stages: tuple[Stage, ...] = ()
 
     @property
     def keeps_order(self) -> bool:
         return any(isinstance(stage, OrderRepair) for stage in self.stages)
 
-    def common(self) -> Self:
+    def without_stages(self) -> Self:
         return replace(self, stages=())
 
     def without_class_prior(self) -> Self:
@@ -139,7 +162,7 @@ class CalibrationMap:
                 logs = self._staged(block, [column[rows] for column in codes])
                 np.exp(np.maximum(logs - logs.max(axis=0), LOWEST_LOG).T, out=out)
             else:
-                out[...] = self.mass(block).T
+                out[...] = self.common.mass(block).T
             if block.has_masks:
                 out[np.isneginf(block.values)] = 0
             totals = np.einsum("nk->n", out)[:, None]
@@ -167,13 +190,13 @@ class CalibrationMap:
             logs = self.traced_logs(scores, is_masked, codes)
             mass = np.exp(logs - logs.max(axis=0))
         else:
-            mass = self.trace_mass(scores)
+            mass = self.common.trace_mass(scores)
         mass = mass if is_masked is None else np.where(is_masked, 0, mass)
         return mass / mass.sum(axis=0)
 
     def traced_logs(self, scores: TracedScores, is_masked: Any, codes: Codes) -> Any:
         """The logarithms of the same, up to a constant in each row."""
-        logs = self.trace_logs(scores)
+        logs = self.common.trace_logs(scores)
         if self.stages and is_masked is not None:  # -inf would make the stages' gradients NaN.
             logs = np.where(is_masked, MASKED_LOGIT, logs)
         for stage in self.stages:
@@ -191,7 +214,7 @@ class CalibrationMap:
         return slope, offset
 
     def _staged(self, block: Scores, codes: Codes) -> Floats:
-        logs = self.logs(block)
+        logs = self.common.logs(block)
         if block.has_masks:
             logs = np.where(np.isneginf(block.values).T, -np.inf, logs)
         for stage in self.stages:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from gpcal._data.bins import Bins
 from gpcal._data.levels import NEW_LEVEL
 from gpcal._data.names import find_families, folding_for, tidy_label
-from gpcal._export.tracing import feature_columns
+from gpcal._fits.fit import Fit
 from gpcal._io.names import FileOptions, find_column, is_label_name
 from gpcal._io.numbers import plain_numbers
 from gpcal._io.schema.columns import REMEDY, Sample, candidate_columns, find_score_columns
@@ -22,25 +22,22 @@ from gpcal._io.schema.view import View
 from gpcal._io.table import Batch, FileError, listing, quote
 from gpcal._shift.columns import ColumnCheck
 from gpcal._utils.types import Flags, Floats
-from gpcal.base import Calibrator
 
 
 class Application:
     """A calibrator matched to the columns of a table, for an output with this `suffix`."""
 
-    def __init__(
-        self, calibrator: Calibrator, view: View, options: FileOptions, suffix: str
-    ) -> None:
-        self.calibrator, self.view, self.suffix, self.n_rows = calibrator, view, suffix, 0
-        self.columns = _match_columns(calibrator, view, options)
+    def __init__(self, fit: Fit, view: View, options: FileOptions, suffix: str) -> None:
+        self.fit, self.view, self.suffix, self.n_rows = fit, view, suffix, 0
+        self.columns = _match_columns(fit, view, options)
         values = view.scores(view.table.peek(), self.columns)
         has_signs = "%" in str(view.cells(view.sample, self.columns[0]))  # They are read as shares.
         stated = options.kind or view.stated_kind(self.columns)
-        self.kind = _kind(calibrator, values, stated, None if has_signs else calibrator._file_scale)
-        self._is_confidence = calibrator.classes_.tolist() == OUTCOMES
-        self._predicts_a_class = not (self._is_confidence or calibrator._is_multilabel)
-        self._further, self.n_new_levels = _further_columns(calibrator, view, options), 0
-        self.check = ColumnCheck.start(*calibrator._feature_totals())
+        self.kind = _kind(fit, values, stated, None if has_signs else fit.form.file_scale)
+        self._is_confidence = fit.form.classes.tolist() == OUTCOMES
+        self._predicts_a_class = not (self._is_confidence or fit.is_multilabel)
+        self._further, self.n_new_levels = _further_columns(fit, view, options), 0
+        self.check = ColumnCheck.start(*fit.feature_totals())
         self._first = read_cells(view, view.table.peek(), self._further)
 
     def scores(self, batch: Batch) -> Floats:
@@ -62,7 +59,7 @@ class Application:
 
     def names(self) -> list[str]:
         """The table's columns, one per class and the prediction; for .npy, one per class."""
-        added = [f"calibrated_{name}" for name in self.calibrator.classes_]
+        added = [f"calibrated_{name}" for name in self.fit.form.classes]
         added = ["calibrated_confidence"] if self._is_confidence else added
         if self.suffix == ".npy":
             return added
@@ -77,14 +74,14 @@ class Application:
         for batch in self.view.table.batches:
             values, kept = self.view.scores(batch, self.columns), list(batch.columns)
             features = self._features(batch, has_known)
-            p = self.calibrator._on_rows().predict_proba(self._checked(values, batch), **features)
+            p = self.fit.predict_proba(self._checked(values, batch), **features)
             added = list(map(pa.array, p.T[self._is_confidence :]))
             # Scores that came as text become numbers, unless they are plain and stay text.
             for column, numbers in zip(self.columns, values.T, strict=True):
                 if column < len(kept) and kept[column].type == pa.string():
                     stays = writes_text and plain_numbers([kept[column]]) is not None
                     kept[column] = kept[column] if stays else pa.array(numbers)
-            best = [pa.array(self.calibrator.classes_[p.argmax(axis=1)])] * self._predicts_a_class
+            best = [pa.array(self.fit.form.classes[p.argmax(axis=1)])] * self._predicts_a_class
             self.n_rows += len(p)
             yield Batch(added if self.suffix == ".npy" else [*kept, *added, *best], batch.rows)
         self._refuse_other_columns(has_known)
@@ -94,7 +91,7 @@ class Application:
         for i in np.flatnonzero(~has_known):
             cells, column = (
                 self._first[self._further[i]].to_numpy(),
-                feature_columns(self.calibrator)[i],
+                self.fit.feature_columns[i],
             )
             column.refuse_other_column(cells, column.codes(cells))
 
@@ -102,12 +99,12 @@ class Application:
         return TextColumn.of(self.view, read_cells(self.view, batch, [column]), column)
 
     def _checked(self, values: Floats, batch: Batch) -> Floats:
-        return as_checked(values, self.kind, batch.rows, self.calibrator._is_multilabel)
+        return as_checked(values, self.kind, batch.rows, self.fit.is_multilabel)
 
     def _features(self, batch: Batch, has_known: Flags) -> dict[str, Any]:
         """The argument of `predict_proba`, in which all unknown levels are one new level."""
         table, as_read, has_new = {}, [], np.zeros(len(batch.rows), bool)
-        for i, column in enumerate(feature_columns(self.calibrator)):
+        for i, column in enumerate(self.fit.feature_columns):
             texts = (given := self._column(batch, self._further[i])).cells
             as_read.append(given.read_as(column))
             if isinstance(column, Bins):
@@ -122,11 +119,11 @@ class Application:
         return {"features": table} if table else {}
 
 
-def _further_columns(calibrator: Calibrator, view: View, options: FileOptions) -> list[int]:
+def _further_columns(fit: Fit, view: View, options: FileOptions) -> list[int]:
     """In the order of the fit: by its names, or as `--features` and then `--by` list other ones."""
     features, by = further_columns(view, options)
     flag, kind = ("--features", "features") if features else ("--by", "subgroups")
-    if (fitted := calibrator._feature_schema()) is None:
+    if (fitted := fit.schema) is None:
         if features or by:
             raise FileError(
                 f"the calibrator has no {kind}. Leave out {flag}, or fit it with {flag}."
@@ -141,13 +138,13 @@ def _further_columns(calibrator: Calibrator, view: View, options: FileOptions) -
     return features + by
 
 
-def _match_columns(calibrator: Calibrator, view: View, options: FileOptions) -> list[int]:
+def _match_columns(fit: Fit, view: View, options: FileOptions) -> list[int]:
     """By the names in the fit, else by the classes; by position only if there are no names."""
-    table, names, width = view.table, view.names, calibrator.n_features_in_
+    table, names, width = view.table, view.names, fit.form.n_columns
     given = view.given_scores(options.scores)
-    further = _further_columns(calibrator, view, options)
-    fitted = [str(name) for name in calibrator._columns or ()]
-    classes = [tidy_label(name) for name in calibrator.classes_]
+    further = _further_columns(fit, view, options)
+    fitted = [str(name) for name in fit.form.columns or ()]
+    classes = [tidy_label(name) for name in fit.form.classes]
     pool = given or view.columns
     if not table.anonymous and (found := _by_name({c: names[c] for c in pool}, fitted)):
         return found
@@ -191,13 +188,13 @@ def _by_name(names: dict[int, str], wanted: list[str]) -> list[int]:
     return [columns[0] for columns in found] if all(found) else []
 
 
-def _kind(calibrator: Calibrator, values: Floats, stated: str | None, scale: str | None) -> str:
-    expected = "logits" if calibrator._logits else "probabilities"
-    values = values.reshape(-1, 1) if calibrator._is_multilabel else values
+def _kind(fit: Fit, values: Floats, stated: str | None, scale: str | None) -> str:
+    expected = "logits" if fit.form.logits else "probabilities"
+    values = values.reshape(-1, 1) if fit.is_multilabel else values
     lone = values.shape[1] == 1 and len(values) < 20  # a few log-odds may lie in [0, 1] by chance
     lone |= values.shape[1] == 1 and scale is not None  # and so may any number of percentages
     kind = stated or (None if lone else evident_kind(values)) or scale or expected
-    if (kind == "logits") != calibrator._logits:
+    if (kind == "logits") != fit.form.logits:
         remedy = "" if stated else f" If it does hold {expected}, pass --{expected}."
         raise FileError(
             f"it holds {kind}, but the calibrator was fitted on {expected}. Use the same kind of "

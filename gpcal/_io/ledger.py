@@ -38,7 +38,7 @@ class Ledger:
     """The ledger of the file at `path`, for as long as this process holds its lock."""
 
     def __init__(self, path: str, connection: sqlite3.Connection, is_writable: bool) -> None:
-        self.path, self._connection, self.is_writable = path, connection, is_writable
+        self.path, self.connection, self.is_writable = path, connection, is_writable
 
     def checksum(self) -> str | None:
         """Return that of the file as it is now, if it exists."""
@@ -46,7 +46,7 @@ class Ledger:
 
     def line(self, checksum: str | None) -> list[str]:
         """Return the checksums of a version and of those before it, as far as they are listed."""
-        parents = dict(self._connection.execute("SELECT checksum, parent FROM versions"))
+        parents = dict(self.connection.execute("SELECT checksum, parent FROM versions"))
         found = []
         while checksum and checksum in parents:
             found.append(checksum)
@@ -65,7 +65,7 @@ class Ledger:
         query = f"SELECT facts, {', '.join(ARRAYS)} FROM versions WHERE checksum = ?"
         entries = []
         for checksum in self.line(self.checksum()):
-            facts, *blobs = self._connection.execute(query, [checksum]).fetchone()
+            facts, *blobs = self.connection.execute(query, [checksum]).fetchone()
             arrays = zip(ARRAYS, map(np.frombuffer, blobs, ARRAYS.values()), strict=True)
             entries.append(Entry(**json.loads(facts) | dict(arrays)))
         return entries
@@ -75,7 +75,7 @@ class Ledger:
             return
         facts = json.dumps({name: getattr(entry, name) for name in FACTS})
         blobs = [getattr(entry, name).astype(kind).tobytes() for name, kind in ARRAYS.items()]
-        self._connection.execute(
+        self.connection.execute(
             "UPDATE versions SET private = NULL WHERE checksum IS NOT ? AND private NOT NULL",
             [parent],
         )
@@ -85,7 +85,7 @@ class Ledger:
         """Take over the entries of another file, from which this one's next version is made."""
         for checksum in source.line(source.checksum()):
             query = "SELECT * FROM versions WHERE checksum = ?"
-            self._insert(source._connection.execute(query, [checksum]).fetchone())
+            self._insert(source.connection.execute(query, [checksum]).fetchone())
 
     def drop_other_lines(self) -> None:
         """Delete the entries that the file as it is now does not hold."""
@@ -93,19 +93,19 @@ class Ledger:
             kept = self.line(self.checksum())
         except ValueError:  # The file is damaged, or empty.
             kept = []
-        listed = [row[0] for row in self._connection.execute("SELECT checksum FROM versions")]
+        listed = [row[0] for row in self.connection.execute("SELECT checksum FROM versions")]
         dropped = ([checksum] for checksum in set(listed) - set(kept))
-        self._connection.executemany("DELETE FROM versions WHERE checksum = ?", dropped)
+        self.connection.executemany("DELETE FROM versions WHERE checksum = ?", dropped)
 
     def commit(self) -> None:
-        self._connection.commit()
+        self.connection.commit()
 
     def _insert(self, row: tuple[object, ...]) -> None:
-        self._connection.execute(f"REPLACE INTO versions VALUES ({', '.join('?' * len(row))})", row)
+        self.connection.execute(f"REPLACE INTO versions VALUES ({', '.join('?' * len(row))})", row)
 
     def _field(self, name: str, checksum: str | None) -> str | None:
         query = f"SELECT {name} FROM versions WHERE checksum = ?"
-        return (self._connection.execute(query, [checksum]).fetchone() or [None])[0]
+        return (self.connection.execute(query, [checksum]).fetchone() or [None])[0]
 
 
 @contextmanager

@@ -104,13 +104,13 @@ class Tally(Record):
     @classmethod
     def of(cls, scores: Scores, labels: Integers, weights: Floats, keys: Integers) -> Self:
         predicted, margins, is_right = scores.leads(labels)
-        return cls(keys, predicted, margins, weights * is_right, weights * ~is_right)._merged()
+        return cls(keys, predicted, margins, weights * is_right, weights * ~is_right).merged()
 
     def joined(self, other: "Tally") -> "Tally":
         both: Any = {
             name: np.append(column, getattr(other, name)) for name, column in self._columns()
         }
-        return Tally(**both)._merged()._up_to(min(self.limit, other.limit))
+        return Tally(**both).merged().up_to(min(self.limit, other.limit))
 
     def scaled(self, factor: float) -> "Tally":
         return replace(self, right=factor * self.right, wrong=factor * self.wrong)
@@ -119,7 +119,7 @@ class Tally(Record):
         """At most `size` clusters."""
         if len(self.keys) <= size:
             return self
-        few = self._up_to(int(self.keys[size - 1]))
+        few = self.up_to(int(self.keys[size - 1]))
         return replace(few, margins=few.margins.round(4))  # which keeps a saved file short
 
     def has_honest_ties(self) -> bool:
@@ -163,12 +163,12 @@ class Tally(Record):
     def _columns(self) -> list[tuple[str, Any]]:
         return [(name, column) for name, column in vars(self).items() if name != "limit"]
 
-    def _merged(self) -> Self:
+    def merged(self) -> Self:
         keys, first, place = np.unique(self.keys, return_index=True, return_inverse=True)
         right, wrong = (np.bincount(place, part).astype(float) for part in (self.right, self.wrong))
         return type(self)(keys, self.predicted[first], self.margins[first], right, wrong)
 
-    def _up_to(self, limit: int) -> "Tally":
+    def up_to(self, limit: int) -> "Tally":
         kept = self.keys <= limit
         return Tally(**{name: column[kept] for name, column in self._columns()}, limit=limit)
 

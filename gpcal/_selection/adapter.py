@@ -14,6 +14,7 @@ from gpcal._data.dense import FlatRows
 from gpcal._data.features import Features
 from gpcal._data.labels import column_names
 from gpcal._data.soft_labels import spread
+from gpcal._estimators.multilabel import MultilabelCalibration
 from gpcal._registry import make_calibrator
 from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.types import Floats, Integers
@@ -61,7 +62,7 @@ def predict_every_class(calibrator: BaseEstimator, scores: Floats, **arguments: 
 
 
 def is_multilabel(calibrator: BaseEstimator) -> bool:
-    return bool(getattr(calibrator, "_is_multilabel", False))
+    return isinstance(calibrator, MultilabelCalibration)
 
 
 def takes_features(calibrator: BaseEstimator) -> bool:

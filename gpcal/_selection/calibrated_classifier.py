@@ -26,6 +26,7 @@ from gpcal._data.dense import FlatRows
 from gpcal._data.features import Features, check_features, feature_arguments
 from gpcal._data.labels import encode_labels
 from gpcal._data.multilabel import plain_labels
+from gpcal._estimators.multilabel import MultilabelCalibration
 from gpcal._selection.adapter import (
     Columns,
     PerLabel,
@@ -46,10 +47,9 @@ from gpcal._selection.folds import (
     with_copies_together,
 )
 from gpcal._selection.routing import group_arguments, takes_weights, weight_arguments
-from gpcal._utils.pickles import PlainPickleMixin
+from gpcal._utils.pickles import PlainPickleMixin, is_from_earlier_release
 from gpcal._utils.types import Floats, Integers, TableLike
 from gpcal.base import Calibrator
-from gpcal.gp.multilabel import MultilabelCalibration
 
 
 class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -91,10 +91,6 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
     - One-vs-one margins are refused. Set `decision_function_shape="ovr"`.
     """
 
-    _in_own_order = True  # Release 0.1.0 fitted the calibrator on the estimator's own columns.
-    _is_multilabel = False
-    features: Columns = None  # Pickles of release 0.2.0 lack this and the next.
-    _features: Columns = None  # as they were in `fit`
     __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
@@ -322,6 +318,16 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         tags.input_tags = get_tags(self.estimator).input_tags
         return tags
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Release 0.1.0 fitted on the estimator's own columns, and 0.2.0 read no features.
+        earlier = {
+            "_in_own_order": True,
+            "_is_multilabel": False,
+            "features": None,
+            "_features": None,
+        }
+        super().__setstate__(earlier | state if is_from_earlier_release(state) else state)
+
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self)
         if self._is_multilabel:
@@ -436,3 +442,10 @@ def _fit_calibrator(
         shares = (1 if weights is None else weights[rows]) / repeats
         flat = FlatRows.of(scores, labels, shares, examples=rows)
     fit_rows(calibrator, flat, **feature_arguments(features and features.take(rows)))
+
+
+def calibrator_input(
+    model: CalibratedClassifier, X: ArrayLike, subgroups: TableLike | None
+) -> tuple[Floats, dict[str, Any]]:
+    """Return the scores and the further arguments that the model gives its calibrator."""
+    return model._scores(X), model._further(X, subgroups)  # noqa: SLF001  The class is just above.

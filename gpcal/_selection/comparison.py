@@ -154,28 +154,12 @@ class Comparison(PlainPickleMixin):
     def __str__(self) -> str:
         summary = self.summary()
         figures = summary.drop(columns=["n_failed", "reason"]).rename(columns={"mean": "log_loss"})
-        return "\n".join([figures.to_string(index=False, float_format="%.4f"), *self._remarks()])
+        return "\n".join([figures.to_string(index=False, float_format="%.4f"), *remarks(self)])
 
     def _helps(self, summary: pd.DataFrame) -> pd.Series:
         gain, n_later = -summary["difference"], self.n_test * self.table["split"].nunique()
         is_clear = gain * n_later > np.log(20) if self.is_forward else ~(summary["high"] >= 0)
         return is_clear & (gain > WORTHWHILE * (summary["mean"] + gain))
-
-    def _remarks(self) -> list[str]:
-        """One line for each method that failed or warned, and one on updating."""
-        lines = []
-        for name, rows in self.table.groupby("method", sort=False):
-            for column, verb in (("reason", "failed"), ("warning", "warned")):
-                if len(texts := rows[column][rows[column] != ""]):
-                    lines.append(
-                        f"{name} {verb} in {len(texts)} of {len(rows)} fits: {texts.iloc[0]}"
-                    )
-        if self.is_forward and self.table["method"].str.endswith(UPDATED).any():
-            pays = (
-                "Updating pays: it" if self.updating_pays() else "Updating does not pay: it hardly"
-            )
-            lines.append(f"{pays} lowers the log-loss below that of one fit.")
-        return lines
 
     def _summarise(
         self, rows: pd.DataFrame, metric: str, level: float, against: str | None
@@ -214,3 +198,20 @@ class Comparison(PlainPickleMixin):
             "reason": by_method["reason"].max(),
         }
         return pd.DataFrame(summary).sort_values("rank", kind="stable").reset_index()
+
+
+def remarks(comparison: Comparison) -> list[str]:
+    """One line for each method that failed or warned, and one on updating."""
+    lines = []
+    for name, rows in comparison.table.groupby("method", sort=False):
+        for column, verb in (("reason", "failed"), ("warning", "warned")):
+            if len(texts := rows[column][rows[column] != ""]):
+                lines.append(f"{name} {verb} in {len(texts)} of {len(rows)} fits: {texts.iloc[0]}")
+    if comparison.is_forward and comparison.table["method"].str.endswith(UPDATED).any():
+        pays = (
+            "Updating pays: it"
+            if comparison.updating_pays()
+            else "Updating does not pay: it hardly"
+        )
+        lines.append(f"{pays} lowers the log-loss below that of one fit.")
+    return lines

@@ -16,6 +16,7 @@ from gpcal._data.dataset import MANY_ROWS
 from gpcal._data.dense import USUAL_LAYOUT
 from gpcal._data.features import features_of_rows
 from gpcal._data.times import check_times
+from gpcal._estimators.multilabel import MultilabelCalibration
 from gpcal._registry import DEFAULT_METHODS
 from gpcal._selection.adapter import (
     PerLabel,
@@ -35,7 +36,6 @@ from gpcal._utils.messages import progress_bar
 from gpcal._utils.types import IgnoreIndex, Integers, TableLike
 from gpcal.base import Calibrator
 from gpcal.baselines._logit_scaling import NoCalibration
-from gpcal.gp.multilabel import MultilabelCalibration
 from gpcal.metrics._registry import STANDARD_METRICS, Metric, to_metric
 
 FLAT_ROWS: dict[str, Any] = {"classes": None, **USUAL_LAYOUT}

@@ -38,12 +38,12 @@ class ScoreSummary(Record):
             effect if effect and unit == 1 else discount(sample, labels[rows], weights[rows] / unit)
         )
         cells = np.concatenate([bins * n_classes + labels[rows] for bins in find_bins(sample)])
-        return cls(np.divide(totals, unit), cells, np.tile(weights[rows] / unit, 2))._merged()
+        return cls(np.divide(totals, unit), cells, np.tile(weights[rows] / unit, 2)).merged()
 
     def joined(self, later: "ScoreSummary", fading: float) -> "ScoreSummary":
         cells = np.append(self.cells, later.cells)
         counts = np.append(fading * self.counts, later.counts)
-        return ScoreSummary(fading * self.totals + later.totals, cells, counts)._merged()
+        return ScoreSummary(fading * self.totals + later.totals, cells, counts).merged()
 
     def class_prior(self) -> Floats:
         """The labels' shares, which lean towards equal ones as far as few rows leave that open."""
@@ -86,7 +86,7 @@ class ScoreSummary(Record):
         shape = n_bins(n_classes), n_classes
         return coo_array((self.counts, np.divmod(self.cells, n_classes)), shape).tocsr()
 
-    def _merged(self) -> Self:
+    def merged(self) -> Self:
         if self.cells.max() < len(self.cells):  # Counting is then faster than sorting.
             counts = np.bincount(self.cells, self.counts)
             return type(self)(self.totals, cells := np.flatnonzero(counts), counts[cells].round(3))

@@ -4,9 +4,8 @@
     written_by               the version of gpcal
     method, module           the class, and where it is defined
     parameters               its constructor's arguments
-    inputs                   the classes and columns, and how extreme scores are read
-    class_shares             histograms of the calibration scores, and any stated class prior
-    learned                  what `_get_state` returns
+    fit                      the `Fit`, packed. Its "form" has the classes and the columns.
+    learned                  what `_get_state` returns, which is nothing for a built-in method
     checksum                 SHA-256 of the other keys as compact ASCII JSON, with sorted keys and
                              whole numbers as integers, so that indenting it anew is harmless
 

@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gpcal.baselines._isotonic import Polyline
-from gpcal.baselines._one_vs_rest import Steps
-from gpcal.baselines._sigmoids import BetaMap, Sigmoid
+from gpcal._fits.binary_maps import BetaMap, Polyline, Sigmoid, Steps
 from gpcal.gp.kernel import Curve, MaternCurve, TabulatedCurve
 from gpcal.gp.model import Model
 from gpcal.gp.optional_terms import Confusion, Offsets, Slopes, TopConfusion
+from gpcal.gp.pickled_objects import PickledObject
 from gpcal.gp.posterior import Posterior
 from gpcal.gp.quadratic import QuadraticApproximation
-from gpcal.gp.storage import PickledObject
 from gpcal.gp.stream import Placement, Stream
 from gpcal.gp.terms import Scaling, Temperature
 

@@ -5,15 +5,23 @@ from typing import Any
 
 import numpy as np
 
+from gpcal._data.dataset import WeightScale
+from gpcal._data.inputs import InputForm
 from gpcal._data.levels import Levels
 from gpcal._numerics.checked_scores import ScoreBounds
 from gpcal._utils.types import Floats, Record
-from gpcal.gp.estimator import GPCalibration
+from gpcal.gp.engine import Options
 from gpcal.gp.features.effects import FeatureEffects
 from gpcal.gp.features.model import FeatureModel
 from gpcal.gp.features.terms import PerLevel
+from gpcal.gp.fit import GPFit, Order
 from gpcal.gp.increasing import IncreasingMap
-from gpcal.gp.multilabel import LABEL
+from gpcal.gp.kernel import MaternCurve
+from gpcal.gp.model import Model
+from gpcal.gp.multilabel_fit import LABEL
+from gpcal.gp.posterior import Posterior
+from gpcal.gp.terms import Scaling
+from gpcal.gp.weighting import Weighting
 
 
 @dataclass(frozen=True)
@@ -51,25 +59,31 @@ class LabelMaps(Record):
     offsets: Floats
     slopes: Floats
 
-    def migrated(self) -> GPCalibration:
-        """The fit of the cells. It predicts, but has no posterior."""
+    def migrated(self) -> GPFit:
+        """Return the fit of the cells. Its posterior is a placeholder, which nothing reads."""
         knots = np.unique(self.knots.clip(-self.limit, self.limit))
         labels = [list(map(str, range(len(self.slopes))))]
         offsets, slopes = (
             np.pad(self.offsets[:, None], ((0, 1), (1, 0))),
             np.append(self.slopes - 1, 0),
         )
-        cells = GPCalibration(logits=self.logits, classes=[0, 1], increasing=True)
-        cells.__dict__.update(
-            dict.fromkeys([*cells._private_state, "posterior_", "_columns"]),
-            classes_=np.arange(2),
-            n_features_in_=1,
-            _logits=self.logits,
-            _bounds=ScoreBounds(floor=-self.limit),
-            _increasing_map=IncreasingMap(knots, np.interp(knots, self.knots, self.values)),
-            _effects=SubgroupEffects([LABEL], labels, [offsets], [slopes]).migrated(),
+        model, bounds = Model(2, Scaling(), MaternCurve(-1, 1, 2)), ScoreBounds(floor=-self.limit)
+        return GPFit(
+            form=InputForm("GPCalibration", np.arange(2), 1, self.logits, bounds),
+            summary=None,
+            stated_prior=None,
+            options=Options(True, False, 2, 1, False, True, None, None),
+            seed=0,
+            n_rows=0,
+            weighting=Weighting(WeightScale(0, 0)),
+            posterior=Posterior(model, np.zeros(3), np.eye(3), np.empty(0), np.ones(2)),
+            temperature=1.0,
+            elbo=np.nan,
+            n_iter=0,
+            histogram=(np.ones(1), np.array([-1.0, 1.0])),
+            order=Order(IncreasingMap(knots, np.interp(knots, self.knots, self.values))),
+            effects=SubgroupEffects([LABEL], labels, [offsets], [slopes]).migrated(),
         )
-        return cells
 
 
 def migrate(attributes: dict[str, Any]) -> dict[str, Any]:

@@ -9,21 +9,20 @@ from functools import partial
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pkgutil import resolve_name
-from typing import Any
 
 # Each module that has gone, and the one that now has its classes and functions.
 MOVED = {
     # Release 0.1.0
     "_comparison._cross_validate": "_selection.cross_validate",
     "_comparison._result": "_selection.comparison",
-    "_saving._file": "_storage.calibrators",
+    "_saving._file": "_loading",
     "_wrapper": "_selection.calibrated_classifier",
     "active._queries": "active._querying",
-    "gp._dormant": "gp.storage",
+    "gp._dormant": "gp.pickled_objects",
     # Release 0.2.0
     "_numerics.clustering": "_numerics.repeats",
     "_numerics.scores": "_numerics.checked_scores",
-    "_persistence.loading": "_storage.calibrators",
+    "_persistence.loading": "_loading",
     "_validation.labels": "_data.labels",
     "active._switching": "active._querying",
     "active._uncertainty": "active._querying",
@@ -35,7 +34,7 @@ MOVED = {
     "baselines._temperature_scaling": "baselines._logit_scaling",
     "baselines._vector_scaling": "baselines._affine_scaling",
     "baselines._venn_abers": "baselines._isotonic",
-    "gp._estimator": "gp.estimator",
+    "gp._estimator": "_estimators.gp",
     "gp._increasing": "gp.increasing",
     "gp._inference.posterior": "gp.posterior",
     "gp._label_maps": "_storage.format_2",
@@ -44,15 +43,20 @@ MOVED = {
     "gp._latent.model": "gp.model",
     "gp._latent.optional_terms": "gp.optional_terms",
     "gp._latent.temperature": "gp.terms",
-    "gp._multilabel": "gp.multilabel",
+    "gp._multilabel": "_estimators.multilabel",
     "gp._online.placement": "gp.stream",
     "gp._online.quadratic": "gp.quadratic",
     "gp._online.stream": "gp.stream",
-    "gp._pickled_object": "gp.storage",
+    "gp._pickled_object": "gp.pickled_objects",
     "gp._subgroups": "_storage.format_2",
     "gpflow._from_numpy": "gpflow._functions",
     "metrics._scorer": "metrics._registry",
     "plots._curves": "plots._style",
+    # Release 0.3.0
+    "_storage.calibrators": "_loading",
+    "gp.estimator": "_estimators.gp",
+    "gp.multilabel": "_estimators.multilabel",
+    "gp.storage": "gp.pickled_objects",
 }
 REMOVED_PACKAGES = (
     "_comparison",
@@ -84,17 +88,6 @@ class OldObject:
         new = resolve_name("gpcal._storage.format_1:KINDS")[self.kind](**fields)
         self.__dict__ = vars(new)
         self.__class__ = type(new)
-
-
-def upgraded(state: dict[str, Any]) -> dict[str, Any]:
-    """A calibrator's attributes under today's names."""
-    state = dict(state)
-    if "_floor" in state:  # Release 0.1.0
-        state["_bounds"] = {"floor": state.pop("_floor")}
-    if "_reading" in state:  # Release 0.2.0
-        state["_bounds"] = state.pop("_reading")._asdict()
-        state = resolve_name("gpcal._storage.format_2:migrate")(state)
-    return state
 
 
 def add_placeholders() -> None:

@@ -32,14 +32,21 @@ class PlainPickleMixin:
         return plain | {VERSION: FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        version = state.get(VERSION, 0)  # Releases 0.1.0 and 0.2.0 wrote none.
-        if version > FORMAT_VERSION:
-            raise ValueError(
-                f"This pickle has format version {version}, which is newer than the "
-                f"{FORMAT_VERSION} that gpcal {gpcal.__version__} reads. Upgrade gpcal."
-            )
-        attributes = {name: from_plain(value) for name, value in state.items() if name != VERSION}
-        vars(self).update(attributes)
+        vars(self).update(unpickled(state))
+
+
+def unpickled(state: dict[str, Any]) -> dict[str, Any]:
+    """Return the attributes in a pickle's state."""
+    if (version := state.get(VERSION, 0)) > FORMAT_VERSION:
+        raise ValueError(
+            f"This pickle has format version {version}, which is newer than the "
+            f"{FORMAT_VERSION} that gpcal {gpcal.__version__} reads. Upgrade gpcal."
+        )
+    return {name: from_plain(value) for name, value in state.items() if name != VERSION}
+
+
+def is_from_earlier_release(state: dict[str, Any]) -> bool:
+    return state.get(VERSION, 0) < FORMAT_VERSION  # Releases 0.1.0 and 0.2.0 wrote no version.
 
 
 def to_plain(value: Any) -> Any:

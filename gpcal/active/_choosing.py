@@ -10,10 +10,10 @@ from sklearn.utils import _safe_indexing
 from gpcal._data.arguments import check_choice, check_count, check_flag, draw_seed, to_numpy
 from gpcal._data.labels import column_names, match_labels
 from gpcal._data.scores import check_scores
+from gpcal._estimators.gp import GPCalibration
 from gpcal._numerics.score_bounds import with_fitted_bounds
 from gpcal._utils.types import Integers
 from gpcal.active._information import most_informative
-from gpcal.gp.estimator import GPCalibration
 
 STRATEGIES = ("auto", "informative", "random")
 FIRST_ROUND = 25

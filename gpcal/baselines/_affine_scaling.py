@@ -4,22 +4,22 @@ With x the log-probabilities over the best temperature, the new logits are x + W
 mean temperature scaling. W is a matrix, or a column that stands for a diagonal one.
 """
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
+from gpcal._data.dataset import Dataset
+from gpcal._fits.scalings import LOWEST_INPUT, AffineMap, affine, tempered
 from gpcal._numerics.blocks import single_blas_thread
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.repeats import discount
 from gpcal._numerics.rows import exact_rows
 from gpcal._numerics.softmax import softmax
 from gpcal._numerics.temperature import fit_log_beta, is_separable, temperature_prior
-from gpcal._utils.types import Floats, Integers, Record, RowIndex
-from gpcal.baselines._logit_scaling import LogitScaling
+from gpcal._utils.types import Floats, Integers, RowIndex
+from gpcal.baselines._base import Baseline
 
-LOWEST = -100.0  # W reads no x below this, so a masked class stays masked
 RIDGE = 0.01  # on every parameter; it keeps them finite where a class is absent or always right
 TOLERANCE, ROUGH_TOLERANCE = 1e-17, 1e-6  # on the gain that a step promises, as a share of the loss
 CG_TOLERANCE, MOST_STEPS = 0.1, 200
@@ -43,7 +43,7 @@ class Tempered(NamedTuple):
         if (margin := np.average(scores.leads(labels)[1], weights=weights)) > 0:
             beta = max(beta, 0.2 / float(margin))
         return cls(
-            _tempered(scores.shifted_logits().astype(float, order="C"), beta), labels, weights, beta
+            tempered(scores.shifted_logits().astype(float, order="C"), beta), labels, weights, beta
         )
 
     def take(self, rows: RowIndex) -> "Tempered":
@@ -52,12 +52,12 @@ class Tempered(NamedTuple):
         )
 
     def loss(self, theta: Floats) -> float:
-        return self._evaluate(theta, np.maximum(self.x, LOWEST))[0]
+        return self._evaluate(theta, np.maximum(self.x, LOWEST_INPUT))[0]
 
     @single_blas_thread()
     def fit(self, precisions: Floats, start: Floats | None = None, rough: bool = False) -> Floats:
         """The θ that minimises the loss plus Σ precision·θ² / 2, by Newton's method."""
-        precisions, inputs = precisions + RIDGE, np.maximum(self.x, LOWEST)
+        precisions, inputs = precisions + RIDGE, np.maximum(self.x, LOWEST_INPUT)
         theta = np.zeros_like(precisions) if start is None else start
 
         def objective(theta: Floats) -> tuple[float, Floats]:
@@ -84,7 +84,7 @@ class Tempered(NamedTuple):
 
     def _evaluate(self, theta: Floats, inputs: Floats) -> tuple[float, Floats]:
         """The loss and the probabilities. θ is W with b as a last column."""
-        latent = _affine(theta, inputs)
+        latent = affine(theta, inputs)
         latent += self.x
         p, log_total = softmax(latent)
         return self.weights @ (log_total - latent[self.labels, np.arange(len(self.labels))]), p
@@ -98,7 +98,7 @@ def _newton_step(
     inverses = np.linalg.inv(_own_blocks(mass * (1 - p), inputs, precisions))
 
     def times_hessian(flat: Floats) -> Any:
-        change = _affine(step := flat.reshape(gradient.shape), inputs)
+        change = affine(step := flat.reshape(gradient.shape), inputs)
         change -= np.einsum("kn,kn->n", p, change)
         change *= mass
         return (_pull_back(change, inputs, step) + precisions * step).ravel()
@@ -114,36 +114,8 @@ def _newton_step(
     return step.reshape(gradient.shape)
 
 
-@dataclass(frozen=True)
-class AffineMap(Record):
-    beta: float
-    theta: Floats
-
-
-class AffineScaling(LogitScaling):
-    _private_state = ("_map",)
-    _map: AffineMap
-
-    def _scale(self, shifted: Any) -> Any:
-        x, theta = _tempered(shifted, self._map.beta), self._map.theta
-        latent = x + _affine(theta, np.maximum(x, LOWEST))
-        return latent - latent.max(axis=0)
-
-
-def _tempered(shifted: Any, beta: float) -> Any:
-    """β times the log-probabilities."""
-    return beta * (shifted - np.log(np.exp(shifted).sum(axis=0)))
-
-
-def _affine(theta: Floats, inputs: Any) -> Any:
-    slopes, offsets = theta[:, :-1], theta[:, -1:]
-    values = slopes * inputs if slopes.shape[1] == 1 else slopes @ inputs
-    values += offsets
-    return values
-
-
 def _pull_back(values: Floats, inputs: Floats, like: Floats) -> Floats:
-    """The transpose of `_affine`, for a θ shaped like `like`."""
+    """The transpose of `affine`, for a θ shaped like `like`."""
     slopes = np.einsum("kn,kn->k", values, inputs) if like.shape[1] == 2 else values @ inputs.T
     return np.column_stack([slopes, values.sum(axis=1)])
 
@@ -163,7 +135,7 @@ def _own_blocks(mass: Floats, inputs: Floats, precisions: Floats) -> Floats:
     return blocks
 
 
-class VectorScaling(AffineScaling):
+class VectorScaling(Baseline):
     """softmax(a·log p + b), with a slope and an offset for each class (Guo et al., 2017).
 
     It maximises the likelihood, but for a slight pull towards temperature scaling that keeps the
@@ -179,6 +151,6 @@ class VectorScaling(AffineScaling):
         For dense outputs and padding, as in `Calibrator`.
     """
 
-    def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
-        rows = Tempered.of(scores, labels, weights)
-        self._map = AffineMap(rows.beta, rows.fit(np.zeros((scores.n_classes, 2))))
+    def _fit_common_map(self, rows: Dataset) -> AffineMap:
+        scaled = Tempered.of(*rows.arrays)
+        return AffineMap(scaled.beta, scaled.fit(np.zeros((rows.scores.n_classes, 2))))

@@ -1,21 +1,25 @@
 """Dirichlet calibration."""
 
 from numbers import Real
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpcal._data.dataset import Dataset
+from gpcal._fits.scalings import AffineMap
 from gpcal._numerics.checked_scores import Scores
 from gpcal._utils.messages import if_slow
 from gpcal._utils.types import Floats, IgnoreIndex, Integers
-from gpcal.baselines._affine_scaling import AffineMap, AffineScaling, Tempered
+from gpcal.baselines._affine_scaling import Tempered
+from gpcal.baselines._base import Baseline
 
 MOST_CLASSES = 256
 N_FOLDS = 3
 PRECISIONS = 10.0 ** np.arange(5, -2, -1)  # of the entries off the diagonal, for cross-validation
 
 
-class DirichletCalibration(AffineScaling):
+class DirichletCalibration(Baseline):
     """softmax(W·log p + b), with the off-diagonal and intercept penalty (Kull et al., 2019).
 
     It minimises the mean log-loss plus `penalty` times the mean square of W's entries off the
@@ -53,8 +57,13 @@ class DirichletCalibration(AffineScaling):
         )
         self.penalty = penalty
 
-    def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
-        if (n_classes := scores.n_classes) > MOST_CLASSES:
+    @property
+    def penalty_(self) -> float:
+        """The penalty of the fit."""
+        return cast(AffineMap, self.fit_.map.common).penalty
+
+    def _fit_common_map(self, rows: Dataset) -> AffineMap:
+        if (n_classes := rows.scores.n_classes) > MOST_CLASSES:
             raise ValueError(
                 f"Dirichlet calibration takes up to {MOST_CLASSES} classes, since it has a "
                 f"parameter for each pair, and these are {n_classes:,}. Use GPCalibration."
@@ -64,16 +73,14 @@ class DirichletCalibration(AffineScaling):
             raise ValueError(
                 f"penalty must be None or a number of at least 0, not {self.penalty!r}."
             )
-        rows = Tempered.of(scores, labels, weights)
+        scaled = Tempered.of(*rows.arrays)
         pattern = np.column_stack([1 - np.eye(n_classes), np.full(n_classes, n_classes - 1)])
-        unit = 2 * rows.weights.sum() / (n_classes * (n_classes - 1))  # of precision, per penalty
-        precision = (
-            _cross_validate(rows, pattern, _folds(scores))
-            if self.penalty is None
-            else unit * self.penalty
-        )
-        self.penalty_ = float(precision / unit)
-        self._map = AffineMap(rows.beta, rows.fit(precision * pattern))
+        unit = 2 * scaled.weights.sum() / (n_classes * (n_classes - 1))  # of precision, per penalty
+        if self.penalty is None:
+            precision = _cross_validate(scaled, pattern, _folds(rows.scores))
+        else:
+            precision = unit * self.penalty
+        return AffineMap(scaled.beta, scaled.fit(precision * pattern), float(precision / unit))
 
 
 def _folds(scores: Scores) -> Integers:

@@ -1,32 +1,17 @@
 """Isotonic calibration, and the Venn-Abers predictors that are built from it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.isotonic import IsotonicRegression
 
-from gpcal._numerics.checked_scores import Scores
-from gpcal._numerics.polylines import trace_interpolation
+from gpcal._data.dataset import Dataset
+from gpcal._fits.binary_maps import BinaryMap, Polyline, Steps, VennSteps
+from gpcal._fits.one_vs_rest import OneVsRestMap
 from gpcal._numerics.repeats import discount
-from gpcal._utils.snapshots import reads_one_state
-from gpcal._utils.types import Floats, Integers, Record
-from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest, Steps
-
-
-@dataclass(frozen=True)
-class Polyline(Record):
-    knots: Floats
-    values: Floats
-
-    def __call__(self, probabilities: Floats) -> Floats:
-        return np.interp(probabilities, self.knots, self.values)
-
-    @staticmethod
-    def trace(maps: list["Polyline"], inputs: Any) -> Any:
-        return trace_interpolation([m.knots for m in maps], [m.values for m in maps], inputs)
+from gpcal._utils.types import Floats
+from gpcal.baselines._one_vs_rest import OneVsRest
 
 
 class IsotonicCalibration(OneVsRest):
@@ -51,25 +36,7 @@ class IsotonicCalibration(OneVsRest):
 
 TIE = 1e-14  # the relative distance within which a score ties with one of the calibration rows
 
-
-@dataclass(frozen=True)
-class VennSteps(Record):
-    """The isotonic fit at a new score, if its label were 0 and if it were 1."""
-
-    lower: Steps
-    upper: Steps
-
-    def __call__(self, inputs: Floats) -> Floats:
-        return _merge(self.lower(inputs), self.upper(inputs))
-
-    def with_slack(self, slack: Callable[[Floats], Floats]) -> "VennSteps":
-        """A tie lies just above an edge of `lower`, and just below one of `upper`."""
-        return VennSteps(self.lower.with_slack(lambda p: -slack(p)), self.upper.with_slack(slack))
-
-    @staticmethod
-    def trace(maps: list["VennSteps"], inputs: Any) -> Any:
-        sides = [pair.lower for pair in maps], [pair.upper for pair in maps]
-        return _merge(*(Steps.trace(side, inputs) for side in sides))
+Point = list[float]
 
 
 class VennAbers(OneVsRest):
@@ -91,7 +58,6 @@ class VennAbers(OneVsRest):
 
     _needs_both_outcomes = False
 
-    @reads_one_state
     def predict_interval(self, X: ArrayLike) -> tuple[Floats, Floats]:
         """Compute each class's Venn-Abers interval.
 
@@ -106,21 +72,24 @@ class VennAbers(OneVsRest):
             p₀ and p₁, shaped like the probabilities. Beyond two classes they are those of each
             class against the rest, and the normalised probability may lie outside.
         """
-        scores, positions = self._check_new_scores(X)
-        if self._prior_ratio is not None:
+        scores, positions = (fit := self.fit_).form.check_scores(X, self.class_axis)
+        if fit.stated_prior is not None:
             raise ValueError(
                 "The intervals hold for the calibration rows' class shares. Use that fit."
             )
-        inputs = self._inputs(scores)[-len(self._maps) :]
-        maps = cast(list[VennSteps], self._maps)
+        common = cast(OneVsRestMap, fit.map.common)
+        maps, inputs = (
+            cast(list[VennSteps], common.maps),
+            common.inputs(scores)[-len(common.maps) :],
+        )
         ends = [(pair.lower(row), pair.upper(row)) for pair, row in zip(maps, inputs, strict=True)]
         lower, upper = np.stack(ends, axis=2)
         if scores.n_classes == 2:
             lower, upper = np.hstack([1 - upper, lower]), np.hstack([1 - lower, upper])
         return positions.restore(lower), positions.restore(upper)
 
-    def _fit(self, scores: Scores, labels: Integers, weights: Floats) -> None:
-        super()._fit(scores, labels, weights / discount(scores, labels, weights))
+    def _fit_common_map(self, rows: Dataset) -> OneVsRestMap:
+        return super()._fit_common_map(rows.with_weights(rows.weights / discount(*rows.arrays)))
 
     def _fit_binary(self, inputs: Floats, outcomes: Floats, weights: Floats) -> BinaryMap:
         values, place = np.unique(inputs, return_inverse=True)
@@ -141,14 +110,14 @@ def _fits_with_a_positive(totals: Floats, positives: Floats) -> Floats:
     score, that score's point moves by (−1, −1), so one stack of corners serves all places.
     """
     points = np.cumsum([np.append(0, totals), np.append(0, positives)], axis=1).T.tolist()
-    corners: list[Any] = []  # from right to left
+    corners: list[Point] = []  # from right to left
 
-    def push(point: Any) -> None:
+    def push(point: Point) -> None:
         while len(corners) > 1 and not _is_below(corners[-1], point, corners[-2]):
             corners.pop()
         corners.append(point)
 
-    for point in [*reversed(points), [-1, -1]]:
+    for point in [*reversed(points), [-1.0, -1.0]]:
         push(point)
     slopes = []
     for x, y in points[1:]:
@@ -160,7 +129,7 @@ def _fits_with_a_positive(totals: Floats, positives: Floats) -> Floats:
     return np.append(slopes, 1).clip(0, 1)
 
 
-def _is_below(point: Any, left: Any, right: Any) -> bool:
+def _is_below(point: Point, left: Point, right: Point) -> bool:
     """Whether it lies below the line through the other two."""
     return (point[1] - left[1]) * (right[0] - left[0]) < (right[1] - left[1]) * (point[0] - left[0])
 
@@ -168,7 +137,3 @@ def _is_below(point: Any, left: Any, right: Any) -> bool:
 def _steps(edges: Floats, values: Floats) -> Steps:
     changes = np.flatnonzero(np.diff(values))
     return Steps(np.concatenate([[0], edges[changes], [1]]), values[np.append(0, changes + 1)])
-
-
-def _merge(lower: Any, upper: Any) -> Any:
-    return upper / (1 - lower + upper)

@@ -2,33 +2,16 @@
 
 import threading
 import warnings
-from dataclasses import astuple, dataclass
-from typing import Any
 
 import betacal
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from gpcal._fits.binary_maps import EPSILON, BetaMap, BinaryMap, Sigmoid, Steps
 from gpcal._numerics.binned_rows import Block, bin_blocks
-from gpcal._numerics.checked_scores import Scores, TracedScores
-from gpcal._numerics.softmax import to_log_odds, trace_expit
-from gpcal._utils.types import Floats, Record
-from gpcal.baselines._one_vs_rest import BinaryMap, OneVsRest, constant
-
-
-@dataclass(frozen=True)
-class Sigmoid(Record):
-    slope: float
-    intercept: float
-
-    def __call__(self, log_odds: Floats) -> Floats:
-        return expit(self.slope * log_odds + self.intercept)
-
-    @staticmethod
-    def trace(maps: list["Sigmoid"], log_odds: Any) -> Any:
-        slopes, intercepts = np.array([astuple(curve) for curve in maps]).T[..., None]
-        return trace_expit(slopes * log_odds + intercepts)
+from gpcal._utils.types import Floats, Integers
+from gpcal.baselines._one_vs_rest import OneVsRest
 
 
 class PlattScaling(OneVsRest):
@@ -46,24 +29,17 @@ class PlattScaling(OneVsRest):
         For dense outputs and padding, as in `Calibrator`.
     """
 
-    def _inputs(self, scores: Scores) -> Floats:
-        return to_log_odds(scores.shifted_logits().astype(float, copy=False))[0]
+    _reads_log_odds = True
 
-    def _reduced(self, inputs: Floats, outcomes: Any, weights: Floats) -> Block:
+    def _reduced(self, inputs: Floats, outcomes: Integers, weights: Floats) -> Block:
         return bin_blocks(lambda rows: (inputs[rows], outcomes[rows], weights[rows]), len(inputs))
-
-    def _needs_double(self) -> bool:
-        return False
-
-    def _traced_inputs(self, scores: TracedScores) -> Any:
-        return scores.log_odds
 
     def _fit_binary(self, inputs: Floats, outcomes: Floats, weights: Floats) -> BinaryMap:
         positives, negatives = weights @ outcomes, weights @ (1 - outcomes)
         targets = np.where(outcomes, (positives + 1) / (positives + 2), 1 / (negatives + 2))
         centre, spread = inputs.mean(), inputs.std()
         if spread <= 1e-12 * (1 + abs(centre)):
-            return constant(float(np.average(targets, weights=weights)))
+            return Steps.constant(float(np.average(targets, weights=weights)))
         slope, intercept = _logistic_regression((inputs - centre) / spread, targets, weights)
         return Sigmoid(float(slope / spread), float(intercept - slope / spread * centre))
 
@@ -87,25 +63,7 @@ def _logistic_regression(inputs: Floats, targets: Floats, weights: Floats) -> Fl
     ).x
 
 
-EPSILON = float(np.finfo(float).eps)  # where betacal clips
 _FILTERS = threading.Lock()  # Without it, one thread would restore what another's betacal had set.
-
-
-@dataclass(frozen=True)
-class BetaMap(Record):
-    a: float
-    b: float
-    c: float
-
-    def __call__(self, probabilities: Floats) -> Floats:
-        p = probabilities.clip(EPSILON, 1 - EPSILON)
-        return expit(self.a * np.log(p) - self.b * np.log1p(-p) + self.c)
-
-    @staticmethod
-    def trace(maps: list["BetaMap"], probabilities: Any) -> Any:
-        a, b, c = np.array([astuple(curve) for curve in maps]).T[..., None]
-        p = probabilities.clip(EPSILON, 1 - EPSILON)
-        return trace_expit(a * np.log(p) - b * np.log(1 - p) + c)
 
 
 class BetaCalibration(OneVsRest):
@@ -121,7 +79,7 @@ class BetaCalibration(OneVsRest):
         For dense outputs and padding, as in `Calibrator`.
     """
 
-    def _reduced(self, inputs: Floats, outcomes: Any, weights: Floats) -> Block:
+    def _reduced(self, inputs: Floats, outcomes: Integers, weights: Floats) -> Block:
         def read(rows: slice) -> Block:
             p = inputs[rows].clip(EPSILON, 1 - EPSILON)
             return np.log(p / (1 - p)), outcomes[rows], weights[rows]
@@ -135,5 +93,5 @@ class BetaCalibration(OneVsRest):
             fitted = betacal.BetaCalibration().fit(inputs, outcomes, weights).calibrator_
         a, b, _ = fitted.map_
         if min(a, b) < 0:  # betacal drops one negative coefficient, but not a second
-            return constant(float(np.average(outcomes, weights=weights)))
+            return Steps.constant(float(np.average(outcomes, weights=weights)))
         return BetaMap(float(a), float(b), fitted.lr_.intercept_.item())

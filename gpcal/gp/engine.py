@@ -1,5 +1,6 @@
 """The NumPy engine: from checked scores to a posterior."""
 
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -10,13 +11,14 @@ from gpcal._numerics.blocks import single_blas_thread
 from gpcal._numerics.rows import Rows
 from gpcal._numerics.softmax import softmax
 from gpcal._numerics.temperature import fit_log_beta, is_separable, temperature_prior
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, Record
 from gpcal.gp.bound import Prior
 from gpcal.gp.kernel import MaternCurve
 from gpcal.gp.likelihood import Likelihood, Loss
 from gpcal.gp.model import TEMPERATURE, Model
 from gpcal.gp.optional_terms import choose_terms
-from gpcal.gp.posterior import Fit, Posterior
+from gpcal.gp.pickled_objects import PickledObject
+from gpcal.gp.posterior import Posterior
 from gpcal.gp.sampling import (
     CorrectedLikelihood,
     ThinnedLikelihood,
@@ -35,18 +37,32 @@ FEWEST_ROWS_PER_CLASS = 20
 MIXTURE_ROWS = 2.5  # rows' worth of weight for the hotter softmax, divided by the classes
 
 
-class Options(NamedTuple):
-    """The estimator's checked parameters that an engine reads."""
+@dataclass(frozen=True)
+class Options(Record):
+    """The estimator's parameters, checked."""
 
     classwise: bool
     monotone: bool
     n_inducing: int
     max_iter: int
-    exact: bool = False
+    exact: bool
+    increasing: bool | None  # None stands for "auto".
+    forgetting: float | None  # None stands for "auto".
+    n_draws: int | None  # It is None unless predictions average over draws.
+
+
+class Estimate(NamedTuple):
+    """What an engine has found."""
+
+    posterior: Posterior
+    elbo: float
+    n_iter: int
+    converged: bool
+    gpflow_model: PickledObject | None = None
 
 
 @single_blas_thread()
-def fit_posterior(blocks: list[Rows], n_classes: int, options: Options) -> Fit:
+def fit_posterior(blocks: list[Rows], n_classes: int, options: Options) -> Estimate:
     is_sampled = not options.exact and is_worth_sampling(blocks, n_classes)
     sample = sample_blocks(blocks, n_classes) if is_sampled else blocks
     weight = total_weight(blocks)
@@ -57,11 +73,11 @@ def fit_posterior(blocks: list[Rows], n_classes: int, options: Options) -> Fit:
         model = model.with_terms(*choose_terms(n_classes, weight))
     likelihood = (ThinnedLikelihood if may_round else Likelihood)(model, sample, precision)
     prior = Prior.of(model, is_separable(blocks))
-    fit = fit_model(model, likelihood, prior, np.log([model.scaling.beta]), weight, options)
+    estimate = fit_model(model, likelihood, prior, np.log([model.scaling.beta]), weight, options)
     if not is_sampled:
-        return fit
-    corrected = _corrected(fit, likelihood, blocks, prior, options)
-    return corrected or fit_posterior(blocks, n_classes, options._replace(exact=True))
+        return estimate
+    corrected = _corrected(estimate, likelihood, blocks, prior, options)
+    return corrected or fit_posterior(blocks, n_classes, replace(options, exact=True))
 
 
 def _is_large(blocks: list[Rows], n_classes: int) -> bool:
@@ -74,17 +90,17 @@ def _is_large(blocks: list[Rows], n_classes: int) -> bool:
 
 
 def _corrected(
-    fit: Fit, sample: Likelihood, blocks: list[Rows], prior: Prior, options: Options
-) -> Fit | None:
+    estimate: Estimate, sample: Likelihood, blocks: list[Rows], prior: Prior, options: Options
+) -> Estimate | None:
     """Newton steps on all rows, until one promises little. None if they do not settle."""
     weight, promised = total_weight(blocks), np.inf
     for _ in range(MOST_CORRECTIONS):
-        theta, variances = fit.posterior.mean, fit.posterior.prior_variances
+        theta, variances = estimate.posterior.mean, estimate.posterior.prior_variances
         likelihood = CorrectedLikelihood.at(theta, sample, blocks)
-        fit = fit_model(sample.model, likelihood, prior, theta, weight, options, variances)
-        gain = likelihood.loss - likelihood.loss_and_gradient(fit.posterior.mean)[0]
-        if gain < SMALL_GAIN * likelihood.loss and fit.converged:
-            return fit
+        estimate = fit_model(sample.model, likelihood, prior, theta, weight, options, variances)
+        gain = likelihood.loss - likelihood.loss_and_gradient(estimate.posterior.mean)[0]
+        if gain < SMALL_GAIN * likelihood.loss and estimate.converged:
+            return estimate
         if gain > promised:
             break
         promised = gain
@@ -99,11 +115,13 @@ def fit_model(
     weight: float,
     options: Options,
     variances: Floats | None = None,
-) -> Fit:
+) -> Estimate:
     """Solve from `start` and any earlier `variances`, for rows of this total `weight`."""
     allow = partial(rising_step, model.curve) if options.monotone else None
     solution = solve(likelihood, prior, start, options.max_iter, allow, variances)
-    return to_fit(model, solution, weight, probability_of_no_change(likelihood, prior, solution))
+    return to_estimate(
+        model, solution, weight, probability_of_no_change(likelihood, prior, solution)
+    )
 
 
 def first_model(blocks: list[Rows], n_classes: int, n_inducing: int) -> Model:
@@ -114,7 +132,9 @@ def first_model(blocks: list[Rows], n_classes: int, n_inducing: int) -> Model:
     return place_model(blocks, n_classes, float(np.exp(log_beta)), n_inducing)
 
 
-def to_fit(model: Model, solution: Solution, weight: float, shrinkage: float = 0.0) -> Fit:
+def to_estimate(
+    model: Model, solution: Solution, weight: float, shrinkage: float = 0.0
+) -> Estimate:
     posterior = Posterior(
         model,
         solution.mean,
@@ -124,7 +144,7 @@ def to_fit(model: Model, solution: Solution, weight: float, shrinkage: float = 0
         weight=float(weight),
         shrinkage=shrinkage,
     )
-    return Fit(posterior, solution.elbo, solution.n_iter, solution.converged)
+    return Estimate(posterior, solution.elbo, solution.n_iter, solution.converged)
 
 
 def weight_behind(posterior: Posterior) -> float:

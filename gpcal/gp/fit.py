@@ -1,121 +1,231 @@
-"""How a fitted `GPCalibration` turns scores into probabilities, intervals and draws."""
+"""`GPFit`: all that Gaussian-process calibration has learned, and what it predicts."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
+from boltons.cacheutils import cachedproperty
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
-from sklearn.utils.validation import check_is_fitted
 
-from gpcal._data.arguments import (
-    check_count,
-)
-from gpcal._data.features import Column, FeatureSchema, check_features, codes_of
-from gpcal._data.positions import Positions
-from gpcal._map import OrderRepair, Stage
+from gpcal._data.features import Column, Features, FeatureSchema
+from gpcal._data.levels import Levels
+from gpcal._fits.fit import BayesianFit
+from gpcal._fits.map import CalibrationMap, CommonMap, OrderRepair
 from gpcal._numerics.checked_scores import Scores, TracedScores
 from gpcal._numerics.softmax import softmax
-from gpcal._utils.types import Floats, Integers, TableLike
+from gpcal._utils.types import Floats, Integers, Record, TableLike
+from gpcal.gp.engine import Options
 from gpcal.gp.features.effects import FeatureEffects
-from gpcal.gp.fitting import GPFitting
-from gpcal.gp.posterior import Draws
-from gpcal.gp.uncertainty import (
-    credible_intervals,
-    drawn_changes,
-    for_averaging,
-    moved_intervals,
+from gpcal.gp.increasing import IncreasingMap
+from gpcal.gp.packing import (
+    check_draws,
+    packed,
+    unpacked,
+    with_packed_hessian,
+    with_unpacked_hessian,
 )
+from gpcal.gp.pickled_objects import PickledObject
+from gpcal.gp.posterior import Draws, Posterior
+from gpcal.gp.stream import Stream
+from gpcal.gp.uncertainty import credible_intervals, drawn_changes, for_averaging, moved_intervals
+from gpcal.gp.weighting import Weighting
 
 
-class GPPredicting(GPFitting):
-    """The map, its stages and its uncertainty. None of these methods changes the fit."""
+@dataclass(frozen=True)
+class PosteriorMap(CommonMap):
+    """It predicts at the centre of the posterior, or averages over `draws`."""
 
-    def _required_effects(self) -> FeatureEffects:
-        check_is_fitted(self)
-        if self._effects is None:
-            raise ValueError("This fit had no features. Pass them to fit as features=.")
-        return self._effects
+    posterior: Posterior
+    draws: Draws | None
 
-    def _feature_schema(self) -> FeatureSchema | None:
-        return None if self._effects is None or self._is_common else self._effects.schema
+    def mass(self, scores: Scores) -> Floats:
+        if self.draws is None:
+            return self.posterior.probabilities(scores)
+        return sum(self.posterior.sampled_probabilities(scores, self.draws), np.zeros((1, 1)))
 
-    def _feature_totals(self) -> tuple[list[Column], list[Floats]]:
-        if self._effects is None or self._effects.evidence is None:
+    def trace_mass(self, scores: TracedScores) -> Any:
+        return self.posterior.trace(scores, self.draws)
+
+
+@dataclass(frozen=True)
+class Order(Record):
+    """How a fit of two classes deals with the order of the scores."""
+
+    increasing_map: IncreasingMap | None = None  # It replaces the posterior's map, if that dips.
+    is_straight: bool = False  # whether that map is a line, which the features' terms build on
+    is_decreasing: bool = False  # whether the rows are clearly against the order
+
+
+@dataclass(frozen=True)
+class GPFit(BayesianFit):
+    options: Options
+    seed: int
+    n_rows: int
+    weighting: Weighting
+
+    posterior: Posterior
+    temperature: float  # the best single one
+    elbo: float  # NaN if the fit came from a GPflow model
+    n_iter: int
+    histogram: tuple[Floats, Floats]  # the shares and the edges of the scores on the curve
+    gpflow_model: PickledObject | None = None
+    order: Order = Order()
+    effects: FeatureEffects | None = None
+
+    # Only `partial_fit` sets these.
+    stream: Stream | None = None
+    kept_features: Features | None = None  # of the stream's rows, for as long as it keeps them all
+    forgetting: float = 0.0  # the rate at which it was last updated
+    fits_at_other_rates: tuple["GPFit", ...] = ()  # which `forgetting="auto"` tries
+    losses_by_rate: Floats | None = None  # on recent rows
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Only the pickle of a stream may hold rows."""
+        weighting = self.weighting if self.stream else self.weighting.without_rows()
+        return super().__getstate__() | {"weighting": weighting}
+
+    @property
+    def random_seed(self) -> int:
+        return self.seed
+
+    @cachedproperty
+    def map(self) -> CalibrationMap:
+        effects = () if self.effects is None else (self.effects,)
+        repair = (OrderRepair(),) if self.options.monotone else ()
+        common = self.order.increasing_map or self.posterior_map()
+        return CalibrationMap(common, (*effects, *self.prior_stages, *repair))
+
+    def posterior_map(self) -> PosteriorMap:
+        if (n_draws := self.options.n_draws) is None:
+            return PosteriorMap(self.posterior, None)
+        return PosteriorMap(self.posterior, for_averaging(self.posterior).draw(n_draws, self.seed))
+
+    def common_logs(self, scores: Scores) -> Floats:
+        """Return the (n, K) log-probabilities of the common map, before any stage."""
+        return self.map.without_stages().log_probabilities(scores)
+
+    @property
+    def reads_one_score(self) -> bool:
+        return self.form.n_columns == 1 or not self.posterior.model.curve.reads_logits
+
+    # Features
+
+    @property
+    def schema(self) -> FeatureSchema | None:
+        return self.effects.schema if self.effects else None
+
+    def feature_totals(self) -> tuple[list[Column], list[Floats]]:
+        if self.effects is None or self.effects.evidence is None:
             return [], []
-        return self._effects.model.columns, self._effects.evidence.totals
+        return self.effects.model.columns, self.effects.evidence.totals
 
-    def _codes(
-        self, positions: Positions, features: TableLike | None, subgroups: TableLike | None
-    ) -> list[Integers]:
-        table = check_features(positions.shape[0], features, subgroups)
-        return [codes[positions.owners()] for codes in codes_of(self._feature_schema(), table)]
+    def required_effects(self) -> FeatureEffects:
+        if self.effects is None:
+            raise ValueError("This fit had no features. Pass them to fit as features=.")
+        return self.effects
 
-    def _stages(self) -> list[Stage]:
-        effects = [] if self._effects is None or self._is_common else [self._effects]
-        return [*effects, *super()._stages(), *([OrderRepair()] if self.monotone else [])]
+    def without_features(self) -> Self:
+        return replace(self, effects=None)
 
-    def _intervals(
-        self, scores: Scores, codes: list[Integers], level: float
+    # Uncertainty
+
+    def predict_interval(
+        self,
+        X: ArrayLike,
+        level: float,
+        subgroups: TableLike | None = None,
+        features: TableLike | None = None,
+        class_axis: int = -1,
     ) -> tuple[Floats, Floats]:
-        calibration_map = self._calibration_map()
-        common = calibration_map.common().probabilities(scores)
-        lower, upper = credible_intervals(self.posterior_, scores, common, level, self._seed)
-        if not calibration_map.stages:
-            return lower, upper
-        margins = np.zeros(1)
-        if self._effects is not None and codes:
-            logs = calibration_map.common().log_probabilities(scores)
-            margins = ndtri((1 + level) / 2) * self._effects.log_odds_deviations(
-                codes, logs, self._seed
-            )
-        return moved_intervals(
-            lower, upper, common, calibration_map.probabilities(scores, codes), margins
-        )
+        scores, codes, positions = self.check_new_rows(X, subgroups, features, class_axis)
+        lower, upper = self.intervals(scores, codes, level)
+        return positions.restore(lower), positions.restore(upper)
 
-    def _posterior_draws(
+    def posterior_draws(
         self,
         X: ArrayLike,
         n_draws: int,
         subgroups: TableLike | None = None,
         features: TableLike | None = None,
+        class_axis: int = -1,
     ) -> Iterator[Floats]:
-        """What `predict_proba` would return under each draw from the posterior."""
-        scores, positions = self._check_new_scores(X)
-        drawn = self._drawn_rows(scores, self._codes(positions, features, subgroups), n_draws)
-        return map(positions.restore, drawn)
+        scores, codes, positions = self.check_new_rows(X, subgroups, features, class_axis)
+        return map(positions.restore, self.drawn_rows(scores, codes, n_draws))
 
-    def _drawn_rows(self, scores: Scores, codes: list[Integers], n_draws: int) -> Iterator[Floats]:
-        calibration_map = self._calibration_map()
-        logs = calibration_map.log_probabilities(scores, codes).T
-        sources = [drawn_changes(self.posterior_, scores, n_draws, self._seed)]
-        if self._effects is not None and self._effects.evidence is not None:
-            common = calibration_map.common().log_probabilities(scores)
-            sources.append(self._effects.drawn_changes(codes, common, n_draws, self._seed + 1))
+    def intervals(
+        self, scores: Scores, codes: list[Integers], level: float
+    ) -> tuple[Floats, Floats]:
+        common = self.map.without_stages().probabilities(scores)
+        lower, upper = credible_intervals(self.posterior, scores, common, level, self.seed)
+        if not self.map.stages:
+            return lower, upper
+        margins = np.zeros(1)
+        if self.effects is not None:
+            spread = self.effects.log_odds_deviations(codes, self.common_logs(scores), self.seed)
+            margins = ndtri((1 + level) / 2) * spread
+        return moved_intervals(lower, upper, common, self.map.probabilities(scores, codes), margins)
+
+    def drawn_rows(self, scores: Scores, codes: list[Integers], n_draws: int) -> Iterator[Floats]:
+        logs = self.map.log_probabilities(scores, codes).T
+        sources = [drawn_changes(self.posterior, scores, n_draws, self.seed)]
+        if self.effects is not None and self.effects.evidence is not None:
+            common = self.common_logs(scores)
+            sources.append(self.effects.drawn_changes(codes, common, n_draws, self.seed + 1))
         return (softmax(logs + sum(changes))[0].T for changes in zip(*sources, strict=True))
 
-    def _common_map(self) -> Callable[[Scores], Floats]:
-        if self._increasing_map is not None:
-            return self._increasing_map
-        if not self.monte_carlo:
-            return self.posterior_.probabilities
-        return partial(self._sum_over_draws, self._draws())
+    # Storage
 
-    def _common_log_map(self) -> Callable[[Scores], Floats]:
-        rising = self._increasing_map
-        return super()._common_log_map() if rising is None else rising.logs
+    def for_predictions(self) -> Self:
+        return replace(
+            super().for_predictions(),
+            weighting=self.weighting.without_rows(),
+            effects=self.effects and self.effects.without_rows(),
+            stream=None,
+            kept_features=None,
+            fits_at_other_rates=(),
+            losses_by_rate=None,
+        )
 
-    def _draws(self) -> Draws:
-        return for_averaging(self.posterior_).draw(check_count("n_draws", self.n_draws), self._seed)
+    def packed(self) -> Self:
+        shipped = self.for_predictions()
+        must_be_exact = self.options.n_draws is not None or self.stream is not None
+        return replace(
+            shipped,
+            posterior=packed(self.posterior, must_be_exact),
+            effects=shipped.effects and with_packed_hessian(shipped.effects),
+            stream=self._stream_without_rows(),
+            fits_at_other_rates=tuple(fit.packed() for fit in self.fits_at_other_rates),
+            losses_by_rate=self.losses_by_rate,
+        )
 
-    def _trace(self, scores: TracedScores) -> Any:
-        if self._increasing_map is not None:
-            return self._increasing_map.trace(scores.shifted)
-        return self.posterior_.trace(scores, self._draws() if self.monte_carlo else None)
+    def unpacked(self) -> Self:
+        posterior = unpacked(self.posterior, len(self.form.classes))
+        check_draws(self.options.n_draws or 0, posterior)
+        return replace(
+            super().unpacked(),
+            posterior=posterior,
+            effects=self.effects and with_unpacked_hessian(self.effects),
+            fits_at_other_rates=tuple(fit.unpacked() for fit in self.fits_at_other_rates),
+        )
 
-    def _reads_one_score(self) -> bool:
-        return self.n_features_in_ == 1 or not self.posterior_.model.curve.reads_logits
+    def unshipped(self) -> list[FeatureEffects]:
+        effects = [fit.effects for fit in (self, *self.fits_at_other_rates) if fit.effects]
+        columns = (column for each in effects for column in each.model.columns)
+        has_rare_levels = any(isinstance(column, Levels) and column.rare for column in columns)
+        return list(map(with_packed_hessian, effects)) if has_rare_levels else []
 
-    def _sum_over_draws(self, draws: Draws, scores: Scores) -> Floats:
-        return sum(self.posterior_.sampled_probabilities(scores, draws), np.zeros((1, 1)))
+    def with_unshipped(self, state: list[FeatureEffects]) -> Self:
+        own, *others = map(with_unpacked_hessian, state)
+        pairs = zip(self.fits_at_other_rates, others, strict=True)
+        fits = tuple(replace(fit, effects=effects) for fit, effects in pairs)
+        return replace(self, effects=own, fits_at_other_rates=fits)
+
+    def _stream_without_rows(self) -> Stream | None:
+        if (stream := self.stream) is None or not len(stream.values):
+            return stream
+        form, least = self.form, stream.values.min()
+        has_zeros = bool(np.isinf(least) if form.logits else least <= 0)
+        scores = Scores(stream.values, form.logits, form.n_columns, has_zeros, form.bounds)
+        return stream.without_rows(self.posterior, scores, self.options)

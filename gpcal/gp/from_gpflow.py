@@ -1,26 +1,31 @@
-"""From a trained GPflow model back to a calibrator. Importing this loads TensorFlow."""
+"""From a trained GPflow model back to a fit. Importing this loads TensorFlow."""
 
 from copy import copy
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
 from scipy.special import log_expit, logit
 
 from gpcal._data.arguments import check_flag, to_numpy
-from gpcal._data.dataset import Dataset
+from gpcal._data.dataset import Dataset, WeightScale
+from gpcal._data.inputs import InputForm
 from gpcal._numerics.binned_rows import as_two_classes
 from gpcal._numerics.checked_scores import ScoreBounds
 from gpcal._utils.types import Floats
+from gpcal.gp.engine import Options
 from gpcal.gp.features.effects import FeatureEffects
+from gpcal.gp.fit import GPFit, Order
+from gpcal.gp.fitting import with_order
 from gpcal.gp.gpflow_bridge import to_posterior
 from gpcal.gp.kernel import MaternCurve
 from gpcal.gp.model import CURVE, TEMPERATURE, Model
+from gpcal.gp.pickled_objects import serialise
 from gpcal.gp.posterior import Posterior
 from gpcal.gp.quadratic import QuadraticApproximation
-from gpcal.gp.storage import serialise
 from gpcal.gp.terms import Scaling
+from gpcal.gp.weighting import Weighting
 from gpcal.gpflow import Log, SharedSVGP
 from gpcal.gpflow._additive_model import AdditiveSVGP
 from gpcal.gpflow._engine import reach, tabulate
@@ -28,38 +33,31 @@ from gpcal.gpflow._feature_model import FeatureSVGP
 from gpcal.gpflow._functions import ClippedMatern32, FlooredScores, LogOdds, implies_logits
 
 
-def from_gpflow(kind: Any, model: Any, logits: bool | None, classes: Any) -> Any:
-    """A new calibrator of this `kind`, which shares no state with the model."""
+def check_model(model: object) -> None:
     if not isinstance(model, SharedSVGP | AdditiveSVGP | FeatureSVGP):
         raise ValueError(
             f"model is a {type(model).__name__}. Pass one that to_gpflow() made, or a SharedSVGP."
         )
     if not all(np.isfinite(parameter.numpy()).all() for parameter in model.parameters):
         raise ValueError("The model's parameters are not finite. Train it with smaller steps.")
-    if model.origin is None:
-        fit = _without_origin(kind, model, logits, classes)
-    elif logits not in (None, model.origin._logits) or not (
-        classes is None or np.array_equal(classes, model.origin.classes_)
-    ):
-        raise ValueError("The model's fit had other logits or classes. Leave both out.")
-    else:
-        fit = object.__new__(kind)
-        fit.__dict__ = vars(model.origin) | {"elbo_": np.nan}
+    if model.origin is None and not isinstance(model, SharedSVGP):
+        raise ValueError("An earlier release made this model. Make it anew with to_gpflow().")
+
+
+def trained_fit(before: GPFit, model: SharedSVGP | AdditiveSVGP | FeatureSVGP) -> GPFit:
+    """Return the fit with the model's parameters as they are now. The two share no state."""
+    fit = replace(before, elbo=np.nan)
     if model.num_data is not None:
-        fit._n_rows = round(
-            model.num_data * (fit._discount if isinstance(model, SharedSVGP) else 1)
-        )
+        discount = fit.weighting.discount if isinstance(model, SharedSVGP) else 1
+        fit = replace(fit, n_rows=round(model.num_data * discount))
     if isinstance(model, FeatureSVGP):
-        fit._effects = _trained_effects(model, fit._effects)
-        return fit
+        return replace(fit, effects=_trained_effects(model, fit.required_effects()))
     if isinstance(model, AdditiveSVGP):
-        fit.posterior_ = _trained_terms(model, fit.posterior_)
+        fit = replace(fit, posterior=_trained_terms(model, fit.posterior))
     else:
-        _adopt_curve(fit, model)
-    fit._increasing_map, fit._is_straight = None, False
-    if len(fit.classes_) == 2:
-        fit._keep_order(_typical_rows(fit))
-    return fit
+        fit = _with_curve_of(model, fit)
+    fit = replace(fit, order=Order(is_decreasing=fit.order.is_decreasing))
+    return with_order(fit, _typical_rows(fit)) if len(fit.form.classes) == 2 else fit
 
 
 def _trained_terms(model: AdditiveSVGP, before: Posterior) -> Posterior:
@@ -94,76 +92,83 @@ def _trained_effects(model: FeatureSVGP, before: FeatureEffects) -> FeatureEffec
     return replace(before, weights=weights, evidence=evidence).without_rows()
 
 
-def _adopt_curve(fit: Any, model: SharedSVGP) -> None:
+def _with_curve_of(model: SharedSVGP, fit: GPFit) -> GPFit:
     """Training may change the kernel and the inducing points, so the curve is tabulated anew."""
-    before, transform = fit.posterior_, model.transform
+    before, transform, edges = fit.posterior, model.transform, fit.histogram[1]
     if not (transform is None or isinstance(transform, FlooredScores)):
         raise ValueError(
             "A calibrator cannot hold a transform of your own. Apply it to the scores first, and "
             "build the model without it."
         )
     if not isinstance(transform, LogOdds):
-        reads, ends = (
-            ("probabilities", "logits")[fit._logits],
-            reach(fit._histogram[1], fit._logits),
-        )
+        reads = "logits" if fit.form.logits else "probabilities"
+        ends = reach(edges, fit.form.logits)
     elif isinstance(model.kernel, ClippedMatern32):  # It is constant beyond its ends.
         reads, ends = "log-odds", (model.kernel.low, model.kernel.high)
     else:
-        reads, ends = "log-odds", reach(fit._histogram[1], logits=True)
+        reads, ends = "log-odds", reach(edges, logits=True)
     posterior = to_posterior(tabulate(model, *ends, reads), before.model, reads == "logits")
     if reads == "log-odds" and posterior.cholesky.shape == before.cholesky.shape:
         # As in `_trained_terms`. The weights are now in units of their prior.
         of_beta = before.cholesky[:, TEMPERATURE] / np.sqrt(before.prior_variances[CURVE])
         of_beta[TEMPERATURE] = before.cholesky[TEMPERATURE, TEMPERATURE]
         posterior.cholesky[:, TEMPERATURE] = of_beta
-    fit.posterior_ = replace(posterior, mixture_weight=before.mixture_weight, weight=before.weight)
+    posterior = replace(posterior, mixture_weight=before.mixture_weight, weight=before.weight)
     if model.origin is None:  # Its temperature is that of the nearest straight line.
-        edges = fit._histogram[1]
         trend = edges if reads == "logits" else log_expit(edges)
-        fit.temperature_ = float(1 / np.polyfit(trend, posterior.shared_curve(edges)[0], 1)[0])
-    if fit._increasing_map is not None:
-        fit.increasing = True  # On GPflow's curves, "auto" would not keep the order.
+        slope = np.polyfit(trend, posterior.shared_curve(edges)[0], 1)[0]
+        fit = replace(fit, temperature=float(1 / slope))
+    if fit.order.increasing_map is not None:  # On GPflow's curves, "auto" would not keep the order.
+        fit = replace(fit, options=replace(fit.options, increasing=True))
     stored = copy(model)
     stored.origin = None
-    fit.engine, fit._gpflow_model = "gpflow", serialise(stored)
+    return replace(fit, posterior=posterior, gpflow_model=serialise(stored))
 
 
-def _without_origin(kind: Any, model: Any, logits: bool | None, classes: Any) -> Any:
-    """The state of a fit, for a model that was built by hand. Its curve is only a placeholder."""
-    if not isinstance(model, SharedSVGP):
-        raise ValueError("An earlier release made this model. Make it anew with to_gpflow().")
+def form_of(
+    model: SharedSVGP, estimator_name: str, logits: bool | None, classes: ArrayLike | None
+) -> InputForm:
+    """Return the input that a model reads which was built by hand."""
     mean, n_classes = model.mean_function, model.likelihood.num_classes
     logits = implies_logits(mean) if logits is None else check_flag("logits", logits)
-    fit = kind.published(logits, classes=classes, n_draws=model.likelihood.num_monte_carlo_points)
-    fit.classes_ = np.arange(n_classes) if classes is None else to_numpy(classes, "classes")
-    if fit.classes_.shape != (n_classes,) or len(set(fit.classes_)) < n_classes:
+    labels = np.arange(n_classes) if classes is None else to_numpy(classes, "classes")
+    if labels.shape != (n_classes,) or len(set(labels)) < n_classes:
         raise ValueError(f"The model has {n_classes} classes. Pass one label for each as classes.")
-    fit._begin()
-    fit.n_features_in_, fit._logits, fit._columns = n_classes, logits, None
-    fit._bounds = (
-        ScoreBounds() if logits else ScoreBounds(np.log(getattr(mean, "zero", Log().zero)))
-    )
+    bounds = ScoreBounds() if logits else ScoreBounds(np.log(getattr(mean, "zero", Log().zero)))
     if isinstance(transform := model.transform, FlooredScores):
-        fit._bounds = ScoreBounds(transform.floor, transform.soft_floor, transform.unit)
-    fit.elbo_, fit.n_iter_, fit._weight_scale = np.nan, 0, None
+        bounds = ScoreBounds(transform.floor, transform.soft_floor, transform.unit)
+    form = InputForm(estimator_name, labels, n_classes, logits, bounds)
+    return replace(form, are_classes_listed=classes is not None)
 
+
+def blank_fit(model: SharedSVGP, form: InputForm, options: Options, seed: int) -> GPFit:
+    """Return a fit for a model that was built by hand. Its curve is only a placeholder."""
     # The inducing points are all that says where the scores lie.
     inputs = model.inducing_variable.Z.numpy()[:, 0]
-    inputs = (
-        inputs if logits or isinstance(transform, LogOdds) else logit(inputs.clip(1e-6, 1 - 1e-6))
-    )
+    if not (form.logits or isinstance(model.transform, LogOdds)):
+        inputs = logit(inputs.clip(1e-6, 1 - 1e-6))
     counts, edges = np.histogram(inputs, 40)
-    fit._histogram = counts / counts.sum(), edges
-    placeholder, empty = Model(n_classes, Scaling(), MaternCurve(0, 1, 2)), np.empty(0)
-    fit.posterior_ = Posterior(placeholder, empty, empty, empty, empty)
-    return fit
+    placeholder, empty = Model(len(form.classes), Scaling(), MaternCurve(0, 1, 2)), np.empty(0)
+    return GPFit(
+        form=form,
+        summary=None,
+        stated_prior=None,
+        options=options,
+        seed=seed,
+        n_rows=0,
+        weighting=Weighting(WeightScale(0, 0)),
+        posterior=Posterior(placeholder, empty, empty, empty, empty),
+        temperature=1.0,
+        elbo=np.nan,
+        n_iter=0,
+        histogram=(counts / counts.sum(), edges),
+    )
 
 
-def _typical_rows(fit: Any) -> Dataset:
-    """For two classes: rows spread as the fit's were, with both labels in the predicted shares."""
-    shares, edges = fit._histogram
+def _typical_rows(fit: GPFit) -> Dataset:
+    """Return rows of two classes, spread as the fit's were, with labels in the predicted shares."""
+    shares, edges = fit.histogram
     log_odds: Floats = np.tile((edges[1:] + edges[:-1]) / 2, 2)
     scores, labels = as_two_classes(log_odds), np.arange(2).repeat(len(shares))
-    chances = fit._calibrate(scores)[np.arange(len(labels)), labels]
-    return Dataset(scores, labels, max(fit._n_rows, 1) * np.tile(shares, 2) * chances)
+    chances = fit.probabilities_at_own_shares(scores)[np.arange(len(labels)), labels]
+    return Dataset(scores, labels, max(fit.n_rows, 1) * np.tile(shares, 2) * chances)

@@ -1,10 +1,12 @@
 """Fits on GPflow, and any fit as a GPflow model. Importing this loads TensorFlow."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
 from scipy.sparse import csr_array
 
@@ -13,19 +15,20 @@ from gpcal._numerics.checked_scores import MASKED_LOGIT, ScoreBounds, Scores, tr
 from gpcal._numerics.graph import Graph, Tensor
 from gpcal._numerics.rows import Rows
 from gpcal._numerics.temperature import FIXED_PRIOR, is_separable
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, TableLike
 from gpcal.gp.bound import Prior
-from gpcal.gp.engine import Options, first_model, to_fit, total_weight
+from gpcal.gp.engine import Estimate, Options, first_model, to_estimate, total_weight
 from gpcal.gp.features.effects import FeatureEffects
 from gpcal.gp.features.rows import LOWEST_LOG
 from gpcal.gp.features.terms import Key
+from gpcal.gp.fit import GPFit
 from gpcal.gp.kernel import LENGTH_SCALE, TabulatedCurve, trace_tables
 from gpcal.gp.likelihood import Likelihood
 from gpcal.gp.model import CURVE, TEMPERATURE, Model
 from gpcal.gp.optional_terms import choose_terms
-from gpcal.gp.posterior import Fit, Posterior
+from gpcal.gp.pickled_objects import deserialise, serialise
+from gpcal.gp.posterior import Posterior
 from gpcal.gp.solver import solve
-from gpcal.gp.storage import deserialise
 from gpcal.gp.terms import Inputs, RowTerm, Temperature
 from gpcal.gpflow import SharedSVGP, SoftmaxCategorical
 from gpcal.gpflow._additive_model import AdditiveSVGP, Prediction
@@ -33,11 +36,19 @@ from gpcal.gpflow._engine import Table, train
 from gpcal.gpflow._feature_model import FeatureSVGP, Structure, Term
 from gpcal.gpflow._features import FeatureGraph
 from gpcal.gpflow._functions import ClippedMatern32, FlooredScores, LogOdds, TemperedLogSigmoid
+from gpcal.gpflow._model import free_covariance
 
 
-def fit_gpflow(
-    blocks: list[Rows], scores: Scores, options: Options, **parts: Any
-) -> tuple[Fit, SharedSVGP]:
+class Origin(Protocol):
+    """The estimator that a GPflow model came from. The model keeps it, for the way back."""
+
+    class_axis: int
+
+    @property
+    def fit_(self) -> GPFit: ...
+
+
+def fit_gpflow(blocks: list[Rows], scores: Scores, options: Options, **parts: Any) -> Estimate:
     """Fit `blocks`, which hold the rows of `scores`. `parts` are the kernel, mean and seed."""
     if scores.logits:
         starts = np.cumsum([len(rows.labels) for rows in blocks])[:-1]
@@ -49,29 +60,32 @@ def fit_gpflow(
     start = first_model(blocks, scores.n_classes, options.n_inducing)
     posterior = to_posterior(trained.table, start, scores.logits)
     posterior = replace(posterior, curve_evidence=trained.evidence)
-    fit = Fit(posterior, trained.elbo, trained.n_iter, trained.converged)
+    estimate = Estimate(posterior, trained.elbo, trained.n_iter, trained.converged)
     if options.classwise:
-        fit = _add_optional_terms(fit, blocks, options.max_iter)
-    return fit, trained.model
+        return _add_optional_terms(estimate, blocks, options.max_iter)
+    return estimate._replace(gpflow_model=serialise(trained.model))
 
 
-def to_gpflow(fit: Any) -> Any:
-    """The simplest model that holds all of a fitted `GPCalibration`."""
-    fit = fit._for_predictions()
-    is_plain = not fit.posterior_.model.optional_terms and fit._prior_ratio is None
-    n_rows = fit._n_rows or None  # A model that was built by hand may not have said.
-    if fit._effects is not None:
-        model: Any = to_feature_svgp(fit, fit._effects)
-    elif is_plain and fit._gpflow_model is None:
-        model = to_svgp(fit.posterior_, fit._logits, fit._bounds, fit._seed)
-    elif is_plain and fit._gpflow_model.pickled:
-        model = _for_training(deserialise(fit._gpflow_model), fit._logits, fit._bounds)
+def to_gpflow(fit: GPFit, origin_of: Callable[[GPFit], Origin]) -> Any:
+    """Return the simplest model that holds the whole fit."""
+    fit = fit.for_predictions()
+    form, discount = fit.form, fit.weighting.discount
+    is_plain = not fit.posterior.model.optional_terms and fit.stated_prior is None
+    if fit.effects is not None:
+        model: Any = to_feature_svgp(fit, fit.effects, origin_of)
+    elif is_plain and fit.gpflow_model is None:
+        model = to_svgp(fit.posterior, form.logits, form.bounds, fit.seed)
+    elif is_plain and fit.gpflow_model and fit.gpflow_model.pickled:
+        model = _for_training(deserialise(fit.gpflow_model), form.logits, form.bounds)
     else:
-        form = fit._logits, fit.n_features_in_, fit._bounds
-        model = to_additive_svgp(fit.posterior_, form, fit._discount, fit._prior_ratio)
-    if n_rows and isinstance(model, SharedSVGP) and fit._discount != 1:
-        n_rows /= fit._discount  # The other models apply the discount themselves.
-    model.num_data, model.origin = n_rows, fit
+        reading = form.logits, form.n_columns, form.bounds
+        model = to_additive_svgp(fit.posterior, reading, discount, fit.prior_ratio)
+    # The other models apply the discount themselves.
+    n_rows = (
+        fit.n_rows / discount if isinstance(model, SharedSVGP) and discount != 1 else fit.n_rows
+    )
+    model.num_data = n_rows or None  # A model that was built by hand may not have said.
+    model.origin = origin_of(fit)
     return model
 
 
@@ -79,7 +93,7 @@ def _for_training(model: SharedSVGP, logits: bool, bounds: ScoreBounds) -> Share
     """A stored model that reads scores as its fit did, with a q(u) that natural gradients take."""
     if not isinstance(model.transform, LogOdds):
         model.transform = FlooredScores(logits, *bounds)
-    model._free_covariance()
+    free_covariance(model)
     return model
 
 
@@ -131,7 +145,9 @@ def to_additive_svgp(
     )
 
 
-def to_feature_svgp(calibrator: Any, effects: FeatureEffects) -> FeatureSVGP:
+def to_feature_svgp(
+    fit: GPFit, effects: FeatureEffects, origin_of: Callable[[GPFit], Origin]
+) -> FeatureSVGP:
     """The solver's first parameter, log β, is left out."""
     model, evidence = effects.model, effects.required_evidence()
     keys, n_classes = list(effects.slopes | effects.offsets), len(model.centre)
@@ -144,7 +160,7 @@ def to_feature_svgp(calibrator: Any, effects: FeatureEffects) -> FeatureSVGP:
         )
         for block in model.blocks
     ]
-    mode, ratio = evidence.loss.anchor, calibrator._prior_ratio
+    mode, ratio = evidence.loss.anchor, fit.prior_ratio
     structure = Structure(
         terms,
         model.centre,
@@ -153,24 +169,29 @@ def to_feature_svgp(calibrator: Any, effects: FeatureEffects) -> FeatureSVGP:
         (effects.weights - mode)[1:],
         np.zeros(n_classes) if ratio is None else np.log(ratio),
     )
-    (cholesky, deviations), common = effects.covariance(evidence.variances), calibrator._snapshot()
-    common.__dict__ = vars(calibrator) | {"_effects": None, "_prior_ratio": None}
+    cholesky, deviations = effects.covariance(evidence.variances)
     return FeatureSVGP(
         structure,
         np.sqrt(evidence.variances[model.term_numbers()])[1:],
         (mode[1:], cholesky[1:, 1:], deviations),
-        partial(_feature_inputs, calibrator._snapshot(), keys),
-        common.to_gpflow(),
-        calibrator._discount,
+        partial(_feature_inputs, origin_of(fit), keys),
+        to_gpflow(replace(fit, effects=None, stated_prior=None), origin_of),
+        fit.weighting.discount,
     )
 
 
 def _feature_inputs(
-    calibrator: Any, keys: list[Key], scores: Any, subgroups: Any = None, *, features: Any = None
+    origin: Origin,
+    keys: list[Key],
+    scores: ArrayLike,
+    subgroups: TableLike | None = None,
+    *,
+    features: TableLike | None = None,
 ) -> Floats:
-    checked, positions = calibrator._check_new_scores(scores)
-    logs = calibrator._calibration_map().common().log_probabilities(checked).clip(MASKED_LOGIT)
-    codes, model = calibrator._codes(positions, features, subgroups), calibrator._effects.model
+    """Return the rows that a `FeatureSVGP` reads. Its pickles call this function by name."""
+    fit = origin.fit_
+    checked, codes, _ = fit.check_new_rows(scores, subgroups, features, origin.class_axis)
+    logs, model = fit.common_logs(checked).clip(MASKED_LOGIT), fit.required_effects().model
     return np.column_stack([logs, *(model.joint_codes(key, codes) for key in keys)])
 
 
@@ -224,11 +245,13 @@ def to_posterior(table: Table, start: Model, logits: bool) -> Posterior:
 
 
 @single_blas_thread()
-def _add_optional_terms(fit: Fit, blocks: list[Rows], max_iter: int) -> Fit:
+def _add_optional_terms(estimate: Estimate, blocks: list[Rows], max_iter: int) -> Estimate:
     """Refit the curve's weights together with the optional terms."""
-    model, weight = fit.posterior.model, total_weight(blocks)
+    model, weight = estimate.posterior.model, total_weight(blocks)
     model = model.with_terms(*choose_terms(model.n_classes, weight))
     prior = Prior.of(model, is_separable(blocks))
-    solution = solve(Likelihood(model, blocks), prior, fit.posterior.mean, max_iter, None)
-    converged = fit.converged and solution.converged
-    return to_fit(model, solution, weight)._replace(n_iter=fit.n_iter, converged=converged)
+    solution = solve(Likelihood(model, blocks), prior, estimate.posterior.mean, max_iter, None)
+    converged = estimate.converged and solution.converged
+    return to_estimate(model, solution, weight)._replace(
+        n_iter=estimate.n_iter, converged=converged
+    )

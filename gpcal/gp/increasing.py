@@ -9,8 +9,9 @@ from scipy.optimize import isotonic_regression
 from scipy.special import expit, log_expit
 
 from gpcal._data.dataset import Dataset
+from gpcal._fits.map import CommonMap
 from gpcal._numerics.binned_rows import as_two_classes
-from gpcal._numerics.checked_scores import MASKED_LOGIT, Scores
+from gpcal._numerics.checked_scores import MASKED_LOGIT, Scores, TracedScores
 from gpcal._numerics.polylines import simplify, trace_interpolation
 from gpcal._numerics.softmax import trace_expit
 from gpcal._utils.types import Floats, Record
@@ -24,13 +25,13 @@ SATURATED = 36.0  # twice the log-odds beyond which the hotter softmax may be fl
 
 
 @dataclass(frozen=True)
-class IncreasingMap(Record):
+class IncreasingMap(Record, CommonMap):
     """The calibrated log-odds, as a rising polyline in those of the scores."""
 
     knots: Floats
     values: Floats
 
-    def __call__(self, scores: Scores) -> Floats:
+    def mass(self, scores: Scores) -> Floats:
         return expit(2 * self.logs(scores))
 
     def logs(self, scores: Scores) -> Floats:
@@ -40,9 +41,9 @@ class IncreasingMap(Record):
     def log_probabilities(self, scores: Scores) -> Floats:
         return log_expit(2 * self.logs(scores).T)
 
-    def trace(self, shifted: Any) -> Any:
+    def trace_mass(self, scores: TracedScores) -> Any:
         signs = np.array([[-1.0], [1.0]])
-        calibrated = trace_interpolation([self.knots], [self.values], signs.T @ shifted)
+        calibrated = trace_interpolation([self.knots], [self.values], signs.T @ scores.shifted)
         return trace_expit(signs * calibrated)
 
 

@@ -159,12 +159,3 @@ def _total(mass: Floats) -> Floats:
     if type(mass) is np.ndarray and not mass.flags.c_contiguous:
         return np.einsum("kn->n", mass)
     return np.add.reduce(mass, -2, keepdims=True)
-
-
-class Fit(NamedTuple):
-    """What an engine returns."""
-
-    posterior: Posterior
-    elbo: float
-    n_iter: int
-    converged: bool

@@ -14,6 +14,7 @@ from gpcal._numerics.temperature import is_separable
 from gpcal._utils.types import Floats, Integers, Record
 from gpcal.gp.bound import Prior, was_separable
 from gpcal.gp.engine import (
+    Estimate,
     Options,
     first_model,
     fit_model,
@@ -24,7 +25,7 @@ from gpcal.gp.kernel import MaternCurve
 from gpcal.gp.likelihood import Likelihood
 from gpcal.gp.model import Model
 from gpcal.gp.optional_terms import choose_terms
-from gpcal.gp.posterior import Fit, Posterior
+from gpcal.gp.posterior import Posterior
 from gpcal.gp.quadratic import AllRows, QuadraticApproximation, translation
 from gpcal.gp.terms import Scaling
 
@@ -176,7 +177,7 @@ def update(
     new_weight: float,
     forgetting: float,
     options: Options,
-) -> tuple[Fit, Stream]:
+) -> tuple[Estimate, Stream]:
     """Fit the `recent_rows` with the approximation, then add the oldest of them to it."""
     scores, labels, weights = rows.arrays
     n_classes, blocks = scores.n_classes, compact_rows(*rows.arrays)
@@ -184,8 +185,10 @@ def update(
         0, len(scores) - max(ROWS_FOR_A_PLACEMENT, min(KEPT_ROWS, KEPT_SCORES // n_classes))
     )
     if not n_over and (stream is None or stream.approximation is None):
-        fit = fit_posterior(blocks, n_classes, options)
-        return fit, Stream(scores.values, labels, weights, Placement.of(fit.posterior.model))
+        estimate = fit_posterior(blocks, n_classes, options)
+        return estimate, Stream(
+            scores.values, labels, weights, Placement.of(estimate.posterior.model)
+        )
 
     model = first_model(blocks, n_classes, options.n_inducing)
     if options.classwise:
@@ -216,12 +219,12 @@ def update(
     separable = stream.separable and is_separable(blocks)
     likelihood = AllRows(stream.approximation, Likelihood(model, blocks))
     prior, weight = Prior.of(model, separable), stream.past_weight + weights.sum()
-    fit = fit_model(model, likelihood, prior, start, weight, options, variances)
+    estimate = fit_model(model, likelihood, prior, start, weight, options, variances)
     if n_over:
         stream = replace(stream, separable=separable)
-        stream = stream.with_approximated(rows.take(slice(n_over)), model, fit.posterior.mean)
+        stream = stream.with_approximated(rows.take(slice(n_over)), model, estimate.posterior.mean)
     values = scores.values[n_over:].copy()
-    return fit, replace(
+    return estimate, replace(
         stream, values=values, labels=labels[n_over:].copy(), weights=weights[n_over:].copy()
     )
 

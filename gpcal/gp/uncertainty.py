@@ -11,28 +11,10 @@ from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.softmax import to_log_odds
 from gpcal._utils.messages import if_slow
 from gpcal._utils.types import Floats
-from gpcal.gp.kernel import TabulatedCurve
 from gpcal.gp.model import CURVE
 from gpcal.gp.posterior import Draws, Posterior
 
 DECISIVE = 3.0  # nats: odds of 20 to 1
-
-
-def describe(posterior: Posterior, temperature: float) -> list[str]:
-    """One line for the temperature and one for each other term."""
-    lines = [f"{'temperature':20} {temperature:.3g}"]
-    is_published = (
-        isinstance(posterior.model.curve, TabulatedCurve) and not posterior.model.optional_terms
-    )
-    for number, term in enumerate(posterior.model.terms[CURVE:], CURVE):
-        # The published model's weights are independent, which would inflate `term_evidence`.
-        nats = posterior.curve_evidence if is_published else term_evidence(posterior, number)
-        if nats is None:
-            lines.append(f"{term.name:20} fit again to see its evidence")
-            continue
-        verdict = "matters" if nats > DECISIVE else "may help" if nats > 1 else "not needed"
-        lines.append(f"{term.name:20} {verdict:10} (evidence {nats:+.1f} nats)")
-    return lines
 
 
 def allow_for_absent_terms(posterior: Posterior) -> Posterior:

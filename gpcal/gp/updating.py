@@ -1,172 +1,155 @@
-"""How `GPCalibration` adds further rows to a fit."""
+"""From a `GPFit` and further rows to a new one, at a cost that does not grow with the past."""
 
 from dataclasses import replace
-from typing import Self, cast
 
 import numpy as np
 
 from gpcal._data.absent_classes import refuse_sorted_stream, warn_of_absent_classes
-from gpcal._data.dataset import Dataset, WeightScale
-from gpcal._numerics.checked_scores import Scores
-from gpcal._numerics.repeats import NEGLIGIBLE, Clustering, Tally, row_keys
+from gpcal._data.dataset import Dataset
+from gpcal._data.features import Features
+from gpcal._data.inputs import FirstRows
 from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.messages import muted
 from gpcal._utils.types import Floats
+from gpcal.gp.engine import Options
 from gpcal.gp.features.fitting import rebased
 from gpcal.gp.features.rows import LOWEST_LOG
+from gpcal.gp.fit import GPFit
+from gpcal.gp.fitting import assemble, with_effects, with_order
 from gpcal.gp.forgetting import FEWEST_ROWS, RATES, best_rate, recent_losses
-from gpcal.gp.predicting import GPPredicting
-from gpcal.gp.stream import KEPT_ROWS, Stream, faded_weights, recent_rows, update
+from gpcal.gp.stream import Stream, faded_weights, recent_rows, update
+from gpcal.gp.weighting import Weighting
 
 
-class GPUpdating(GPPredicting):
-    """The steps of `partial_fit`. They keep the weights of all rows in one unit."""
+def start_stream(first: FirstRows, options: Options, seed: int) -> GPFit:
+    """Fit the first rows of a stream."""
+    form, given, scale = first
+    weighting, rate = Weighting(scale).with_rows(given, None), options.forgetting or 0.0
+    new = weighting.discounted(given)
+    rows = recent_rows(None, new, rate)
+    estimate, stream = update(None, None, rows, new.weights.sum(), rate, options)
+    summary, n_rows = _summary_of(new, rows), new.n_items or len(new)
+    fit = assemble(estimate, rows, form, summary, options, seed, n_rows, weighting)
+    fit = with_order(_with_stream(fit, stream, None, rows, rate), rows)
+    if new.features is not None and len(new) == len(rows):
+        return _with_kept_features(fit, rows, new.features)
+    return with_effects(fit, new.with_weights(faded_weights(new.weights, rate)))
 
-    def _add_rows(self, given: Dataset, shares: Floats | None, rate: float) -> None:
-        """With their weights as they were given, and any soft labels."""
-        rows = replace(given, scores=given.scores.with_bounds(self._bounds))
-        self._update(rows.with_weights(self._rescaled(rows.weights)).with_soft_labels(shares), rate)
 
-    def _add_rows_at_the_best_rate(self, given: Dataset, shares: Floats | None) -> None:
-        """Each rate's fit predicts the rows, and then learns them. This one becomes the best."""
-        if self._n_rows < FEWEST_ROWS:
-            self._add_rows(given, shares, 0.0)
-            return
-        fits = [self._at_rate(rate) for rate in RATES]
-        row_losses = [fit._row_losses(given, shares) for fit in fits]
-        for fit, rate in zip(fits, RATES, strict=True):
-            with muted(rate != self._rate):
-                fit._add_rows(given, shares, rate)
-        weights = (
-            cast(WeightScale, fits[0]._weight_scale).in_rows(given.weights) / fits[0]._discount
+def add_rows(fit: GPFit, given: Dataset, shares: Floats | None, options: Options) -> GPFit:
+    """Add rows, with any soft labels as `shares`. Their weights are as the user gave them."""
+    fit = replace(fit, options=options)
+    if options.forgetting is None and fit.n_rows >= FEWEST_ROWS:
+        return _at_the_best_rate(fit, given, shares)
+    return _at_one_rate(fit, given, shares, options.forgetting or 0.0)
+
+
+def _at_the_best_rate(fit: GPFit, given: Dataset, shares: Floats | None) -> GPFit:
+    """The fit at each rate predicts the rows, and then learns them. The best of late leads."""
+    fits, row_losses = [], []
+    for rate in RATES:
+        earlier = _fit_at_rate(fit, rate)
+        row_losses.append(_row_losses(earlier, given, shares))
+        with muted(rate != fit.forgetting):
+            fits.append(_at_one_rate(earlier, given, shares, rate))
+    weights = fits[0].weighting.scale.in_rows(given.weights) / fits[0].weighting.discount
+    losses = recent_losses(fit.losses_by_rate, np.array(row_losses), weights)
+    best = fits.pop(best_rate(losses))
+    return replace(best, fits_at_other_rates=tuple(fits), losses_by_rate=losses)
+
+
+def _fit_at_rate(fit: GPFit, rate: float) -> GPFit:
+    """Return the fit that has run at this rate, or else let the leading one start it."""
+    source = next((other for other in fit.fits_at_other_rates if other.forgetting == rate), fit)
+    if source.forgetting < rate:  # Going on from the posterior alone limits the past's weight.
+        source = replace(source, stream=None, kept_features=None)
+    form = replace(fit.form, bounds=source.form.bounds)
+    return replace(source, form=form, stated_prior=fit.stated_prior, options=fit.options)
+
+
+def _row_losses(fit: GPFit, rows: Dataset, shares: Floats | None) -> Floats:
+    """Return each row's log-loss at the stream's own class shares, whatever prior was stated."""
+    codes = fit.schema.matched(rows.features).codes(fit.schema.columns) if fit.schema else []
+    scores = rows.scores.with_bounds(fit.form.bounds)
+    logs = fit.map.without_class_prior().log_probabilities(scores, codes).clip(LOWEST_LOG)
+    if shares is None:
+        return -logs[np.arange(len(rows)), rows.labels]
+    return -np.sum(shares * logs, axis=1)
+
+
+def _at_one_rate(earlier: GPFit, given: Dataset, shares: Floats | None, rate: float) -> GPFit:
+    rescaled = earlier.weighting.rescaled(given.weights)
+    given = replace(given, scores=given.scores.with_bounds(earlier.form.bounds))
+    given = given.with_weights(rescaled.scale.in_rows(given.weights)).with_soft_labels(shares)
+    if earlier.schema is not None:
+        given = replace(given, features=earlier.schema.matched(given.features))
+    # A fit on one image alone would hide the error that its pixels share.
+    is_dense = given.scores.examples is not None
+    predicted = earlier.probabilities_at_own_shares(given.scores) if is_dense else None
+    weighting = rescaled.with_rows(given, predicted)
+    new, reweighting = weighting.discounted(given), rescaled.discount / weighting.discount
+    fit, recent = _with_new_posterior(earlier, new, weighting, reweighting, rate)
+
+    if earlier.kept_features is not None and new.features is not None:
+        kept = earlier.kept_features.followed_by(new.features)
+        if len(kept) == len(recent):
+            return _with_kept_features(fit, recent, kept)
+    if (effects := earlier.effects) is not None:
+        evidence = effects.required_evidence()
+        fading = reweighting * (1 - rate) ** new.weights.sum()
+        # A batch fit may hold more rows than the stream would remember.
+        fading /= max(1, rate * evidence.totals[0].sum())
+        before = earlier.probabilities_at_own_shares(recent.scores.with_bounds(earlier.form.bounds))
+        effects = replace(effects, evidence=evidence.weighted(fading))
+        effects = rebased(effects, before, fit.common_logs(recent.scores), recent.weights)
+    return with_effects(fit, new.with_weights(faded_weights(new.weights, rate)), effects)
+
+
+def _with_new_posterior(
+    earlier: GPFit, new: Dataset, weighting: Weighting, reweighting: float, rate: float
+) -> tuple[GPFit, Dataset]:
+    """Return the fit of the scores alone, and the rows that it read: the kept and the new ones."""
+    options, summary, weight = earlier.options, earlier.summary, new.weights.sum()
+    totals = None if summary is None else summary.totals
+    past = earlier.stream or Stream.after(earlier.posterior, earlier.elbo, rate, totals)
+    past = past.reweighted(reweighting)
+    rows = recent_rows(past, new, rate)
+    if past.approximation is not None and not rate:
+        classes, may_drift = earlier.form.classes, options.forgetting is None
+        refuse_sorted_stream(
+            past.past_totals, rows.labels, rows.weights, len(new), classes, may_drift
         )
-        losses = recent_losses(self._losses, np.array(row_losses), weights)
-        best = fits.pop(best_rate(losses))
-        self.__dict__ = vars(best) | {"_rivals": fits, "_losses": losses}
+    estimate, stream = update(past, earlier.posterior, rows, weight, rate, options)
+    summary = summary and summary.joined(_summary_of(new, rows), (1 - rate) ** weight)
+    n_rows = earlier.n_rows + (new.n_items or len(new))
+    fit = assemble(estimate, rows, earlier.form, summary, options, earlier.seed, n_rows, weighting)
+    fit = replace(
+        _with_stream(fit, stream, past, rows, rate),
+        stated_prior=earlier.stated_prior,
+        order=earlier.order,
+        elbo=np.nan if np.isnan(earlier.elbo) else fit.elbo,
+    )
+    # A line stays once the features' terms can no longer be fitted anew on top of another map.
+    is_settled = earlier.order.is_straight and earlier.kept_features is None
+    return fit if is_settled else with_order(fit, rows), rows
 
-    def _at_rate(self, rate: float) -> Self:
-        """A copy of the fit at that rate, with today's parameters. It may start from this fit."""
-        source = next((fit for fit in self._rivals if fit._rate == rate), self)
-        fit = self._snapshot()
-        fit.__dict__ = vars(source) | self.get_params(deep=False) | {"_rivals": [], "_losses": None}
-        if source._rate < rate:
-            # Going on from the posterior alone limits the earlier rows' weight.
-            fit._stream = fit._kept_features = None
-        if fit._summary is not None:
-            fit._set_class_prior(
-                fit._summary, None if self._prior_ratio is None else self.class_prior_
-            )
-        return fit
 
-    def _row_losses(self, rows: Dataset, shares: Floats | None) -> Floats:
-        """At the class shares of the stream's own rows, whatever prior was stated."""
-        schema, whole = self._feature_schema(), self._calibration_map()
-        codes = schema.matched(rows.features).codes(schema.columns) if schema else []
-        scores = rows.scores.with_bounds(self._bounds)
-        logs = whole.without_class_prior().log_probabilities(scores, codes).clip(LOWEST_LOG)
-        return -(
-            logs[np.arange(len(rows)), rows.labels]
-            if shares is None
-            else np.sum(shares * logs, axis=1)
-        )
+def _with_stream(
+    fit: GPFit, stream: Stream, past: Stream | None, rows: Dataset, rate: float
+) -> GPFit:
+    if stream.approximation and not (rate or (past and past.approximation)):
+        # The first approximation is only good near the fit at which it is made.
+        warn_of_absent_classes(rows.scores, rows.labels, fit.form.classes)
+    temperature = fit.form.bounds.unit * float(np.exp(-stream.placement.log_beta))
+    return replace(fit, stream=stream, forgetting=rate, temperature=temperature)
 
-    def _rescaled(self, weights: Floats) -> Floats:
-        """Further weights in rows. If their mean changes the unit, the earlier rows follow it."""
-        earlier = self._weight_scale or WeightScale(self._n_rows, self._n_rows)
-        if self._tally is None:
-            self._untallied = self._discount, earlier.total
-        self._weight_scale = earlier.joined(WeightScale.of(weights))
-        if (factor := earlier.unit / self._weight_scale.unit) != 1:
-            self._tally = self._tally and self._tally.scaled(factor)
-            self._clustering = self._clustering.scaled(factor)
-            self._discount *= factor
-            self._untallied = factor * self._untallied[0], self._untallied[1]
-        return self._weight_scale.in_rows(weights)
 
-    def _update(self, dataset: Dataset, forgetting: float) -> None:
-        if (schema := self._feature_schema()) is not None:
-            dataset = replace(dataset, features=schema.matched(dataset.features))
-        earlier, self._rate = self._on_rows(), forgetting
-        self._update_discount(dataset)
-        self._is_straight &= self._kept_features is None
-        new = dataset.with_weights(dataset.weights / self._discount)
-        reweighting = earlier._discount / self._discount
-        recent = self._update_common_map(new, forgetting, reweighting)
+def _with_kept_features(fit: GPFit, rows: Dataset, features: Features) -> GPFit:
+    """While a stream keeps all its rows, the features' bins and terms are chosen anew from them."""
+    fit = with_effects(fit, replace(rows, features=features))
+    return fit if fit.stream and fit.stream.approximation else replace(fit, kept_features=features)
 
-        # While a stream keeps all its rows, the features' bins and terms are chosen anew from them.
-        kept = new.features if earlier._n_rows == 0 else None
-        if self._kept_features is not None and new.features is not None:
-            kept = self._kept_features.followed_by(new.features)
-        if kept is not None and len(kept) == len(recent):
-            self._effects = self._fit_features(replace(recent, features=kept))
-            self._kept_features = None if self._stream and self._stream.approximation else kept
-            return
-        effects, self._kept_features = self._effects, None
-        if effects is not None:
-            evidence = effects.required_evidence()
-            fading = reweighting * (1 - forgetting) ** new.weights.sum()
-            # A batch fit may hold more rows than the stream would remember.
-            fading /= max(1, forgetting * evidence.totals[0].sum())
-            before = earlier._calibrate(recent.scores.with_bounds(earlier._bounds))
-            now = self._calibration_map().common().log_probabilities(recent.scores)
-            effects = replace(effects, evidence=evidence.weighted(fading))
-            effects = rebased(effects, before, now, recent.weights)
-        faded = new.with_weights(faded_weights(new.weights, forgetting))
-        self._effects = self._fit_features(faded, effects)
 
-    def _update_discount(self, dataset: Dataset) -> None:
-        tally = Tally.of(*dataset.arrays, row_keys(dataset.scores.values))
-        tally = tally if self._tally is None else self._tally.joined(tally)
-        if dataset.scores.examples is not None:
-            # A fit on one image alone would hide the error that its pixels share.
-            predicted = self._calibrate(dataset.scores) if hasattr(self, "posterior_") else None
-            self._clustering = self._clustering.joined(Clustering.of(*dataset.arrays, predicted))
-        self._discount = max(self._discount_with_untallied(tally), self._clustering.design_effect())
-        self._tally = tally.sample(KEPT_ROWS)
-
-    def _update_common_map(self, new: Dataset, forgetting: float, reweighting: float) -> Dataset:
-        """Return the rows that the update read exactly: the kept ones and the `new`."""
-        before, stream = getattr(self, "posterior_", None), self._stream
-        if before is not None and stream is None:
-            totals = None if self._summary is None else self._summary.totals
-            stream = Stream.after(before, self.elbo_, forgetting, totals)
-        stream = stream and stream.reweighted(reweighting)
-        rows, weight = recent_rows(stream, new, forgetting), new.weights.sum()
-        if stream is not None and stream.approximation is not None and not forgetting:
-            past, may_drift = stream.past_totals, self.forgetting == "auto"
-            refuse_sorted_stream(
-                past, rows.labels, rows.weights, len(new), self.classes_, may_drift
-            )
-        fit, self._stream = update(stream, before, rows, weight, forgetting, self._options())
-        was_exact = stream is None or stream.approximation is None
-        if was_exact and self._stream.approximation and not forgetting:
-            # The first approximation is only good near the fit at which it is made.
-            warn_of_absent_classes(rows.scores, rows.labels, self.classes_)
-        self._bounds = rows.scores.bounds
-        if before is None or self._summary is not None:
-            summary = ScoreSummary.of(new.scores.with_bounds(self._bounds), new.labels, new.weights)
-            if self._summary is not None:
-                summary = self._summary.joined(summary, (1 - forgetting) ** weight)
-            self._set_class_prior(summary, None if self._prior_ratio is None else self.class_prior_)
-        self._store_fit(fit, rows, new.n_items or len(new))
-        self.temperature_ = self._bounds.unit * float(np.exp(-self._stream.placement.log_beta))
-        return rows
-
-    def _discount_with_untallied(self, tally: Tally) -> float:
-        """A design effect is a mean over the rows, so that of saved rows counts by their weight.
-
-        If later rows repeat more, as many of the saved ones may be among their copies.
-        """
-        discount, weight = self._untallied
-        share = weight / self._weight_scale.total if self._weight_scale else 0.0
-        if (later := tally.discount()) > discount:
-            share = max(2 * share - 1, 0)
-        mean = share * discount + (1 - share) * later
-        return mean if mean > NEGLIGIBLE else 1.0
-
-    def _stream_without_rows(self) -> Stream | None:
-        if (stream := self._stream) is None or not len(stream.values):
-            return stream
-        has_zeros = np.isinf(stream.values.min()) if self._logits else stream.values.min() <= 0
-        form = self._logits, self.n_features_in_, bool(has_zeros), self._bounds
-        return stream.without_rows(self.posterior_, Scores(stream.values, *form), self._options())
+def _summary_of(new: Dataset, recent: Dataset) -> ScoreSummary:
+    """Summarise the new rows, within the bounds that the recent ones have set."""
+    return ScoreSummary.of(new.scores.with_bounds(recent.scores.bounds), new.labels, new.weights)

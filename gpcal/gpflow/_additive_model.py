@@ -12,7 +12,7 @@ from gpflow.utilities import positive, triangular
 
 from gpcal._utils.types import Floats, Integers
 from gpcal.gpflow._features import FeatureGraph, Features
-from gpcal.gpflow._likelihood import SoftmaxCategorical, column_indices
+from gpcal.gpflow._likelihood import SoftmaxCategorical, column_indices, second_order
 
 
 class Prediction(NamedTuple):
@@ -85,8 +85,8 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
         p = tf.nn.softmax(mean, axis=0)
         centred = factors - tf.reduce_sum(p * factors, 1, keepdims=True)
         spread = tf.reduce_sum(p * (tf.reduce_sum(centred**2, 0) + (1 - p) * variance), 0)
-        expectations = self.likelihood._second_order(
-            tf.transpose(mean), spread, tf.convert_to_tensor(Y)
+        expectations = second_order(
+            self.likelihood, tf.transpose(mean), spread, tf.convert_to_tensor(Y)
         )
         n_rows = tf.cast(tf.shape(mean)[1] if self.num_data is None else self.num_data, mean.dtype)
         return tf.reduce_mean(expectations) * n_rows / self.discount - self.prior_kl()

@@ -13,7 +13,7 @@ from gpflow.utilities import positive, triangular
 
 from gpcal._utils.types import Floats
 from gpcal.gpflow._additive_model import draw_weights
-from gpcal.gpflow._likelihood import SoftmaxCategorical
+from gpcal.gpflow._likelihood import SoftmaxCategorical, second_order
 
 
 class Term(NamedTuple):
@@ -80,7 +80,7 @@ class FeatureSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTrainin
         p, (factors, variance) = tf.nn.softmax(mean), self._spread(X)
         centred = factors - tf.reduce_sum(p * factors, -1, keepdims=True)
         spread = tf.reduce_sum(p * (tf.reduce_sum(centred**2, 0) + (1 - p) * variance), 1)
-        expectations = self.likelihood._second_order(mean, spread, Y)
+        expectations = second_order(self.likelihood, mean, spread, Y)
         n_rows = tf.cast(tf.shape(X)[0] if self.num_data is None else self.num_data, mean.dtype)
         return tf.reduce_mean(expectations) * n_rows / self.discount - self.prior_kl()
 

@@ -86,7 +86,7 @@ class SoftmaxCategorical(gpflow.likelihoods.Softmax):
         """
         p = self._conditional_mean(Fmu, Fmu)
         spread = tf.einsum("nk,nk->n", p, tf.linalg.diag_part(Fcov))
-        return self._second_order(Fmu, spread - tf.einsum("nk,nkl,nl->n", p, Fcov, p), Y)
+        return second_order(self, Fmu, spread - tf.einsum("nk,nkl,nl->n", p, Fcov, p), Y)
 
     @check_shapes("Fmu: [N, K]", "Fcov: [N, K, K]", "return: [S, N, K]")
     def full_samples(self, Fmu: TensorType, Fcov: TensorType) -> tf.Tensor:
@@ -113,7 +113,7 @@ class SoftmaxCategorical(gpflow.likelihoods.Softmax):
         self, X: TensorType, Fmu: TensorType, Fvar: TensorType, Y: TensorType
     ) -> tf.Tensor:
         p = self._conditional_mean(X, Fmu)
-        return self._second_order(Fmu, tf.reduce_sum(p * (1 - p / self.counts) * Fvar, -1), Y)
+        return second_order(self, Fmu, tf.reduce_sum(p * (1 - p / self.counts) * Fvar, -1), Y)
 
     @inherit_check_shapes
     def _log_prob(self, X: TensorType, F: TensorType, Y: TensorType) -> tf.Tensor:
@@ -130,10 +130,14 @@ class SoftmaxCategorical(gpflow.likelihoods.Softmax):
             Ys["epsilon"] = tf.tile(self._noise()[:, None], [1, tf.shape(Fmu)[0], 1])
         return super()._mc_quadrature(funcs, Fmu, Fvar, logspace, **Ys)
 
-    def _second_order(self, Fmu: TensorType, spread: tf.Tensor, Y: TensorType) -> tf.Tensor:
-        expectation = self._log_prob(Fmu, Fmu, Y) - spread / 2
-        return expectation * tf.cast(Y[:, 1], spread.dtype) if Y.shape[1] == 2 else expectation
-
     def _noise(self) -> tf.Tensor:
         shape = self.num_monte_carlo_points, self.num_classes
         return tf.constant(np.random.default_rng(self.seed).normal(size=shape), self.counts.dtype)
+
+
+def second_order(
+    likelihood: SoftmaxCategorical, Fmu: TensorType, spread: tf.Tensor, Y: TensorType
+) -> tf.Tensor:
+    """Return the expected log-likelihood, given the latent values' `spread` under the softmax."""
+    expectation = likelihood._log_prob(Fmu, Fmu, Y) - spread / 2
+    return expectation * tf.cast(Y[:, 1], spread.dtype) if Y.shape[1] == 2 else expectation

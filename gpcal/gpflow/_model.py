@@ -27,6 +27,7 @@ class SharedSVGP(gpflow.models.SVGP):
         Maps the [N, K] scores to g's [N, K] inputs.
     """
 
+    q_sqrt: gpflow.Parameter
     origin: Any = None  # the calibrator whose `to_gpflow` made it, for `from_gpflow`
 
     def __init__(
@@ -204,12 +205,6 @@ class SharedSVGP(gpflow.models.SVGP):
         p, _ = self.predict_y(X, full_cov, full_output_cov)
         return tf.math.log(tf.gather(p, column_indices(Y), batch_dims=1))
 
-    def _free_covariance(self) -> None:
-        """Hold a diagonal q(u) as a full matrix."""
-        if len(self.q_sqrt.shape) == 2:
-            factor, lower = tf.linalg.diag(tf.transpose(self.q_sqrt)), gpflow.utilities.triangular()
-            self.q_sqrt: gpflow.Parameter = gpflow.Parameter(factor, transform=lower)
-
     def _inputs(self, scores: InputData) -> tf.Tensor:
         inputs = tf.cast(tf.convert_to_tensor(scores, dtype_hint=tf.float64), self.q_mu.dtype)
         return inputs if self.transform is None else self.transform(inputs)
@@ -217,3 +212,10 @@ class SharedSVGP(gpflow.models.SVGP):
     def _correlated_probabilities(self, Xnew: InputData) -> tf.Tensor:
         samples = self.likelihood.full_samples(*self.predict_f(Xnew, full_output_cov=True))
         return tf.reduce_mean(self.likelihood.conditional_mean(samples, samples), axis=0)
+
+
+def free_covariance(model: SharedSVGP) -> None:
+    """Hold a diagonal q(u) as a full matrix."""
+    if len(model.q_sqrt.shape) == 2:
+        factor, lower = tf.linalg.diag(tf.transpose(model.q_sqrt)), gpflow.utilities.triangular()
+        model.q_sqrt = gpflow.Parameter(factor, transform=lower)

@@ -33,10 +33,10 @@ def condensed(predictions: Predictions) -> Predictions:
     """For the metrics of two classes or, among more, those of the top label and the losses."""
     if not is_large(predictions):
         return predictions
-    if "condensed" not in predictions._memo:
+    if "condensed" not in predictions.memo:
         is_binary = predictions.probabilities.shape[1] == 2
-        predictions._memo["condensed"] = (_of_two if is_binary else _of_many)(predictions)
-    return predictions._memo["condensed"]
+        predictions.memo["condensed"] = (_of_two if is_binary else _of_many)(predictions)
+    return predictions.memo["condensed"]
 
 
 def top_label_events(predictions: Predictions) -> Predictions:
@@ -46,7 +46,7 @@ def top_label_events(predictions: Predictions) -> Predictions:
         np.column_stack([1 - confidence, confidence]),
         {"observations": predictions.observations()},
     )
-    return Predictions(both, is_right.astype(int), predictions.weights, both, True, _memo=memo)
+    return Predictions(both, is_right.astype(int), predictions.weights, both, True, memo=memo)
 
 
 def quick_intervals(
@@ -106,7 +106,7 @@ def _of_two(predictions: Predictions) -> Predictions:
     used, totals, memo = _tally(predictions, 2 * bins + predictions.labels)
     both = np.column_stack([1 - means[used // 2], means[used // 2]])
     given = both.astype(predictions.given.dtype)
-    return Predictions(both, used % 2, totals, given, predictions.is_confidence, _memo=memo)
+    return Predictions(both, used % 2, totals, given, predictions.is_confidence, memo=memo)
 
 
 def _of_many(predictions: Predictions) -> Predictions:
@@ -118,7 +118,7 @@ def _of_many(predictions: Predictions) -> Predictions:
     _, first, cells = np.unique(keys, return_index=True, return_inverse=True)
     used, totals, memo = _tally(predictions, cells)
     rows = predictions.probabilities[first[used]]
-    return Predictions(rows, predictions.labels[first[used]], totals, rows, _memo=memo)
+    return Predictions(rows, predictions.labels[first[used]], totals, rows, memo=memo)
 
 
 def _steps(values: Floats, step: float) -> Integers:

@@ -44,7 +44,7 @@ class Predictions:
     ignored: tuple[int, ...] = ()  # the columns of classes whose rows were left out
     shares: Floats | None = None  # (n, K) soft labels; `labels` then has the largest of each
     event: int | None = 1  # the column of the event among two classes, if anything tells it
-    _memo: dict[str, Any] = field(default_factory=dict)  # shared by copies with other labels
+    memo: dict[str, Any] = field(default_factory=dict)  # shared by copies with other labels
 
     @classmethod
     def of_cells(cls, matrix: LabelMatrix) -> "Predictions":
@@ -58,7 +58,7 @@ class Predictions:
 
     def of_each_label(self) -> Iterator["Predictions"]:
         n_labels = 1 if self.label_names is None else len(self.label_names)
-        memos = self._memo.setdefault("labels", [{} for _ in range(n_labels)])
+        memos = self.memo.setdefault("labels", [{} for _ in range(n_labels)])
         parts = self.probabilities, self.labels, self.weights, self.given
         examples = np.split(self.examples, n_labels)[0] if self.examples is not None else None
         is_dense = examples is not None and (np.diff(examples) == 0).any()
@@ -66,7 +66,7 @@ class Predictions:
             *(np.split(part, n_labels) for part in parts), memos, strict=True
         ):
             yield Predictions(
-                p, labels, weights, given, examples=examples if is_dense else None, _memo=memo
+                p, labels, weights, given, examples=examples if is_dense else None, memo=memo
             )
 
     @property
@@ -108,7 +108,7 @@ class Predictions:
             classes=None if self.classes is None else self.classes[::-1],
             shares=None if self.shares is None else self.shares[:, ::-1],
             event=1,
-            _memo=self._memo.setdefault("swapped", {}),
+            memo=self.memo.setdefault("swapped", {}),
         )
 
     def refuse_soft_labels(self, what: str, remedy: str) -> None:
@@ -122,22 +122,22 @@ class Predictions:
         """Each row's largest probability, and 1 where that class is the true one, else 0."""
         if self.is_confidence:
             return self._pick(np.ones_like(self.labels)), self.outcomes(1)
-        if "top" not in self._memo:
+        if "top" not in self.memo:
             if (p := self.probabilities).shape[1] == 2:  # NumPy is slow on such short rows.
                 top = (p[:, 1] > p[:, 0]).astype(np.intp)
             else:
                 top = np.concatenate([p[rows].argmax(axis=1) for rows in row_blocks(*p.shape)])
-            self._memo["top"] = top, self._pick(top)
-        top, confidence = self._memo["top"]
+            self.memo["top"] = top, self._pick(top)
+        top, confidence = self.memo["top"]
         return confidence, self.outcomes(top)
 
     def observations(self) -> Observations:
-        if "observations" not in self._memo:
+        if "observations" not in self.memo:
             scores = Scores(
                 self.probabilities, False, self.given.shape[1], True, examples=self.examples
             )
-            self._memo["observations"] = find_observations(scores, self.labels, self.weights)
-        return self._memo["observations"]
+            self.memo["observations"] = find_observations(scores, self.labels, self.weights)
+        return self.memo["observations"]
 
     def every_outcome(self, rows: Integers) -> "Predictions":
         """These rows of a table of counts, each once with every label."""
@@ -153,20 +153,20 @@ class Predictions:
             classes=self.classes,
             ignored=self.ignored,
             event=self.event,
-            _memo=memo,
+            memo=memo,
         )
 
     def squared_norms(self) -> Floats:
-        if "norms" not in self._memo:
-            self._memo["norms"] = np.einsum("nk,nk->n", *[self.probabilities] * 2, dtype=float)
-        return self._memo["norms"]
+        if "norms" not in self.memo:
+            self.memo["norms"] = np.einsum("nk,nk->n", *[self.probabilities] * 2, dtype=float)
+        return self.memo["norms"]
 
     def distinct_risks(self) -> tuple[Floats, Integers]:
         """The second class's distinct probabilities, and each row's place among them."""
-        if "risks" not in self._memo:
+        if "risks" not in self.memo:
             risks = self._pick(np.ones_like(self.labels))
-            self._memo["risks"] = np.unique(risks, return_inverse=True)
-        return self._memo["risks"]
+            self.memo["risks"] = np.unique(risks, return_inverse=True)
+        return self.memo["risks"]
 
     def judged_columns(self) -> Integers:
         """An ignored class never occurs among the rows, so it cannot be judged on its own."""

@@ -55,10 +55,10 @@ def tally_risks(*arguments: Any, needs_event: bool = False) -> Risks:
 
 def risks_of(predictions: Predictions) -> Risks:
     if predictions.weights.strides == (0,) and predictions.shares is None:
-        labels, counted = predictions._memo.get("counted", (None, None))
+        labels, counted = predictions.memo.get("counted", (None, None))
         if labels is not predictions.labels:  # A test of calibration draws other labels.
             counted = _count(*next(predictions.events("positive_class")))
-            predictions._memo["counted"] = predictions.labels, counted
+            predictions.memo["counted"] = predictions.labels, counted
         probabilities, cells = counted
     else:
         probabilities, place = predictions.distinct_risks()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -108,7 +108,7 @@ class CalibrationCurveDisplay(PlainPickleMixin):
         ).with_event_last()
         if (n_classes := predictions.probabilities.shape[1]) != 2:
             raise ValueError(f"y_prob has {n_classes} classes, not two. Use plots.compare_classes.")
-        display = cls._of(Events.of(predictions), n_bins, log, level)
+        display = _curve_of(cls, Events.of(predictions), n_bins, log, level)
         return replace(display, subject=predictions.subject)
 
     @classmethod
@@ -189,38 +189,6 @@ class CalibrationCurveDisplay(PlainPickleMixin):
         set_probability_axis(ax, "y", start)
         set_name(ax, name)
         return ax
-
-    @classmethod
-    def _of(cls, events: Events, n_bins: int | None, log: bool | None, level: float) -> Self:
-        forecasts, outcomes, weights, sizes = events
-        tail, total = (1 - check_level(level)) / 2, weights.sum()
-        rate, n_all = weights @ outcomes / total, total**2 / (weights @ sizes)
-        if n_bins is None:
-            n_bins = int(np.clip(np.sqrt(n_all * min(rate, 1 - rate) / 2), 3, MOST_BINS))
-        # Bins of equal rows would leave most without an event, so variance counts as much as rows.
-        variance = weights * forecasts * (1 - forecasts)
-        mass = weights / total + variance / (variance.sum() or 1)
-        edges = bin_edges(forecasts, mass, check_count("n_bins", n_bins), "equal_mass")
-        bins = fill_bins(edges, forecasts, outcomes, weights)
-        used = bins.weight > 0
-        predicted, observed = bins.forecast[used], bins.frequency[used]
-        n_rows = bins.effective_rows(weights, sizes)[used]
-        hits, misses = n_rows * observed, n_rows * (1 - observed)
-        low = np.nan_to_num(betaincinv(hits, misses + 1, tail), nan=0)
-        high = np.nan_to_num(betaincinv(hits + 1, misses, 1 - tail), nan=1)
-
-        start = 0.0
-        if rate < RARE if log is None else log:
-            # Far below one event in all the rows, probabilities cannot be told apart.
-            smallest = min(predicted.min(), observed[observed > 0].min(initial=1)) / 1.5
-            start = float(10 ** np.floor(np.log10(max(smallest, 0.3 / n_all))))
-        edges = (np.geomspace if start else np.linspace)(start, 1, HISTOGRAM_BINS + 1)
-        negatives, positives = (
-            np.histogram(forecasts.clip(start), edges, weights=weights * (outcomes == outcome))[0]
-            for outcome in (0, 1)
-        )
-        heights = (counts / (counts.max() or 1) for counts in (negatives, positives))
-        return cls(predicted, observed, low, high, n_rows, level, start, edges, *heights)
 
 
 def compare_calibration_curves(
@@ -304,7 +272,9 @@ def compare_classes(
     for name, events in _events_by_name(predictions):
         everyone = np.zeros(len(events.weights), int)
         (p_value,), _ = events.test_halves(everyone, events.test_rates(everyone, 1))
-        curves.append((p_value, name, CalibrationCurveDisplay._of(events, n_bins, log, level)))
+        curves.append(
+            (p_value, name, _curve_of(CalibrationCurveDisplay, events, n_bins, log, level))
+        )
     if len(curves) > check_count("max_classes", max_classes):
         curves = sorted(curves, key=lambda curve: curve[0])[:max_classes]
     panels = panels_or_new(ax, len(curves), WIDTH, HEIGHT - 0.8)
@@ -326,3 +296,40 @@ def _events_by_name(predictions: Predictions) -> Iterator[tuple[str, Events]]:
         names[predictions.judged_columns()], predictions.events("classwise"), strict=True
     ):
         yield f"Class {name}", Events(*event, weights, sizes)
+
+
+Display = TypeVar("Display", bound=CalibrationCurveDisplay)
+
+
+def _curve_of(
+    kind: type[Display], events: Events, n_bins: int | None, log: bool | None, level: float
+) -> Display:
+    forecasts, outcomes, weights, sizes = events
+    tail, total = (1 - check_level(level)) / 2, weights.sum()
+    rate, n_all = weights @ outcomes / total, total**2 / (weights @ sizes)
+    if n_bins is None:
+        n_bins = int(np.clip(np.sqrt(n_all * min(rate, 1 - rate) / 2), 3, MOST_BINS))
+    # Bins of equal rows would leave most without an event, so variance counts as much as rows.
+    variance = weights * forecasts * (1 - forecasts)
+    mass = weights / total + variance / (variance.sum() or 1)
+    edges = bin_edges(forecasts, mass, check_count("n_bins", n_bins), "equal_mass")
+    bins = fill_bins(edges, forecasts, outcomes, weights)
+    used = bins.weight > 0
+    predicted, observed = bins.forecast[used], bins.frequency[used]
+    n_rows = bins.effective_rows(weights, sizes)[used]
+    hits, misses = n_rows * observed, n_rows * (1 - observed)
+    low = np.nan_to_num(betaincinv(hits, misses + 1, tail), nan=0)
+    high = np.nan_to_num(betaincinv(hits + 1, misses, 1 - tail), nan=1)
+
+    start = 0.0
+    if rate < RARE if log is None else log:
+        # Far below one event in all the rows, probabilities cannot be told apart.
+        smallest = min(predicted.min(), observed[observed > 0].min(initial=1)) / 1.5
+        start = float(10 ** np.floor(np.log10(max(smallest, 0.3 / n_all))))
+    edges = (np.geomspace if start else np.linspace)(start, 1, HISTOGRAM_BINS + 1)
+    negatives, positives = (
+        np.histogram(forecasts.clip(start), edges, weights=weights * (outcomes == outcome))[0]
+        for outcome in (0, 1)
+    )
+    heights = (counts / (counts.max() or 1) for counts in (negatives, positives))
+    return kind(predicted, observed, low, high, n_rows, level, start, edges, *heights)

@@ -187,9 +187,9 @@ class MonitorDisplay(PlainPickleMixin):
         """
         if not monitor.n_rows_:
             raise ValueError("The monitor has had no rows. Call its update first.")
-        earlier = [restart.alarm.row for restart in monitor._restarts if restart.alarm]
+        earlier = [restart.alarm.row for restart in monitor.state_.restarts if restart.alarm]
         classes, subject = monitor.calibrator.classes_, "all labels"
-        if not monitor.calibrator._is_multilabel:
+        if not monitor.calibrator.fit_.is_multilabel:
             subject = class_name(classes, 1) if len(classes) == 2 else "a right top class"
         marks = monitor.alarm_, monitor.since_, monitor.restarts_, earlier
         return cls(monitor.history_, monitor.alpha, *marks, subject)

@@ -68,8 +68,10 @@ class FeatureEffectDisplay(PlainPickleMixin):
         shown = known[:MOST_PANELS] if features is None else list(features)
         if unknown := [name for name in shown if name not in known]:
             raise ValueError(f"The fit had no feature {unknown[0]!r}. Choose from {known}.")
-        curves = effect_curves(calibrator._required_effects(), shown, check_level(level), seed=0)
-        names = [None, "a label"] if calibrator._is_multilabel else estimator.classes_.tolist()
+        curves = effect_curves(
+            calibrator.fit_.required_effects(), shown, check_level(level), seed=0
+        )
+        names = [None, "a label"] if calibrator.fit_.is_multilabel else estimator.classes_.tolist()
         curves["class"] = np.array([*names, None], object)[curves["class"]]
         return cls(curves, level)
 

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpcal._data.arguments import check_level
 from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.types import Floats
+from gpcal.gp.fit import GPFit
 from gpcal.plots._style import BLUE, GREY, RED, axes_or_new, legend_below, set_name
 
 if TYPE_CHECKING:
@@ -55,15 +56,15 @@ class LatentDisplay(PlainPickleMixin):
             The numbers, which `plot` draws.
         """
         check_is_fitted(estimator)
-        if not hasattr(estimator, "posterior_"):
+        if not isinstance(fit := getattr(estimator, "fit_", None), GPFit):
             raise ValueError(f"{type(estimator).__name__} has no curve. Pass a GPCalibration.")
-        posterior, (shares, edges) = estimator.posterior_, estimator._histogram
+        posterior, (shares, edges) = fit.posterior, fit.histogram
         inputs = np.linspace(edges[0], edges[-1], 300)
         mean, variance = posterior.shared_curve(inputs)
         margin = ndtri((1 + check_level(level)) / 2) * np.sqrt(variance)
         band = mean - margin, mean + margin
         reads_logits = posterior.model.curve.reads_logits
-        prior, unit = posterior.prior_curve(inputs), estimator._bounds.unit
+        prior, unit = posterior.prior_curve(inputs), fit.form.bounds.unit
         return cls(unit * inputs, mean, *band, prior, unit * edges, shares, level, reads_logits)
 
     def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":

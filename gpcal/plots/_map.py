@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
+from gpcal._fits.fit import Fit
 from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.types import Floats
 from gpcal.plots._style import (
@@ -63,24 +64,24 @@ class MapDisplay(PlainPickleMixin):
             The numbers, which `plot` draws.
         """
         check_is_fitted(estimator)
-        if not hasattr(estimator, "_apply_map"):
+        if not isinstance(getattr(estimator, "fit_", None), Fit):
             raise ValueError(
                 f"{type(estimator).__name__} is no gpcal calibrator. Pass one, such as the "
                 "calibrator_ of a CalibratedClassifier."
             )
-        estimator = estimator._on_rows(common=True)
-        n_classes, logits = len(estimator.classes_), bool(estimator.logits)
-        is_binary = n_classes == 2 and not estimator._is_multilabel
+        fit = estimator.fit_.without_features()
+        n_classes, logits = len(fit.form.classes), fit.form.logits
+        is_binary = n_classes == 2 and not fit.is_multilabel
         shown = [1] if is_binary else list(range(min(n_classes, MOST_CLASSES)))
         grid = LOG_ODDS if logits else expit(LOG_ODDS)
         others = 0 * grid - np.log(n_classes - 1) if logits else (1 - grid) / (n_classes - 1)
         columns = []
         for k in shown:
             scores = np.where(np.arange(n_classes) == k, grid[:, None], others[:, None])
-            columns.append(estimator.predict_proba(scores[:, -estimator.n_features_in_ :])[:, k])
+            columns.append(fit.predict_proba(scores[:, -fit.form.n_columns :])[:, k])
         if log is None:
-            log = is_binary and getattr(estimator, "class_prior_", [1, 1])[1] < RARE
-        return cls(grid, np.column_stack(columns), estimator.classes_[shown], logits, bool(log))
+            log = is_binary and fit.summary is not None and fit.class_prior[1] < RARE
+        return cls(grid, np.column_stack(columns), fit.form.classes[shown], logits, bool(log))
 
     def plot(self, ax: "Axes | None" = None, *, name: str | None = None) -> "Axes":
         """Draw the map, beside the one that changes nothing.

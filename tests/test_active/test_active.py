@@ -168,7 +168,7 @@ def test_bad_arguments(options, message):
 
 
 def test_the_rows_information_adds_up_to_the_hessian():
-    posterior = GPCalibration(logits=True).fit(2 * Z, Y).posterior_
+    posterior = GPCalibration(logits=True).fit(2 * Z, Y).fit_.posterior
     scores = check_scores(2 * Z, logits=True)
     factors = _information_factors(posterior.model, posterior.mean, scores)
     blocks = exact_rows(scores, Y, np.ones(len(Y)))

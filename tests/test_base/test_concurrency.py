@@ -56,13 +56,14 @@ import os, signal, threading, time
 from threadpoolctl import threadpool_info
 from gpcal import GPCalibration
 from gpcal._numerics import blocks
+from gpcal._utils.locks import lock_of
 
 rows, holding = ([0.2, 0.9, 0.6], [0, 1, 0]), threading.Event()
 calibrator = GPCalibration().fit(*rows)
 before = threadpool_info()
 
 def hold():
-    with calibrator._all_or_nothing(), blocks.single_blas_thread():
+    with lock_of(calibrator), blocks.single_blas_thread():
         with blocks._lock:
             holding.set()
             time.sleep(0.3)

@@ -121,7 +121,7 @@ def test_the_design_effect_is_that_of_equal_correlation():
     noise = 1e-3 * np.random.default_rng(0).normal(size=(300, 100, 3))
     tokens = logits.repeat(10, axis=0).reshape(300, 100, 3) + noise
     fitted = GPCalibration(logits=True).fit(tokens, labels.repeat(10).reshape(300, 100))
-    assert fitted._discount == pytest.approx(10, rel=0.2)
+    assert fitted.fit_.weighting.discount == pytest.approx(10, rel=0.2)
     assert "correlation within examples" in fitted.summary()
 
 

@@ -42,7 +42,7 @@ def example(tmp_path, monkeypatch):
     (tmp_path / "my_module.py").write_text(EXAMPLE)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(gpcal.Calibrator, "_subclasses", {})
+    monkeypatch.setattr("gpcal._registry.SUBCLASSES", {})
     yield __import__("my_module").OffsetScaling
     del sys.modules["my_module"]
 

@@ -43,7 +43,7 @@ def give(gp):
 def n_counted(command):
     if command == "monitor":
         return gpcal.load("model.monitor.json").n_rows_
-    return gpcal.load("model.json")._n_independent_rows() - len(FITTED)
+    return gpcal.load("model.json").fit_.n_independent_rows - len(FITTED)
 
 
 @BOTH

@@ -158,7 +158,7 @@ def test_sql_reads_two_columns_or_a_named_one(sqlite, tmp_path):
 
 def test_what_cannot_be_exported_is_refused(tmp_path, monkeypatch):
     need_extra("onnx")
-    monkeypatch.setattr(gpcal.Calibrator, "_subclasses", {})
+    monkeypatch.setattr("gpcal._registry.SUBCLASSES", {})
 
     class Own(gpcal.Calibrator):
         def _fit_map(self, log_probabilities, labels, weights):

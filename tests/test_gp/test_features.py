@@ -215,7 +215,7 @@ def test_a_saved_fit_holds_no_row(method, tmp_path):
     calibrator.save(tmp_path / "model.json")
     assert not numbers_in(json.loads((tmp_path / "model.json").read_text())) & set(values.ravel())
     assert (values[0, 0].tobytes() in pickle.dumps(calibrator)) == (method == "partial_fit")
-    hessian = gpcal.load(tmp_path / "model.json")._effects.evidence.loss.dense
+    hessian = gpcal.load(tmp_path / "model.json").fit_.effects.evidence.loss.dense
     assert not np.triu(hessian, 1).any()  # A whole one would span just these forty rows.
 
 

@@ -152,7 +152,7 @@ def pooled_and_exact_loss(fit, test):
     losses = []
     for exact in (False, True):
         calibrator = GPCalibration(logits=True, exact=exact).fit(*fit)
-        assert bool(len(calibrator.posterior_.deviations)) == (not losses)  # the path taken
+        assert bool(len(calibrator.fit_.posterior.deviations)) == (not losses)  # the path taken
         losses.append(mean_loss(calibrator.predict_proba(test[0]), test[1]))
     print(f"pooled / exact log-loss: {losses[0] / losses[1]:.4f}")
     return losses
@@ -192,7 +192,9 @@ def test_a_hundred_rows_do_a_calibrated_model_no_harm(n_classes, spread, monte_c
 def test_the_chance_of_no_change_matches_integration():
     """On constant scores the evidence is an integral over β and one difference of h."""
     labels = (np.arange(200) < 132).astype(int)
-    posterior = GPCalibration(classwise=False).fit([1 / (1 + np.exp(-1))] * 200, labels).posterior_
+    posterior = (
+        GPCalibration(classwise=False).fit([1 / (1 + np.exp(-1))] * 200, labels).fit_.posterior
+    )
 
     def likelihood(log_odds):
         return np.exp(132 * log_expit(log_odds) + 68 * log_expit(-log_odds))

@@ -130,12 +130,12 @@ def fitted():
     truth, labels = simulate(1500, 3)
     logits = 2 * truth + 0.2 * truth**2 + [1, 0, -1]
     calibrator = GPCalibration(logits=True).fit(logits, labels)
-    return calibrator, logits, labels, plain_latent(calibrator.posterior_.model, logits)
+    return calibrator, logits, labels, plain_latent(calibrator.fit_.posterior.model, logits)
 
 
 def test_the_mean_is_the_mode(fitted):
     calibrator, _, labels, latent = fitted
-    posterior = calibrator.posterior_
+    posterior = calibrator.fit_.posterior
     variances = posterior.prior_variances[posterior.model.layout.term_numbers()]
 
     def objective(theta):
@@ -146,7 +146,7 @@ def test_the_mean_is_the_mode(fitted):
 
 def test_the_elbo_matches_sampling(fitted):
     calibrator, _, labels, latent = fitted
-    posterior = calibrator.posterior_
+    posterior = calibrator.fit_.posterior
     q = multivariate_normal(
         posterior.mean[1:], posterior.cholesky[1:, 1:] @ posterior.cholesky[1:, 1:].T
     )
@@ -163,7 +163,7 @@ def test_the_elbo_matches_sampling(fitted):
 def test_monte_carlo_and_intervals_match_brute_force(fitted):
     _, logits, labels, _ = fitted
     calibrator = GPCalibration(logits=True, monte_carlo=True, n_draws=4000)
-    posterior = calibrator.fit(logits[:300], labels[:300]).posterior_
+    posterior = calibrator.fit(logits[:300], labels[:300]).fit_.posterior
     latent = plain_latent(posterior.model, logits[:20])
     covariance = posterior.cholesky @ posterior.cholesky.T
     thetas = np.random.default_rng(5).multivariate_normal(posterior.mean, covariance, 8000)
@@ -188,7 +188,7 @@ def test_monte_carlo_and_intervals_match_brute_force(fitted):
 def test_monte_carlo_matches_quadrature_for_two_classes():
     logits, labels = simulate(60, 2)
     calibrator = GPCalibration(logits=True, monte_carlo=True, n_draws=20000, classwise=False)
-    posterior = calibrator.fit(8 * logits, labels).posterior_
+    posterior = calibrator.fit(8 * logits, labels).fit_.posterior
     assert posterior.shrinkage < 1e-6
     latent = plain_latent(posterior.model, np.array([[0.0, 20]]))
     # Given β, the logit gap is Gaussian: integrate over both.
@@ -208,7 +208,7 @@ def test_monte_carlo_matches_quadrature_for_two_classes():
 
 
 def test_latent_matches_the_svgp_formulas(fitted):
-    posterior = fitted[0].posterior_
+    posterior = fitted[0].fit_.posterior
     u = np.linspace(-60, 60, 41)
     features = plain_curve_features(posterior.model.curve, u)
     trend = np.exp(posterior.mean[0]) * log_expit(u)
@@ -220,7 +220,7 @@ def test_latent_matches_the_svgp_formulas(fitted):
 
 
 def test_term_evidence_is_the_density_ratio_at_zero(fitted):
-    posterior = fitted[0].posterior_
+    posterior = fitted[0].fit_.posterior
     offsets = posterior.model.layout.term_numbers() == 2
     covariance = (posterior.cholesky @ posterior.cholesky.T)[offsets][:, offsets]
     prior = 3 * norm(0, np.sqrt(posterior.prior_variances[2])).logpdf(0)

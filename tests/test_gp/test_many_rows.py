@@ -91,7 +91,7 @@ def test_copies_among_many_rows_are_found_and_ties_are_not(decimals):
     logits, labels = simulate(20_000, 2)
     p = expit(np.diff(logits)[:, 0]).round(decimals)
     rows = np.random.default_rng(0).permutation(100_000) % 20_000
-    assert GPCalibration().fit(p[rows], labels[rows])._discount == pytest.approx(
+    assert GPCalibration().fit(p[rows], labels[rows]).fit_.weighting.discount == pytest.approx(
         5 if decimals > 1 else 1, rel=0.1
     )
 
@@ -100,7 +100,7 @@ def test_a_correction_that_does_not_settle_gives_way_to_all_rows(monkeypatch):
     rows = simulate(70_000, 3)
     monkeypatch.setattr(engine, "SMALL_GAIN", -1)
     fits = [GPCalibration(logits=True, exact=own).fit(*rows) for own in (False, True)]
-    np.testing.assert_array_equal(*(own.posterior_.mean for own in fits))
+    np.testing.assert_array_equal(*(own.fit_.posterior.mean for own in fits))
 
 
 @pytest.mark.slow
@@ -122,7 +122,7 @@ def test_single_precision_of_many_classes_agrees_with_double(scale):
     scores = (2 * logits + 2 * np.sin(logits) + np.arange(80) % 3).astype(np.float32)
     fitted, new = GPCalibration(logits=True).fit(scores, labels), scale * scores
     new[0, 1:], new[1, :2], new[2, 5:] = -np.inf, 1e4, -np.inf
-    assert fitted.posterior_._tabulated is not None
+    assert fitted.fit_.posterior._tabulated is not None
     np.testing.assert_allclose(
         fitted.predict_proba(new), fitted.predict_proba(new.astype(float)), atol=5e-5
     )

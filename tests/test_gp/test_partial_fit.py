@@ -141,7 +141,7 @@ def test_it_recovers_from_a_change_with_forgetting_and_not_without(change):
 
 def test_forgetting_weighs_rows_by_their_age_whatever_the_batches():
     expected = feed(new(forgetting=0.01), Z[:200], Y[:200], 200)
-    assert expected.posterior_.weight == pytest.approx(np.sum(0.99 ** np.arange(200)))
+    assert expected.fit_.posterior.weight == pytest.approx(np.sum(0.99 ** np.arange(200)))
     weighted = new().fit(Z[:200], Y[:200], 0.99 ** np.arange(199, -1, -1))
     assert expected.temperature_ == pytest.approx(weighted.temperature_, rel=0.02)
     expected = expected.predict_proba(Z[:9])
@@ -226,7 +226,7 @@ def test_a_stream_goes_on_from_an_exact_fit_of_many_classes():
     z, y = simulate(4000, 40)
     z = 2 * z + np.sin(z)
     stream = GPCalibration(logits=True, exact=True).fit(z[:1000], y[:1000])
-    assert not len(stream.posterior_.deviations)
+    assert not len(stream.fit_.posterior.deviations)
     stream.partial_fit(z[1000:2000], y[1000:2000])
     batch = GPCalibration(logits=True).fit(z[:2000], y[:2000])
     losses = [mean_loss(c.predict_proba(z[2000:]), y[2000:]) for c in (stream, batch)]

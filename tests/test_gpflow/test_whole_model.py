@@ -101,7 +101,7 @@ def test_gpflows_bound_on_features_is_ours(n_classes):
     model = calibrator.to_gpflow()
     data = model.inputs(logits, features=features), labels[:, None]
     bound = float(model.elbo(data))
-    assert bound == pytest.approx(calibrator._effects.evidence.bound, abs=0.05)
+    assert bound == pytest.approx(calibrator.fit_.effects.evidence.bound, abs=0.05)
     expected = calibrator.predict_proba(logits, features=features)
     np.testing.assert_allclose(model.predict_y(data[0])[0], expected, atol=1e-9)
     assert (model.predict_f(data[0])[1].numpy()[:, -1] > 0).all()

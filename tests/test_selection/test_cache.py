@@ -64,7 +64,7 @@ def test_an_edit_in_a_notebook_is_noticed(edit, tmp_path, monkeypatch):
         return cells["result"].table["first"].item()
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("gpcal.Calibrator._subclasses", {})
+    monkeypatch.setattr("gpcal._registry.SUBCLASSES", {})
     assert run(SCRIPT) != run(SCRIPT.replace(*edit))
 
 

@@ -33,14 +33,14 @@ def little_memory():
 @pytest.mark.parametrize(
     ("version", "place", "value"),
     [
-        (2, "parameters n_draws", 10**8),
-        (2, "inputs n_columns", 10**8),
-        (2, "inputs class_type", "<U100000000"),
-        (2, "learned posterior_ model n_classes", 10**8),
-        (2, "learned posterior_ model curve n_inducing", 20_000),
-        (2, "learned posterior_ cholesky size", 4000),
-        (2, "learned posterior_ mean shape", [10**9]),
-        (2, "learned posterior_ mean dtype", "(10000000,)f8"),
+        (4, "parameters n_draws", 10**8),
+        (4, "fit form n_columns", 10**8),
+        (4, "fit form classes dtype", "<U100000000"),
+        (4, "fit posterior model n_classes", 10**8),
+        (4, "fit posterior model curve n_inducing", 20_000),
+        (4, "fit posterior cholesky size", 4000),
+        (4, "fit posterior mean shape", [10**9]),
+        (4, "fit posterior mean dtype", "(10000000,)f8"),
         (1, "parameters n_draws", 10**8),
         (1, "learned posterior model n_classes", 10**8),
         (1, "learned posterior model curve basis", [[]] * 20_000),
@@ -50,7 +50,7 @@ def little_memory():
 def test_a_model(version, place, value, tmp_path):
     path = tmp_path / "model.json"
     gpcal.GPCalibration(logits=True).fit(*simulate()).save(path)
-    content = json.loads((path if version == 2 else FORMAT_1).read_text())
+    content = json.loads((path if version == 4 else FORMAT_1).read_text())
     *parents, key = place.split()
     assert key in reduce(getitem, parents, content)
     reduce(getitem, parents, content)[key] = value

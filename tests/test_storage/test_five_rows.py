@@ -167,7 +167,7 @@ def test_a_row_that_is_alone_in_its_cell_of_a_pair_does_not_decide_that_cell():
 @pytest.mark.parametrize("second", [B, np.digitize(B, [-2.3, 0, 2.3]).astype(str)])
 def test_every_value_of_a_pairs_table_is_read_by_five_rows(second):
     y = np.random.default_rng(0).random(1200) < expit(U + 2 * np.sin(2 * A) * np.sign(B))
-    effects = GPCalibration(logits=True).fit(U, y, features={"a": A, "b": second})._effects
+    effects = GPCalibration(logits=True).fit(U, y, features={"a": A, "b": second}).fit_.effects
     first, other = (c.codes(x) for c, x in zip(effects.model.columns, (A, second), strict=True))
     table = effects.offsets[0, 1][:, 1].round(12)
     read = table[first * effects.model.columns[1].size + other]

@@ -44,7 +44,7 @@ def count_scores(numbers):
 
 def saved_numbers(calibrator, path):
     calibrator.save(path)
-    return numbers_in_file(json.loads(path.read_text())["learned"])
+    return numbers_in_file(json.loads(path.read_text())["fit"])
 
 
 def test_a_fit_stores_no_rows(tmp_path):
@@ -63,9 +63,9 @@ def test_a_saved_stream_stores_no_rows_though_its_pickle_does(n_rows, tmp_path):
 def test_an_old_file_loses_its_rows_when_it_is_saved_again(tmp_path):
     old = ROOT / "tests" / "saved" / "format-2" / "gp-stream.model.json"
     gpcal.load(old).save(tmp_path / "model.json")
-    learned = json.loads((tmp_path / "model.json").read_text())["learned"]
-    assert "_tally" not in learned
-    assert learned["_stream"]["labels"]["items"] == []
+    fit = json.loads((tmp_path / "model.json").read_text())["fit"]
+    assert fit["weighting"]["tally"] is None
+    assert fit["stream"]["labels"]["items"] == []
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
@@ -75,7 +75,7 @@ def test_the_histograms_do_not_tell_the_outcome_of_an_outlying_score(method, tmp
         calibrator = gpcal.GPCalibration(logits=True, increasing=False)
         getattr(calibrator, method)(scores, [*Y[:300], outlier, neighbour])
         calibrator.save(tmp_path / "model.json")
-        summary = json.loads((tmp_path / "model.json").read_text())["class_shares"]["summary"]
+        summary = json.loads((tmp_path / "model.json").read_text())["fit"]["summary"]
         return summary["cells"], summary["counts"]
 
     assert histogram(0, 1) == histogram(1, 0)

@@ -10,7 +10,7 @@ from boltons.cacheutils import cachedproperty
 from gpcal._data.features import Column, FeatureSchema
 from gpcal._data.levels import Levels
 from gpcal._data.row_counts import are_enough
-from gpcal._map import AffineStage, Codes
+from gpcal._fits.map import AffineStage, Codes
 from gpcal._numerics.blocks import row_blocks
 from gpcal._utils.types import Floats, Integers, Record
 from gpcal.gp.bound import Covariance

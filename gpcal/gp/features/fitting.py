@@ -20,7 +20,7 @@ from gpcal.gp.features.effects import FeatureEffects, FeatureEvidence, with_coun
 from gpcal.gp.features.interactions import Interaction, PerRegion, find_interactions, search_cost
 from gpcal.gp.features.likelihood import FeatureLikelihood
 from gpcal.gp.features.model import FeatureModel
-from gpcal.gp.features.rows import CodedRows, CommonMap, coded_rows
+from gpcal.gp.features.rows import CodedRows, CommonLogs, coded_rows
 from gpcal.gp.features.terms import Shared, terms_of
 from gpcal.gp.quadratic import AllRows, QuadraticApproximation
 from gpcal.gp.solver import Solution, solve
@@ -47,7 +47,7 @@ class Candidate(NamedTuple):
 @single_blas_thread()
 def fit_features(
     dataset: Dataset,
-    common: CommonMap,
+    common: CommonLogs,
     options: Options,
     earlier: FeatureEffects | None = None,
 ) -> FeatureEffects:

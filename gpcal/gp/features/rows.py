@@ -19,7 +19,7 @@ from gpcal._utils.types import Floats, Integers
 LOWEST_LOG = -30.0  # as the input of the slopes
 MOST_BINS = 2**25
 
-CommonMap = Callable[[Scores], Floats]  # from scores to (n, K) log-probabilities
+CommonLogs = Callable[[Scores], Floats]  # from scores to (n, K) log-probabilities
 
 
 class CodedRows(NamedTuple):
@@ -49,7 +49,7 @@ class CodedRows(NamedTuple):
 
 
 def coded_rows(
-    dataset: Dataset, codes: list[Integers], columns: Sequence[Column], common: CommonMap
+    dataset: Dataset, codes: list[Integers], columns: Sequence[Column], common: CommonLogs
 ) -> CodedRows:
     """Many rows of two classes and of few enough levels are binned first."""
     (scores, labels, weights), sizes = dataset.arrays, [column.size for column in columns]
@@ -65,7 +65,7 @@ def coded_rows(
 
 
 def _binned(
-    dataset: Dataset, codes: list[Integers], sizes: list[int], common: CommonMap
+    dataset: Dataset, codes: list[Integers], sizes: list[int], common: CommonLogs
 ) -> CodedRows:
     """Rows with the same levels and nearly equal log-odds become one, at their mean."""
     scores, labels, weights = dataset.arrays

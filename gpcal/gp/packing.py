@@ -1,11 +1,9 @@
-"""How a GP fit is stored: GPflow objects as bytes, and the posterior's Cholesky factor as text."""
+"""How a file holds the large matrices of a fit: as rounded Cholesky factors, in text."""
 
-import pickle
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from importlib import import_module
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,41 +11,6 @@ import numpy as np
 from gpcal._utils.types import Floats, Integers, Record
 from gpcal.gp.features.effects import FeatureEffects
 from gpcal.gp.posterior import Posterior
-
-
-@dataclass(frozen=True)
-class PickledObject(Record):
-    """A serialised GPflow object. A JSON file keeps only the name of its class."""
-
-    name: str
-    pickled: bytes = field(default=b"", repr=False, metadata={"saved": False})
-
-
-def is_gpflow_object(value: object) -> bool:
-    return any(kind.__module__.startswith("gpflow.") for kind in type(value).__mro__)
-
-
-def serialise(value: object) -> Any:
-    """A `PickledObject` for a GPflow object; anything else is returned as it is."""
-    if not is_gpflow_object(value):
-        return value
-    # cloudpickle, which GPflow brings along, also handles classes defined in a notebook.
-    clean = import_module("gpflow").utilities.deepcopy(value)
-    return PickledObject(type(value).__name__, import_module("cloudpickle").dumps(clean))
-
-
-def deserialise(value: object) -> Any:
-    """A copy of the object in a `PickledObject`; anything else is returned as it is."""
-    if not isinstance(value, PickledObject):
-        return value
-    if not value.pickled:
-        raise ValueError(
-            f"This calibrator came from a JSON file, which holds its fitted curve but not its "
-            f"GPflow {value.name}. Fit a new one, or use pickle to keep GPflow objects."
-        )
-    import_module("gpcal.gpflow")  # It starts TensorFlow safely.
-    return pickle.loads(value.pickled)
-
 
 BUDGET = 24_500  # characters, up to ten classes; larger factors get one for each entry
 STEPS = 2.0 ** np.arange(-32, 0)
@@ -163,7 +126,9 @@ def with_packed_hessian(effects: FeatureEffects) -> FeatureEffects:
 
 
 def with_unpacked_hessian(effects: FeatureEffects) -> FeatureEffects:
-    def unpack(packed: PackedCholesky) -> Floats:
+    def unpack(packed: PackedCholesky | Floats) -> Floats:
+        if not isinstance(packed, PackedCholesky):
+            return packed
         cholesky = packed.unpack()
         return cholesky @ cholesky.T - np.eye(packed.size)
 

@@ -1,0 +1,37 @@
+"""The most probable class under a fit, and how often it is right."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gpcal._data.arguments import to_numpy
+from gpcal._data.dataset import check_weights
+from gpcal._data.dense import FlatRows
+from gpcal._data.labels import encode_labels
+from gpcal._data.positions import find_class_axis
+from gpcal._data.soft_labels import match_targets
+from gpcal._fits.fit import Fit
+from gpcal._utils.types import TableLike
+
+
+def most_probable(
+    fit: Fit, X: ArrayLike, subgroups: TableLike | None, features: TableLike | None, class_axis: int
+) -> NDArray[Any]:
+    p = fit.predict_proba(X, subgroups, features, class_axis)
+    return fit.form.classes[p.argmax(axis=find_class_axis(p.ndim, class_axis))]
+
+
+def accuracy(fit: Fit, rows: FlatRows) -> float:
+    """Against soft labels, a prediction is as right as its class's share."""
+    predicted, classes = most_probable(fit, rows.X, None, rows.features, -1), fit.form.classes
+    if np.ndim(rows.y) == 1 and to_numpy(rows.y, "y").dtype.kind != "f":
+        from sklearn.metrics import accuracy_score  # which allows labels that the fit lacks
+
+        return float(accuracy_score(rows.y, predicted, sample_weight=rows.sample_weight))
+    scores = fit.form.check_rows(rows.X, rows.positions)
+    weights = check_weights(rows.sample_weight, len(scores))
+    labels, _, shares = match_targets(rows.y, scores, rows.X, classes, weights)
+    columns = encode_labels(predicted, classes)
+    right = labels == columns if shares is None else shares[np.arange(len(shares)), columns]
+    return float(np.average(right, weights=weights))

@@ -1,0 +1,203 @@
+"""`MultilabelFit`: the cells of a matrix of labels are rows of two classes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpcal._data.features import Column, FeatureSchema, codes_of, features_of_rows
+from gpcal._data.multilabel import plain_scores
+from gpcal._data.positions import Positions, flatten_scores
+from gpcal._data.scores import check_cells, check_scores
+from gpcal._fits.fit import BayesianFit
+from gpcal._fits.map import CalibrationMap, Codes
+from gpcal._numerics.blocks import for_each_block
+from gpcal._numerics.checked_scores import Scores
+from gpcal._shift.summary import ScoreSummary
+from gpcal._utils.types import Floats, Integers, TableLike
+from gpcal.gp.features.effects import FeatureEffects
+from gpcal.gp.fit import GPFit
+
+LABEL = "(label)"  # the name of the last column of the cells' features
+
+
+class NewMatrix(NamedTuple):
+    values: Floats  # (n, L) scores
+    codes: list[Integers]  # of each row
+    positions: Positions
+
+    def restore(self, of_cells: Floats) -> Floats:
+        """Take the (n·L, 2) results of the cells back to the shape of the scores."""
+        return self.positions.restore(of_cells[:, 1].reshape(self.values.shape))
+
+
+@dataclass(frozen=True)
+class MultilabelFit(BayesianFit):
+    is_multilabel = True
+
+    cells: GPFit  # It has each cell's label as a feature.
+    reads_features: bool = True
+
+    @property
+    def map(self) -> CalibrationMap:
+        return self.cells.map
+
+    @property
+    def random_seed(self) -> int:
+        return self.cells.seed
+
+    @property
+    def has_label_terms(self) -> bool:
+        return any(column.name == LABEL for column in self.cells.feature_columns)
+
+    def lines(self) -> Floats:
+        """Return each label's slope and offset, where nothing else is known of a row."""
+        n_labels = len(self.form.classes)
+        codes = [np.broadcast_to(column, (n_labels, 1)) for column in self._cell_codes([])]
+        return np.array([self.map.line([c[k, 0] for c in codes]) for k in range(n_labels)])
+
+    # Predictions
+
+    def predict_proba(
+        self,
+        X: ArrayLike,
+        subgroups: TableLike | None = None,
+        features: TableLike | None = None,
+        class_axis: int = -1,
+    ) -> Floats:
+        matrix = self._check_matrix(X, subgroups, features, class_axis)
+        return self._by_cell(self.map.probabilities, matrix)
+
+    def predict_log_proba(
+        self,
+        X: ArrayLike,
+        subgroups: TableLike | None = None,
+        features: TableLike | None = None,
+        class_axis: int = -1,
+    ) -> Floats:
+        matrix = self._check_matrix(X, subgroups, features, class_axis)
+        return self._by_cell(self.map.log_probabilities, matrix)
+
+    def predict_interval(
+        self,
+        X: ArrayLike,
+        level: float,
+        subgroups: TableLike | None = None,
+        features: TableLike | None = None,
+        class_axis: int = -1,
+    ) -> tuple[Floats, Floats]:
+        matrix = self._check_matrix(X, subgroups, features, class_axis)
+        lower, upper = self.whole_cells().intervals(*self._as_cells(*matrix[:2]), level)
+        return matrix.restore(lower), matrix.restore(upper)
+
+    def posterior_draws(
+        self,
+        X: ArrayLike,
+        n_draws: int,
+        subgroups: TableLike | None = None,
+        features: TableLike | None = None,
+        class_axis: int = -1,
+    ) -> Iterator[Floats]:
+        matrix = self._check_matrix(X, subgroups, features, class_axis)
+        drawn = self.whole_cells().drawn_rows(*self._as_cells(*matrix[:2]), n_draws)
+        return map(matrix.restore, drawn)
+
+    def trace(self, columns: Any, codes: Codes, logs: bool) -> Any:
+        zeros = np.where(columns > 0, 0, 0)
+        as_numbers = [
+            columns.constant(np.arange(column.size)).take(c, axis=0)
+            for column, c in zip(self.feature_columns, codes, strict=True)
+        ]
+        by_cell = [(zeros + c).reshape(-1).astype(int) for c in self._cell_codes(as_numbers)]
+        both = self.cells.trace(columns.reshape(1, -1), by_cell, logs)
+        return both.take(columns.constant([1]).astype(int), axis=0).reshape(self.form.n_columns, -1)
+
+    # Features
+
+    @property
+    def schema(self) -> FeatureSchema | None:
+        schema = self.cells.schema if self.reads_features else None
+        columns = [column for column in (schema.columns if schema else ()) if column.name != LABEL]
+        return schema._replace(columns=columns) if schema and columns else None
+
+    def feature_totals(self) -> tuple[list[Column], list[Floats]]:
+        columns, totals = self.cells.feature_totals()
+        n_features = sum(column.name != LABEL for column in columns)
+        return columns[:n_features], totals[:n_features]
+
+    def required_effects(self) -> FeatureEffects:
+        return self.cells.required_effects()
+
+    def without_features(self) -> Self:
+        return replace(self, reads_features=False)
+
+    # The rows behind it
+
+    def required_summary(self) -> ScoreSummary:
+        raise ValueError(
+            "Class shares need one class per row. To change the rate of a label, calibrate it "
+            "alone with GPCalibration."
+        )
+
+    def whole_cells(self) -> GPFit:
+        """Return the fit of the cells, if it has kept what intervals and updates need."""
+        if self.cells.effects is not None:
+            self.cells.effects.required_evidence()
+        return self.cells
+
+    @property
+    def n_independent_rows(self) -> float:
+        return self.whole_cells().n_independent_rows / len(self.form.classes)
+
+    # Storage
+
+    def for_predictions(self) -> Self:
+        return replace(self, cells=self.cells.for_predictions())
+
+    def packed(self) -> Self:
+        return replace(self, cells=self.cells.packed())
+
+    def unpacked(self) -> Self:
+        return replace(super().unpacked(), cells=self.cells.unpacked())
+
+    def unshipped(self) -> list[FeatureEffects]:
+        return self.cells.unshipped()
+
+    def with_unshipped(self, state: list[FeatureEffects]) -> Self:
+        return replace(self, cells=self.cells.with_unshipped(state))
+
+    def _check_matrix(
+        self, X: ArrayLike, subgroups: TableLike | None, features: TableLike | None, class_axis: int
+    ) -> NewMatrix:
+        rows, positions = flatten_scores(plain_scores(X), class_axis)
+        with positions.explained():
+            values = self.form.check_columns(rows, positions)
+            check_cells(values, self.form.logits, "X")
+        table = features_of_rows(positions, features, subgroups)
+        return NewMatrix(values, codes_of(self.schema, table), positions)
+
+    def _cell_codes(self, codes: Codes) -> list[Any]:
+        """Add the labels' codes as an (L, 1) array, and that of a gap for any unread feature."""
+        labels = np.arange(len(self.form.classes))
+        return list(codes) + [
+            column.codes(labels)[:, None] if column.name == LABEL else np.array([column.size - 1])
+            for column in self.cells.feature_columns[len(codes) :]
+        ]
+
+    def _as_cells(self, values: Floats, codes: list[Integers]) -> tuple[Scores, list[Integers]]:
+        scores = check_scores(values.reshape(-1), logits=self.form.logits, trusted=True)
+        by_cell = (np.broadcast_to(c, values.shape[::-1]) for c in self._cell_codes(codes))
+        return scores.with_bounds(self.cells.form.bounds), [c.T.ravel() for c in by_cell]
+
+    def _by_cell(self, calibrate: Callable[[Scores, Codes], Floats], matrix: NewMatrix) -> Floats:
+        values, codes, positions = matrix
+        result = np.empty(values.shape)
+
+        def write(rows: slice) -> None:
+            cells = self._as_cells(values[rows], [column[rows] for column in codes])
+            result[rows] = calibrate(*cells)[:, 1].reshape(-1, values.shape[1])
+
+        for_each_block(write, *values.shape)
+        return positions.restore(result)
