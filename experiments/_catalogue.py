@@ -94,7 +94,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     },
     "parts": {
         "nargs": "+",
-        "choices": ("python", "streams", "baselines", "sql", "metrics", "commands"),
+        "choices": ("python", "streams", "labels", "baselines", "sql", "metrics", "commands"),
         "help": "what to measure (default: all)",
     },
     "scores": {

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, softmax
+from numpy.typing import NDArray
+from scipy.special import expit, logit, softmax
 
 import gpcal
 from experiments._measure import (
@@ -25,6 +26,8 @@ from experiments._measure import (
 )
 from experiments._run import Run
 from gpcal import GPCalibration, metrics
+
+Floats = NDArray[np.float64]
 
 TWO, TEN, HUNDRED = "ferrer_fvcaus_plda", "kangsepp_cifar10_resnet110", "ferrer_cifar100_resnet20"
 THOUSAND = "imagenet_val1300_resnet50"
@@ -50,6 +53,7 @@ def main(run: Run) -> None:
     parts = {
         "python": _in_python,
         "streams": _streams,
+        "labels": _labels,
         "baselines": _baselines,
         "sql": _sql,
         "metrics": _metrics,
@@ -118,6 +122,25 @@ def _streams(data_dir: Path, shrink: int) -> Iterator[str]:
     if shrink == 1:
         yield _growth('forgetting="auto"', stream, rows, repeats=1)
         yield _growth("monitor", watch, rows, repeats=1)
+
+
+def _labels(data_dir: Path, shrink: int) -> Iterator[str]:
+    """Each class of a real classifier serves as a label. The peer fits each label on its own."""
+    from sklearn.linear_model import LogisticRegression
+
+    def fit_together(log_odds: Floats, outcomes: Floats) -> None:
+        gpcal.MultilabelCalibration(logits=True).fit(log_odds, outcomes)
+
+    def fit_apart(log_odds: Floats, outcomes: Floats) -> None:
+        for column, outcome in zip(log_odds.T, outcomes.T, strict=True):
+            LogisticRegression().fit(column[:, None], outcome)
+
+    for name in (TEN, HUNDRED):
+        logits, labels = resample(read_logits(data_dir, name), max(20_000 // shrink, 2000))
+        cells = logit(softmax(logits, 1).clip(1e-7, 1 - 1e-7)), np.eye(logits.shape[1])[labels]
+        times = in_turns([partial(fit, *cells) for fit in (fit_together, fit_apart)], 3)
+        work = f"multi-label fit {_shape((logits, labels))}"
+        yield ratio(work, times[0], times[1], "a logistic regression for each label")
 
 
 def _baselines(data_dir: Path, shrink: int) -> Iterator[str]:

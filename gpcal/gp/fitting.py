@@ -16,7 +16,7 @@ from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.messages import warn
 from gpcal.gp.engine import Estimate, Options, fit_posterior
 from gpcal.gp.features.effects import FeatureEffects
-from gpcal.gp.features.fitting import fit_features
+from gpcal.gp.features.fitting import encode_features, fit_features
 from gpcal.gp.fit import GPFit, Order
 from gpcal.gp.increasing import CLEAR_EVIDENCE, find_increasing_map, nearest_line
 from gpcal.gp.kernel import MaternCurve
@@ -122,13 +122,14 @@ def with_effects(fit: GPFit, rows: Dataset, earlier: FeatureEffects | None = Non
     if rows.features is None:
         return fit
     rows, options = replace(rows, scores=rows.scores.with_bounds(fit.form.bounds)), fit.options
-    effects = fit_features(rows, fit.common_logs, options, earlier)
+    encoded = encode_features(rows, earlier)
+    effects = fit_features(encoded, fit.common_logs, options, earlier)
     may_straighten = earlier is None and rows.scores.n_classes == 2 and not options.monotone
     if not may_straighten or (line := nearest_line(fit.common_logs, rows)) is None:
         return replace(fit, effects=effects)
     # Levels whose scores have unlike scales bend the common map, though their slopes are the
     # better explanation. If so, the terms fit clearly better on top of a straight line.
-    on_line = fit_features(rows, line.log_probabilities, options)
+    on_line = fit_features(encoded, line.log_probabilities, options, None)
     if on_line.required_evidence().bound < effects.required_evidence().bound + DECISIVE:
         return replace(fit, effects=effects)
     return replace(fit, effects=on_line, order=Order(line, is_straight=True))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from gpcal._data.dataset import Dataset
-from gpcal._data.features import Features
+from gpcal._data.features import Column, Features
 from gpcal._data.levels import Levels
 from gpcal._data.row_counts import RowCounter
 from gpcal._numerics.blocks import single_blas_thread
@@ -20,7 +20,7 @@ from gpcal.gp.features.effects import FeatureEffects, FeatureEvidence, with_coun
 from gpcal.gp.features.interactions import Interaction, PerRegion, find_interactions, search_cost
 from gpcal.gp.features.likelihood import FeatureLikelihood
 from gpcal.gp.features.model import FeatureModel
-from gpcal.gp.features.rows import CodedRows, CommonLogs, coded_rows
+from gpcal.gp.features.rows import CodedRows, CommonLogs, ScoredRows, scored_rows
 from gpcal.gp.features.terms import Shared, terms_of
 from gpcal.gp.quadratic import AllRows, QuadraticApproximation
 from gpcal.gp.solver import Solution, solve
@@ -44,16 +44,19 @@ class Candidate(NamedTuple):
         return cast(FeatureLikelihood, self.all_rows.likelihood)
 
 
-@single_blas_thread()
-def fit_features(
-    dataset: Dataset,
-    common: CommonLogs,
-    options: Options,
-    earlier: FeatureEffects | None = None,
-) -> FeatureEffects:
-    """The effects after these rows and those behind any `earlier` ones."""
-    features, has_offsets = cast(Features, dataset.features), not options.monotone
-    counter = dataset.row_counter()
+class EncodedFeatures(NamedTuple):
+    """The features of a dataset as codes. They serve for fits on top of any common map."""
+
+    features: Features
+    columns: list[Column]
+    codes: list[Integers]  # of each row of the dataset
+    counts: list[Floats]  # of the rows with each code, the earlier ones included
+    counter: RowCounter
+    rows: ScoredRows
+
+
+def encode_features(dataset: Dataset, earlier: FeatureEffects | None) -> EncodedFeatures:
+    features, counter = cast(Features, dataset.features), dataset.row_counter()
     if earlier is None:
         columns = features.encodings(counter)
     else:
@@ -65,7 +68,18 @@ def fit_features(
     counts = [counter(x, column.size) for x, column in zip(codes, columns, strict=True)]
     counts = _summed(counts, past.counts if past else [])
     columns = with_counts(columns, counts)
-    rows = coded_rows(dataset, codes, columns, common)
+    rows = scored_rows(dataset, codes, columns)
+    return EncodedFeatures(features, columns, codes, counts, counter, rows)
+
+
+@single_blas_thread()
+def fit_features(
+    encoded: EncodedFeatures, common: CommonLogs, options: Options, earlier: FeatureEffects | None
+) -> FeatureEffects:
+    """Return the effects after these rows and those behind any `earlier` ones."""
+    features, columns, codes, counts, counter, scored = encoded
+    rows, past = scored.under(common), earlier.required_evidence() if earlier else None
+    has_offsets = not options.monotone
     if earlier is None:
         centre = has_offsets * rows.centre()
         model = FeatureModel(columns, terms_of(columns, rows, has_offsets), centre, rows.spread())

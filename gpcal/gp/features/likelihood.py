@@ -16,10 +16,12 @@ from gpcal._numerics.softmax import softmax
 from gpcal._utils.types import Floats, Integers, RowIndex
 from gpcal.gp.features.model import Block, FeatureModel
 from gpcal.gp.features.rows import LOWEST_LOG, CodedRows
+from gpcal.gp.features.terms import Basis
 from gpcal.gp.likelihood import Curvature
 
 CURVATURE_ROWS = 20_000  # Of more, a sample gives the covariances.
 MANY_WEIGHTS = 500  # Of more, the covariances are summed in single precision.
+SPARSE_SHARE = 0.08  # If fewer of a row's features differ from 0, sparse products are faster.
 
 
 class Design:
@@ -68,14 +70,22 @@ class Design:
             else:
                 weights += (basis**2).T @ sums[self.spans[key]]
 
+    def sparse_features(self, rows: Integers) -> dict[int, sparse.csr_array]:
+        """Return each dense term's φ, of shape (size, rows), by its first place in θ."""
+        blocks = (block for block in self.blocks if block.is_dense)
+        return {block.start: sparse.csr_array(self._bases(block, rows).T) for block in blocks}
+
     def write_dense(self, rows: Integers, out: Floats) -> None:
         """Write the dense terms' φ into `out`, of shape (dense parameters, rows)."""
         for block in (block for block in self.blocks if block.is_dense):
             out[block.place] = self._features(block, rows).T
 
+    def _bases(self, block: Block, rows: RowIndex) -> Basis:
+        return reduce(add, (basis[self.codes[key][rows]] for key, basis in block.bases.items()))
+
     def _features(self, block: Block, rows: RowIndex) -> Floats:
         """φ, of shape (rows, size)."""
-        values = reduce(add, (basis[self.codes[key][rows]] for key, basis in block.bases.items()))
+        values = self._bases(block, rows)
         return values.toarray() if sparse.issparse(values) else values
 
 
@@ -130,6 +140,13 @@ class FeatureLikelihood:
         """
         (chosen, features, on_slope), size = self._sample, self.model.n_dense
         dense, roots = np.zeros((size, size)), np.stack([of_offsets[chosen], of_slope[chosen]])
+        if isinstance(features, sparse.csr_array):
+            sides = np.repeat(on_slope, np.diff(features.indptr))
+            entries = features.data * roots[sides, features.indices]
+            jacobian = sparse.csr_array(
+                (entries, features.indices, features.indptr), features.shape
+            )
+            return (jacobian @ jacobian.T).toarray() * (len(of_slope) / len(chosen))
         for part in row_blocks(len(chosen), size, 2**19):
             jacobian = roots[:, part].astype(features.dtype).take(on_slope, axis=0)
             jacobian *= features[:, part]
@@ -137,18 +154,23 @@ class FeatureLikelihood:
         return dense * (len(of_slope) / len(chosen))
 
     @cachedproperty
-    def _sample(self) -> tuple[Integers, Floats, Integers]:
+    def _sample(self) -> tuple[Integers, Basis, Integers]:
         """The rows that give the dense Hessian, their φ, and 1 for each parameter of the slope."""
         n_rows, size = len(self.rows.weights), self.model.n_dense
         chosen = np.arange(n_rows)
         if n_rows > CURVATURE_ROWS:
             chosen = np.sort(np.random.default_rng(0).choice(n_rows, CURVATURE_ROWS, replace=False))
-        features = np.zeros((size, len(chosen)), np.float32 if size > MANY_WEIGHTS else float)
         on_slope = np.zeros(self.model.size, int)
-        for design in (self.offsets, self.slope):
-            design.write_dense(chosen, features)
         for block in self.slope.blocks:
             on_slope[block.place] = 1
+        bases = (b for block in self.model.blocks if block.is_dense for b in block.bases.values())
+        if sum(1 if sparse.issparse(b) else b.shape[1] for b in bases) < SPARSE_SHARE * size:
+            parts = self.offsets.sparse_features(chosen) | self.slope.sparse_features(chosen)
+            rows = [sparse.csr_array((1, len(chosen))), *(parts[start] for start in sorted(parts))]
+            return chosen, sparse.csr_array(sparse.vstack(rows)), on_slope[:size]
+        features = np.zeros((size, len(chosen)), np.float32 if size > MANY_WEIGHTS else float)
+        for design in (self.offsets, self.slope):
+            design.write_dense(chosen, features)
         return chosen, features, on_slope[:size]
 
     def _evaluate(self, theta: Floats) -> tuple[Floats, float]:

@@ -48,10 +48,20 @@ class CodedRows(NamedTuple):
         return float(np.sqrt(np.average(log_odds**2, weights=information)))
 
 
-def coded_rows(
-    dataset: Dataset, codes: list[Integers], columns: Sequence[Column], common: CommonLogs
-) -> CodedRows:
-    """Many rows of two classes and of few enough levels are binned first."""
+class ScoredRows(NamedTuple):
+    """Rows with their codes, before any common map has read their scores."""
+
+    codes: list[Integers]
+    scores: Scores
+    targets: Floats  # (n, K)
+    weights: Floats
+
+    def under(self, common: CommonLogs) -> CodedRows:
+        return CodedRows.of(self.codes, common(self.scores), self.targets, self.weights)
+
+
+def scored_rows(dataset: Dataset, codes: list[Integers], columns: Sequence[Column]) -> ScoredRows:
+    """Many rows of two classes and of few enough levels are binned."""
     (scores, labels, weights), sizes = dataset.arrays, [column.size for column in columns]
     if (
         scores.n_classes == 2
@@ -59,14 +69,12 @@ def coded_rows(
         and all(isinstance(column, Levels) for column in columns)
         and math.prod(sizes) * N_BINS <= MOST_BINS
     ):
-        return _binned(dataset, codes, sizes, common)
+        return _binned(dataset, codes, sizes)
     targets = np.equal.outer(labels, np.arange(scores.n_classes))
-    return CodedRows.of(codes, common(scores), targets, weights)
+    return ScoredRows(codes, scores, targets, weights)
 
 
-def _binned(
-    dataset: Dataset, codes: list[Integers], sizes: list[int], common: CommonLogs
-) -> CodedRows:
+def _binned(dataset: Dataset, codes: list[Integers], sizes: list[int]) -> ScoredRows:
     """Rows with the same levels and nearly equal log-odds become one, at their mean."""
     scores, labels, weights = dataset.arrays
     log_odds, shape = scores.second_log_odds(), (*sizes, N_BINS)
@@ -80,8 +88,6 @@ def _binned(
         np.bincount(cells, weights * x)[used] / totals[used] for x in (log_odds, labels)
     )
     unit = scores.bounds.unit
-    logs = common(replace(as_two_classes(means * unit), bounds=ScoreBounds(unit=unit)))
-    targets = np.column_stack([1 - rates, rates])
-    return CodedRows.of(
-        list(np.unravel_index(used, shape)[:-1]), logs, targets, totals[used].astype(float)
-    )
+    of_bins = replace(as_two_classes(means * unit), bounds=ScoreBounds(unit=unit))
+    levels, targets = list(np.unravel_index(used, shape)[:-1]), np.column_stack([1 - rates, rates])
+    return ScoredRows(levels, of_bins, targets, totals[used].astype(float))
