@@ -19,7 +19,10 @@ def __dir__() -> list[str]:
 
 
 def _new(name: str) -> object:
-    """An empty object of one of our classes. Pickles call this function, so it keeps its name."""
+    """Return an empty object of one of our classes.
+
+    Pickles call this function, so it keeps its name.
+    """
     from gpcal._utils.pickles import find_class
 
     return object.__new__(find_class(name))

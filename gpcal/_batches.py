@@ -22,7 +22,7 @@ SCORE_KEYS = ("logits", "out", "scores")  # as in Transformers and torchvision
 def scored_batches(
     batches: Iterable[Any], model: Any, keys: Sequence[str] = ()
 ) -> Iterator[tuple[Any, Any, Any]]:
-    """The scores, the labels and any features of each batch. `keys` name those of a dict."""
+    """Yield the scores, the labels and any features of each batch. `keys` name those of a dict."""
     for batch in batches:
         batch, features = _without_features(batch, keys)
         inputs, labels = _split(batch)
@@ -46,7 +46,7 @@ def _without_features(batch: Any, keys: Sequence[str]) -> tuple[Any, Any]:
 
 @contextmanager
 def evaluating(model: Any) -> Iterator[None]:
-    """Without gradients and in evaluation mode. Each layer then gets its own mode back."""
+    """Run a model without gradients and in evaluation mode. Each layer then gets its mode back."""
     if model is None:
         yield
         return
@@ -66,7 +66,7 @@ def evaluating(model: Any) -> Iterator[None]:
 
 
 def _split(batch: Any) -> tuple[Any, Any]:
-    """The model's arguments, by position or by name, and the labels."""
+    """Return the model's arguments, by position or by name, and the labels."""
     if isinstance(batch, Mapping) and (key := next((k for k in LABEL_KEYS if k in batch), None)):
         return {name: value for name, value in batch.items() if name != key}, batch[key]
     if isinstance(batch, tuple | list) and len(batch) == 2:
@@ -90,7 +90,9 @@ def _run(model: Any, inputs: Any, labels: Any) -> tuple[Any, Any]:
 
 
 def _repeats(labels: Any, tokens: Any) -> bool:
-    """Whether labels are the tokens themselves, as Transformers has them for next-token models."""
+    """Return whether labels are the tokens themselves, as Transformers has them for next-token
+    models.
+    """
     if tokens is None or tuple(tokens.shape) != tuple(getattr(labels, "shape", ())):
         return False
     is_labelled = labels >= 0

@@ -71,7 +71,7 @@ def method_names() -> list[str]:
 
 
 def find_class(module: str, name: str) -> Any:
-    """The calibrator class that a file names, or None if it has not been imported."""
+    """Return the calibrator class that a file names, or None if it has not been imported."""
     if module == "gpcal":
         found = getattr(gpcal, name) if name in gpcal.__all__ else None
         return found if isinstance(found, type) and issubclass(found, gpcal.Calibrator) else None

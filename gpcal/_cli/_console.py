@@ -94,7 +94,7 @@ def print_json(content: dict[str, Any]) -> None:
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
-    """The first column on the left, and the others on the right."""
+    """Print the first column on the left, and the others on the right."""
     rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *cells in rows:

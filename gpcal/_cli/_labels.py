@@ -17,7 +17,7 @@ MOST_SHOWN = 20
 
 
 def by_label(predictions: Predictions) -> pd.DataFrame:
-    """Each label's rates and metrics, worst first."""
+    """Return each label's rates and metrics, worst first."""
     labels = list(predictions.of_each_label())
     known = [label for label in labels if label.weights.any()]
     events = Events(*map(np.concatenate, zip(*map(Events.of, known), strict=True)))
@@ -33,7 +33,7 @@ def by_label(predictions: Predictions) -> pd.DataFrame:
 
 
 def to_cells(table: pd.DataFrame) -> list[list[str]]:
-    """A header, then the worst labels."""
+    """Return a header, then the worst labels."""
     shown = ("log_loss", "ece", "roc_auc")
     rows = [
         [

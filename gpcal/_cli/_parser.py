@@ -15,7 +15,7 @@ FILE_HELP = (
 
 
 def modules_to_import(arguments: Sequence[str] | None) -> list[str]:
-    """The values of --import, which are needed before the methods' names can be checked."""
+    """Return the values of --import, which are needed before the methods' names can be checked."""
     parser = ArgumentParser(prog="gpcal", add_help=False, allow_abbrev=False)
     _add_import(parser)
     return parser.parse_known_args(arguments)[0].modules

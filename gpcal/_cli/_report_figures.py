@@ -71,7 +71,7 @@ def first_split(data: LabelledScores, comparison: Comparison, seed: int) -> Exam
 
 
 def _ranking(comparison: Comparison) -> pd.DataFrame:
-    """At the largest size, of the methods that never failed."""
+    """Rank the methods that never failed, at the largest size."""
     summary = comparison.summary()
     is_largest = summary["calibration_size"] == summary["calibration_size"].max()
     return summary[is_largest & (summary["n_failed"] == 0)]
@@ -80,7 +80,7 @@ def _ranking(comparison: Comparison) -> pd.DataFrame:
 def draw(
     data: LabelledScores, comparison: Comparison, example: Example
 ) -> Iterator[tuple[Figure, str]]:
-    """Each figure with its caption. The first shows the calibration before and after."""
+    """Yield each figure with its caption. The first shows the calibration before and after."""
     method, calibrator, labels, test_weights, predictions = example
     where, ranked = "on rows that the correction has not seen", _ranking(comparison)
     named = data.classes[labels] if labels.ndim == 1 else labels

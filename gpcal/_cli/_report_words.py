@@ -54,7 +54,7 @@ class Glossary:
         self._undefined, self._methods = dict(TERMS), dict(METHODS)
 
     def explained(self, text: str, method: str | None = None) -> str:
-        """With a definition in brackets after each new term, and after the name of a `method`."""
+        """Add a definition in brackets after each new term, and after the name of a `method`."""
         if method in self._methods and f" {method}." in text:
             text = text.replace(f" {method}.", f" {method} ({self._methods.pop(method)}).", 1)
         found = [(match.end(), term) for term in self._undefined if (match := _find(term, text))]
@@ -63,7 +63,7 @@ class Glossary:
         return text
 
     def definitions(self, cells: Iterable[str]) -> list[tuple[str, str]]:
-        """Of the new methods and terms among the titles of a table."""
+        """Define the new methods and terms among the titles of a table."""
         titles = list(cells)
         methods = [(name, self._methods.pop(name)) for name in titles if name in self._methods]
         terms = [term for term in self._undefined if any(_find(term, title) for title in titles)]
@@ -71,7 +71,9 @@ class Glossary:
 
 
 def decisions(data: LabelledScores, example: Example) -> tuple[str, list[list[str]]]:
-    """An introduction, and a table of what the same rules do before and after the correction."""
+    """Return an introduction, and a table of what the same rules do before and after the
+    correction.
+    """
     events = {}
     for title, p in example.predictions.items():
         if data.is_multilabel:
@@ -129,5 +131,7 @@ def _cases(count: float) -> str:
 
 
 def _find(term: str, text: str) -> re.Match[str] | None:
-    """Not in "sign of miscalibration" or "sampling error", where a word means something else."""
+    """Find a term, but not in "sign of miscalibration" or "sampling error", which mean other
+    things.
+    """
     return re.search(rf"(?<!sign of )(?<!sampling )\b{re.escape(term)}\b", text, re.IGNORECASE)

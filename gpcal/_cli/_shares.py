@@ -101,7 +101,7 @@ def read_unlabelled(
 
 
 def with_stated_shares(calibrator: Calibrator, texts: Sequence[str]) -> Calibrator:
-    """From `--class-prior`: shares or percentages, in the classes' order or as CLASS=SHARE."""
+    """Apply `--class-prior`: shares or percentages, in the classes' order or as CLASS=SHARE."""
     classes = {str(label): label for label in calibrator.classes_.tolist()}
     names, _, numbers = zip(*(text.rpartition("=") for text in texts), strict=True)
     if len(texts) == 1 and len(classes) == 2 and not names[0]:

@@ -21,7 +21,7 @@ def by_subgroup(data: LabelledScores) -> pd.DataFrame:
 
 
 def to_cells(table: pd.DataFrame) -> list[list[str]]:
-    """A header, then the worst levels."""
+    """Return a header, then the worst levels."""
     rows = [["Subgroup", "Rows", "Predicted", "Observed", "Ratio", "p", "Miscalibrated"]]
     for row in table.head(MOST_SHOWN).to_dict("records"):
         name = f"{row['column']}: {' '.join(row['level'].split()) or '(missing)'}"

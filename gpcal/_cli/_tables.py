@@ -24,7 +24,7 @@ def figure(value: float, style: str = ".4f") -> str:
 
 
 def overview(comparison: Comparison) -> pd.DataFrame:
-    """The ranking by log-loss, with the mean and deviation of every metric."""
+    """Return the ranking by log-loss, with the mean and deviation of every metric."""
     keys = ["calibration_size", "method"]
     table = comparison.summary().drop(columns=["mean", "std"])
     for metric in (*STANDARD_METRICS, *TIMES):
@@ -34,7 +34,7 @@ def overview(comparison: Comparison) -> pd.DataFrame:
 
 
 def to_cells(comparison: Comparison, metrics: list[str]) -> list[list[str]]:
-    """A header, then one row per size and method."""
+    """Return a header, then one row per size and method."""
     table = overview(comparison)
     sized = table["calibration_size"].nunique() > 1
     rows = [["Method", *["Rows"] * sized, "Rank", "Log-loss", "Above the best (95%)"]]
@@ -77,7 +77,9 @@ NEED_EVERY_CLASS = ("log_loss", "brier")  # With more than two classes, a confid
 
 
 def confidence_metrics() -> dict[str, Metric]:
-    """The standard metrics, for which the predicted label is the top one however unsure it is."""
+    """Return the standard metrics, for which the predicted label is the top one however unsure it
+    is.
+    """
     metrics = STANDARD_METRICS.items()
     return {name: replace(m, function=partial(_of_confidence, m.function)) for name, m in metrics}
 
@@ -125,7 +127,7 @@ def risk_intervals(
 
 
 def certain_scores(predictions: Any) -> tuple[dict[str, float], list[str]]:
-    """The counts of scores of exactly 0 or 1, and a sentence on them if there are any."""
+    """Return the counts of scores of exactly 0 or 1, and a sentence on them if there are any."""
     counts = metrics.certain_scores(predictions.labels, predictions)
     sentence = (
         f"The slope and the intercept leave out {counts.n_rows:,.10g} scores of exactly 0 or 1, "
@@ -135,7 +137,7 @@ def certain_scores(predictions: Any) -> tuple[dict[str, float], list[str]]:
 
 
 def interval_cells(intervals: dict[str, Interval], level: float) -> list[list[str]]:
-    """A header, then one row per metric."""
+    """Return a header, then one row per metric."""
     titles = {metric.name: metric.title for metric in (*METRICS.values(), *RISK_METRICS)}
     rows = [
         [titles[name], figure(estimate), "-" if isnan(low) else f"{figure(low)} to {figure(high)}"]

@@ -28,7 +28,7 @@ NEGLIGIBLE = 1e-10  # a rate that is written as 0
 
 
 def percent(share: float) -> str:
-    """To one decimal, or to two significant digits below 1%."""
+    """Format a share to one decimal, or to two significant digits below 1%."""
     if not NEGLIGIBLE < share < 0.01:
         return f"{share:.1%}"
     rounded = float(f"{100 * share:.1e}")
@@ -36,7 +36,7 @@ def percent(share: float) -> str:
 
 
 def judge_rates(predictions: Predictions, options: dict[str, Any]) -> tuple[float, str]:
-    """A p-value and a text, given the `options` of `calibration_test`.
+    """Return a p-value and a text, given the `options` of `calibration_test`.
 
     The test of the rate gets half of the false alarms, and three other tests share the rest.
     """
@@ -90,14 +90,16 @@ class Verdict(NamedTuple):
 
 
 def own_probabilities(scores: Floats, logits: bool) -> Floats:
-    """What the model itself says, with one column per class."""
+    """Return what the model itself says, with one column per class."""
     if not logits and scores.shape[1] > 1:
         return scores
     return as_scores(scores, "logits" if logits else "probabilities").probabilities().T
 
 
 def own_predictions(data: LabelledScores) -> Any:
-    """The same with the labels and weights, in the form that the metrics take as `y_prob`."""
+    """Return the model's own probabilities with the labels and weights, as the
+    metrics take them.
+    """
     if data.is_multilabel:
         cells = expit(data.scores) if data.logits else data.scores
         return check_multilabel(data.indices, cells, data.weights, data.classes, -1, None)
@@ -164,7 +166,7 @@ def _judge_soft_labels(predictions: Predictions) -> Verdict:
 
 
 def _tests(predictions: Any, options: dict[str, Any]) -> Iterator[CalibrationTest]:
-    """Of the top label, of the log-loss and, unless that would take too long, of each class."""
+    """Test the top label, the log-loss and, unless that would take too long, each class."""
 
     def test(rows: Any, **arguments: Any) -> CalibrationTest:
         return metrics.calibration_test(rows.labels, rows, **options, **arguments)

@@ -12,7 +12,7 @@ from gpcal._utils.types import RandomState
 
 
 def to_numpy(data: Any, name: str) -> NDArray[Any]:
-    """A list, frame, tensor or memory map as an array, without a copy where possible."""
+    """Return a list, frame, tensor or memory map as an array, without a copy where possible."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(data, torch.Tensor):
         data = data.detach().cpu()
@@ -34,7 +34,7 @@ def to_numpy(data: Any, name: str) -> NDArray[Any]:
 
 
 def first_row(flags: NDArray[np.bool_]) -> int:
-    """The first row of a one- or two-dimensional array that holds a True."""
+    """Return the first row of a one- or two-dimensional array that holds a True."""
     return int(np.argmax(flags.reshape(len(flags), -1).any(axis=1)))
 
 
@@ -48,7 +48,7 @@ def check_length(values: NDArray[Any], n_rows: int, name: str) -> None:
 
 
 def preview(labels: NDArray[Any]) -> str:
-    """The first few labels, for a message."""
+    """Return the first few labels, for a message."""
     shown = ", ".join(repr(label) for label in labels[:8].tolist())
     return f"[{shown}, ...]" if len(labels) > 8 else f"[{shown}]"
 
@@ -83,7 +83,9 @@ def check_level(value: object, name: str = "level") -> float:
 
 
 def draw_seed(random_state: RandomState) -> int:
-    """An integer seed from None, an integer or a NumPy generator; global state is left alone."""
+    """Return an integer seed from None, an integer or a NumPy generator; global state is left
+    alone.
+    """
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31 - 1))
     if random_state is None or isinstance(random_state, np.random.Generator):

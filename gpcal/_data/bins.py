@@ -86,7 +86,7 @@ class Bins(Record):
         return self
 
     def descriptions(self) -> list[str]:
-        """A few words for each code."""
+        """Return a few words for each code."""
         texts = self._edge_texts()
         return [*(self.describe(i, i, texts) for i in range(len(self.shares))), MISSING]
 
@@ -98,7 +98,7 @@ class Bins(Record):
         return f"{texts[first - 1]} to {texts[last]}" if first else f"up to {texts[last]}"
 
     def _edge_texts(self) -> list[str]:
-        """As short as they can be and still differ."""
+        """Format the edges as briefly as they can be and still differ."""
         if self.holds_dates:
             dates = np.datetime64(0, "s") + (self.edges * 86400).astype("m8[s]")
             forms = (np.datetime_as_string(dates, unit).tolist() for unit in ("D", "m", "s"))

@@ -40,7 +40,9 @@ class Agreement:
         self.labels, self.places = np.unique(places[rows], return_inverse=True)
 
     def prefers(self, rival: Integers, matching: Integers, margin: float = CLEAR) -> bool:
-        """Whether `rival` suits the scores better than `matching`, by `margin` standard errors."""
+        """Return whether `rival` suits the scores better than `matching`, by `margin` standard
+        errors.
+        """
         both = np.stack([rival, matching])[:, self.labels]
         moved = np.flatnonzero(both[0] != both[1])
         if not len(moved):
@@ -51,7 +53,9 @@ class Agreement:
         return bool((of_rival - of_matching).sum() > margin * np.sqrt(8 * len(moved)))
 
     def better_than(self, matching: Integers) -> Integers | None:
-        """The best matching, if it leads by more than a search through all of them explains."""
+        """Return the best matching, if it leads by more than a search through all of
+        them explains.
+        """
         if (n_classes := self.scores.n_classes) > MOST_SEARCHED_CLASSES:
             return None
         z = np.zeros((len(matching), n_classes))
@@ -61,7 +65,7 @@ class Agreement:
         return best if self.prefers(best, matching, by_chance) else None
 
     def _z_scores(self, columns: Integers) -> Floats:
-        """For each sampled label and each of `columns`, how high it ranks in that label's rows."""
+        """Return how high each of `columns` ranks in the rows of each sampled label."""
         ranks = rankdata(self.scores.log_probabilities()[:, columns], axis=0)
         ranks -= np.average(ranks, axis=0, weights=self.weights)
         sums = np.zeros((len(self.labels), len(columns)))
@@ -102,7 +106,7 @@ class LabelHints:
     name: str  # of the labels, for messages
 
     def classes(self) -> Classes:
-        """What the hints state, or else the labels in sorted order."""
+        """Return what the hints state, or else the labels in sorted order."""
         if (classes := self.stated()) is None:
             self._refuse_unless_one_label_per_column(self._column_names_as_labels())
             classes = self.seen
@@ -115,13 +119,15 @@ class LabelHints:
         return classes
 
     def stated(self) -> Classes | None:
-        """The classes by the first rule that applies, for arrays and files alike."""
+        """Return the classes by the first rule that applies, for arrays and files alike."""
         rules = [self._from_names, self._from_affixes, self._from_one_name, self._from_categories]
         rules += [self._no_and_yes, self._as_indices, self._counted_from_one]
         return next((classes for rule in rules if (classes := rule()) is not None), None)
 
     def better_than(self, classes: Classes) -> Classes | None:
-        """Another reading of the labels, if the scores plainly suit it better than `classes`."""
+        """Return another reading of the labels, if the scores plainly suit it better than
+        `classes`.
+        """
         if self._from_names() is not None:
             return None
         indices = np.arange(len(classes))
@@ -152,7 +158,7 @@ class LabelHints:
         return Agreement(self.scores, self.places, self.weights)
 
     def _matching(self, classes: Classes) -> Integers:
-        """The column of each label that was seen, or -1."""
+        """Return the column of each label that was seen, or -1."""
         column_of = {label: column for column, label in enumerate(classes.tolist())}
         return np.array([column_of.get(label, -1) for label in self.seen.tolist()])
 
@@ -163,7 +169,7 @@ class LabelHints:
         return indices.astype(bool) if seen.dtype == bool and len(indices) == 2 else indices
 
     def _counted_from_one(self) -> Classes | None:
-        """The numbers 1 to K, if the labels are at least half of them."""
+        """Return the numbers 1 to K, if the labels are at least half of them."""
         numbers = 1 + np.arange(self.scores.n_classes)
         are_enough = self.seen.dtype.kind in "iuf" and len(self.seen) >= len(numbers) / 2
         is_partial = are_enough and len(self.seen) < len(numbers)
@@ -188,7 +194,7 @@ class LabelHints:
         return check_classes(named, self.scores.n_classes)
 
     def _from_affixes(self) -> Classes | None:
-        """Names such as ".pred_poor" and ".pred_good", if they cover the labels."""
+        """Return names such as ".pred_poor" and ".pred_good", if they cover the labels."""
         if len(names := list(map(str, self.columns))) != self.scores.n_classes:
             return None
         texts, key = list(map(tidy_label, self.seen.tolist())), folding_for(names)
@@ -212,7 +218,10 @@ class LabelHints:
         return classes if is_plain else None
 
     def _with_named_class_last(self) -> Classes | None:
-        """The two labels, if a single column's name ends in one. "not_churn" names the other."""
+        """Return the two labels, if a single column's name ends in one.
+
+        "not_churn" names the other.
+        """
         if len(self.columns) != 1 or len(self.seen) != 2 or not isinstance(self.columns[0], str):
             return None
         texts = list(map(tidy_label, self.seen.tolist()))
@@ -272,13 +281,13 @@ class LabelHints:
         )
 
     def _first(self, flags: NDArray[np.bool_]) -> tuple[int, Any]:
-        """The first row whose label is flagged, and that label."""
+        """Return the first row whose label is flagged, and that label."""
         row = first_row(flags[self.places])
         return row, self.seen.tolist()[self.places[row]]
 
 
 def _padding_marker(seen: NDArray[Any], n_classes: int) -> Any:
-    """The label, such as -100 or 255, that lies far from others which count from 0 or 1."""
+    """Return the label, such as -100 or 255, that lies far from others which count from 0 or 1."""
     if seen.dtype.kind not in "iuf":
         return None
     values = seen.astype(float)
@@ -294,7 +303,7 @@ def _padding_marker(seen: NDArray[Any], n_classes: int) -> Any:
 
 
 def _typed_like(seen: NDArray[Any], columns: Any) -> NDArray[Any] | None:
-    """Names as labels of the same type as `seen`; "7" can name the label 7."""
+    """Return names as labels of the same type as `seen`; "7" can name the label 7."""
     names = np.array([str(column) for column in columns])
     if seen.dtype.kind == "U":
         return names
@@ -311,5 +320,7 @@ def _typed_like(seen: NDArray[Any], columns: Any) -> NDArray[Any] | None:
 
 
 def _contradicts(seen: NDArray[Any], named: NDArray[Any]) -> bool:
-    """Whether sorted order would put a text label in a column other than the one it names."""
+    """Return whether sorted order would put a text label in a column other than the
+    one it names.
+    """
     return seen.dtype.kind == "U" and bool((np.isin(seen, named) & (seen != named)).any())

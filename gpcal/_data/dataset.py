@@ -19,7 +19,7 @@ TWINS = 0.05  # the least share of a table's lines that repeat another, but for 
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Floats:
-    """Non-negative float64 weights, one per row."""
+    """Return non-negative float64 weights, one per row."""
     if sample_weight is None:
         return np.broadcast_to(1.0, n_rows) if n_rows > MANY_ROWS else np.ones(n_rows)
     weights = to_numpy(sample_weight, "sample_weight").astype(np.float64, copy=False)
@@ -94,7 +94,7 @@ class Dataset:
         return type(self)(self.scores.take(rows), self.labels[rows], self.weights[rows], features)
 
     def with_soft_labels(self, shares: Floats | None) -> Self:
-        """Each row once for each class, with that class's share of its weight.
+        """Return each row once for each class, with that class's share of its weight.
 
         Copies and large weights are discounted first, since later their rows look like votes.
         """

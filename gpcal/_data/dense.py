@@ -30,7 +30,7 @@ class FlatRows(NamedTuple):
         return cls(X, y, sample_weight, examples, Positions((len(X),)))
 
     def with_features(self, features: TableLike | None, subgroups: TableLike | None) -> "FlatRows":
-        """They have a row for each example."""
+        """Add the features, which have a row for each example."""
         table = features_of_rows(self.positions, features, subgroups)
         return self if table is None else self._replace(features=table)
 
@@ -62,7 +62,7 @@ def flatten(
 def labelled_positions(
     X: Any, y: Any, class_axis: int, ignore_index: Any
 ) -> tuple[Positions, NDArray[Any]]:
-    """The positions of X that have a label, and those labels: (n,), or one-hot (n, K)."""
+    """Return the positions of X that have a label, and those labels: (n,), or one-hot (n, K)."""
     shape, labels = tuple(X.shape), to_numpy(y, "y")
     positions = Positions.of(shape, class_axis)
     if labels.shape == positions.shape:
@@ -84,7 +84,7 @@ def labelled_positions(
 
 
 def is_ignored(labels: NDArray[Any], ignore_index: Any) -> NDArray[np.bool_]:
-    """Whether each label is `ignore_index`, which may be None, one label or several."""
+    """Return whether each label is `ignore_index`, which may be None, one label or several."""
     if isinstance(ignore_index, list | tuple | set | range) or np.ndim(ignore_index):
         each = (is_ignored(labels, marker) for marker in ignore_index)
         return reduce(np.logical_or, each, np.zeros(labels.shape, bool))
@@ -107,7 +107,7 @@ def _take(data: Any, rows: Integers | None) -> Any:
 
 
 def _fitting_axes(shape: tuple[int, ...], of_labels: tuple[int, ...]) -> list[int]:
-    """The class axes under which the labels fit, with or without an axis of length 1."""
+    """Return the class axes under which the labels fit, with or without an axis of length 1."""
     axes = range(len(shape)) if len(shape) > 1 else ()
     return [
         a for a in axes if of_labels in (shape[:a] + one + shape[a + 1 :] for one in [(), (1,)])

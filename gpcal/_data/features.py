@@ -42,14 +42,14 @@ class Features(Record):
         return replace(self, columns=[column[rows] for column in self.columns], origins=origins)
 
     def beside(self, other: "Features") -> "Features":
-        """The columns of both."""
+        """Return the columns of both."""
         names, kinds = self.names + other.names, self.is_categorical + other.is_categorical
         _refuse_repeated(names)
         columns, by_name = self.columns + other.columns, self.by_name and other.by_name
         return Features(self.argument, names, columns, kinds, by_name, self.origins)
 
     def followed_by(self, other: "Features") -> Self:
-        """The rows of both, which have the same columns."""
+        """Return the rows of both, which have the same columns."""
         first, second = (
             np.arange(len(t)) if t.origins is None else t.origins for t in (self, other)
         )
@@ -57,7 +57,7 @@ class Features(Record):
         return replace(self, columns=columns, origins=np.append(first, first.max() + 1 + second))
 
     def matched(self, names: list[str], by_name: bool) -> Self:
-        """The columns of a fit: by name if both have names, and else by position."""
+        """Return the columns of a fit: by name if both have names, and else by position."""
         if by_name and self.by_name:
             if missing := [name for name in names if name not in self.names]:
                 raise ValueError(f"{self.argument} lacks {missing[0]!r}. Pass the columns {names}.")
@@ -72,7 +72,7 @@ class Features(Record):
         return self
 
     def encodings(self, rows: RowCounter) -> list[Column]:
-        """The levels or the bins of each column."""
+        """Return the levels or the bins of each column."""
         columns = zip(self.names, self.columns, self.is_categorical, strict=True)
         return [
             Levels(name, []).extended(values) if is_categorical else Bins.of(name, values, rows)
@@ -83,7 +83,7 @@ class Features(Record):
         return [e.codes(column) for e, column in zip(encodings, self.columns, strict=True)]
 
     def with_one_new_level(self, seen: "Features") -> Self:
-        """With one level in place of all that the `seen` rows lack, which no fit refuses."""
+        """Put one level, which no fit refuses, in place of all that the `seen` rows lack."""
         columns = list(self.columns)
         for i in np.flatnonzero(self.is_categorical):
             known = Levels(self.names[i], []).extended(seen.columns[i])
@@ -113,7 +113,7 @@ class FeatureSchema(NamedTuple):
 
 
 def codes_of(schema: FeatureSchema | None, features: Features | None) -> list[Integers]:
-    """The codes of new rows, in each column of a fit."""
+    """Return the codes of new rows, in each column of a fit."""
     if schema is None:
         if features is not None:
             name = features.argument
@@ -129,7 +129,7 @@ def codes_of(schema: FeatureSchema | None, features: Features | None) -> list[In
 def check_features(
     n_rows: int, features: TableLike | None = None, subgroups: TableLike | None = None
 ) -> Features | None:
-    """Both arguments as one table, or None if neither is given."""
+    """Return both arguments as one table, or None if neither is given."""
     given = {"features": features, "subgroups": subgroups}
     tables = [_read(table, n_rows, name) for name, table in given.items() if table is not None]
     return tables[0].beside(tables[1]) if len(tables) == 2 else next(iter(tables), None)
@@ -138,7 +138,7 @@ def check_features(
 def features_of_rows(
     positions: Positions, features: TableLike | None = None, subgroups: TableLike | None = None
 ) -> Features | None:
-    """The features of each row, from those of each example."""
+    """Return the features of each row, from those of each example."""
     table = check_features(positions.shape[0], features, subgroups)
     is_same = positions.kept is None and not positions.is_dense
     return table if table is None or is_same else table.take(positions.owners())
@@ -147,7 +147,7 @@ def features_of_rows(
 def feature_arguments(
     features: TableLike | None = None, subgroups: TableLike | None = None
 ) -> dict[str, Any]:
-    """The keyword arguments that are given, since most estimators take neither."""
+    """Return the keyword arguments that are given, since most estimators take neither."""
     given = {"features": features, "subgroups": subgroups}
     return {name: table for name, table in given.items() if table is not None}
 
@@ -167,7 +167,7 @@ def _read(given: Any, n_rows: int, argument: str) -> Features:
 
 
 def _split(given: Any, argument: str) -> tuple[list[str] | None, list[Any]]:
-    """The names, if there are any, and the columns."""
+    """Return the names, if there are any, and the columns."""
     if hasattr(given, "iloc") and given.ndim == 2:
         return list(map(str, given.columns)), [column for _, column in given.items()]
     names = list(given) if isinstance(given, dict) else getattr(given, "column_names", None)

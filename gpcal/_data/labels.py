@@ -18,7 +18,7 @@ from gpcal._utils.types import Floats, Integers
 
 
 def column_names(data: Any) -> list[Any] | None:
-    """The column names of a table of pandas, Polars or Arrow, else None."""
+    """Return the column names of a table of pandas, Polars or Arrow, else None."""
     if hasattr(data, "column_names"):
         return list(data.column_names)
     return list(data.columns) if hasattr(data, "columns") else None
@@ -32,7 +32,9 @@ def names_of_scores(X: Any, n_columns: int) -> list[Any]:
 def match_labels(
     y: Any, scores: Scores, X: Any, classes: Any, weights: Floats, name: str = "y"
 ) -> tuple[Integers, NDArray[Any]]:
-    """Each label's column in `scores`, and the class of each column. `X` is their given form.
+    """Return each label's column in `scores`, and the class of each column.
+
+    `X` is their given form.
 
     docs/inputs.md has the rules. One-hot rows name their column directly.
     """
@@ -51,7 +53,10 @@ def match_labels(
 def check_labels(
     y: Any, shape: tuple[int, ...], classes: Any, name: str = "y", hints: Any = None
 ) -> tuple[Integers, NDArray[Any]]:
-    """The same for scores of this `shape`. Without `classes`, it needs a maker of `LabelHints`."""
+    """Match labels to scores of this `shape`.
+
+    Without `classes`, a maker of `LabelHints` is needed.
+    """
     n_rows, n_classes = shape
     if classes is not None:
         classes = check_classes(classes, n_classes)
@@ -134,7 +139,7 @@ def _decode_one_hot(labels: NDArray[Any], n_classes: int, name: str) -> Integers
 
 
 def _distinct(labels: NDArray[Any], name: str) -> tuple[NDArray[Any], Integers]:
-    """The sorted distinct labels and each row's place among them."""
+    """Return the sorted distinct labels and each row's place among them."""
     if labels.dtype == object:
         labels = _narrow(labels, name)
     if labels.dtype.kind == "f" and (missing := ~np.isfinite(labels)).any():
@@ -154,7 +159,7 @@ def _distinct(labels: NDArray[Any], name: str) -> tuple[NDArray[Any], Integers]:
 
 
 def _narrow(labels: NDArray[Any], name: str) -> NDArray[Any]:
-    """An object array as an array of strings or of numbers."""
+    """Return an object array as an array of strings or of numbers."""
     is_text = np.array([isinstance(label, str | bytes) for label in labels])
     is_number = np.array([isinstance(v, Real | np.bool_) and v == v for v in labels])
     if (missing := ~(is_text | is_number)).any():

@@ -28,14 +28,16 @@ class LabelMatrix(NamedTuple):
 
 
 def plain_labels(y: Any) -> Any:
-    """Sparse labels as a dense array, and masked ones with NaN."""
+    """Return sparse labels as a dense array, and masked ones with NaN."""
     if np.ma.is_masked(y):
         return y.astype(float).filled(np.nan)
     return y.toarray() if issparse(y) else y
 
 
 def plain_scores(X: Any) -> Any:
-    """scikit-learn's list of an (n, 2) array for each label, as the (n, L) probabilities of 1."""
+    """Return scikit-learn's list of an (n, 2) array for each label, as the (n, L) probabilities of
+    1.
+    """
     if (
         not isinstance(X, list)
         or not X
@@ -102,7 +104,7 @@ def check_label_matrix(
 def is_multilabel(
     y_true: ArrayLike, y_prob: Any, class_axis: int, ignore_index: IgnoreIndex
 ) -> bool:
-    """Whether the labels and the probabilities both rule out one class per row."""
+    """Return whether the labels and the probabilities both rule out one class per row."""
     y_true = with_shape(plain_labels(y_true), "y_true")
     if len(y_true.shape) < 2 or tuple(y_true.shape) != tuple(with_shape(y_prob, "y_prob").shape):
         return False

@@ -15,7 +15,7 @@ WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})([.,]0*)?|(\d(?:\.\d+)?[eE]\+\d\d)")
 
 
 def tidy(name: Any) -> str:
-    """Without stray spaces, odd forms of letters or a spreadsheet's protective apostrophe."""
+    """Remove stray spaces, odd forms of letters and a spreadsheet's protective apostrophe."""
     if (text := str(name)).isidentifier() and text.isascii():  # Most names need nothing.
         return text
     text = " ".join(re.sub("[\0\u200b]", "", unicodedata.normalize("NFC", text)).split())
@@ -23,7 +23,7 @@ def tidy(name: Any) -> str:
 
 
 def tidy_label(label: Any) -> str:
-    """As `tidy`, and 1.0 is 1."""
+    """Tidy a label, and write 1.0 as 1."""
     text = tidy(label)
     if (match := WHOLE_NUMBER.fullmatch(text)) and (match[1] or float(text).is_integer()):
         return str(int(match[1] or float(text)))
@@ -31,7 +31,7 @@ def tidy_label(label: Any) -> str:
 
 
 def fold(name: Any) -> str:
-    """What names that count as equal share. It has one character for each of `tidy`'s."""
+    """Return the form that equal names share. It has one character for each of `tidy`'s."""
     if (text := tidy(name)).isascii():
         return text.lower().replace("_", " ")
     plain = (unicodedata.normalize("NFKC", character).lower()[0] for character in text)
@@ -39,12 +39,12 @@ def fold(name: Any) -> str:
 
 
 def folding_for(names: Sequence[Any]) -> Fold:
-    """`fold`, unless that would merge some of `names`, as with the classes "a" and "A"."""
+    """Return `fold`, unless that would merge some of `names`, as with the classes "a" and "A"."""
     return fold if len(set(map(fold, names))) == len(set(map(tidy, names))) else tidy
 
 
 def class_named_by(name: str, labels: Sequence[str]) -> str | None:
-    """The longest label that a column's name ends in, as "p_not_spam" does in "not_spam"."""
+    """Return the longest label that a column's name ends in, as "p_not_spam" does in "not_spam"."""
     ends = (rf"(^|[\W_]|^p){re.escape(fold(label))}\W*$" for label in labels)
     named = [label for label, end in zip(labels, ends, strict=True) if re.search(end, fold(name))]
     return max(named, key=len, default=None)
@@ -57,7 +57,10 @@ class Family(NamedTuple):
 
 
 def find_families(names: Mapping[int, str], labels: Sequence[str]) -> list[Family]:
-    """Those that name the most `labels`, and at least two. `labels` has the commonest first."""
+    """Return the families that name the most `labels`, and at least two.
+
+    The commonest label is first.
+    """
     fold = folding_for(list(names.values()))
     folded = {column: fold(name) for column, name in names.items()}
     keys = list(filter(None, dict.fromkeys(map(fold, labels))))

@@ -31,7 +31,10 @@ class Positions(NamedTuple):
         return len(self.shape) > 1
 
     def rows(self, array: Any) -> NDArray[Any]:
-        """The (n, K) rows of an array with a class axis. Only these leave a tensor's device."""
+        """Return the (n, K) rows of an array with a class axis.
+
+        Only these leave a tensor's device.
+        """
         if self.kept is None or len(array.shape) == 1:
             values = to_numpy(array, "X")
             values = values[:, None] if values.ndim == 1 else np.moveaxis(values, self.axis, -1)
@@ -42,7 +45,7 @@ class Positions(NamedTuple):
         return values.T if self.axis == 0 else values
 
     def restore(self, rows: NDArray[Any]) -> NDArray[Any]:
-        """(n, K) rows in the shape of the array."""
+        """Return (n, K) rows in the shape of the array."""
         if self.axis == 1 and not self.is_dense:
             return rows
         return np.moveaxis(rows.reshape(*self.shape, -1), -1, self.axis)
@@ -51,15 +54,15 @@ class Positions(NamedTuple):
         return np.arange(math.prod(self.shape)) if self.kept is None else self.kept
 
     def owners(self) -> Integers:
-        """For each row, its place along the first axis."""
+        """Return each row's place along the first axis."""
         return self.numbers() // math.prod(self.shape[1:])
 
     def examples(self) -> Integers | None:
-        """The image or text of each row, if the scores are dense."""
+        """Return the image or text of each row, if the scores are dense."""
         return self.owners() if self.is_dense else None
 
     def aligned(self, given: Any, name: str) -> Any:
-        """A value for each row, from one for each position or for each example."""
+        """Return a value for each row, from one for each position or for each example."""
         if given is None or (self.kept is None and not self.is_dense):
             return given
         values = to_numpy(given, name)
@@ -93,7 +96,7 @@ class Positions(NamedTuple):
 
 
 def find_class_axis(n_axes: int, class_axis: int) -> int:
-    """Counted from 0. Two axes are rows and then classes, unless `class_axis` names the first."""
+    """Return the axis, counted from 0. Two axes are rows and classes, unless `class_axis` is 0."""
     if type(class_axis) is not int and (
         isinstance(class_axis, bool) or not isinstance(class_axis, Integral)
     ):
@@ -110,12 +113,12 @@ def find_class_axis(n_axes: int, class_axis: int) -> int:
 
 
 def with_shape(data: Any, name: str) -> Any:
-    """An array, frame or tensor as it is, and anything else as an array."""
+    """Return an array, frame or tensor as it is, and anything else as an array."""
     return data if hasattr(data, "shape") else to_numpy(data, name)
 
 
 def flatten_scores(X: Any, class_axis: int, name: str = "X") -> tuple[Any, Positions]:
-    """Rows of scores, and where they lie. Scores that are rows already stay as they are."""
+    """Return rows of scores, and where they lie. Scores that are rows already stay as they are."""
     if type(X) is np.ndarray and X.ndim == 2 and type(class_axis) is int and class_axis == -1:
         return X, Positions((len(X),))
     X = with_shape(X, name)

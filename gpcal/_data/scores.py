@@ -64,7 +64,7 @@ def check_cells(values: Floats, logits: bool, name: str, remedy: str = LOGITS_RE
 
 
 def as_float_matrix(data: Any, name: str) -> Floats:
-    """`data` as a non-empty two-dimensional float32 or float64 array."""
+    """Return `data` as a non-empty two-dimensional float32 or float64 array."""
     if type(data) is np.ndarray and data.ndim == 2 and data.size and data.dtype in FLOATS:
         return data
     if issparse(data):
@@ -92,7 +92,7 @@ def as_float_matrix(data: Any, name: str) -> Floats:
 
 
 def _check_range(values: Floats, logits: bool, name: str, remedy: str) -> tuple[float, float]:
-    """The lowest and the highest score."""
+    """Return the lowest and the highest score."""
     if values.size < THREADED_ENTRIES:
         lowest, highest = float(values.min()), float(values.max())
     else:

@@ -27,7 +27,7 @@ class Targets(NamedTuple):
 def match_targets(
     y: Any, scores: Scores, X: Any, classes: Any, weights: Floats, name: str = "y"
 ) -> Targets:
-    """`match_labels` for labels of either kind. Unanimous votes are hard labels."""
+    """Match hard or soft labels to the columns. Unanimous votes are hard labels."""
     names = column_names(y)
     shares = _shares(_as_numbers(to_numpy(y, name)), names, scores.n_classes, classes, name)
     if shares is None:
@@ -57,7 +57,8 @@ def match_targets(
 
 
 def spread(shares: Floats, scores: Floats) -> tuple[Integers, Integers, Floats]:
-    """A row for each item and each class that has a share of it: the item, the class, the share.
+    """Return a row for each item and each class that has a share of it: the item, the class, the
+    share.
 
     If that would be too many scores, each item's shares are first rounded at random to a few equal
     parts, by systematic sampling, which keeps their expectations.
@@ -73,7 +74,7 @@ def spread(shares: Floats, scores: Floats) -> tuple[Integers, Integers, Floats]:
 
 
 def _as_numbers(y: NDArray[Any]) -> NDArray[Any]:
-    """Nullable and Arrow columns arrive as objects. A gap among such numbers becomes NaN."""
+    """Return nullable and Arrow columns arrive as objects. A gap among such numbers becomes NaN."""
     if y.dtype != object or not y.size or isinstance(y.flat[0], str):
         return y
     import pandas as pd
@@ -87,7 +88,7 @@ def _as_numbers(y: NDArray[Any]) -> NDArray[Any]:
 def _shares(
     y: NDArray[Any], names: list[Any] | None, n_classes: int, classes: Any, name: str
 ) -> Floats | None:
-    """None for hard labels, and for anything that their checks explain better."""
+    """Return none for hard labels, and for anything that their checks explain better."""
     if y.ndim == 1:
         return _shares_of_two(y, classes, name) if n_classes == 2 and y.dtype.kind == "f" else None
     if (

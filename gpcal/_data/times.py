@@ -10,7 +10,10 @@ from gpcal._data.column_types import QUANTITIES, typed
 
 
 def check_times(time: Any, n_rows: int) -> NDArray[Any]:
-    """Dates in UTC, or numbers. One value stands for every row, and dates may be ISO text."""
+    """Return dates in UTC, or numbers.
+
+    One value stands for every row, and dates may be ISO text.
+    """
     import pandas as pd
 
     given = [time] * n_rows if np.ndim(time) == 0 else time

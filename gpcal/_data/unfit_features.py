@@ -56,7 +56,7 @@ def refuse_unfit_features(features: Features | None, outcomes: Iterable[Outcomes
 
 
 def value_codes(name: str, column: NDArray[Any], is_categorical: bool) -> Integers:
-    """Equal values share a code, which for numbers is their rank. A gap gets 0."""
+    """Return equal values share a code, which for numbers is their rank. A gap gets 0."""
     if is_categorical:
         places, texts = factorize(name, column)
         return np.where(np.array(texts, object) == "", 0, 1 + np.arange(len(texts)))[places]
@@ -78,7 +78,7 @@ def is_identifier(name: str, column: NDArray[Any], is_categorical: bool, codes: 
 
 
 def determines(codes: Integers, labels: Integers, is_categorical: bool) -> bool:
-    """Whether a rule that is too simple to hold by chance gets every label right."""
+    """Return whether a rule that is too simple to hold by chance gets every label right."""
     of_code = np.full(codes.max() + 1, -1)
     of_code[codes] = labels
     n_outside_commonest = len(labels) - np.bincount(labels).max()

@@ -107,7 +107,9 @@ class Wealth(Record):
         return cls(stakes, nothing, nothing, np.zeros(nothing.shape, int), n_rows)
 
     def after(self, block: Block, correction: Correction) -> tuple[Self, Floats]:
-        """After the bets on these rows, with the logarithm of all wealth after each of them."""
+        """Return the wealth after the bets on these rows, and the logarithm of its total after
+        each.
+        """
         z, centres = (
             correction(block.log_odds).clip(-REACH, REACH)[:, None],
             correction.centres[:, None, None],

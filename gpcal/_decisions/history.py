@@ -50,7 +50,7 @@ class History(Record):
         return self.length - self.n_rows % self.length
 
     def with_rows(self, rows: Period) -> Self:
-        """They must fit into the present period."""
+        """Add rows, which must fit into the present period."""
         if self.n_rows % self.length:
             history = replace(
                 self, periods=(*self.periods[:-1], self.periods[-1].followed_by(rows))
@@ -73,7 +73,7 @@ class History(Record):
         )
 
     def time_of(self, row: int) -> Time:
-        """That of the end of the period in which the row lies."""
+        """Return the time at the end of the period in which the row lies."""
         return next((period.time for period in self.periods if period.end >= row), None)
 
     def to_frame(self) -> "pd.DataFrame":

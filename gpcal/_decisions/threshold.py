@@ -163,11 +163,15 @@ def choose_threshold(
     thresholds, places = np.unique(-chosen.ravel(), return_inverse=True)
 
     def accepted(values: Floats) -> Floats:
-        """The weighted sums over the rows that each threshold accepts, from the highest down."""
+        """Return the weighted sums over the rows that each threshold accepts, from the highest
+        down.
+        """
         return np.cumsum(np.bincount(places, weights * values.ravel()))
 
     def surplus(values: Floats) -> Floats:
-        """By how many right rows each threshold exceeds the promise, at these probabilities."""
+        """Return by how many right rows each threshold exceeds the promise, at these
+        probabilities.
+        """
         right = accepted(values)
         return right - target * (totals if recall is None else right[-1])
 
@@ -243,7 +247,9 @@ def _unwrapped(
 
 
 def _of_accepted_class(calibrator: Calibrator, event: int, p: Floats, values: Floats) -> Floats:
-    """From `values` shaped like the probabilities `p`: those of the class that a row would get."""
+    """Pick from `values`, shaped like the probabilities `p`, those of the class that a row would
+    get.
+    """
     if calibrator.fit_.is_multilabel:
         return values
     axis = find_class_axis(p.ndim, calibrator.class_axis)

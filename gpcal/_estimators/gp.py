@@ -57,7 +57,7 @@ def _can_stream(calibrator: "GPCalibration") -> bool:
 
 
 def _are_some_columns(classes: Any, X: ArrayLike, class_axis: int) -> bool:
-    """Whether `classes` only repeats column indices, as scikit-learn's callers may."""
+    """Return whether `classes` only repeats column indices, as scikit-learn's callers may."""
     listed, width = list(classes), as_float_matrix(flatten_scores(X, class_axis)[0], "X").shape[1]
     return len(listed) < width and listed == sorted(set(listed) & set(range(width)))
 

@@ -348,7 +348,7 @@ class MultilabelCalibration(Calibrator):
 
 
 def cell_rows(matrix: LabelMatrix, features: Features | None, has_labels: bool) -> Any:
-    """A row for each cell that has a label, with the features of the cell's row."""
+    """Return a row for each cell that has a label, with the features of the cell's row."""
     is_known = matrix.outcomes != MISSING
     rows, labels = (i[is_known] for i in np.indices(is_known.shape, np.int32))
     features = features and features.take(rows)

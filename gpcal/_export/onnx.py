@@ -50,7 +50,7 @@ REDUCTIONS = {"max": "ReduceMax", "mean": "ReduceMean", "min": "ReduceMin", "sum
 
 
 def to_onnx(fit: Fit, precision: str) -> bytes:
-    """A model from "scores", and any "subgroups" and "features", to "probabilities"."""
+    """Return a model from "scores", and any "subgroups" and "features", to "probabilities"."""
     kind = PRECISIONS[check_choice("precision", precision, PRECISIONS)]
     steps = trace(fit.for_single_precision() if precision == "float32" else fit)
     categorical, numeric = feature_inputs(fit)

@@ -33,11 +33,15 @@ class Samples(NamedTuple):
         return Samples(*(column[kept] for column in self))
 
     def simplified(self, share: float = 1.0) -> "Samples":
-        """Those between which to interpolate the log-odds, within a `share` of the tolerance."""
+        """Keep the samples that interpolating the log-odds needs, within a `share` of the
+        tolerance.
+        """
         return self.take(simplify(self.scores, self.log_odds, share * TOLERANCE / self.sensitivity))
 
     def thinned(self) -> "Samples":
-        """Fewer, which still suit every level: those of a finer polyline, and every 20th."""
+        """Keep fewer samples that still suit every level: those of a finer polyline, and every
+        20th.
+        """
         is_kept = np.isin(self.scores, self.simplified(0.2).scores)
         is_kept[::20] = True
         is_kept |= np.isin(self.scores, AROUND_EVEN_ODDS)
@@ -46,7 +50,7 @@ class Samples(NamedTuple):
     def polyline(
         self, slope: float, offset: float, threshold: float | None
     ) -> tuple[Floats, Floats]:
-        """Scores and probabilities between which to interpolate.
+        """Return scores and probabilities between which to interpolate.
 
         They lie on the same side of 1/2 as the scores do of any `threshold`.
         """
@@ -87,12 +91,12 @@ def sample(fit: Fit) -> Samples:
 
 
 def common_offset(fit: Fit) -> float:
-    """What the stages add to the log-odds of a row whose levels are all new."""
+    """Return what the stages add to the log-odds of a row whose levels are all new."""
     return fit.without_features().map.line()[1]
 
 
 def threshold(fit: Fit) -> float | None:
-    """If the map keeps the order of the classes, the score at which they are equally probable."""
+    """Return the score at which both classes are equally probable, if the map keeps their order."""
     if not fit.map.keeps_order:
         return None
     return 0.0 if fit.form.logits else 0.5
@@ -116,7 +120,7 @@ def _log_odds(fit: Fit, scores: Floats) -> Floats:
 
 
 def _reach(fit: Fit) -> tuple[Floats, Floats]:
-    """The least and the greatest slope, and likewise offset, of any levels."""
+    """Return the least and the greatest slope, and likewise offset, of any levels."""
     effects, offset = feature_effects(fit), common_offset(fit)
     if effects is None:
         return np.ones(2), np.full(2, offset)
@@ -143,7 +147,7 @@ MOST_TABLES = 2000
 
 
 def to_csv(fit: Fit) -> str:
-    """Rows of score and probability: with subgroups, for every combination of levels."""
+    """Return rows of score and probability: with subgroups, for every combination of levels."""
     columns, numeric = feature_inputs(fit)
     if numeric:
         raise ValueError(

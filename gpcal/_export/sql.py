@@ -57,14 +57,14 @@ def _probability(fit: Fit, score: str) -> str:
 
 
 def _on_the_side_of(margin: str, log_odds: str) -> str:
-    """The log-odds if they have the sign of the margin, and else nearly 0 with that sign."""
+    """Return the log-odds if they have the sign of the margin, and else nearly 0 with that sign."""
     side = f"(CASE WHEN {margin} > 0 THEN 1 WHEN {margin} < 0 THEN -1 ELSE 0 END)"
     excess = f"({side} * ({log_odds}) - {number(LEAST_LOG_ODDS)})"
     return f"{side} * ({number(LEAST_LOG_ODDS)} + ({excess} + ABS({excess})) / 2)"
 
 
 def _score_names(fit: Fit, given: str | None) -> list[str]:
-    """One column, or two where the score is their difference or a share of their sum."""
+    """Return one column, or two where the score is their difference or a share of their sum."""
     if fit.form.file_scale == "counts" and given:
         raise ValueError("This fit read counts, so SQL needs both of their columns. Name none.")
     is_pair = fit.form.n_columns == 2 and (fit.form.logits or fit.form.file_scale == "counts")
@@ -83,7 +83,7 @@ def _score(fit: Fit, names: list[str]) -> str:
 
 
 def _interpolation(score: str, knots: Floats, values: Floats) -> str:
-    """Constant beyond the ends, and null where the score is."""
+    """Return SQL for a polyline that is constant beyond its ends, and null where the score is."""
     pieces = [_segment(score, knots[i : i + 2], values[i : i + 2]) for i in range(len(knots) - 1)]
     found = search(score, knots, [number(values[0]), *pieces, number(values[-1])])
     return f"CASE WHEN {score} IS NOT NULL THEN {found} END"

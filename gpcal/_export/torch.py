@@ -29,7 +29,7 @@ SAME_NAME = (
 
 
 def _take(table: torch.Tensor, indices: torch.Tensor, axis: int) -> torch.Tensor:
-    """In the indices' layout. PyTorch reads a flat table several times faster than it indexes."""
+    """Take entries in the indices' layout. PyTorch reads a flat table faster than it indexes."""
     if indices.ndim == 1:  # These may count from the end.
         return table[:, indices] if axis else table[indices]
     if indices.ndim == 2 and not indices.is_contiguous():
@@ -128,7 +128,7 @@ class CalibrationModule(PlainPickleMixin, torch.nn.Module):
         return logs.to(torch.promote_types(scores.dtype, torch.float32))
 
     def _run(self, columns: torch.Tensor, values: dict[str, torch.Tensor]) -> torch.Tensor:
-        """The steps on a block of (columns, n) scores. A score that is NaN gives NaN."""
+        """Run the steps on a block of (columns, n) scores. A score that is NaN gives NaN."""
         columns = columns if self.n_columns > MANY_CLASSES else columns.contiguous()
         is_gap = (columns if self.is_multilabel else columns.amax(0)).isnan()
         values["columns"] = columns.nan_to_num(0.5, math.inf, -math.inf)
@@ -155,7 +155,7 @@ class CalibrationModule(PlainPickleMixin, torch.nn.Module):
         self.register_buffer("single_bits", torch.tensor(single.view(np.int32)))
 
     def _plan(self, steps: list[Step]) -> None:
-        """Each step, with the values that no later one reads, so that their memory is freed."""
+        """List each step with the values that no later one reads, so that their memory is freed."""
         last_reader = {source: step.name for step in steps for source in step.inputs}
         self._steps = []
         for name, operation, inputs, options in steps:
@@ -169,7 +169,7 @@ class CalibrationModule(PlainPickleMixin, torch.nn.Module):
 def _by_row(
     name: str, given: torch.Tensor | None, width: int, scores: torch.Tensor
 ) -> torch.Tensor:
-    """The input of that `name`, with each example's row repeated for its positions."""
+    """Return the input of that `name`, with each example's row repeated for its positions."""
     if not width:
         raise ValueError(f"This fit had no {name}. Pass them to fit, or leave them out.")
     if given is None:

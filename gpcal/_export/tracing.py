@@ -11,7 +11,7 @@ from gpcal._numerics.graph import Graph, Step, Tensor
 
 
 def trace(fit: Fit) -> list[Step]:
-    """From the "columns" of scores and any features to (K, n) probabilities, the last step.
+    """Trace the steps from the "columns" of scores and any features to (K, n) probabilities.
 
     The scores are on the scale of the fit's file, and one that is NaN gives NaN.
     """
@@ -28,14 +28,14 @@ def trace(fit: Fit) -> list[Step]:
 
 
 def trace_logs(fit: Fit) -> list[Step]:
-    """From scores as Python takes them to the logarithms of the probabilities."""
+    """Trace the steps from scores, as Python takes them, to the logarithms of the probabilities."""
     graph = _new_graph(fit)
     columns, codes = Tensor(graph, "columns"), _codes(fit, graph)
     return graph.steps_to(fit.trace(columns, codes, logs=True))
 
 
 def facts(fit: Fit) -> dict[str, Any]:
-    """What a user of the export must know of its input and output."""
+    """Return what a user of the export must know of its input and output."""
     known = {
         "classes": fit.form.classes.tolist(),
         "columns": fit.form.columns,
@@ -49,7 +49,9 @@ def facts(fit: Fit) -> dict[str, Any]:
 
 
 def feature_inputs(fit: Fit) -> tuple[list[Levels], list[Bins]]:
-    """The columns of a graph's two further inputs: "subgroups" of levels, "features" of numbers."""
+    """Return the columns of a graph's two further inputs: "subgroups" of levels, "features" of
+    numbers.
+    """
     columns = fit.feature_columns
     return [c for c in columns if isinstance(c, Levels)], [
         c for c in columns if isinstance(c, Bins)
@@ -76,5 +78,5 @@ def _codes(fit: Fit, graph: Graph) -> list[Any]:
 
 
 def _is_gap(values: Any) -> Any:
-    """1 for NaN, which alone is neither above 0 nor below 1."""
+    """Return 1 for NaN, which alone is neither above 0 nor below 1."""
     return np.where(values > 0, 0, np.where(values < 1, 0, 1))

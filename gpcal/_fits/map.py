@@ -55,10 +55,10 @@ class CommonMap(ABC):
 class Stage(ABC):
     @abstractmethod
     def __call__(self, logs: Floats, scores: Floats, codes: Codes) -> Floats:
-        """The new logarithms. The (K, n) `scores` rank the classes as the classifier did."""
+        """Return the new logarithms. The (K, n) `scores` rank the classes as the classifier did."""
 
     def trace(self, logs: Any, scores: Any, codes: Codes) -> Any:
-        """The same on recording tensors."""
+        """Apply the stage to recording tensors."""
         return self(logs, scores, codes)
 
 
@@ -69,7 +69,7 @@ class AffineStage(Stage):
     def coefficients(
         self, codes: Codes, constant: Callable[[Floats], Any] = np.asarray
     ) -> tuple[Any, Any]:
-        """The slope and the offsets. An export passes `constant` to record its tables."""
+        """Return the slope and the offsets. An export passes `constant` to record its tables."""
 
     def __call__(self, logs: Floats, scores: Floats, codes: Codes) -> Floats:
         slope, offsets = self.coefficients(codes, getattr(logs, "constant", np.asarray))
@@ -153,7 +153,7 @@ class CalibrationMap:
         return replace(self, stages=tuple(stages))
 
     def probabilities(self, scores: Scores, codes: Codes = ()) -> Floats:
-        """New (n, K) probabilities."""
+        """Return new (n, K) probabilities."""
         probabilities = np.empty(scores.values.shape)
 
         def write(rows: slice) -> None:
@@ -185,7 +185,7 @@ class CalibrationMap:
         return logs
 
     def traced_probabilities(self, scores: TracedScores, is_masked: Any, codes: Codes) -> Any:
-        """A (K, n) tensor. `is_masked` is None if no class can be masked."""
+        """Return a (K, n) tensor. `is_masked` is None if no class can be masked."""
         if self.stages:
             logs = self.traced_logs(scores, is_masked, codes)
             mass = np.exp(logs - logs.max(axis=0))
@@ -195,7 +195,7 @@ class CalibrationMap:
         return mass / mass.sum(axis=0)
 
     def traced_logs(self, scores: TracedScores, is_masked: Any, codes: Codes) -> Any:
-        """The logarithms of the same, up to a constant in each row."""
+        """Return the traced log-probabilities, up to a constant in each row."""
         logs = self.common.trace_logs(scores)
         if self.stages and is_masked is not None:  # -inf would make the stages' gradients NaN.
             logs = np.where(is_masked, MASKED_LOGIT, logs)
@@ -204,7 +204,9 @@ class CalibrationMap:
         return logs if is_masked is None else np.where(is_masked, -np.inf, logs)
 
     def line(self, codes: Codes = ()) -> tuple[float, float]:
-        """For two classes and one row's levels: the affine stages' slope and offset in log-odds."""
+        """Return the affine stages' slope and offset in log-odds, for two classes and one row's
+        levels.
+        """
         slope, offset = 1.0, 0.0
         for stage in self.stages:
             if isinstance(stage, AffineStage):

@@ -44,7 +44,9 @@ class Application:
         return self._checked(self.view.scores(batch, self.columns), batch)
 
     def read_all(self, weight: str | None) -> tuple[Floats, dict[str, Any]]:
-        """The scores of the whole file, and its features and weights as keyword arguments."""
+        """Return the scores of the whole file, and its features and weights as
+        keyword arguments.
+        """
         weighting = [] if weight is None else [find_column(self.view.names, weight, "--weight")]
         has_known, scores, features, weights = np.zeros(len(self._further), bool), [], [], []
         for batch in self.view.table.batches:
@@ -58,7 +60,7 @@ class Application:
         )
 
     def names(self) -> list[str]:
-        """The table's columns, one per class and the prediction; for .npy, one per class."""
+        """Return the table's columns, one per class and the prediction; for .npy, one per class."""
         added = [f"calibrated_{name}" for name in self.fit.form.classes]
         added = ["calibrated_confidence"] if self._is_confidence else added
         if self.suffix == ".npy":
@@ -102,7 +104,7 @@ class Application:
         return as_checked(values, self.kind, batch.rows, self.fit.is_multilabel)
 
     def _features(self, batch: Batch, has_known: Flags) -> dict[str, Any]:
-        """The argument of `predict_proba`, in which all unknown levels are one new level."""
+        """Return the argument of `predict_proba`, in which all unknown levels are one new level."""
         table, as_read, has_new = {}, [], np.zeros(len(batch.rows), bool)
         for i, column in enumerate(self.fit.feature_columns):
             texts = (given := self._column(batch, self._further[i])).cells
@@ -120,7 +122,9 @@ class Application:
 
 
 def _further_columns(fit: Fit, view: View, options: FileOptions) -> list[int]:
-    """In the order of the fit: by its names, or as `--features` and then `--by` list other ones."""
+    """Find the fit's columns in its order: by name, or as `--features` and then
+    `--by` list them.
+    """
     features, by = further_columns(view, options)
     flag, kind = ("--features", "features") if features else ("--by", "subgroups")
     if (fitted := fit.schema) is None:
@@ -139,7 +143,7 @@ def _further_columns(fit: Fit, view: View, options: FileOptions) -> list[int]:
 
 
 def _match_columns(fit: Fit, view: View, options: FileOptions) -> list[int]:
-    """By the names in the fit, else by the classes; by position only if there are no names."""
+    """Find the scores by the fit's names, else by the classes, and without names by position."""
     table, names, width = view.table, view.names, fit.form.n_columns
     given = view.given_scores(options.scores)
     further = _further_columns(fit, view, options)
@@ -176,7 +180,7 @@ def _match_columns(fit: Fit, view: View, options: FileOptions) -> list[int]:
 
 
 def _by_name(names: dict[int, str], wanted: list[str]) -> list[int]:
-    """The column of each wanted name, or nothing if one is missing."""
+    """Return the column of each wanted name, or nothing if one is missing."""
     fold = folding_for([*names.values()])
     places: dict[str, list[int]] = {}
     for column, name in names.items():

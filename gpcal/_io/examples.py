@@ -155,7 +155,7 @@ def _labels(cells: pd.Series) -> NDArray[Any]:
 
 
 def _feature(name: str, values: NDArray[Any], is_text: bool, labels: Integers) -> pd.Series | None:
-    """The column in its final type, or None if it identifies the rows."""
+    """Return the column in its final type, or None if it identifies the rows."""
     column = pd.Series(values)
     if is_text:
         texts = column.astype("string").fillna("").str.strip()

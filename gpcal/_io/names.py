@@ -37,7 +37,9 @@ class FileOptions:
 
 
 def _named(pattern: str) -> Callable[[str], bool]:
-    """A test of a whole name, in which sampleID, Sample_ID and sample.id are all "sample id"."""
+    """Return a test of a whole name, in which sampleID, Sample_ID and sample.id are all "sample
+    id".
+    """
     matches = re.compile(pattern).fullmatch
     words = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=\w)[.-](?=\w)")
     return lambda name: any(matches(fold(n).strip()) for n in {name, words.sub(" ", name)})
@@ -76,7 +78,7 @@ is_no_score_name = _named(
 
 
 def option(flag: str, *names: str) -> str:
-    """An option as the user would type it."""
+    """Return an option as the user would type it."""
     return " ".join(
         [flag, *map(shlex.quote, names if len(names) < 5 else [f"{names[0]}:{names[-1]}"])]
     )
@@ -95,7 +97,9 @@ def find_column(names: list[str], wanted: str, flag: str) -> int:
 def select_columns(
     names: list[str], groups: Mapping[str, list[int]], patterns: Sequence[str], flag: str
 ) -> list[int]:
-    """The columns that an option means: names, wildcards such as p_*, and ranges first:last."""
+    """Return the columns that an option means: names, wildcards such as p_*, and
+    ranges first:last.
+    """
     chosen: list[int] = []
     for pattern in patterns:
         if found := _equal(list(groups), pattern):

@@ -60,12 +60,15 @@ def is_number(cell: Any, has_thousands: bool = False) -> bool:
 
 
 def holds_numbers(cell: Any) -> bool:
-    """Whether it is a number, or a list or dictionary of some."""
+    """Return whether a cell is a number, or a list or dictionary of some."""
     return is_number(cell) or bool(NESTED.match(str(cell)))
 
 
 def plain_numbers(columns: list[Any]) -> Floats | None:
-    """Arrow columns as one (n, m) array, if Arrow can read them. Single precision stays single."""
+    """Return Arrow columns as one (n, m) array, if Arrow can read them.
+
+    Single precision stays single.
+    """
     kinds = {column.type for column in columns}
     kind = pa.float32() if kinds == {pa.float32()} else pa.float64()
     with suppress(pa.ArrowException):
@@ -79,7 +82,7 @@ def plain_numbers(columns: list[Any]) -> Floats | None:
 
 
 def parse_cells(cells: list[Any]) -> Floats:
-    """Every cell of a column as a number, or as NaN."""
+    """Return every cell of a column as a number, or as NaN."""
     text = "".join(cell for cell in cells if isinstance(cell, str))
     decimal = "," if text.count(",") > text.count(".") else "."
     return np.array([parse_number(cell, decimal) for cell in cells])

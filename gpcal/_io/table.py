@@ -53,7 +53,7 @@ class Table:
     encoding: str = "utf_8"  # of a CSV file
 
     def peek(self) -> Batch:
-        """The first batch, which stays in `batches`."""
+        """Return the first batch, which stays in `batches`."""
         if (first := next(self.batches, None)) is None:
             cause = "it has no rows of data" if self.names else "it is empty"
             raise FileError(f"{cause}. Check that this is the right file.")
@@ -86,7 +86,7 @@ def is_blank(cell: object) -> bool:
 
 
 def quote(cell: object) -> str:
-    """A cell or a name for a message: short, and on one line."""
+    """Return a cell or a name for a message: short, and on one line."""
     text = str(cell)
     return repr(text if len(text) <= 40 else text[:37] + "...")
 

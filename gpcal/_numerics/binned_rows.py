@@ -42,7 +42,7 @@ class Grid(NamedTuple):
 
 
 def bin_blocks(read: Callable[[slice], Block], n_rows: int, width: int = 2) -> Block:
-    """The bins of the rows that `read` returns for each slice."""
+    """Return the bins of the rows that `read` returns for each slice."""
     grid = Grid.of(read(slice(None, None, 1 + n_rows * width // SAMPLED_ROWS))[0])
     size = 2 * N_BINS
 
@@ -65,7 +65,7 @@ def bin_blocks(read: Callable[[slice], Block], n_rows: int, width: int = 2) -> B
 def binned_rows(
     scores: Scores, labels: Integers, weights: Floats
 ) -> tuple[Scores, Integers, Floats]:
-    """Rows of two classes as their bins."""
+    """Return rows of two classes as their bins."""
     log_odds, labels, weights = bin_blocks(
         lambda rows: (scores.take(rows).second_log_odds(), labels[rows], weights[rows]), len(scores)
     )

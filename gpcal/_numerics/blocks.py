@@ -30,13 +30,14 @@ _own = local()  # Its `depth` is this thread's share of the holders.
 
 
 def row_blocks(n_rows: int, width: int, entries: int = BLOCK_ENTRIES) -> Iterator[slice]:
-    """Slices that cover the rows in blocks of about `entries` numbers."""
+    """Yield slices that cover the rows in blocks of about `entries` numbers."""
     step = max(1, entries // width)
     return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
 def map_blocks(work: Callable[[slice], Result], n_rows: int, width: int) -> Iterator[Result]:
-    """The result of `work` on each block of rows in turn: from several threads if there are many.
+    """Yield the result of `work` on each block of rows in turn: from several threads if there are
+    many.
 
     OMP_NUM_THREADS caps them, as it does scikit-learn's; joblib sets it in its workers.
     """
@@ -54,7 +55,7 @@ def for_each_block(work: Callable[[slice], None], n_rows: int, width: int) -> No
 def in_threads(
     work: Callable[[Any], Result], items: Iterable[Any], n_entries: int
 ) -> Iterator[Result]:
-    """`map`, on threads if all the items hold many numbers and this is not one of them already."""
+    """Map on threads if all the items hold many numbers, unless this is one of those threads."""
     if n_entries < THREADED_ENTRIES or current_thread().name.startswith(THREAD_NAME):
         return map(work, items)
     return _in_pool(work, items)
@@ -92,7 +93,9 @@ def single_blas_thread() -> Iterator[None]:
 
 
 def _forget_other_threads() -> None:
-    """In a forked process, whose parent's other threads will never leave `single_blas_thread`."""
+    """Reset the lock in a forked process, where the parent's other threads will
+    never release it.
+    """
     global _holders
     _holders = getattr(_own, "depth", 0)
     if _holders == 0:

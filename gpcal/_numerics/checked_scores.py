@@ -70,7 +70,7 @@ class Scores:
         return type(self)(self.values, *form, bounds, self.examples)
 
     def shifted_logits(self) -> Floats:
-        """Each logit or log-probability less its row's largest: a new, finite (K, n) array.
+        """Return each logit or log-probability less its row's largest: a new, finite (K, n) array.
 
         Classes run along the first axis. With few of them that axis is made the slow one in
         memory, where NumPy reduces fastest; with many, float32 scores stay float32.
@@ -86,7 +86,7 @@ class Scores:
         return at_least(shifted, MASKED_SINGLE)
 
     def second_log_odds(self) -> Floats:
-        """Of two classes: the difference of their shifted logits, as an (n,) array."""
+        """Return the difference of two classes' shifted logits, as an (n,) array."""
         if self.has_zeros or not self.logits or self.bounds.soft_floor:
             return np.diff(self.shifted_logits(), axis=0)[0]
         with np.errstate(over="ignore"):
@@ -97,7 +97,7 @@ class Scores:
         return margins if is_usual else margins.clip(MASKED_SINGLE, -MASKED_SINGLE)
 
     def probabilities(self) -> Floats:
-        """The classifier's own probabilities, zeros included: a new float64 (K, n) array."""
+        """Return the classifier's own probabilities, zeros included: a new float64 (K, n) array."""
         if self.logits:
             return softmax(
                 self.with_bounds(ScoreBounds()).shifted_logits().astype(float, copy=False)
@@ -105,7 +105,9 @@ class Scores:
         return self.values.T.astype(float).clip(0, 1)
 
     def log_probabilities(self) -> Floats:
-        """A new float64 (n, K) array, with zeros at their floor and -inf for a masked class."""
+        """Return a new float64 (n, K) array, with zeros at their floor and -inf for a
+        masked class.
+        """
         shifted = self.shifted_logits().astype(float, copy=False)
         logs = np.ascontiguousarray((shifted - softmax(shifted)[1]).T)
         if self.has_masks:
@@ -113,13 +115,15 @@ class Scores:
         return logs
 
     def tops(self) -> Floats:
-        """Each row's largest logit, within ±1e15: what `shifted_logits` subtracts."""
+        """Return each row's largest logit, within ±1e15: what `shifted_logits` subtracts."""
         tops = self.values.max(axis=1)
         with np.errstate(over="ignore"):
             return self._in_units(tops).clip(np.float32(MASKED_LOGIT), np.float32(-MASKED_LOGIT))
 
     def leads(self, labels: Integers) -> tuple[Integers, Floats, NDArray[np.bool_]]:
-        """Each row's top class (-1 in a tie), its margin, and whether the label is a top class."""
+        """Return each row's top class (-1 in a tie), its margin, and whether the label is a top
+        class.
+        """
         if self.n_classes == 2:
             log_odds = self.second_log_odds()
             predicted = np.where(log_odds == 0, -1, log_odds > 0)
@@ -167,7 +171,7 @@ HUGE = float(np.finfo(float).max)
 def trace_scores(
     scores: Any, are_logits: bool, n_columns: int, bounds: ScoreBounds
 ) -> tuple[TracedScores, Any]:
-    """The forms that a map reads, and which classes are masked if any can be."""
+    """Return the forms that a map reads, and which classes are masked if any can be."""
     logits, is_zero, probabilities = _to_logits(scores, are_logits, n_columns == 1)
     (floor, soft_floor, unit), tops = bounds, logits.max(axis=0)
     shifted, tops = np.maximum((logits - tops) / unit, MASKED_LOGIT), tops / unit
@@ -187,7 +191,7 @@ def trace_scores(
 
 
 def _to_logits(scores: Any, are_logits: bool, is_one_column: bool) -> tuple[Any, Any, Any]:
-    """For each class a logit, whether its probability is 0, and that probability."""
+    """Return for each class a logit, whether its probability is 0, and that probability."""
     signs = np.array([[-1.0], [1.0]])
     if are_logits:
         if is_one_column:

@@ -30,7 +30,7 @@ class Graph:
         return self.add("constant", value=np.array(value, np.float64))
 
     def steps_to(self, *results: "Tensor") -> list[Step]:
-        """The steps that the results need, in their order."""
+        """Return the steps that the results need, in their order."""
         needed = {result.name for result in results}
         for step in reversed(self.steps):
             if step.name in needed:
@@ -45,7 +45,7 @@ class Tensor(NDArrayOperatorsMixin):
         self.graph, self.name, self.constant = graph, name, graph.constant
 
     def __len__(self) -> int:
-        """The number of classes, which run along the first axis of scores and features."""
+        """Return the number of classes, which run along the first axis of scores and features."""
         return self.graph.n_classes
 
     def __bool__(self) -> bool:

@@ -18,14 +18,14 @@ class Observations(NamedTuple):
     known_counts: Integers | None = None  # of a table whose rows each have a unit of their own
 
     def counts(self, weights: Floats) -> Integers:
-        """How many observations each row begins: 0 for a later copy, or for no weight."""
+        """Return how many observations each row begins: 0 for a later copy, or for no weight."""
         if self.known_counts is not None:
             return self.known_counts
         totals = np.bincount(self.ids, weights, len(weights))
         return np.maximum(np.rint(totals / self.unit), totals > 0).astype(np.int64)
 
     def sizes(self, weights: Floats) -> Floats:
-        """For each row, the weight of one observation that it belongs to."""
+        """Return for each row the weight of one observation that it belongs to."""
         if self.design_effect is not None:
             return np.maximum(weights, self.design_effect)
         return np.minimum(np.bincount(self.ids, weights)[self.ids], self.unit)
@@ -74,7 +74,7 @@ def find_observations(scores: Scores, labels: Integers, weights: Floats) -> Obse
 
 
 def _copies(tally: Tally, keys: Integers) -> Floats:
-    """How many equal rows make one observation, in the clusters with these keys."""
+    """Return how many equal rows make one observation, in the clusters with these keys."""
     copies = np.full(len(tally.keys), tally.discount())
     most = tally.wrong[tally.right == 0].max(initial=1)
     if most > 1 and not tally.has_honest_ties():

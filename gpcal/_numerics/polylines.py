@@ -18,7 +18,9 @@ class Bins(NamedTuple):
     of_rows: Integers  # the bin of each row
 
     def effective_rows(self, weights: Floats, sizes: Floats) -> Floats:
-        """Kish's effective number of rows in each bin, from the weights of their observations."""
+        """Return Kish's effective number of rows in each bin, from the weights of their
+        observations.
+        """
         squares = np.bincount(self.of_rows, weights * sizes, len(self.weight))
         return self.weight**2 / np.where(squares > 0, squares, 1)
 
@@ -26,7 +28,7 @@ class Bins(NamedTuple):
 def bin_edges(
     forecasts: Floats, weights: Floats, n_bins: int, binning: str, start: float = 0.0
 ) -> Floats:
-    """Edges from `start` to 1. Equal-mass bins keep ties together, so there may be fewer."""
+    """Return edges from `start` to 1. Equal-mass bins keep ties together, so there may be fewer."""
     steps = np.arange(n_bins + 1) / n_bins
     if binning == "equal_width":
         return np.append(start + (1 - start) * steps[:-1], 1)
@@ -37,7 +39,7 @@ def bin_edges(
 
 
 def find_bin(edges: Floats, forecasts: Floats, precision: float = 0.0) -> Integers:
-    """The bin of each forecast. One within `precision` above an edge counts as on it."""
+    """Return the bin of each forecast. One within `precision` above an edge counts as on it."""
     return np.searchsorted(edges[1:-1] + precision, forecasts)
 
 
@@ -53,7 +55,7 @@ def fill_bins(
 
 
 def simplify(x: Floats, y: Floats, tolerance: Floats | float) -> Integers:
-    """The points to keep so that interpolation misses none by more than its `tolerance`.
+    """Return the points to keep so that interpolation misses none by more than its `tolerance`.
 
     This is the algorithm of Douglas and Peucker, with vertical distances. `x` rises strictly.
     """
@@ -72,7 +74,7 @@ def simplify(x: Floats, y: Floats, tolerance: Floats | float) -> Integers:
 
 
 def trace_steps(edges: Sequence[Floats], inputs: Any, *tables: Sequence[Floats]) -> list[Any]:
-    """For (K, n) inputs, each table's entry number `np.searchsorted(edges[k], inputs[k])`."""
+    """Look up entry `np.searchsorted(edges[k], inputs[k])` of each table, for (K, n) inputs."""
     width = 2 ** max(map(len, edges)).bit_length()
 
     def flat(rows: Sequence[Floats]) -> Any:
@@ -87,7 +89,7 @@ def trace_steps(edges: Sequence[Floats], inputs: Any, *tables: Sequence[Floats])
 
 
 def trace_interpolation(knots: Sequence[Floats], values: Sequence[Floats], inputs: Any) -> Any:
-    """`np.interp(inputs[k], knots[k], values[k])` for each k."""
+    """Trace `np.interp(inputs[k], knots[k], values[k])` for each k."""
     starts, bases = ([np.append(row[0], row) for row in rows] for rows in (knots, values))
     widths = [np.pad(np.diff(row), 1, constant_values=1.0) for row in knots]
     rises = [np.pad(np.diff(row), 1) for row in values]

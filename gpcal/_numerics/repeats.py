@@ -61,17 +61,17 @@ class Clustering(Record):
         return Clustering(*map(add, astuple(self), astuple(later)))
 
     def scaled(self, factor: float) -> "Clustering":
-        """With every weight multiplied by `factor`."""
+        """Multiply every weight by `factor`."""
         return Clustering(factor**2 * self.between, factor * self.within, self.n_examples)
 
     def design_effect(self) -> float:
-        """1, unless it lies over two standard errors above that."""
+        """Return the design effect if it lies over two standard errors above 1, and otherwise 1."""
         effect = self.between / self.within if self.within else 1.0
         return effect if effect > 1 + 2 * np.sqrt(2 / max(self.n_examples, 1)) else 1.0
 
 
 def _accuracies(margins: Floats, is_right: NDArray[np.bool_], weights: Floats) -> Floats:
-    """The isotonic fit of being right to the margin, in narrow bins."""
+    """Return the isotonic fit of being right to the margin, in narrow bins."""
     bins = (BINS_PER_OCTAVE * np.log2(margins.clip(2.0**-40) * 2.0**40)).astype(int)
     totals = np.bincount(bins, weights)
     used, rates = totals > 0, np.zeros(len(totals))
@@ -116,18 +116,18 @@ class Tally(Record):
         return replace(self, right=factor * self.right, wrong=factor * self.wrong)
 
     def sample(self, size: int) -> "Tally":
-        """At most `size` clusters."""
+        """Return at most `size` clusters."""
         if len(self.keys) <= size:
             return self
         few = self.up_to(int(self.keys[size - 1]))
         return replace(few, margins=few.margins.round(4))  # which keeps a saved file short
 
     def has_honest_ties(self) -> bool:
-        """Whether equal scores often come with different labels, which copies never do."""
+        """Return whether equal scores often come with different labels, which copies never do."""
         return bool(self.wrong[self.right > 0].sum() > 0.1 * self.wrong.sum())
 
     def accuracies(self) -> Floats:
-        """The isotonic fit. Honest ties are heavy enough to reveal each class's own."""
+        """Return the isotonic fit. Honest ties are heavy enough to reveal each class's own."""
         strata = self.predicted * self.has_honest_ties()
         margins, ranks = np.unique(self.margins, return_inverse=True)
         points, place = np.unique(strata * len(margins) + ranks, return_inverse=True)
@@ -137,7 +137,7 @@ class Tally(Record):
         return fit.round(12).clip(0, 1)[place]
 
     def design_effect(self) -> float:
-        """φ, which is below 1 if the weights are."""
+        """Return φ, which is below 1 if the weights are."""
         totals, p = self.right + self.wrong, self.accuracies()
         squares = (self.right - totals * p) ** 2
         variances = self.right * (1 - p) ** 2 + self.wrong * p**2
@@ -149,12 +149,12 @@ class Tally(Record):
         return float((squares[~is_mixed].sum() + mixed) / variances.sum())
 
     def discount(self) -> float:
-        """The number by which a fit divides the weights."""
+        """Return the number by which a fit divides the weights."""
         effect = self.design_effect() if len(self.keys) else 1.0
         return effect if effect > NEGLIGIBLE else 1.0
 
     def _most_copies(self) -> float:
-        """The largest weight that one independent row could have, given the totals."""
+        """Return the largest weight that one independent row could have, given the totals."""
         totals = np.append(self.right[self.right > 0], self.wrong[self.wrong > 0])
         if len(self.keys) < MANY_TIES and (totals == totals.round()).all() and totals.max() < 2**53:
             return float(np.gcd.reduce(totals.astype(np.int64)))  # They may be a table of counts.
@@ -176,7 +176,9 @@ class Tally(Record):
 def count_repeats(
     scores: Scores, labels: Integers, weights: Floats, size: int
 ) -> tuple[float, Tally]:
-    """The discount for copies and weights, and a sample of at most `size` of their clusters."""
+    """Return the discount for copies and weights, and a sample of at most `size` of
+    their clusters.
+    """
     limit = 2**KEY_BITS
     if len(scores) > 2 * TALLIED_ROWS:
         if _has_few_distinct_rows(scores.values):
@@ -195,7 +197,7 @@ def count_repeats(
 
 
 def _has_few_distinct_rows(values: Floats) -> bool:
-    """If so, a sample of the clusters could miss those that hold most rows."""
+    """Return whether so few rows differ that a sample could miss the largest clusters."""
     keys = row_keys(values[np.random.default_rng(0).choice(len(values), 2000, replace=False)])
     return len(np.unique(keys)) < 0.9 * len(keys)
 
@@ -217,13 +219,13 @@ def _rows_up_to(values: Floats, limit: int) -> Integers:
 
 
 def discount(scores: Scores, labels: Integers, weights: Floats) -> float:
-    """The number by which to divide the weights, so that they count independent rows."""
+    """Return the number by which to divide the weights, so that they count independent rows."""
     of_examples = Clustering.of(scores, labels, weights).design_effect()
     return max(count_repeats(scores, labels, weights, 1)[0], of_examples)
 
 
 def row_keys(values: Floats) -> Integers:
-    """A hash of each row, which is the same in any precision, batch or process."""
+    """Return a hash of each row, which is the same in any precision, batch or process."""
     keys = np.empty(len(values), np.uint64)
     for rows in row_blocks(*values.shape):
         bits = np.add(values[rows], 0.0, dtype=np.float64).view(np.uint64)  # −0 + 0 is 0.

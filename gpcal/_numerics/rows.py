@@ -60,7 +60,7 @@ def in_blocks(rows: Rows) -> list[Rows]:
 
 
 def exact_rows(scores: Scores, labels: Integers, weights: Floats) -> list[Rows]:
-    """Every score, stored in the precision that it came in."""
+    """Return every score, stored in the precision that it came in."""
 
     def block(rows: slice) -> Rows:
         shifted = scores.take(rows).shifted_logits().astype(scores.values.dtype, copy=False)
@@ -70,7 +70,7 @@ def exact_rows(scores: Scores, labels: Integers, weights: Floats) -> list[Rows]:
 
 
 def compact_rows(scores: Scores, labels: Integers, weights: Floats) -> list[Rows]:
-    """Exact rows for few classes. For many: the label, the largest scores and a few bins."""
+    """Return exact rows for few classes, and else the label, the largest scores and a few bins."""
     n_classes = scores.n_classes
     if n_classes <= MAX_UNPOOLED:
         return exact_rows(scores, labels, weights)
@@ -99,7 +99,7 @@ class Pooling(NamedTuple):
         return cls(n_kept, np.sqrt(edges[:-1] * edges[1:]).astype(int), counts)
 
     def entries(self, scores: Scores, labels: Integers) -> tuple[Floats, Integers]:
-        """The row-major shifted logits that stay, and the classes of the leading ones."""
+        """Return the row-major shifted logits that stay, and the classes of the leading ones."""
 
         def pool(rows: slice) -> tuple[Floats, Integers]:
             shifted = scores.take(rows).shifted_logits().astype(scores.values.dtype, copy=False)
@@ -115,7 +115,9 @@ class Pooling(NamedTuple):
 
 
 def _number_to_keep(scores: Scores, labels: Integers, weights: Floats) -> int:
-    """Twice the scores that hold 95% of the labels: pooled ones teach nothing about a class."""
+    """Return twice the scores that hold 95% of the labels: pooled ones teach nothing
+    about a class.
+    """
 
     def rank(rows: slice) -> Integers:
         values = scores.values[rows]
@@ -129,7 +131,8 @@ def _number_to_keep(scores: Scores, labels: Integers, weights: Floats) -> int:
 def _pool(
     shifted: Floats, labels: Integers, n_kept: int, ranks: Integers
 ) -> tuple[Floats, Integers]:
-    """Row-major entries: the label, its `n_kept` strongest rivals, and the rivals at `ranks`.
+    """Return row-major entries: the label, its `n_kept` strongest rivals, and the rivals at
+    `ranks`.
 
     Order statistics stand for the bins because, unlike means, they suit every temperature and
     ignore masked classes.

@@ -35,7 +35,7 @@ def with_floor_for_first_zeros(scores: Scores, labels: Integers) -> Scores:
 
 
 def without_markers(scores: Scores, labels: Integers) -> Scores:
-    """With -inf for a logit such as -9999, which some models give for "very unlikely".
+    """Put -inf for a logit such as -9999, which some models give for "very unlikely".
 
     A marker matters once a true class has it. It lies many times as far below its row's top as any
     ordinary logit does.
@@ -99,7 +99,7 @@ def _floor_for_unseen_zeros(scores: Scores, labels: Integers) -> ScoreBounds:
 
 
 def _unit(scores: Scores) -> float:
-    """1, or for logits of extreme size the power of 2 that brings a small margin near 1.
+    """Return 1, or for logits of extreme size the power of 2 that brings a small margin near 1.
 
     The lower quartile decides, so a huge value that stands for a mask does not.
     """

@@ -13,7 +13,7 @@ UNDERFLOW = 1e-30
 
 
 def softmax(latent: Floats, counts: Floats | None = None) -> tuple[Floats, Floats]:
-    """The probabilities, and the logarithm of each row's normaliser."""
+    """Return the probabilities, and the logarithm of each row's normaliser."""
     top = latent.max(axis=0)
     mass = latent - top
     np.exp(mass, out=mass)
@@ -25,7 +25,8 @@ def softmax(latent: Floats, counts: Floats | None = None) -> tuple[Floats, Float
 
 
 def to_log_odds(shifted: Floats, counts: Floats | None = None) -> tuple[Floats, Floats]:
-    """Each class's log-odds log p/(1 − p), and the log total with log p = shifted − log total.
+    """Return each class's log-odds log p/(1 − p), and the log total with log p = shifted − log
+    total.
 
     1 − p cancels for the top class, so its rivals are summed on their own.
     """
@@ -50,12 +51,14 @@ def to_log_odds(shifted: Floats, counts: Floats | None = None) -> tuple[Floats, 
 
 
 def trace_expit(log_odds: Any) -> Any:
-    """`scipy.special.expit`, in the operations that an export can trace."""
+    """Return `scipy.special.expit`, in the operations that an export can trace."""
     return 1 / (1 + np.exp(np.minimum(-log_odds, 80)))  # Single precision holds e⁸⁰.
 
 
 def log_normalised(logs: Floats) -> Floats:
-    """Row-major (n, K) logarithms less that of their sum, accurate also for a class near 1."""
+    """Return row-major (n, K) logarithms less that of their sum, accurate also for a
+    class near 1.
+    """
     top, rows = logs.argmax(axis=1), np.arange(len(logs))
     logs = logs - logs[rows, top, None]
     rivals = np.exp(logs)
@@ -64,7 +67,7 @@ def log_normalised(logs: Floats) -> Floats:
 
 
 def at_least(values: Any, bound: float) -> Any:
-    """`np.maximum` in place. NumPy is several times faster at it without a scalar operand."""
+    """Apply `np.maximum` in place. NumPy is several times faster at it without a scalar operand."""
     if type(values) is np.ndarray and values.size > 4096 and values.ndim == 2:
         shape = (1, values.shape[1]) if values.flags.c_contiguous else (len(values), 1)
         return np.maximum(values, np.full(shape, bound, values.dtype), out=values)

@@ -27,7 +27,9 @@ class TemperaturePrior:
         return -self.penalty(t) - float(np.log(self.scale) + betaln(0.5, self.power - 0.5))
 
     def variance(self, t: float) -> float:
-        """Of the centred Gaussian that pulls on t as hard as this prior does."""
+        """Return the variance of the centred Gaussian that pulls on t as hard as
+        this prior does.
+        """
         return (self.scale**2 + t**2) / (2 * self.power) if self.power else np.inf
 
 
@@ -43,14 +45,14 @@ def temperature_prior(separable: bool) -> TemperaturePrior:
 
 
 def is_separable(blocks: list[Rows]) -> bool:
-    """Whether every row's true class has the top score."""
+    """Return whether every row's true class has the top score."""
     return not any(rows.shifted[rows.at_label].any() for rows in blocks)
 
 
 def fit_log_beta(
     blocks: list[Rows], prior: TemperaturePrior, tolerance: float, precision: type = np.float64
 ) -> float:
-    """The most probable t.
+    """Return the most probable t.
 
     The likelihood has one peak, but the prior can add another near 0. So walk from 0 to past the
     likelihood's peak, and refine the best point on the way.
@@ -59,7 +61,7 @@ def fit_log_beta(
 
     @cache
     def likelihood(t: float) -> tuple[float, float]:
-        """The negative log-likelihood and its slope in t."""
+        """Return the negative log-likelihood and its slope in t."""
         beta = float(np.exp(t))
         loss, slope = -beta * of_labels, -beta * of_labels
         for rows in blocks:  # Each row's largest logit is 0, so nothing overflows.

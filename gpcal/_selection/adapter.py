@@ -24,7 +24,7 @@ Columns = Sequence[Any] | str | None
 
 
 def to_calibrator(given: Any) -> Any:
-    """A new, unfitted estimator from a method's name or from another estimator."""
+    """Return a new, unfitted estimator from a method's name or from another estimator."""
     if isinstance(given, str):
         return make_calibrator(given)
     if isinstance(given, type) or not (hasattr(given, "fit") and hasattr(given, "predict_proba")):
@@ -46,7 +46,7 @@ def configure(calibrator: BaseEstimator, **parameters: Any) -> Any:
 
 
 def predict_every_class(calibrator: BaseEstimator, scores: Floats, **arguments: Any) -> Floats:
-    """Probabilities with a column per class, from a calibrator fitted on column indices.
+    """Return probabilities with a column per class, from a calibrator fitted on column indices.
 
     An ordinary classifier has columns only for the classes that it saw.
     """
@@ -70,7 +70,9 @@ def takes_features(calibrator: BaseEstimator) -> bool:
 
 
 def columns_of(X: Any, wanted: Columns) -> dict[str, Any] | None:
-    """Some of a classifier's inputs, by their names or, if they have none, as x0, x1 and so on."""
+    """Return some of a classifier's inputs, by their names or, if they have none, as x0, x1 and so
+    on.
+    """
     if wanted is None:
         return None
     names = getattr(X, "column_names", None) or column_names(X)
@@ -100,7 +102,10 @@ def columns_of(X: Any, wanted: Columns) -> dict[str, Any] | None:
 def features_for(
     calibrator: Any, features: Features | None, rows: Integers, seen: Integers | None = None
 ) -> dict[str, Features]:
-    """The argument for these rows. After a fit on those `seen`, they may all have new levels."""
+    """Return the argument for these rows.
+
+    After a fit on those `seen`, they may all have new levels.
+    """
     if features is None or not takes_features(calibrator):
         return {}
     taken = features.take(rows)

@@ -70,7 +70,7 @@ LIBRARIES = (
 
 
 def fingerprint(value: Any) -> str:
-    """Of the value, and of the user's classes, functions and constants that it reaches.
+    """Hash the value, and the user's classes, functions and constants that it reaches.
 
     Code is read from memory, so this also holds in a notebook. Installed code counts by its file.
     """
@@ -104,7 +104,7 @@ class _CodeHasher(NumpyHasher):
 
 
 def _parts(value: Any) -> list[Any]:
-    """What a class or function of the user's is made of."""
+    """Return what a class or function of the user's is made of."""
     if isinstance(value, type):
         attributes = {k: v for k, v in vars(value).items() if not k.startswith(INCIDENTAL)}
         members = (
@@ -141,7 +141,7 @@ def _is_installed(module: str) -> bool:
 
 @cache
 def _file_stamp(module: str) -> tuple[str, int]:
-    """The library's version, and a checksum of this module's file as it was first seen.
+    """Return the library's version, and a checksum of this module's file as it was first seen.
 
     A clone of gpcal changes without a new version, so all of its files count.
     """

@@ -349,7 +349,7 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
     def _route(
         self, weights: Any, groups: ArrayLike | None, fit_params: dict[str, Any]
     ) -> dict[str, Any]:
-        """The keyword arguments of the estimator's `fit`."""
+        """Return the keyword arguments of the estimator's `fit`."""
         if not get_config()["enable_metadata_routing"]:
             weighting = {} if weights is None else weight_arguments(self.estimator, weights)
             grouping = {} if groups is None else group_arguments(self.estimator, groups)
@@ -414,7 +414,9 @@ def _is_labelled(targets: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.boo
 
 
 def _sorted_classes(estimator: BaseEstimator, targets: NDArray[Any]) -> NDArray[Any]:
-    """The estimator's classes, of the labels' own type unless it knows others than they hold."""
+    """Return the estimator's classes, of the labels' own type unless it knows others than they
+    hold.
+    """
     known = np.unique(estimator.classes_)
     seen = np.unique(targets[_is_labelled(targets, known)])
     return seen if len(seen) == len(known) else known

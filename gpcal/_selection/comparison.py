@@ -201,7 +201,7 @@ class Comparison(PlainPickleMixin):
 
 
 def remarks(comparison: Comparison) -> list[str]:
-    """One line for each method that failed or warned, and one on updating."""
+    """Return one line for each method that failed or warned, and one on updating."""
     lines = []
     for name, rows in comparison.table.groupby("method", sort=False):
         for column, verb in (("reason", "failed"), ("warning", "warned")):

@@ -259,7 +259,9 @@ def _by_name(calibrators: Any) -> dict[str, Any]:
 
 
 def prepare(name: str, given: Any, logits: bool, multilabel: bool, layout: dict[str, Any]) -> Any:
-    """An unfitted copy that reads rows of this kind of scores, with column indices as labels."""
+    """Return an unfitted copy that reads rows of this kind of scores, with column indices as
+    labels.
+    """
     is_default = multilabel and isinstance(given, str) and given == "gp"
     calibrator = MultilabelCalibration() if is_default else to_calibrator(given)
     if expects_logits(calibrator) and not logits:

@@ -45,7 +45,7 @@ class Data(NamedTuple):
         )
 
     def to_tell_copies(self) -> Dataset:
-        """Of several labels, the first stands for the row's."""
+        """To find copies, a multi-label row is represented by its first label."""
         labels = self.labels if self.labels.ndim == 1 else (self.labels == 1).argmax(axis=1)
         return Dataset(replace(self.scores, examples=self.examples), labels, self.weights)
 
@@ -103,7 +103,7 @@ class Sample(NamedTuple):
 
 
 def sample_to_shuffle(dataset: Dataset, groups: ArrayLike | None) -> Sample:
-    """The rows that have weight. A table of counts becomes the rows that it stands for."""
+    """Return the rows that have weight. A table of counts becomes the rows that it stands for."""
     scores, labels, weights = dataset.arrays
     observations = find_observations(scores, labels, weights)
     if groups is None and np.isfinite(observations.unit):

@@ -35,7 +35,7 @@ def score_method(estimator: BaseEstimator) -> str:
 def class_scores(
     estimator: BaseEstimator, method: str, X: Any, classes: NDArray[Any] | None
 ) -> Floats:
-    """One column for each of `classes`; a class that the estimator never saw is impossible.
+    """Return one column for each of `classes`; a class that the estimator never saw is impossible.
 
     Without `classes`, one column for each label of multi-label data.
     """
@@ -69,7 +69,7 @@ def _label_scores(estimator: BaseEstimator, scores: Any) -> Floats:
 
 
 def _is_one_vs_one(estimator: BaseEstimator) -> bool:
-    """Whether the fitted estimator, or the one that makes its decisions, compares pairs."""
+    """Return whether the fitted estimator, or the one that makes its decisions, compares pairs."""
     if isinstance(estimator, Pipeline | FrozenEstimator):
         return _is_one_vs_one(
             estimator[-1] if isinstance(estimator, Pipeline) else estimator.estimator
@@ -83,7 +83,7 @@ Fold = tuple[Integers, Integers]  # the rows that train, and those that are scor
 
 
 def usable_folds(folds: list[Fold], labels: Integers, classes: NDArray[Any]) -> list[Fold]:
-    """The folds without the scored rows whose class they do not train on.
+    """Return the folds without the scored rows whose class they do not train on.
 
     Such a row says only that a class was missing, which the final estimator's are not. A class that
     would lose all its rows is spread evenly over the folds instead.
@@ -158,7 +158,7 @@ MIXED_SHARE = 0.1  # of the sets of equal rows, beyond which their labels show t
 
 
 def with_copies_together(folds: list[Fold], X: Any, labels: NDArray[Any]) -> list[Fold]:
-    """The folds, with all copies of a row wherever one of them, drawn at random, is.
+    """Return the folds, with all copies of a row wherever one of them, drawn at random, is.
 
     A classifier that has trained on one copy scores the others far too well.
     """
@@ -187,7 +187,9 @@ def _are_copies(features: Integers, rows: Integers) -> bool:
 
 
 def _number_rows(X: Any) -> Any:
-    """A number for each row, which equal rows share. None if X is no table, list or array."""
+    """Return a number for each row, which equal rows share, or None if X is no table, list or
+    array.
+    """
     if issparse(X):
         keys = X @ np.random.default_rng(0).random(X.shape[1])
     elif isinstance(X, list | tuple) and not np.isscalar(X[0]) and not isinstance(X[0], list):

@@ -19,7 +19,7 @@ def takes_weights(estimator: BaseEstimator) -> bool:
 
 
 def weight_arguments(estimator: BaseEstimator, weights: Floats) -> dict[str, Floats]:
-    """The argument of `fit` that takes the weights to the estimator, or to one inside it."""
+    """Return the argument of `fit` that takes the weights to the estimator, or to one inside it."""
     name, final = _weight_parameter(estimator)
     if name:
         return {name: weights}
@@ -31,7 +31,7 @@ def weight_arguments(estimator: BaseEstimator, weights: Floats) -> dict[str, Flo
 
 
 def group_arguments(estimator: BaseEstimator, groups: ArrayLike | None) -> dict[str, Any]:
-    """The argument of `fit` that takes the groups to an inner search that splits by them."""
+    """Return the argument of `fit` that takes the groups to an inner search that splits by them."""
     prefix, final = _last_step(estimator)
     needed = get_routing_for_object(getattr(final, "cv", None)).consumes("split", ["groups"])
     is_taken = _is_search(final) or isinstance(final, RFECV) or has_fit_parameter(final, "groups")
@@ -39,7 +39,9 @@ def group_arguments(estimator: BaseEstimator, groups: ArrayLike | None) -> dict[
 
 
 def _weight_parameter(estimator: BaseEstimator) -> tuple[str, Any]:
-    """The name by which it takes weights, or else "" and the part that takes none."""
+    """Return the name by which an estimator takes weights, or else "" and the part
+    that takes none.
+    """
     prefix, final = _last_step(estimator)
     if isinstance(final, VotingClassifier | StackingClassifier):
         parts = [part for _, part in final.estimators if part != "drop"]

@@ -68,7 +68,7 @@ class FixedSplit:
         return self.calibration, self.test
 
     def of_rows(self, owners: Integers) -> "FixedSplit":
-        """The same for rows that each belong to one of those that were split."""
+        """Return the split of rows that each belong to one of those that were split."""
         if np.array_equal(owners, np.arange(len(owners))):
             sides = [side[side < len(owners)] for side in self.rows(0, 0)]
         else:
@@ -103,7 +103,7 @@ class ForwardSplits:
         return past, self.order[self.ends[split] : self.ends[split + 1]]
 
     def batches(self, split: int) -> list[Integers]:
-        """The consecutive parts of a period, after each of which a fit may be updated."""
+        """Return the consecutive parts of a period, after each of which a fit may be updated."""
         start, end = self.ends[split : split + 2]
         n_parts = int(np.clip((end - start) // ROWS_PER_UPDATE, 1, MOST_UPDATES))
         cuts = _nearest(self.boundaries, np.linspace(start, end, n_parts + 1))
@@ -131,7 +131,7 @@ def forward_splits(
 
 
 def _nearest(boundaries: Integers, places: NDArray[Any]) -> Integers:
-    """The distinct boundaries that are nearest to the places."""
+    """Return the distinct boundaries that are nearest to the places."""
     return np.unique([boundaries[np.abs(boundaries - place).argmin()] for place in places])
 
 
@@ -160,7 +160,7 @@ def random_splits(units: Integers, sizes: Any, test_size: Any, n_splits: int, se
 
 
 def fixed_split(n_rows: int, split: Any) -> FixedSplit:
-    """From a mask of the calibration rows, or a pair of index arrays."""
+    """Make a split from a mask of the calibration rows, or from a pair of index arrays."""
     if isinstance(split, tuple | list) and len(split) == 2 and np.ndim(split[0]) == 1:
         parts = [to_numpy(part, "split") for part in split]
     elif (mask := to_numpy(split, "split")).dtype == bool:

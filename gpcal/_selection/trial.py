@@ -59,7 +59,7 @@ class Study:
     _sorted: dict[tuple[int, int], list[Integers]] = field(default_factory=dict)
 
     def rows(self, trial: Trial) -> tuple[Integers, Integers]:
-        """Those that calibrate, and those that test.
+        """Return the rows that calibrate, and those that test.
 
         Many rows of two classes come sorted by their score where the order cannot matter, which
         makes sorting, binning and searching them several times faster.
@@ -84,7 +84,7 @@ class Study:
 
 
 def run_trial(study: Study, trial: Trial) -> tuple[Trial, Outcome]:
-    """The metrics, or the reason why there are none, and a warning if there was any.
+    """Return the metrics, or the reason why there are none, and a warning if there was any.
 
     That is the first of a fit that did not converge, or else the first of all.
     """
@@ -161,7 +161,7 @@ def _predict_in_turn(study: Study, splits: ForwardSplits, trial: Trial) -> Float
 
 
 def predictions_of(study: Study, trial: Trial) -> tuple[Any, Floats]:
-    """The calibrator as it ends, and its probabilities for the test rows."""
+    """Return the calibrator as it ends, and its probabilities for the test rows."""
     if isinstance(study.splits, ForwardSplits) and trial.method.endswith(UPDATED):
         probabilities = _predict_in_turn(study, study.splits, trial)
         return study.streams[trial], probabilities
@@ -185,7 +185,9 @@ def _scorer(study: Study, rows: Integers, probabilities: Floats) -> Callable[[Me
 
 
 def _score_half(study: Study, test: Integers, probabilities: Floats) -> dict[str, float]:
-    """The metrics on a random half of the test rows, which shows how much those rows matter."""
+    """Return the metrics on a random half of the test rows, which shows how much
+    those rows matter.
+    """
     half, values = slice(len(test) // 2), {}
     score = _scorer(study, test[half], probabilities[half])
     for name, metric in study.metrics.items():

@@ -27,7 +27,7 @@ class ShiftCheck(NamedTuple):
 
 
 def check_prior(given: Any, classes: NDArray[Any], event: int | None) -> Floats:
-    """One share per class, from an array, a mapping or of two classes the event's share."""
+    """Return one share per class, from an array, a mapping or of two classes the event's share."""
     if hasattr(given, "items"):
         shares = dict(given.items())
         if len(shares) == 1 and len(classes) == 2:
@@ -48,7 +48,8 @@ def check_prior(given: Any, classes: NDArray[Any], event: int | None) -> Floats:
 
 
 def estimate_prior(ratios: Floats, assumed: Floats, doubt: float = 0.0) -> Floats:
-    """The most probable shares, by the EM algorithm of Saerens, Latinne and Decaestecker (2002).
+    """Return the most probable shares, by the EM algorithm of Saerens, Latinne and Decaestecker
+    (2002).
 
     `ratios` are each row's likelihoods of the classes, up to a factor. The estimate starts at the
     `assumed` shares, and `doubt` further rows with those shares hold it there.
@@ -64,7 +65,7 @@ def estimate_prior(ratios: Floats, assumed: Floats, doubt: float = 0.0) -> Float
 
 
 def cautious_prior(ratios: Floats, assumed: Floats, label_shift_p_value: float) -> Floats:
-    """Shares that move from the `assumed` ones only as far as the scores can tell.
+    """Return shares that move from the `assumed` ones only as far as the scores can tell.
 
     Where the classes' scores overlap, any small change in the scores reads as a large one in the
     shares. So the move shrinks with that overlap, and with any sign that more has changed.
@@ -74,7 +75,7 @@ def cautious_prior(ratios: Floats, assumed: Floats, label_shift_p_value: float) 
 
 
 def overlap(ratios: Floats) -> float:
-    """From 0 if each row's scores tell its class, to 1 if they are the same for all classes."""
+    """Return 0 if each row's scores tell its class, and up to 1 if they are the same for all."""
     balanced = ratios / ratios.sum(axis=1, keepdims=True)
     return float(np.mean(1 - (balanced**2).sum(axis=1)) / (1 - 1 / ratios.shape[1]))
 
@@ -86,7 +87,7 @@ MANY_SCORES = 150  # more than two decimals give
 def shift_p_values(
     summary: ScoreSummary, scores: Scores, stated: Floats | None
 ) -> tuple[float, float]:
-    """For the hypotheses that nothing has changed, and that only the class shares have.
+    """Test the hypotheses that nothing has changed, and that only the class shares have.
 
     The first takes the `stated` class shares, or else those of the summarised rows.
     """
@@ -123,14 +124,17 @@ def segments_p_value(members: Flags, before: Floats, weights: Floats, n_fitted: 
 
 
 def _copies(scores: Scores) -> float:
-    """Kish's factor for repeated rows. Without labels, only few distinct scores suggest ties."""
+    """Return Kish's factor for repeated rows.
+
+    Without labels, only few distinct scores suggest ties.
+    """
     counts = np.unique(row_keys(scores.values), return_counts=True)[1]
     counts = counts[counts < len(scores) / 20]
     return float(counts @ counts / counts.sum()) if len(counts) > MANY_SCORES else 1.0
 
 
 def _merged(old: Any, new: Floats, most: float) -> tuple[Any, Floats]:
-    """With neighbouring bins joined until each expects enough rows of either sample."""
+    """Join neighbouring bins until each expects enough rows of either sample."""
     n_old, n_new = old.sum(), new.sum()
     pooled = (old.sum(axis=1) + new) / (n_old + n_new)
     least, groups, group, filled = max(LEAST_COUNT / min(n_old, n_new), 1 / most), [], 0, 0.0
@@ -150,7 +154,7 @@ def _same_distribution(old: Floats, new: Floats) -> float:
 
 
 def _best_mixture(old: Any, new: Floats) -> Floats:
-    """The class shares under which the labels' histograms best explain `new`, by EM."""
+    """Return the class shares under which the labels' histograms best explain `new`, by EM."""
     sizes = np.maximum(old.sum(axis=0), 1e-9)
     shares = sizes / sizes.sum()
     for _ in range(300):

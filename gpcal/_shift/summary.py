@@ -46,7 +46,9 @@ class ScoreSummary(Record):
         return ScoreSummary(fading * self.totals + later.totals, cells, counts).merged()
 
     def class_prior(self) -> Floats:
-        """The labels' shares, which lean towards equal ones as far as few rows leave that open."""
+        """Return the labels' shares, which lean towards equal ones as far as few rows leave that
+        open.
+        """
         n_rows, n_classes = self.totals.sum(), len(self.totals)
         if self.totals.all() and (n_rows >= FEW_ROWS * n_classes or n_classes <= 3):
             return self.totals / n_rows
@@ -56,7 +58,7 @@ class ScoreSummary(Record):
         return (1 - lean) * self.totals / n_rows + lean / n_classes
 
     def blurred(self) -> Self:
-        """With neighbouring bins of few rows sharing their labels, so that none tells a row's own.
+        """Let neighbouring bins of few rows share their labels, so that none tells a row's own.
 
         Each bin keeps its weight, and each label its own.
         """
@@ -81,7 +83,7 @@ class ScoreSummary(Record):
         return type(self)(self.totals, cells, counts, True)
 
     def table(self) -> Any:
-        """The sparse (bins, K) counts."""
+        """Return the sparse (bins, K) counts."""
         n_classes = len(self.totals)
         shape = n_bins(n_classes), n_classes
         return coo_array((self.counts, np.divmod(self.cells, n_classes)), shape).tocsr()
@@ -110,7 +112,10 @@ def n_bins(n_classes: int) -> int:
 
 
 def find_bins(scores: Scores) -> tuple[Integers, Integers]:
-    """Each row's bin by its top class, and by its margin. With two classes that has a sign."""
+    """Return each row's bin by its top class, and by its margin.
+
+    With two classes that has a sign.
+    """
     top, margins, _ = scores.leads(np.zeros(len(scores), int))
     octaves = OCTAVES + np.log2(margins.clip(2.0**-OCTAVES, 2.0**OCTAVES))
     if scores.n_classes == 2:

@@ -107,7 +107,7 @@ def write_file(path: PathLike, description: dict[str, Any]) -> None:
 
 
 def read_file(name: str) -> dict[str, Any]:
-    """The content of an intact file, in a format that this version knows."""
+    """Return the content of an intact file, in a format that this version knows."""
     content = _read_json(name)
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise ValueError(f"{name} is not a saved calibrator. Pass a file that save() wrote.")
@@ -137,13 +137,15 @@ def _read_json(name: str) -> Any:
 
 
 def _checksum(content: dict[str, Any]) -> str:
-    """Of the values, not the text, so that indenting or changing line ends does no harm."""
+    """Hash the values and not the text, so that indenting or changing line ends does no harm."""
     text = json.dumps(_by_value(content), sort_keys=True, separators=(",", ":"))
     return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
 
 
 def _by_value(value: object) -> Any:
-    """Whole floats as integers: JSON has one kind of number, and other tools write 1.0 as 1."""
+    """Return whole floats as integers: JSON has one kind of number, and other tools
+    write 1.0 as 1.
+    """
     if isinstance(value, float):
         return int(value) if value.is_integer() else value
     if isinstance(value, list):

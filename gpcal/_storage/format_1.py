@@ -31,7 +31,7 @@ ATTRIBUTES = {
 
 
 def migrate(content: dict[str, Any]) -> dict[str, Any]:
-    """The content with today's keys. Its values are still for `decode` to read."""
+    """Return the content with today's keys. Its values are still for `decode` to read."""
     learned = {
         ATTRIBUTES[key]: {"kind": "arrays", "value": value}
         for key, value in content["learned"].items()

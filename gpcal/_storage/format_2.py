@@ -87,7 +87,7 @@ class LabelMaps(Record):
 
 
 def migrate(attributes: dict[str, Any]) -> dict[str, Any]:
-    """A calibrator's attributes, with the records above as those of today."""
+    """Return a calibrator's attributes, with the records above as those of today."""
     migrated = dict(attributes)
     if "_subgroups" in migrated:
         migrated["_effects"] = (old := migrated.pop("_subgroups")) and old.migrated()

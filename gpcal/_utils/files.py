@@ -15,7 +15,7 @@ PathLike = str | os.PathLike[str]
 
 @contextmanager
 def write_atomically(path: PathLike, like: PathLike | None = None) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` only if the block ends without an error.
+    """Open a new file that takes the place of `path` only if the block ends without an error.
 
     It gets the owner and the permissions of the file that it replaces, or of the one it is `like`.
     """
@@ -59,5 +59,5 @@ FORMULA = r"(?s)^\s*(=.|[+@-].*([A-Za-z][\w.]*\s*\(|\||\S![\w$]))"
 
 
 def inert(cell: object) -> Any:
-    """The cell, after an apostrophe if a spreadsheet would run it."""
+    """Return the cell, after an apostrophe if a spreadsheet would run it."""
     return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell

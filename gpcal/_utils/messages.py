@@ -80,7 +80,7 @@ def as_one_task() -> Iterator[None]:
 def if_slow(
     items: Iterable[Item], title: str, total: int | None = None, size: Any = None
 ) -> Generator[Item, None, None]:
-    """The items, with a passing bar on a terminal once they take long. `size` weighs an item."""
+    """Yield the items, with a bar on a terminal once they take long. `size` weighs an item."""
     deadline, done, rest = getattr(_state, "started", time.monotonic()) + PATIENCE, 0, iter(items)
     for item in rest:
         yield item

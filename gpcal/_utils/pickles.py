@@ -50,7 +50,7 @@ def is_from_earlier_release(state: dict[str, Any]) -> bool:
 
 
 def to_plain(value: Any) -> Any:
-    """Records as dicts, also in a list or tuple of them. Anything else stays as it is."""
+    """Return records as dicts, also in a list or tuple of them. Anything else stays as it is."""
     if isinstance(value, Record):
         fields = {name: to_plain(field) for name, field in value.__getstate__().items()}
         return {KIND: type(value).__name__, **fields}

@@ -41,5 +41,5 @@ class Record:
         Record.kinds[cls.__name__] = cls
 
     def __getstate__(self: Any) -> dict[str, Any]:
-        """Only the fields, and nothing that was cached from them."""
+        """Return the fields, and nothing that was cached from them."""
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -31,7 +31,9 @@ POOL_ROWS = 3000  # or three for each pick, if that is more
 def most_informative(
     pool: Scores, n_rows: int, labelled: Scores, labels: Integers, rng: np.random.Generator
 ) -> Integers:
-    """`n_rows` rows of `pool`, in the order picked, given some rows that have labels already."""
+    """Return `n_rows` rows of `pool`, in the order picked, given some rows that have labels
+    already.
+    """
     rows = rng.permutation(len(pool))[: max(POOL_ROWS, 3 * n_rows)]
     pool = pool.take(rows)
     model, theta, covariance = _posterior(pool, labelled, labels, n_rows)
@@ -60,7 +62,9 @@ def most_informative(
 def _posterior(
     pool: Scores, labelled: Scores, labels: Integers, n_more: int
 ) -> tuple[Model, Floats, Floats]:
-    """The default model laid out over the pool, with its mean and covariance given the labels."""
+    """Return the default model laid out over the pool, with its mean and covariance given the
+    labels.
+    """
     n_classes, beta = pool.n_classes, 1.0
     if len(labels):
         blocks = compact_rows(labelled, labels, np.ones(len(labels)))
@@ -78,7 +82,7 @@ def _posterior(
 
 
 def _information_factors(model: Model, theta: Floats, scores: Scores) -> Floats:
-    """Each row's G, (n, rivals, parameters): √p_k times ∂f_k/∂θ less its mean under p."""
+    """Return each row's G, (n, rivals, parameters): √p_k times ∂f_k/∂θ less its mean under p."""
     shifted = np.asarray(scores.shifted_logits(), float)
     features = model.features(Inputs(shifted, *to_log_odds(shifted), None, model.scaling))
     p = softmax(model.function(theta)(features))[0].T

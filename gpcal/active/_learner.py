@@ -38,7 +38,7 @@ class Learner:
         return hasattr(self._template, "predict_interval")
 
     def scores(self, X: Any) -> Floats:
-        """The classifier's probabilities, with a column for every class."""
+        """Return the classifier's probabilities, with a column for every class."""
         of_seen = self.classifier.predict_proba(X)
         scores = np.zeros((len(of_seen), len(self.classes)))
         scores[:, self.to_indices(self.classifier.classes_, "the classifier's classes")] = of_seen
@@ -55,7 +55,7 @@ class Learner:
         return check_labels(labels, shape, classes=self.classes, name=name)[0]
 
     def learn(self, to_train: Integers, to_calibrate: Integers) -> None:
-        """Query these rows' labels, train, and calibrate on the new classifier's scores."""
+        """Return query these rows' labels, train, and calibrate on the new classifier's scores."""
         rows = np.concatenate([to_train, to_calibrate])
         if not len(rows):
             return

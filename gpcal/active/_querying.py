@@ -113,7 +113,9 @@ class Switch:
         self._probabilities: list[Floats] = []
 
     def takes_next(self, n_labels: int) -> bool:
-        """Whether the label after the first `n_labels` calibrates; if so, it is no longer due."""
+        """Return whether the label after the first `n_labels` calibrates; if so, it is no longer
+        due.
+        """
         while isinstance(self.rule, FixedSchedule) and self._starts and self._starts[0] <= n_labels:
             self._starts.pop(0)
             self.n_due += self.rule.size
@@ -167,7 +169,7 @@ class QueryStrategy:
         return len(queried)
 
     def _most_uncertain(self, scores: Floats, probabilities: Floats, most: int) -> Integers:
-        """The places of the rows above the threshold, the most uncertain first."""
+        """Return the places of the rows above the threshold, the most uncertain first."""
         if self.criterion == "random":
             values = self.rng.random(len(probabilities))
         elif self.criterion != "interval":
@@ -181,12 +183,12 @@ class QueryStrategy:
         return best if self.threshold is None else best[values[best] > self.threshold]
 
     def _assign(self, n_queried: int) -> np.ndarray:
-        """Whether each of the next labels calibrates."""
+        """Return whether each of the next labels calibrates."""
         counts = self.learner.n_labels + np.arange(n_queried)
         return np.array([self.switch.takes_next(count) for count in counts], dtype=bool)
 
     def _choose(self, scores: Floats, taken: Integers, n_rows: int) -> Integers:
-        """The places of rows to calibrate on, among those that are not yet taken."""
+        """Return the places of rows to calibrate on, among those that are not yet taken."""
         others = np.setdiff1d(np.arange(len(scores)), taken)
         if not n_rows or self.calibrate_on == "random":
             return self.rng.permutation(others)[:n_rows]

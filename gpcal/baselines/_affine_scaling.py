@@ -56,7 +56,7 @@ class Tempered(NamedTuple):
 
     @single_blas_thread()
     def fit(self, precisions: Floats, start: Floats | None = None, rough: bool = False) -> Floats:
-        """The θ that minimises the loss plus Σ precision·θ² / 2, by Newton's method."""
+        """Return the θ that minimises the loss plus Σ precision·θ² / 2, by Newton's method."""
         precisions, inputs = precisions + RIDGE, np.maximum(self.x, LOWEST_INPUT)
         theta = np.zeros_like(precisions) if start is None else start
 
@@ -83,7 +83,7 @@ class Tempered(NamedTuple):
         return theta
 
     def _evaluate(self, theta: Floats, inputs: Floats) -> tuple[float, Floats]:
-        """The loss and the probabilities. θ is W with b as a last column."""
+        """Return the loss and the probabilities. θ is W with b as a last column."""
         latent = affine(theta, inputs)
         latent += self.x
         p, log_total = softmax(latent)
@@ -93,7 +93,7 @@ class Tempered(NamedTuple):
 def _newton_step(
     gradient: Floats, p: Floats, weights: Floats, inputs: Floats, precisions: Floats
 ) -> Floats:
-    """H⁻¹·gradient by conjugate gradients, preconditioned by each class's own block of H."""
+    """Return H⁻¹·gradient by conjugate gradients, preconditioned by each class's own block of H."""
     mass = p * weights
     inverses = np.linalg.inv(_own_blocks(mass * (1 - p), inputs, precisions))
 
@@ -115,13 +115,13 @@ def _newton_step(
 
 
 def _pull_back(values: Floats, inputs: Floats, like: Floats) -> Floats:
-    """The transpose of `affine`, for a θ shaped like `like`."""
+    """Return the transpose of `affine`, for a θ shaped like `like`."""
     slopes = np.einsum("kn,kn->k", values, inputs) if like.shape[1] == 2 else values @ inputs.T
     return np.column_stack([slopes, values.sum(axis=1)])
 
 
 def _own_blocks(mass: Floats, inputs: Floats, precisions: Floats) -> Floats:
-    """For each class, the Hessian in its own row of θ."""
+    """Return each class's Hessian in its own row of θ."""
     n_classes, width = precisions.shape
     blocks, each = np.empty((n_classes, width, width)), np.arange(width)
     blocks[:, -1] = blocks[:, :, -1] = _pull_back(mass, inputs, precisions)

@@ -84,7 +84,7 @@ class DirichletCalibration(Baseline):
 
 
 def _folds(scores: Scores) -> Integers:
-    """They ignore the rows' order, and keep copies and the rows of an example together."""
+    """Return folds that ignore the order, and keep copies and the rows of an example together."""
     if scores.examples is not None and len(np.unique(scores.examples)) < len(scores):
         return scores.examples % N_FOLDS
     margins = scores.leads(np.zeros(len(scores), int))[1]

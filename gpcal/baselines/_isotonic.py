@@ -104,7 +104,8 @@ class VennAbers(OneVsRest):
 
 
 def _fits_with_a_positive(totals: Floats, positives: Floats) -> Floats:
-    """The isotonic fit at a further positive row: before each distinct score, and after the last.
+    """Return the isotonic fit at a further positive row: before each distinct score, and after the
+    last.
 
     It is a slope of the greatest convex minorant of the cumulative sums. As the row moves past a
     score, that score's point moves by (−1, −1), so one stack of corners serves all places.
@@ -130,7 +131,7 @@ def _fits_with_a_positive(totals: Floats, positives: Floats) -> Floats:
 
 
 def _is_below(point: Point, left: Point, right: Point) -> bool:
-    """Whether it lies below the line through the other two."""
+    """Return whether a point lies below the line through the other two."""
     return (point[1] - left[1]) * (right[0] - left[0]) < (right[1] - left[1]) * (point[0] - left[0])
 
 

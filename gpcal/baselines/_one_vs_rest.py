@@ -34,7 +34,7 @@ class OneVsRest(Baseline):
         raise NotImplementedError
 
     def _reduced(self, inputs: Floats, outcomes: Integers, weights: Floats) -> Block:
-        """In place of very many rows, fewer that would give the same map."""
+        """Replace very many rows by fewer that would give the same map."""
         return inputs, outcomes, weights
 
     def _fit_common_map(self, rows: Dataset) -> OneVsRestMap:
@@ -69,7 +69,8 @@ class OneVsRest(Baseline):
 
 
 def _margin_if_saturated(scores: Scores, labels: Integers, weights: Floats) -> float | None:
-    """The median margin of the top class, if probabilities would lose differences that matter.
+    """Return the median margin of the top class, if probabilities would lose differences that
+    matter.
 
     They do if the logits are of extreme size, or if 5% of the errors have a probability of 1.
     """

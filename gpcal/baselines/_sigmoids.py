@@ -45,7 +45,9 @@ class PlattScaling(OneVsRest):
 
 
 def _logistic_regression(inputs: Floats, targets: Floats, weights: Floats) -> Floats:
-    """The slope and intercept that minimise the cross-entropy to soft targets, unpenalised."""
+    """Return the slope and intercept that minimise the cross-entropy to soft
+    targets, unpenalised.
+    """
     design, shares = np.stack([inputs, np.ones_like(inputs)]), weights / weights.sum()
 
     def loss_and_gradient(theta: Floats) -> tuple[float, Floats]:

@@ -21,7 +21,7 @@ SEPARABLE_CURVE_SCALE = 0.25
 
 
 def was_separable(variances: Floats) -> bool:
-    """Whether a fit that ended with these variances had no row with an error."""
+    """Return whether a fit that ended with these variances had no row with an error."""
     return bool(variances[CURVE] == SEPARABLE_CURVE_SCALE**2)
 
 
@@ -51,7 +51,7 @@ class Prior:
         return variances
 
     def cost(self, variances: Floats) -> float:
-        """By how many nats the prior density of these log-variances lies below its peak."""
+        """Return by how many nats the prior density of these log-variances lies below its peak."""
         nu, ratios = self.degrees_of_freedom, (variances / self.scales**2)[self.adapts]
         return float(
             np.sum((1 + nu) * np.log((1 + ratios) / (1 + 1 / nu)) - np.log(nu * ratios)) / 2
@@ -60,7 +60,7 @@ class Prior:
     def next_variances(
         self, variances: Floats, mean: Floats, marginals: Floats, unexplained: float
     ) -> Floats:
-        """One fixed-point step towards the most probable variances, given q(θ).
+        """Take one fixed-point step towards the most probable variances, given q(θ).
 
         v ← (‖m‖² + v) / (γ + (1 + ν)·v / (s² + v)), where γ = Σ (1 − S_ii / v) counts the
         parameters that the data determine. The curve also pays for its variance between the
@@ -92,7 +92,7 @@ class Covariance(NamedTuple):
 def evidence_lower_bound(
     loss: float, theta: Floats, covariance: Covariance, precisions: Floats
 ) -> float:
-    """E_q[log p(y | f)] − KL[q(θ) ‖ p(θ)] given β, for q(θ) = N(theta, S).
+    """Return E_q[log p(y | f)] − KL[q(θ) ‖ p(θ)] given β, for q(θ) = N(theta, S).
 
     To second order, the expected log-likelihood is −loss − tr(HS)/2, where `loss` includes the
     curve's variance between its inducing points. The KL term holds (tr(ΛS) − dim θ)/2. At
@@ -102,7 +102,7 @@ def evidence_lower_bound(
 
 
 def kl_term(theta: Floats, covariance: Covariance, precisions: Floats) -> float:
-    """The bound's KL term, KL[q(θ) ‖ p(θ)] given β, without the trace that cancels."""
+    """Return the bound's KL term, KL[q(θ) ‖ p(θ)] given β, without the trace that cancels."""
     deviations = np.append(covariance.cholesky.diagonal(), covariance.deviations)
     divergence = precisions * theta**2 / 2 - np.log(deviations * np.sqrt(precisions))
     return float(np.delete(divergence, TEMPERATURE).sum())

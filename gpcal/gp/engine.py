@@ -92,7 +92,10 @@ def _is_large(blocks: list[Rows], n_classes: int) -> bool:
 def _corrected(
     estimate: Estimate, sample: Likelihood, blocks: list[Rows], prior: Prior, options: Options
 ) -> Estimate | None:
-    """Newton steps on all rows, until one promises little. None if they do not settle."""
+    """Take Newton steps on all rows until one promises little.
+
+    Return None if they do not settle.
+    """
     weight, promised = total_weight(blocks), np.inf
     for _ in range(MOST_CORRECTIONS):
         theta, variances = estimate.posterior.mean, estimate.posterior.prior_variances
@@ -148,7 +151,7 @@ def to_estimate(
 
 
 def weight_behind(posterior: Posterior) -> float:
-    """The total weight of the rows that it was fitted on."""
+    """Return the total weight of the rows behind a posterior."""
     if posterior.weight is None:  # Release 0.1.0 kept it only in the mixture weight.
         return 0.3 / posterior.mixture_weight - 1
     return posterior.weight
@@ -188,7 +191,7 @@ PRIOR_ODDS = 1.5  # that the scores need no calibration
 
 
 def probability_of_no_change(likelihood: Loss, prior: Prior, solution: Solution) -> float:
-    """The posterior probability of θ = 0 against the fitted model.
+    """Return the posterior probability of θ = 0 against the fitted model.
 
     The fit's bound is for a given β, so Laplace's method integrates β out.
     """

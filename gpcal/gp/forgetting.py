@@ -14,7 +14,7 @@ FEWEST_ROWS = 1000  # before which nothing is forgotten
 
 
 def check_forgetting(value: object) -> float | None:
-    """The rate, or None for "auto"."""
+    """Return the rate, or None for "auto"."""
     if isinstance(value, str) and value == "auto":
         return None
     if not isinstance(value, Real) or not 0 <= float(value) <= 0.1:
@@ -26,7 +26,7 @@ def check_forgetting(value: object) -> float | None:
 
 
 def recent_losses(earlier: Floats | None, row_losses: Floats, weights: Floats) -> Floats:
-    """Each rate's log-loss on rows before it learned them, summed with fading weights."""
+    """Return each rate's log-loss on rows before it learned them, summed with fading weights."""
     rate = 1 / MEMORY
     new = row_losses @ faded_weights(weights, rate)
     total = new if earlier is None else new + earlier * (1 - rate) ** weights.sum()
@@ -34,5 +34,5 @@ def recent_losses(earlier: Floats | None, row_losses: Floats, weights: Floats) -
 
 
 def best_rate(losses: Floats) -> int:
-    """Its place among `RATES`."""
+    """Return the place of the best rate among `RATES`."""
     return int(np.argmin(losses + HANDICAPS))

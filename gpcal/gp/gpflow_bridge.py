@@ -90,7 +90,9 @@ def to_gpflow(fit: GPFit, origin_of: Callable[[GPFit], Origin]) -> Any:
 
 
 def _for_training(model: SharedSVGP, logits: bool, bounds: ScoreBounds) -> SharedSVGP:
-    """A stored model that reads scores as its fit did, with a q(u) that natural gradients take."""
+    """Return a stored model that reads scores as its fit did, with a q(u) that natural gradients
+    take.
+    """
     if not isinstance(model.transform, LogOdds):
         model.transform = FlooredScores(logits, *bounds)
     free_covariance(model)
@@ -98,7 +100,9 @@ def _for_training(model: SharedSVGP, logits: bool, bounds: ScoreBounds) -> Share
 
 
 def to_svgp(posterior: Posterior, logits: bool, bounds: ScoreBounds, seed: int) -> SharedSVGP:
-    """A NumPy fit without optional terms, given β, which GPflow holds in the mean function."""
+    """Return a NumPy fit without optional terms, given β, which GPflow holds in the
+    mean function.
+    """
     curve, variance = posterior.model.curve, posterior.prior_variances[CURVE]
     weights = posterior.model.layout.shared[curve.name]
     return SharedSVGP(
@@ -119,7 +123,9 @@ def to_additive_svgp(
     discount: float,
     prior_ratio: Floats | None,
 ) -> AdditiveSVGP:
-    """Any fit, given β. `form` says how its scores are read, as for `trace_scores`."""
+    """Return a model of any fit, given β. `form` says how scores are read, as for
+    `trace_scores`.
+    """
     model, (mean, centre) = posterior.model, np.array([posterior.mean, posterior.centre])
     mean[TEMPERATURE], centre[TEMPERATURE] = np.exp([mean[TEMPERATURE], centre[TEMPERATURE]])
     prediction = Prediction(

@@ -35,7 +35,7 @@ class IncreasingMap(Record, CommonMap):
         return expit(2 * self.logs(scores))
 
     def logs(self, scores: Scores) -> Floats:
-        """(2, n) log-probabilities, up to a constant in each row."""
+        """Return (2, n) log-probabilities, up to a constant in each row."""
         return np.outer([-0.5, 0.5], np.interp(scores.second_log_odds(), self.knots, self.values))
 
     def log_probabilities(self, scores: Scores) -> Floats:
@@ -50,7 +50,9 @@ class IncreasingMap(Record, CommonMap):
 def find_increasing_map(
     calibrate: Callable[[Scores], Floats], model: Model, rows: Dataset, always: bool
 ) -> tuple[IncreasingMap | None, float]:
-    """The map, and how many nats of likelihood it costs. None if `calibrate` rises already."""
+    """Return the map, and how many nats of likelihood it costs, or None if `calibrate` rises
+    already.
+    """
     beta, reach = model.scaling.beta, max(abs(model.curve.low), abs(model.curve.high))
     tails = np.sinh(np.linspace(0, np.arcsinh(-MASKED_LOGIT * beta * 50), 400)) / (beta * 50)
     nodes = np.abs(np.linspace(model.curve.low, model.curve.high, 1025))
@@ -76,7 +78,9 @@ def find_increasing_map(
 
 
 def nearest_line(logs_of: Callable[[Scores], Floats], rows: Dataset) -> IncreasingMap | None:
-    """The rising line in the log-odds that is nearest to a map. None if the map hardly bends."""
+    """Return the rising line in the log-odds that is nearest to a map, or None if the map hardly
+    bends.
+    """
     total = rows.weights.sum()
     if len(rows) > SAMPLED_ROWS:
         rows = rows.take(np.random.default_rng(0).choice(len(rows), SAMPLED_ROWS, replace=False))

@@ -17,14 +17,14 @@ JITTER = 1e-9
 
 
 def matern32(a: Floats, b: Floats) -> Floats:
-    """k(a, b) = (1 + d)·exp(−d), with d = √3·|a − b| / ℓ."""
+    """Return k(a, b) = (1 + d)·exp(−d), with d = √3·|a − b| / ℓ."""
     distance = np.sqrt(3) * np.abs(a[:, None] - b) / LENGTH_SCALE
     return (1 + distance) * np.exp(-distance)
 
 
 @cache
 def _matern_tables(n_inducing: int) -> tuple[Floats, Floats]:
-    """At each node, the whitened features L⁻¹·K_zx, and the variance that they do not explain."""
+    """Return each node's whitened features L⁻¹·K_zx, and the variance that they do not explain."""
     inducing, nodes = np.linspace(0, 1, n_inducing), np.linspace(0, 1, N_NODES)
     cholesky = np.linalg.cholesky(matern32(inducing, inducing) + JITTER * np.eye(n_inducing))
     basis = np.linalg.solve(cholesky, matern32(inducing, nodes))
@@ -111,7 +111,7 @@ class Curve(SharedTerm):
         return self.locate(self.read(inputs))
 
     def read(self, inputs: Inputs) -> Floats:
-        """u."""
+        """Return the curve's input u."""
         return inputs.shifted + inputs.tops if self.reads_logits else inputs.log_odds
 
     def nodes(self) -> Floats:

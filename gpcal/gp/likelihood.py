@@ -34,7 +34,9 @@ class Curvature(NamedTuple):
         return np.append(self.dense @ head, self.diagonal * tail)
 
     def rescaled(self, factor: float) -> "Curvature":
-        """The same curvature in f after β is multiplied by `factor`, since ∂f/∂log β = β·lp."""
+        """Return the same curvature in f after β is multiplied by `factor`, since
+        ∂f/∂log β = β·lp.
+        """
         dense = self.dense.copy()
         dense[TEMPERATURE] *= factor
         dense[:, TEMPERATURE] *= factor
@@ -78,7 +80,9 @@ class Likelihood:
         return loss, gradient
 
     def curvature(self, theta: Floats) -> Curvature:
-        """The Hessian in f carried over to θ. For pooled rows it is diagonal in the class terms."""
+        """Return the Hessian in f carried over to θ. For pooled rows it is diagonal in the class
+        terms.
+        """
         if not np.array_equal(theta, self._latest[0]):
             compute = self._binary_curvature if self.model.n_classes == 2 else self._curvature
             self._latest = theta.copy(), compute(theta).rescaled(np.exp(theta[TEMPERATURE]))
@@ -137,7 +141,7 @@ class Likelihood:
         return self.model.features(inputs)
 
     def _evaluate(self, theta: Floats) -> Iterator[tuple[Rows, Features, Floats, Floats]]:
-        """Each block with its features, probabilities and loss per row."""
+        """Yield each block with its features, probabilities and loss per row."""
         function = self.model.function(theta, self.precision)
         for i, rows in enumerate(self.blocks):
             features = self._first_features[i] if i < CACHED_BLOCKS else self._features(rows)
@@ -154,7 +158,9 @@ class Likelihood:
         return residual.take(features[self.model.curve.name].nearest, mode="clip")
 
     def _sum_by_class(self, rows: Any, values: Floats) -> Floats:
-        """The (K, 1) sums of pooled rows' values, leaving out the entries that have no class."""
+        """Return the (K, 1) sums of pooled rows' values, leaving out the entries that have no
+        class.
+        """
         indices, n_classes = rows.class_indices, self.model.n_classes
         sums = np.bincount(indices.ravel(), values[: len(indices)].ravel(), n_classes + 1)
         return np.asarray(sums[:-1, None], float)

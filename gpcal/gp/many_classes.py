@@ -29,7 +29,9 @@ class TabulatedFunction:
 
     @classmethod
     def of(cls, model: Model, function: Function) -> Self | None:
-        """None if the model reads more than log-probabilities, or its curve is too steep."""
+        """Tabulate the function, unless the model reads more than log-probabilities or is too
+        steep.
+        """
         if model.n_classes < FEWEST_CLASSES or model.curve.reads_logits:
             return None
         if any(term.reads_log_odds for term in model.optional_terms):
@@ -40,7 +42,7 @@ class TabulatedFunction:
         return replace(empty, table=empty._tabulate(n_nodes)) if n_nodes <= MOST_NODES else None
 
     def __call__(self, shifted: Floats) -> Floats:
-        """f, from (K, n) shifted logits."""
+        """Return f, from (K, n) shifted logits."""
         top = shifted.argmax(axis=0), np.arange(shifted.shape[1])
         work = np.exp(shifted)
         work[top] = 0

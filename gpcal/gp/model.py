@@ -31,13 +31,13 @@ class Layout:
         self.size = self.n_shared + n_classes * self.n_per_class
 
     def split(self, theta: Floats) -> dict[str, Floats]:
-        """A view of each term's weights, along the last axis of `theta`."""
+        """Return a view of each term's weights, along the last axis of `theta`."""
         runs = theta[..., self.n_shared :].reshape(*theta.shape[:-1], self.n_classes, -1)
         views = {name: theta[..., where] for name, where in self.shared.items()}
         return views | {name: runs[..., where] for name, where in self.per_class.items()}
 
     def term_numbers(self) -> Integers:
-        """For each parameter, the place of its term among the model's terms."""
+        """Return the place of each parameter's term among the model's terms."""
         numbers = np.empty(self.size)
         for name, view in self.split(numbers).items():
             view[...] = self.names.index(name)
@@ -82,7 +82,7 @@ class Model(Record):
         return Layout(self.terms, self.n_classes)
 
     def with_terms(self, *added: Term) -> Self:
-        """The same model with further optional terms, each included once."""
+        """Return the same model with further optional terms, each included once."""
         terms = {term.name: term for term in (*self.optional_terms, *added)}
         return replace(self, optional_terms=tuple(terms.values()))
 
@@ -90,7 +90,7 @@ class Model(Record):
         return {term.name: term.features(inputs) for term in self.terms}
 
     def weights(self, theta: Floats) -> dict[str, Floats]:
-        """Each term's weights, in which f is linear: θ with β in the place of log β."""
+        """Return each term's weights, in which f is linear: θ with β in the place of log β."""
         linear = theta.copy()
         linear[..., TEMPERATURE] = np.exp(theta[..., TEMPERATURE])
         return self.layout.split(linear)
@@ -100,18 +100,18 @@ class Model(Record):
         return Function([(t, t.prepare(weights[t.name], precision)) for t in self.terms])
 
     def trace(self, thetas: Floats, features: Features) -> Any:
-        """f for each row of `thetas`, from traced features: a (draws, K, n) tensor."""
+        """Return f for each row of `thetas`, from traced features: a (draws, K, n) tensor."""
         weights = self.weights(thetas)
         return sum(term.trace(weights[term.name], features[term.name]) for term in self.terms)
 
     def shared_jacobian(self, features: Features, out: Floats) -> Floats:
-        """∂f/∂w of the shared terms' weights, written into the (S, J, m) array `out`."""
+        """Return ∂f/∂w of the shared terms' weights, written into the (S, J, m) array `out`."""
         for term in self.shared_terms:
             term.write_jacobian(features[term.name], out[self.layout.shared[term.name]])
         return out
 
     def class_jacobian(self, features: Features, n_rows: int) -> Floats:
-        """∂f_k/∂w of class k's own weights, of shape (K, W, m)."""
+        """Return ∂f_k/∂w of class k's own weights, of shape (K, W, m)."""
         jacobian = np.empty((self.n_classes, self.layout.n_per_class, n_rows))
         for term in self.class_terms:
             jacobian[:, self.layout.per_class[term.name]] = term.jacobian(features[term.name])
@@ -124,7 +124,10 @@ class Function(NamedTuple):
     parts: list[tuple[Term, Any]]
 
     def __call__(self, features: Features, class_indices: Integers | None = None) -> Floats:
-        """f of shape (J, m). `class_indices` names the class of the entries of pooled rows."""
+        """Return f of shape (J, m).
+
+        `class_indices` names the class of the entries of pooled rows.
+        """
         temperature, beta = self.parts[TEMPERATURE]
         latent = temperature.evaluate(beta, features[temperature.name])
         for term, weights in self.parts[CURVE:]:

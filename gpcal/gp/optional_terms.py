@@ -117,7 +117,7 @@ OPTIONAL_TERMS: tuple[Term, ...] = (Offsets(), Slopes(), Confusion(), TopConfusi
 
 
 def choose_terms(n_classes: int, n_rows: float) -> tuple[Term, ...]:
-    """The optional terms of a fit of this size."""
+    """Return the optional terms of a fit of this size."""
     pooled = n_classes > MAX_UNPOOLED
     return tuple(
         term

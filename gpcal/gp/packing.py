@@ -32,7 +32,9 @@ class PackedCholesky(Record):
 
     @classmethod
     def of(cls, cholesky: Floats, exact: bool) -> Self:
-        """Exactly if that is asked for or short, and otherwise as finely as the budget allows."""
+        """Pack exactly if that is asked for or short, and otherwise as finely as the
+        budget allows.
+        """
         size, below = len(cholesky), np.tril_indices(len(cholesky), -1)
         budget = BUDGET if len(below[0]) < 30_000 else len(below[0])
         for step in () if exact or len(below[0]) < BUDGET / 11 else STEPS:
@@ -116,7 +118,9 @@ def unpacked(saved: Any, n_classes: int) -> Posterior:
 
 
 def with_packed_hessian(effects: FeatureEffects) -> FeatureEffects:
-    """It is stored as the Cholesky factor of its sum with the identity, which always has one."""
+    """Pack the Hessian as the Cholesky factor of its sum with the identity, which
+    always has one.
+    """
 
     def pack(hessian: Floats) -> PackedCholesky:
         ridge = np.diag(1 + 1e-12 * hessian.diagonal())

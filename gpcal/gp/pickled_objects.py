@@ -21,7 +21,7 @@ def is_gpflow_object(value: object) -> bool:
 
 
 def serialise(value: object) -> Any:
-    """A `PickledObject` for a GPflow object; anything else is returned as it is."""
+    """Return a `PickledObject` for a GPflow object; anything else is returned as it is."""
     if not is_gpflow_object(value):
         return value
     # cloudpickle, which GPflow brings along, also handles classes defined in a notebook.
@@ -30,7 +30,7 @@ def serialise(value: object) -> Any:
 
 
 def deserialise(value: object) -> Any:
-    """A copy of the object in a `PickledObject`; anything else is returned as it is."""
+    """Return a copy of the object in a `PickledObject`; anything else is returned as it is."""
     if not isinstance(value, PickledObject):
         return value
     if not value.pickled:

@@ -36,13 +36,13 @@ class PooledSample(RowSample):
             super().add(batch)
 
     def suits(self, bounds: ScoreBounds, classes: NDArray[Any]) -> bool:
-        """Whether a fit reads the scores and labels as they were read here."""
+        """Return whether a fit reads the scores and labels as they were read here."""
         is_indices = classes.tolist() == list(range(self.width))
         is_plain = bounds.unit == 1 and not bounds.soft_floor
         return self.is_complete and is_plain and is_indices
 
     def entries(self) -> Scores:
-        """The pooled logits, with each row's label first."""
+        """Return the pooled logits, with each row's label first."""
         stored, _, _, examples, *_ = self.rows()
         return Scores(
             stored[:, : len(self.pooling.counts)], True, self.width, False, examples=examples

@@ -58,7 +58,7 @@ class Posterior(Record):
         return centre
 
     def probabilities(self, scores: Scores) -> Floats:
-        """(K, n) probabilities at the centre."""
+        """Return (K, n) probabilities at the centre."""
         if scores.values.dtype == np.float32 and scores.bounds.unit == 1 and self._tabulated:
             return self._link(self._tabulated(scores.shifted_logits()))
         inputs = self.inputs(scores)
@@ -75,7 +75,7 @@ class Posterior(Record):
         return Draws(self.centre + changes, rng.normal(size=(n_draws, self.model.n_classes)))
 
     def sampled_probabilities(self, scores: Scores, draws: Draws) -> Iterator[Floats]:
-        """(K, n) probabilities under each draw."""
+        """Yield (K, n) probabilities under each draw."""
         features = self.model.features(self.inputs(scores))
         scatter = np.sqrt(interpolate(self._residual(), features[self.model.curve.name]))
         for theta, noise in zip(*draws, strict=True):
@@ -84,7 +84,7 @@ class Posterior(Record):
             yield self._link(latent)
 
     def trace(self, scores: TracedScores, draws: Draws | None) -> Any:
-        """The traced (K, n) probabilities at the centre, or summed over `draws`."""
+        """Return the traced (K, n) probabilities at the centre, or summed over `draws`."""
         features = self.model.features(Inputs(*scores[:4], self.model.scaling))
         latent = self.model.trace(self.centre[None] if draws is None else draws.thetas, features)
         if draws is not None:
@@ -94,7 +94,7 @@ class Posterior(Record):
         return self._link(latent).sum(axis=0)
 
     def shared_curve(self, u: Floats) -> tuple[Floats, Floats]:
-        """Mean and variance of β·lp + h at a flat array of the curve's inputs."""
+        """Return the mean and variance of β·lp + h at a flat array of the curve's inputs."""
         curve, trend = self.model.curve, self._trend(u)
         position, weights = curve.locate(u), self.model.layout.shared[curve.name]
         features = np.stack([trend, *(interpolate(row, position) for row in curve.basis)])
@@ -103,13 +103,15 @@ class Posterior(Record):
         return mean, variance + interpolate(self._residual(), position)
 
     def prior_curve(self, u: Floats) -> Floats:
-        """The GP's mean function at a flat array of the curve's inputs."""
+        """Return the GP's mean function at a flat array of the curve's inputs."""
         curve = self.model.curve
         offset = curve.table(np.zeros(len(curve.basis)))
         return self._trend(u) + interpolate(offset, curve.locate(u))
 
     def input_histogram(self, scores: Scores, weights: Floats) -> tuple[Floats, Floats]:
-        """Where the scores lie on the curve, as shares and edges, from a sample of the rows."""
+        """Return where the scores lie on the curve, as shares and edges, from a
+        sample of the rows.
+        """
         step = 1 + max(len(scores) // 500, scores.values.size // 50_000)
         rows, curve = slice(None, None, step), self.model.curve
         inputs = self.inputs(scores.take(rows))
@@ -134,7 +136,7 @@ class Posterior(Record):
         return TabulatedFunction.of(self.model, self._mean_functions[np.float32])
 
     def _residual(self) -> Floats:
-        """At each node, the curve's variance that its inducing points do not explain."""
+        """Return the curve's variance at each node that its inducing points do not explain."""
         return self.model.curve.residual * self.prior_variances[CURVE]
 
     def _trend(self, u: Floats) -> Floats:
@@ -142,7 +144,7 @@ class Posterior(Record):
         return self.model.temperature.unit * np.exp(self.centre[TEMPERATURE]) * base
 
     def _link(self, latent: Floats) -> Floats:
-        """(1 − ε)·softmax(f) + ε·softmax(f / 4), never quite 0. It overwrites `latent`."""
+        """Return (1 − ε)·softmax(f) + ε·softmax(f / 4), never quite 0. It overwrites `latent`."""
         latent -= np.maximum.reduce(latent, -2, keepdims=True)
         latent *= 0.25
         hot = np.exp(at_least(latent, -20), out=latent)
@@ -155,7 +157,7 @@ class Posterior(Record):
 
 
 def _total(mass: Floats) -> Floats:
-    """The sum over the classes. Where each row is contiguous, einsum is thrice as fast."""
+    """Return the sum over the classes. Where each row is contiguous, einsum is thrice as fast."""
     if type(mass) is np.ndarray and not mass.flags.c_contiguous:
         return np.einsum("kn->n", mass)
     return np.add.reduce(mass, -2, keepdims=True)

@@ -38,7 +38,9 @@ class QuadraticApproximation(Record):
 
     @classmethod
     def behind(cls, posterior: Posterior, elbo: float) -> Self:
-        """Of the rows that gave a posterior: what is left of it without the prior."""
+        """Return the loss of the rows that gave a posterior: what is left of it
+        without the prior.
+        """
         theta, n_dense = posterior.mean, len(posterior.cholesky)
         precisions = 1 / posterior.prior_variances[posterior.model.layout.term_numbers()]
         # In units of the prior, whose precision is then 1. That of a saved posterior is rounded.
@@ -86,7 +88,7 @@ class QuadraticApproximation(Record):
         return QuadraticApproximation(anchor, 0.0, gradient, dense, diagonal[n_dense:], 0.0)
 
     def carried(self, old: Model, recent: Likelihood) -> "QuadraticApproximation":
-        """The same rows, as a function of the parameters of the model of `recent`.
+        """Return the same rows, as a function of the parameters of the model of `recent`.
 
         A row term that `old` lacks counts as the blend of its terms that is nearest on `recent`.
         """
@@ -133,7 +135,9 @@ class AllRows:
 
 
 def translation(source: Model, target: Model) -> Any:
-    """The sparse matrix that takes parameters of `source` to those of `target` with a like map."""
+    """Return the sparse matrix that takes parameters of `source` to those of `target` with a like
+    map.
+    """
     # Above its floor, the source's x is ratio·x + shift in terms of the target's.
     warming = source.scaling.beta / target.scaling.beta
     ratio = warming * target.scaling.spread / source.scaling.spread

@@ -47,7 +47,8 @@ class ThinnedLikelihood(Likelihood):
 
 
 def _thin(rows: Rows, beta: float, size: int) -> list[Rows]:
-    """A systematic sample that favours doubtful rows, from rows sorted by top class and doubt.
+    """Return a systematic sample that favours doubtful rows, from rows sorted by top class and
+    doubt.
 
     It draws nothing at random, so the order of the rows and of the classes does not matter.
     """
@@ -129,7 +130,7 @@ class CorrectedLikelihood:
 
 
 def _surprise(rows: Rows, beta: float) -> Floats:
-    """−log p of the label plus that of the top class, after temperature scaling."""
+    """Return −log p of the label plus that of the top class, after temperature scaling."""
     latent = beta * rows.shifted
     log_total = softmax(latent, rows.counts)[1]
     return 2 * log_total - latent[rows.at_label].clip(-MOST_SURPRISE)
@@ -140,7 +141,7 @@ def _true_classes(rows: Rows) -> Integers:
 
 
 def _each_group(work: Callable[[Rows, int], Any], blocks: list[Rows]) -> list[Any]:
-    """The work on a few blocks at a time, with their place. Threads would wait on single ones."""
+    """Work on a few blocks at a time, with their place. Threads would wait on single ones."""
     group = int(np.clip(len(blocks) // 100, 1, LARGEST_GROUP))  # which bounds the memory
     size, starts = sum(rows.shifted.size for rows in blocks), range(0, len(blocks), group)
     return list(in_threads(lambda i: work(joined(blocks[i : i + group]), i), starts, size))

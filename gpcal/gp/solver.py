@@ -106,7 +106,10 @@ def solve(
 def _newton_step(
     slope: Floats, curvature: Curvature, precisions: Floats, covariance: Covariance
 ) -> Floats:
-    """(H + Λ)⁻¹·slope. If the covariance only approximates that inverse, by conjugate gradients."""
+    """Return (H + Λ)⁻¹·slope.
+
+    If the covariance only approximates that inverse, by conjugate gradients.
+    """
     if (times := curvature.times) is None:
         return covariance.times(slope)
     from scipy.sparse.linalg import LinearOperator, cg
@@ -125,7 +128,10 @@ def _accelerate(change: Floats, previous: Floats, stride: Floats) -> tuple[Float
 
 
 def invert(curvature: Curvature, precisions: Floats) -> Covariance:
-    """S = (H + Λ)⁻¹. Factorising in reverse order is what makes its factor lower-triangular."""
+    """Return S = (H + Λ)⁻¹.
+
+    Factorising in reverse order is what makes its factor lower-triangular.
+    """
     head, tail = np.split(precisions, [len(curvature.dense)])
     diagonal = curvature.dense.diagonal()
     matrix = curvature.dense[::-1, ::-1].copy()
@@ -141,7 +147,8 @@ def invert(curvature: Curvature, precisions: Floats) -> Covariance:
 
 
 def rising_step(curve: Curve, theta: Floats, step: Floats, cholesky: Floats) -> Floats:
-    """The step nearest to `step`, in the posterior's metric, after which β·lp + h nowhere falls.
+    """Return the step nearest to `step`, in the posterior's metric, after which β·lp + h nowhere
+    falls.
 
     lp is concave in u, so it suffices to check the right end of each cell of the grid. The
     step's first entry is the relative change of β, and the rest are for the curve's weights.

@@ -63,7 +63,7 @@ class Placement(Record):
         )
 
     def following(self, other: "Placement", patience: float) -> "Placement":
-        """This placement, with those parts of `other` that have moved far enough from it."""
+        """Return this placement, with those parts of `other` that have moved far enough from it."""
         ends = abs(self.low - other.low) + abs(self.high - other.high)
         curve = other if ends > SLACK * (self.high - self.low) else self
         changes = (
@@ -111,7 +111,9 @@ class Stream(Record):
         return stream.faded(1 / max(1, forgetting * weight))  # to what a stream would remember
 
     def without_rows(self, posterior: Posterior, scores: Scores, options: Options) -> Self:
-        """As a file holds it: the kept rows, which have these `scores`, are approximated too."""
+        """Return the stream as a file holds it: the kept rows, with these `scores`, are
+        approximated.
+        """
         model, theta = posterior.model, posterior.mean
         if self.approximation is None and options.classwise:
             # Later rows may call for further terms, on which the approximation must have a say.
@@ -122,7 +124,7 @@ class Stream(Record):
         return replace(stream, model=model, values=values, labels=labels, weights=weights)
 
     def with_approximated(self, rows: Dataset, model: Model, theta: Floats) -> Self:
-        """With these rows added to the approximation, which is then expanded around `theta`."""
+        """Add these rows to the approximation, which is then expanded around `theta`."""
         (scores, labels, weights), blocks = rows.arrays, compact_rows(*rows.arrays)
         all_rows = AllRows(self.approximation, Likelihood(model, blocks))
         totals = np.bincount(labels, weights, scores.n_classes).astype(float)
@@ -141,17 +143,17 @@ class Stream(Record):
         return replace(self, approximation=approximation, past_weight=weight, past_totals=totals)
 
     def reweighted(self, factor: float) -> Self:
-        """With the weight of every row multiplied, kept or not."""
+        """Multiply the weight of every row, whether it is kept or not."""
         return self if factor == 1 else replace(self.faded(factor), weights=self.weights * factor)
 
 
 def faded_weights(weights: Floats, forgetting: float) -> Floats:
-    """Each weight, discounted for the rows that came after it."""
+    """Return each weight, discounted for the rows that came after it."""
     return weights * (1 - forgetting) ** (weights.sum() - np.cumsum(weights))
 
 
 def recent_rows(stream: Stream | None, new: Dataset, forgetting: float) -> Dataset:
-    """The kept rows and then the new ones, each discounted for all that came after it."""
+    """Return the kept rows and then the new ones, each discounted for all that came after it."""
     scores, labels, total = new.scores, new.labels, new.weights.sum()
     values, weights = scores.values.astype(float), faded_weights(new.weights, forgetting)
     if stream is not None:
@@ -236,7 +238,7 @@ def _follow(
     blocks: list[Rows],
     patience: float,
 ) -> tuple[Model, Stream, Floats]:
-    """The model to go on with, and the stream and the last parameters carried over to it."""
+    """Return the model to go on with, and the stream and the last parameters carried over to it."""
     old = Placement.of(before.model)
     placement = old.following(stream.placement, patience)
     model = placement.applied_to(wanted)
@@ -249,6 +251,8 @@ def _follow(
 
 
 def _outgrown(before: Posterior, weight: float) -> bool:
-    """Whether to start afresh: prior variances can stick at an optimum that suited fewer rows."""
+    """Return whether to start afresh: prior variances can stick at an optimum that suited fewer
+    rows.
+    """
     earlier, now = np.log([weight_behind(before) + 1, weight + 1]) // np.log(GROWTH)
     return bool(now > earlier)

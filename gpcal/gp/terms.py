@@ -62,39 +62,39 @@ class Term(Record, ABC):
     reads_log_odds: ClassVar[bool] = True  # A term that does not allows a faster prediction.
 
     def is_used(self, n_classes: int, n_rows: float) -> bool:
-        """Whether a fit of this size includes the term."""
+        """Return whether a fit of this size includes the term."""
         return True
 
     def size(self, n_classes: int) -> int:
-        """The number of its weights or, in a class term, of each class's weights."""
+        """Return the number of the term's weights or, in a class term, of each class's weights."""
         return 1
 
     @abstractmethod
     def prior_scale(self, n_classes: int) -> float:
-        """The scale of the prior on its weights' standard deviation."""
+        """Return the scale of the prior on the standard deviation of the term's weights."""
 
     @abstractmethod
     def features(self, inputs: Inputs) -> Any:
-        """φ, in the shape that the term's form asks for."""
+        """Return φ, in the shape that the term's form asks for."""
 
     def prepare(self, weights: Floats, precision: DTypeLike) -> Any:
-        """The weights as `evaluate` takes them, computed once for many blocks of rows."""
+        """Return the weights as `evaluate` takes them, computed once for many blocks of rows."""
         return weights.astype(precision)
 
     @abstractmethod
     def evaluate(self, weights: Any, features: Any) -> Floats:
-        """The term's values, as an array that broadcasts to (J, m)."""
+        """Return the term's values, as an array that broadcasts to (J, m)."""
 
     @abstractmethod
     def gradient(self, error: Floats, features: Any) -> Floats:
-        """Σ error·∂f/∂w over all entries, shaped like the weights."""
+        """Return Σ error·∂f/∂w over all entries, shaped like the weights."""
 
     def trace(self, weights: Floats, features: Any) -> Any:
-        """`evaluate` on traced features, for weights with a first axis of draws."""
+        """Evaluate the term on traced features, for weights with a first axis of draws."""
         return self.evaluate(weights, features)
 
     def translation(self, successor: Any, ratio: float, shift: float) -> dict[str, Any]:
-        """How its weights carry over when a stream rescales x, so that x = ratio·x' + shift.
+        """Say how the weights carry over when a stream rescales x, so that x = ratio·x' + shift.
 
         The result maps the name of each term that receives weight to a factor or a matrix.
         `successor` is the term that takes this one's place.
@@ -122,7 +122,7 @@ class ClassTerm(Term):
 
     @abstractmethod
     def jacobian(self, features: Floats) -> Floats:
-        """∂f_k/∂w_k, as an array that broadcasts to (K, size, m)."""
+        """Return ∂f_k/∂w_k, as an array that broadcasts to (K, size, m)."""
 
 
 class OwnScoreTerm(ClassTerm):

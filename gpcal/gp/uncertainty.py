@@ -32,7 +32,9 @@ def allow_for_absent_terms(posterior: Posterior) -> Posterior:
 
 
 def for_averaging(posterior: Posterior) -> Posterior:
-    """The spread that `monte_carlo` averages over: idle parameters would only blur predictions."""
+    """Return the spread that `monte_carlo` averages over: idle parameters would only blur
+    predictions.
+    """
     if posterior.weight is None:  # The published model averages over its posterior as it is.
         return posterior
     narrow, share = allow_for_absent_terms(posterior), 1 - posterior.shrinkage
@@ -40,7 +42,9 @@ def for_averaging(posterior: Posterior) -> Posterior:
 
 
 def with_scaled_prior(posterior: Posterior, factors: Floats) -> Posterior:
-    """The covariance that results if each term's prior variance is multiplied by its factor."""
+    """Return the covariance that results if each term's prior variance is multiplied
+    by its factor.
+    """
     added = ((1 / factors - 1) / posterior.prior_variances)[posterior.model.layout.term_numbers()]
     head, tail = np.split(added, [len(posterior.cholesky)])
     cholesky = posterior.cholesky
@@ -53,7 +57,7 @@ def with_scaled_prior(posterior: Posterior, factors: Floats) -> Posterior:
 
 
 def term_evidence(posterior: Posterior, term: int) -> float:
-    """The log Bayes factor for keeping a term: its prior over its posterior density at 0."""
+    """Return the log Bayes factor for keeping a term: its prior over its posterior density at 0."""
     chosen = np.flatnonzero(posterior.model.layout.term_numbers() == term)
     mean, n_dense = posterior.mean[chosen], len(posterior.cholesky)
     if chosen[0] < n_dense:
@@ -73,7 +77,7 @@ UNDERSMOOTHING = 3.0  # a factor on the curve's prior variance, with two classes
 def credible_intervals(
     posterior: Posterior, scores: Scores, probabilities: Floats, level: float, seed: int
 ) -> tuple[Floats, Floats]:
-    """Gaussian in log-odds around the fitted map, and extended to the (n, K) `probabilities`.
+    """Return intervals that are Gaussian in log-odds, extended to the (n, K) `probabilities`.
 
     The fitted map is the one before its average with leaving the scores alone.
     """
@@ -94,7 +98,8 @@ def credible_intervals(
 def moved_intervals(
     lower: Floats, upper: Floats, old: Floats, new: Floats, margins: Floats
 ) -> tuple[Floats, Floats]:
-    """The ends, moved in log-odds as far as the probabilities have moved from `old` to `new`.
+    """Return the ends, moved in log-odds as far as the probabilities have moved from `old` to
+    `new`.
 
     They widen by the `margins` of that move, which count as independent of their own.
     """
@@ -106,7 +111,7 @@ def moved_intervals(
 def drawn_changes(
     posterior: Posterior, scores: Scores, n_draws: int, seed: int
 ) -> Iterator[Floats]:
-    """How the (K, n) log-probabilities change under each draw, with the intervals' spread."""
+    """Yield how the (K, n) log-probabilities change under each draw, with the intervals' spread."""
     spread = replace(_for_intervals(posterior), shrinkage=0.0)
     centre = spread.probabilities(scores)
     for p in spread.sampled_probabilities(scores, spread.draw(n_draws, seed)):
@@ -120,7 +125,8 @@ def _for_intervals(posterior: Posterior) -> Posterior:
 
 
 def _undersmoothed(posterior: Posterior) -> Posterior:
-    """The spread under a wider prior for the curve, plus the shift of the mean that it brings.
+    """Return the spread under a wider prior for the curve, plus the shift of the mean that it
+    brings.
 
     The prior that predicts best flattens the curve, and the plain posterior ignores that bias.
     """

@@ -25,7 +25,10 @@ class Prediction(NamedTuple):
 
 
 def draw_weights(model: Any, deviations: Any, n_draws: int) -> tf.Tensor:
-    """A column of whitened weights for each draw. Those beyond `q_sqrt` have the `deviations`."""
+    """Return a column of whitened weights for each draw.
+
+    Those beyond `q_sqrt` have the `deviations`.
+    """
     normal = tf.random.normal([model.q_mu.shape[0], n_draws], dtype=model.q_mu.dtype)
     head, tail = normal[: model.q_sqrt.shape[-1]], normal[model.q_sqrt.shape[-1] :]
     tail = tail if deviations is None else deviations[:, None] * tail
@@ -75,7 +78,9 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
         return self.elbo(data)
 
     def elbo(self, data: RegressionData) -> tf.Tensor:
-        """The expected log-likelihood, scaled up to any `num_data` rows, minus the KL term."""
+        """Return the expected log-likelihood, scaled up to any `num_data` rows,
+        minus the KL term.
+        """
         X, Y = data
         features = self.features(X)
         mean, (factors, variance) = (
@@ -99,14 +104,16 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
         return divergence
 
     def predict_f(self, Xnew: InputData) -> MeanAndVariance:
-        """The mean and the variance of each class's latent value, both of shape [N, K]."""
+        """Return the mean and the variance of each class's latent value, both of shape [N, K]."""
         features = self.features(Xnew)
         factors, variance = self._spread(features)
         mean = self._latent(features, self.beta, self._weights())
         return tf.transpose(mean), tf.transpose(tf.reduce_sum(factors**2, 0) + variance)
 
     def predict_f_samples(self, Xnew: InputData, num_samples: int | None = None) -> tf.Tensor:
-        """Draws of shape [num_samples, N, K], in each of which all rows share their weights."""
+        """Return draws of shape [num_samples, N, K], in each of which all rows share
+        their weights.
+        """
         features, deviations = self.features(Xnew), self.q_deviations
         weights = self._scales()[:, None] * draw_weights(self, deviations, num_samples or 1)
         draws = self.beta * features.trend + features.offset + self._times(features, weights)
@@ -116,7 +123,9 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
         return draws[0] if num_samples is None else draws
 
     def predict_y(self, Xnew: InputData) -> MeanAndVariance:
-        """The probabilities as the calibrator predicts them, and each indicator's variance."""
+        """Return the probabilities as the calibrator predicts them, and each
+        indicator's variance.
+        """
         shrinkage, shift, mixture_weight, prior_ratio = self.prediction
         theta = (1 - shrinkage) * tf.concat(
             [tf.reshape(self.beta, [1]), self._weights()], 0
@@ -130,7 +139,7 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
         return p, p * (1 - p)
 
     def predict_log_density(self, data: RegressionData) -> tf.Tensor:
-        """The log of `predict_y`'s probability for each row's label."""
+        """Return the log of `predict_y`'s probability for each row's label."""
         X, Y = data
         return tf.math.log(tf.gather(self.predict_y(X)[0], column_indices(Y), batch_dims=1))
 
@@ -144,7 +153,9 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
         return beta * features.trend + features.offset + self._times(features, weights[:, None])[0]
 
     def _times(self, features: Features, weights: tf.Tensor) -> tf.Tensor:
-        """[P, K, N], for P columns of weights. They may stop before those of the classes."""
+        """Return [P, K, N] values for P columns of weights, which may stop before those of the
+        classes.
+        """
         n_shared = sum(size for _, size in self.features.shared)
         values = tf.einsum("skn,sp->pkn", features.shared, weights[:n_shared])
         if weights.shape[0] == n_shared:
@@ -155,7 +166,9 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
         return values + tf.einsum("kwn,kwp->pkn", features.own, per_class)
 
     def _spread(self, features: Features) -> tuple[tf.Tensor, tf.Tensor]:
-        """[P, K, N] factors of a row's covariance, and the [K, N] variance that adds to it."""
+        """Return [P, K, N] factors of a row's covariance, and the [K, N] variance
+        that adds to it.
+        """
         scales, n_dense = self._scales(), self.q_sqrt.shape[-1]
         variance = features.residual * self.prior_variances[0]
         if self.q_deviations is not None:

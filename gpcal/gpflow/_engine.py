@@ -40,7 +40,7 @@ class Table(NamedTuple):
 
 
 def reach(seen: Floats, logits: bool) -> tuple[float, float]:
-    """The ends of a table, well beyond the scores `seen`: as logits, or else as log-odds."""
+    """Return the ends of a table, well beyond the scores `seen`: as logits, or else as log-odds."""
     if not logits:
         return -LOG_ODDS_REACH, LOG_ODDS_REACH
     margin = max(np.ptp(seen), LOGIT_MARGIN, 1e-6 * np.abs(seen).max())
@@ -79,7 +79,7 @@ def tabulate(gp: SharedSVGP, low: float, high: float, reads: str) -> Table:
 
 
 def _whitened(gp: SharedSVGP) -> tuple[Floats, Floats]:
-    """The mean of q(u) and the Cholesky factor of its covariance, in units of the prior."""
+    """Return the mean of q(u) and the Cholesky factor of its covariance, in units of the prior."""
     mean, factor = gp.q_mu.numpy()[:, 0].astype(float), gp.q_sqrt.numpy().astype(float)
     factor = np.tril(factor[0]) if factor.ndim == 3 else np.diag(factor[:, 0])
     if not gp.whiten:
@@ -95,7 +95,9 @@ def _prior_factor(gp: SharedSVGP) -> Floats:
 
 
 def _evaluate(gp: SharedSVGP, inputs: Floats) -> tuple[Floats, Floats, Floats]:
-    """The whitened features, the variance that they leave unexplained, and the prior mean."""
+    """Return the whitened features, the variance that they leave unexplained, and
+    the prior mean.
+    """
     column = inputs[:, None].astype(gpflow.default_float())
     across = gpflow.covariances.Kuf(gp.inducing_variable, gp.kernel, column)
     basis = solve_triangular(_prior_factor(gp), across, lower=True, check_finite=False)
@@ -178,7 +180,7 @@ def _published_kernel(logits: bool) -> gpflow.kernels.Kernel:
 
 
 def _inducing_inputs(values: Floats, mass: Floats, n_inducing: int, seed: int) -> Floats:
-    """Distinct k-means centres; fewer than asked if the scores take few values."""
+    """Return distinct k-means centres; fewer than asked if the scores take few values."""
     distinct, place = np.unique(values, return_inverse=True)
     if len(distinct) <= n_inducing:
         return distinct[:, None]

@@ -74,7 +74,9 @@ class FeatureSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTrainin
         return self.elbo(data)
 
     def elbo(self, data: RegressionData) -> tf.Tensor:
-        """The expected log-likelihood, scaled up to any `num_data` rows, minus the KL term."""
+        """Return the expected log-likelihood, scaled up to any `num_data` rows,
+        minus the KL term.
+        """
         X, Y = (tf.convert_to_tensor(part) for part in data)
         mean = self._latent(X, self.scales * self.q_mu[:, 0])
         p, (factors, variance) = tf.nn.softmax(mean), self._spread(X)
@@ -92,13 +94,15 @@ class FeatureSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTrainin
         )
 
     def predict_f(self, Xnew: InputData) -> MeanAndVariance:
-        """The mean and the variance of each class's latent value, both of shape [N, K]."""
+        """Return the mean and the variance of each class's latent value, both of shape [N, K]."""
         factors, variance = self._spread(X := tf.convert_to_tensor(Xnew))
         mean = self._latent(X, self.scales * self.q_mu[:, 0])
         return mean, tf.reduce_sum(factors**2, 0) + variance
 
     def predict_f_samples(self, Xnew: InputData, num_samples: int | None = None) -> tf.Tensor:
-        """Draws of shape [num_samples, N, K], in each of which all rows share their weights."""
+        """Return draws of shape [num_samples, N, K], in each of which all rows share
+        their weights.
+        """
         whitened = draw_weights(self, self.q_deviations[:-1], num_samples or 1)
         offsets, slope = self._effects(
             X := tf.convert_to_tensor(Xnew), self.scales[:, None] * whitened
@@ -107,7 +111,9 @@ class FeatureSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTrainin
         return draws[0] if num_samples is None else draws
 
     def predict_y(self, Xnew: InputData) -> MeanAndVariance:
-        """The probabilities as the calibrator predicts them, and each indicator's variance."""
+        """Return the probabilities as the calibrator predicts them, and each
+        indicator's variance.
+        """
         X, structure = tf.convert_to_tensor(Xnew), self.structure
         offsets, slope = self._effects(
             X, (self.scales * self.q_mu[:, 0] + structure.shift)[:, None]
@@ -126,7 +132,7 @@ class FeatureSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTrainin
         return X[:, : len(self.structure.centre)] + offsets[0] + slope[0] * self._distances(X)
 
     def _effects(self, X: tf.Tensor, weights: tf.Tensor, power: int = 1) -> list[tf.Tensor]:
-        """[P, N, K] offsets and [P, N, 1] slopes, for P columns of weights."""
+        """Return [P, N, K] offsets and [P, N, 1] slopes, for P columns of weights."""
         n_classes, n_columns = len(self.structure.centre), weights.shape[1]
         sums = [tf.zeros([n_columns, tf.shape(X)[0], width], X.dtype) for width in (n_classes, 1)]
         for on_slope, place, width, bases in self.structure.terms:
@@ -140,7 +146,9 @@ class FeatureSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTrainin
         return sums
 
     def _spread(self, X: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """[P, N, K] factors of a row's covariance, and the [N, K] variance that adds to it."""
+        """Return [P, N, K] factors of a row's covariance, and the [N, K] variance
+        that adds to it.
+        """
         n_dense, distances = self.q_sqrt.shape[-1], self._distances(X)
         dense = tf.pad(self.q_sqrt[0], [[0, len(self.scales) - n_dense], [0, 0]])
         offsets, slope = self._effects(X, self.scales[:, None] * dense)

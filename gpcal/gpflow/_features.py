@@ -29,7 +29,9 @@ OPERATIONS: dict[str, Any] = {name: getattr(tf.math, name) for name in SAME_NAME
 
 
 class Features(NamedTuple):
-    """Of N rows. A class's latent value is β·trend + offset, plus its features times weights."""
+    """The features of N rows.
+
+    A class's latent value is β·trend + offset, plus its features times weights."""
 
     trend: tf.Tensor  # [K, N]
     offset: tf.Tensor  # [K, N]

@@ -31,7 +31,7 @@ class Log(gpflow.functions.MeanFunction):
 
 
 def implies_logits(mean_function: gpflow.functions.MeanFunction) -> bool:
-    """What a model reads, if its mean function is one of the two published ones."""
+    """Return what a model reads, if its mean function is one of the two published ones."""
     if not isinstance(mean_function, Log | gpflow.functions.Identity):
         raise ValueError("Say whether the model reads logits or probabilities, with logits=.")
     return not isinstance(mean_function, Log)
@@ -56,7 +56,7 @@ class FlooredScores:
         return tf.exp(tf.maximum(tf.nn.log_softmax(shifted), SMALLEST_LOG))
 
     def _shifted(self, scores: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Each logit less its row's largest, and that largest."""
+        """Return each logit less its row's largest, and that largest."""
         if scores.shape[1] == 1:  # It is for the second of two classes.
             halves = tf.clip_by_value(scores / 2, MASKED_LOGIT, -MASKED_LOGIT)
             scores = tf.concat([-halves, halves] if self.logits else [1 - scores, scores], axis=1)

@@ -15,7 +15,9 @@ ONE_HOT = "Y must hold column indices, not one-hot rows. Pass Y.argmax(axis=1)[:
 
 
 def column_indices(Y: TensorType) -> tf.Tensor:
-    """The labels in Y. One-hot rows of two classes would pass for labels with weights of 0."""
+    """Return the labels in Y. One-hot rows of two classes would pass for labels with
+    weights of 0.
+    """
     Y = tf.convert_to_tensor(Y)
     if (Y.shape[1] or 0) > 2:
         raise ValueError(ONE_HOT)

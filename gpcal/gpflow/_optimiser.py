@@ -68,7 +68,7 @@ def optimise(model: SharedSVGP, data: tuple[Floats, Floats], max_iter: int) -> t
 def _minimise(
     model: SharedSVGP, data: tuple[Floats, Floats], max_iter: int
 ) -> tuple[list[float], bool]:
-    """The loss after each step, and whether the steps ran out."""
+    """Return the loss after each step, and whether the steps ran out."""
     losses: list[float] = []
 
     def note(intermediate_result: Any) -> None:  # SciPy goes by this name

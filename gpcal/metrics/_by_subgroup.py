@@ -33,7 +33,7 @@ class Events(NamedTuple):
 
     @classmethod
     def of(cls, predictions: Predictions) -> Self:
-        """The positive class of two, or else that the top label is right."""
+        """Return the positive class of two, or else that the top label is right."""
         (event,) = predictions.events("auto")
         weights = predictions.weights
         return cls(*event, weights, predictions.observations().sizes(weights))
@@ -63,7 +63,7 @@ class Events(NamedTuple):
         return RateTests(n, p, rate, np.minimum(p_value, 1))
 
     def test_halves(self, groups: Integers, whole: RateTests) -> tuple[Floats, Floats]:
-        """The same below and above each group's mean forecast, which notices a wrong slope.
+        """Test the rates below and above each group's mean forecast, which notices a wrong slope.
 
         It returns each group's p-value, and the mean gap of its halves from their forecasts.
         """

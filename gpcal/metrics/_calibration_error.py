@@ -205,7 +205,7 @@ def binned_events(
 
 
 def _debiased_powers(gap: Floats, frequency: Floats, n_rows: Floats, p: float) -> Floats:
-    """2·gap^p − E|gap + noise|^p with Gaussian noise; for p = 2, gap² less its variance.
+    """Return 2·gap^p − E|gap + noise|^p with Gaussian noise; for p = 2, gap² less its variance.
 
     A bin of one row has no estimate of its noise and counts as 0.
     """

@@ -30,7 +30,9 @@ def is_large(predictions: Predictions) -> bool:
 
 
 def condensed(predictions: Predictions) -> Predictions:
-    """For the metrics of two classes or, among more, those of the top label and the losses."""
+    """Condense rows for the metrics of two classes or else for those of the top
+    label and losses.
+    """
     if not is_large(predictions):
         return predictions
     if "condensed" not in predictions.memo:
@@ -40,7 +42,7 @@ def condensed(predictions: Predictions) -> Predictions:
 
 
 def top_label_events(predictions: Predictions) -> Predictions:
-    """Two classes, of which the second is that the top label is right."""
+    """Return two classes, of which the second is that the top label is right."""
     confidence, is_right = predictions.top_label()
     both, memo = (
         np.column_stack([1 - confidence, confidence]),
@@ -75,7 +77,9 @@ def quick_intervals(
 
 
 def log_loss_test(predictions: Predictions) -> CalibrationTest:
-    """In closed form, for many rows: a gamma distribution with the loss's first three cumulants."""
+    """Test many rows in closed form, by a gamma distribution with the loss's first
+    three cumulants.
+    """
 
     def cumulants(rows: slice) -> Floats:
         p = predictions.probabilities[rows].astype(float).clip(0, 1)
@@ -110,7 +114,7 @@ def _of_two(predictions: Predictions) -> Predictions:
 
 
 def _of_many(predictions: Predictions) -> Predictions:
-    """One of a cell's rows stands for it."""
+    """Condense rows of many classes. One of a cell's rows stands for the cell."""
     (confidence, is_right), true = predictions.top_label(), predictions.of_true_class()
     keys = _steps(logit(confidence), 5 * STEP) * 2 + is_right.astype(int)
     keys = keys * 1000 + _steps(np.log(np.maximum(true, SMALLEST_PROBABILITY)), 10 * STEP)
@@ -126,7 +130,7 @@ def _steps(values: Floats, step: float) -> Integers:
 
 
 def _tally(predictions: Predictions, cells: Integers) -> tuple[Integers, Floats, dict[str, Any]]:
-    """The cells that have weight, that weight, and a memo with their counts."""
+    """Return the cells that have weight, that weight, and a memo with their counts."""
     weights = predictions.weights
     totals = np.bincount(cells, weights).astype(float)
     squares, used = (

@@ -145,7 +145,7 @@ def _recalibrated(risks: Risks) -> Floats:
 
 
 def _mean_loss(p: Any, risks: Risks, loss: str) -> float:
-    """As `log_loss` or `brier_score` gives it."""
+    """Return the mean loss, as `log_loss` or `brier_score` gives it."""
     if check_choice("loss", loss, LOSSES) == "brier":
         if_positive, if_negative = 2 * (1 - p) ** 2, 2 * p**2
     else:

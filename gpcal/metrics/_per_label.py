@@ -80,13 +80,16 @@ def of_each_label(metric: Callable[..., float], predictions: Predictions, option
 
 
 def mean_over_labels(metric: Callable[..., float], predictions: Predictions, options: Any) -> float:
-    """Of the labels for which the metric is defined."""
+    """Return the mean over the labels for which the metric is defined."""
     values = of_each_label(metric, predictions, options)
     return float(np.nan if np.isnan(values).all() else np.nanmean(values))
 
 
 def evaluate(metric: Callable[..., float], predictions: Predictions, **options: Any) -> float:
-    """Any metric on checked predictions. A `sample_weight` among the options replaces theirs."""
+    """Evaluate a metric on checked predictions.
+
+    A `sample_weight` in the options replaces theirs.
+    """
     if predictions.label_names is None:
         y_prob = fastest_form(predictions, metric)
         is_hard = predictions.shares is None or y_prob is predictions

@@ -48,7 +48,7 @@ class Predictions:
 
     @classmethod
     def of_cells(cls, matrix: LabelMatrix) -> "Predictions":
-        """Each cell of multi-label probabilities as a row of two classes."""
+        """Return each cell of multi-label probabilities as a row of two classes."""
         (n_rows, n_labels), given = matrix.values.shape, matrix.values.T.reshape(-1, 1)
         outcomes, p = matrix.outcomes.T.ravel(), given.astype(float).clip(0, 1)
         weights = np.tile(matrix.weights, n_labels) * (outcomes != MISSING)
@@ -78,13 +78,18 @@ class Predictions:
         return float(self.weights @ values / self.weights.sum())
 
     def of_true_class(self) -> Floats:
-        """Its probability. With soft labels, the mean of that over a row's votes."""
+        """Return the true class's probability.
+
+        With soft labels, that is a mean over a row's votes.
+        """
         if self.shares is None:
             return self._pick(self.labels)
         return np.einsum("nk,nk->n", self.shares, self.probabilities.clip(0, 1))
 
     def outcomes(self, columns: Integers | int) -> Floats:
-        """1 where a row's class is that of its column and else 0, or a soft label's share."""
+        """Return 1 where a row's class is that of its column and else 0, or a soft
+        label's share.
+        """
         if self.shares is None:
             return (self.labels == columns).astype(float)
         return self.shares[np.arange(len(self.shares)), columns]
@@ -119,7 +124,7 @@ class Predictions:
             )
 
     def top_label(self) -> tuple[Floats, Floats]:
-        """Each row's largest probability, and 1 where that class is the true one, else 0."""
+        """Return each row's largest probability, and 1 where that class is the true one, else 0."""
         if self.is_confidence:
             return self._pick(np.ones_like(self.labels)), self.outcomes(1)
         if "top" not in self.memo:
@@ -140,7 +145,7 @@ class Predictions:
         return self.memo["observations"]
 
     def every_outcome(self, rows: Integers) -> "Predictions":
-        """These rows of a table of counts, each once with every label."""
+        """Return these rows of a table of counts, each once with every label."""
         n_classes = self.probabilities.shape[1]
         labels, rows = np.tile(np.arange(n_classes), len(rows)), rows.repeat(n_classes)
         memo = {"observations": self.observations()._replace(ids=np.arange(len(rows)))}
@@ -162,7 +167,7 @@ class Predictions:
         return self.memo["norms"]
 
     def distinct_risks(self) -> tuple[Floats, Integers]:
-        """The second class's distinct probabilities, and each row's place among them."""
+        """Return the second class's distinct probabilities, and each row's place among them."""
         if "risks" not in self.memo:
             risks = self._pick(np.ones_like(self.labels))
             self.memo["risks"] = np.unique(risks, return_inverse=True)
@@ -179,7 +184,7 @@ class Predictions:
         return "positive_class" if self.probabilities.shape[1] == 2 else "top_label"
 
     def events(self, target: str) -> Iterator[tuple[Floats, Floats]]:
-        """The forecast and the 0/1 outcome of each event that `target` names."""
+        """Yield the forecast and the 0/1 outcome of each event that `target` names."""
         n_classes, target = self.probabilities.shape[1], self.resolve_target(target)
         if target == "top_label":
             yield self.top_label()
@@ -200,14 +205,14 @@ class Predictions:
 
 
 def fastest_form(predictions: Predictions, metric: Any) -> Any:
-    """The `y_prob` to give `metric`: our own metrics need not check and scan it again."""
+    """Return the `y_prob` to give `metric`: our own metrics need not check and scan it again."""
     metric = getattr(metric, "function", metric)
     home = getattr(getattr(metric, "func", metric), "__module__", None) or ""
     return predictions if home.startswith("gpcal.metrics.") else predictions.given
 
 
 def options_of(estimator: Any) -> dict[str, Any]:
-    """What a metric must know to read the probabilities of a fitted estimator."""
+    """Return what a metric must know to read the probabilities of a fitted estimator."""
     layout = {name: getattr(estimator, name, default) for name, default in USUAL_LAYOUT.items()}
     is_usual = layout["class_axis"] == -1 and layout["ignore_index"] is None
     return {"classes": estimator.classes_} | ({} if is_usual else layout)

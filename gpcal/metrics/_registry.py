@@ -82,7 +82,8 @@ METRICS: Mapping[str, Metric] = MappingProxyType({m.name: m for m in (*_STANDARD
 
 
 def to_metric(given: Any, name: str | None = None) -> Metric:
-    """A `Metric` from one, from a registered name or from a function, renamed to `name` if given.
+    """Return a `Metric` from one, from a registered name or from a function, renamed to `name` if
+    given.
 
     One of our own functions keeps its direction, also with options bound by `functools.partial`.
     """

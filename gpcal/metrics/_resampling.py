@@ -22,7 +22,9 @@ DRAWN_BYTES = 2**22  # that the labels drawn in one pass may always take
 
 
 def resampled_weights(predictions: Predictions, rng: np.random.Generator) -> Iterator[Floats]:
-    """The rows' weights when the observations are drawn anew with replacement, without end."""
+    """Yield the rows' weights when the observations are drawn anew with
+    replacement, without end.
+    """
     observations, weights = predictions.observations(), predictions.weights
     counts = observations.counts(weights)
     rows, total = np.flatnonzero(counts), counts.sum()
@@ -37,7 +39,9 @@ def resampled_weights(predictions: Predictions, rng: np.random.Generator) -> Ite
 def redrawn_labels(
     predictions: Predictions, n_resamples: int, rng: np.random.Generator
 ) -> Iterator[tuple[Integers, Floats]]:
-    """Labels drawn from the probabilities, one for each observation, with the rows' weights."""
+    """Yield labels drawn from the probabilities, one for each observation, with the
+    rows' weights.
+    """
     p, observations, weights = (
         predictions.probabilities,
         predictions.observations(),
@@ -67,7 +71,7 @@ def redrawn_labels(
 def redrawn_counts(
     predictions: Predictions, n_resamples: int, rng: np.random.Generator
 ) -> tuple[Predictions, Iterator[tuple[Integers, Floats]]]:
-    """For a table of counts: each score with every label, and counts drawn for those rows."""
+    """Return each score of a table of counts with every label, and counts drawn for those rows."""
     _, rows, place = np.unique(row_keys(predictions.probabilities), True, True)
     weights, n_copies = predictions.weights, predictions.observations().counts(predictions.weights)
     totals, squares = (
@@ -163,7 +167,7 @@ def bootstrap_intervals(
     random_state: RandomState,
     options: dict[str, Any],
 ) -> list[Interval]:
-    """The interval of each metric, from the same resamples."""
+    """Return the interval of each metric, from the same resamples."""
     tail = (1 - check_level(level)) / 2
     check_count("n_resamples", n_resamples)
     bound = [partial(_bind(metric, predictions, options), predictions.labels) for metric in metrics]
@@ -189,7 +193,7 @@ def _intervals(estimate: Any, resampled: Floats, tail: float) -> Interval:
 
 
 def _interval(estimate: float, resampled: Floats, tail: float) -> Interval:
-    """The percentile interval, corrected for any bias that the resamples clearly show.
+    """Return the percentile interval, corrected for any bias that the resamples clearly show.
 
     Noise inflates a calibration error, and resampling adds noise again. For a calibrated model the
     second step adds only √2 − 1 times as much as the first, so the end on the side of the truth
@@ -273,7 +277,7 @@ def calibration_test(
 def _bind(
     metric: MetricFunction, predictions: Predictions, options: dict[str, Any]
 ) -> MetricFunction:
-    """`metric` as a function of column indices and, optionally, other weights."""
+    """Return `metric` as a function of column indices and, optionally, other weights."""
     if not callable(metric):
         raise ValueError(f"metric must be a function such as metrics.log_loss, not {metric!r}.")
 

@@ -254,7 +254,8 @@ def _log_odds(risks: Risks) -> Floats:
 
 
 def _logistic_line(x: Floats, risks: Risks) -> Floats:
-    """The intercept and slope by Newton's method, whose steps are halved until they lower the loss.
+    """Return the intercept and slope by Newton's method, whose steps are halved until they lower
+    the loss.
 
     On many rows it starts from the line through the means of runs of them.
     """

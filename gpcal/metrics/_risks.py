@@ -32,7 +32,7 @@ class Risks(NamedTuple):
 
 
 def is_certain(risks: Floats) -> NDArray[np.bool_]:
-    """Whether each is exactly 0 or 1. `NoCalibration` returns 1e-300 for a score of 0."""
+    """Return whether each score is exactly 0 or 1. `NoCalibration` returns 1e-300 for 0."""
     return (risks <= 1e-300) | (risks >= 1)
 
 
@@ -70,7 +70,10 @@ def risks_of(predictions: Predictions) -> Risks:
 
 
 def _count(risks: Floats, outcomes: Floats) -> tuple[Floats, Any]:
-    """Each distinct risk, and its two counts. Without weights, one sort of the bits is enough."""
+    """Return each distinct risk, and its two counts.
+
+    Without weights, one sort of the bits is enough.
+    """
     keys = np.sort((risks + 0.0).view(np.int64) * 2 + (outcomes > 0))
     is_new = np.append(True, np.diff(bits := keys >> 1) != 0)
     cells = np.bincount(2 * np.cumsum(is_new) - 2 + (keys & 1), minlength=2 * is_new.sum())

@@ -112,7 +112,7 @@ class FeatureEffectDisplay(PlainPickleMixin):
 def _draw_levels(
     ax: "Axes", rows: "pd.DataFrame", start: float = 0
 ) -> tuple[list[float], list[str]]:
-    """The commonest, by their effect. It returns the places and the texts of the ticks."""
+    """Draw the commonest levels by their effect, and return the places and texts of the ticks."""
     rows = rows.nlargest(MOST_LEVELS, "share").sort_values("effect")
     places = start + np.arange(len(rows))
     ax.errorbar(places, rows["effect"], rows["upper"] - rows["effect"], fmt="o", color=BLUE)
@@ -120,7 +120,7 @@ def _draw_levels(
 
 
 def _draw_bins(ax: "Axes", rows: "pd.DataFrame") -> tuple[list[float], list[str]]:
-    """A curve with its band, and beside it a point for the gaps."""
+    """Draw a curve with its band, and beside it a point for the gaps."""
     gaps, rows = rows[rows["value"] == MISSING], rows[rows["value"] != MISSING]
     ranks = ((rows["share"].cumsum() - rows["share"] / 2) / rows["share"].sum()).to_numpy()
     ax.fill_between(ranks, rows["lower"], rows["upper"], color=SKY, alpha=0.4, linewidth=0)

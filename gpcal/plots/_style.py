@@ -30,7 +30,7 @@ def axes_or_new(ax: "Axes | None", width: float, height: float) -> "Axes":
 
 
 def panels_or_new(ax: Any, n_panels: int, width: float, height: float) -> Any:
-    """The user's axes, or rows of up to four new ones."""
+    """Return the user's axes, or rows of up to four new ones."""
     if not n_panels:
         raise ValueError("predictions is empty. Pass {name: probabilities} for each method.")
     if ax is None:
@@ -45,7 +45,7 @@ def panels_or_new(ax: Any, n_panels: int, width: float, height: float) -> Any:
 
 
 def set_probability_axis(ax: "Axes", which: str, lowest: float) -> None:
-    """Percentages up to 100, on a logarithmic scale if `lowest` is positive."""
+    """Label an axis in percentages up to 100, on a logarithmic scale if `lowest` is positive."""
     ax.set(**{f"{which}scale": "log" if lowest else "linear", f"{which}lim": (lowest, 1)})
     powers = np.arange(0, np.log10(lowest or 1) - 0.5, -1)
     ticks = 10 ** powers[:: 1 + len(powers) // 6] if lowest else np.linspace(0, 1, 5)
@@ -56,7 +56,7 @@ def set_probability_axis(ax: "Axes", which: str, lowest: float) -> None:
 
 
 def legend_below(ax: "Axes") -> None:
-    """A legend under the x label, where it cannot cover data."""
+    """Put a legend under the x label, where it cannot cover data."""
     from matplotlib.transforms import offset_copy
 
     below = offset_copy(ax.transAxes, ax.get_figure(root=True), y=-34, units="points")

@@ -49,7 +49,7 @@ def _look_ahead(lines: Lines) -> list[tuple[int, str]]:
 
 
 def _choose_delimiter(text: str) -> str:
-    """The one that leaves the most text inside numbers: 0,5;0,5 is two numbers, not three."""
+    """Choose the delimiter that leaves the most text inside numbers: 0,5;0,5 is two numbers."""
     # Nothing in a list or in quotes separates cells.
     text = re.sub(r"\[[^\[\]]*\]|\([\d., e-]+\)", "0", text)
     text = re.sub('"([^"]*)"', lambda m: "0" * len(m[0]) if is_number(m[1]) else "x", text)
@@ -71,7 +71,7 @@ def _choose_delimiter(text: str) -> str:
 
 
 def _records(lines: Lines, delimiter: str, n_lines: int) -> list[Row]:
-    """The numbered records with content that start in the next `n_lines`."""
+    """Return the numbered records with content that start in the next `n_lines`."""
     read: list[tuple[int, str]] = []
 
     def texts() -> Iterator[str]:
@@ -108,7 +108,7 @@ def _batches(lines: Lines, delimiter: str, width: int) -> Iterator[Batch]:
 
 
 def _parse_tidy(part: list[tuple[int, str]], delimiter: str, width: int) -> Batch | None:
-    """If each line is one record with content, and no quote follows a space."""
+    """Parse the lines quickly, if each is one record with content and no quote follows a space."""
     texts = list(map(itemgetter(1), part))
     content, blank = "".join(texts).encode(), f'{delimiter}" \t\r\n\xa0'
     has_loose_quotes = b' "' in content or content.count(b'"') % 2
@@ -129,7 +129,7 @@ def _parse_tidy(part: list[tuple[int, str]], delimiter: str, width: int) -> Batc
 
 
 def _trimmed(number: int, cells: list[str], width: int) -> list[str]:
-    """A record without the empty cells that follow its last column."""
+    """Return a record without the empty cells that follow its last column."""
     if cells[0].startswith("```"):
         raise FileError("it is a code fence, not data. Remove it.", number)
     if len(cells) < width or any(map(str.strip, cells[width:])):

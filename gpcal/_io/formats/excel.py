@@ -15,7 +15,10 @@ DAMAGE = (KeyError, IndexError, OSError, SyntaxError, TypeError, ValueError)  # 
 
 
 def read_excel(file: IO[bytes], name: str | None, stack: ExitStack) -> Table:
-    """The sheet of that name, or the only one with numbers. A formula gives its saved value."""
+    """Read the sheet of that name, or the only one with numbers.
+
+    A formula gives its saved value.
+    """
     import openpyxl
 
     stack.enter_context(warnings.catch_warnings())

@@ -10,7 +10,8 @@ SAMPLE_ROWS, SAMPLE_COLUMNS = 60, 2000
 
 
 def find_header(sample: list[Row], *, ragged: bool) -> tuple[Table, int]:
-    """A table still without batches, and the place of its first row of data among the `sample`.
+    """Return a table still without batches, and the place of its first row of data among the
+    `sample`.
 
     `ragged` rows may leave out their last empty cells, as those of a workbook do.
     """
@@ -47,7 +48,7 @@ def _has_row_names(names: list[str], rows: list[list[str]]) -> bool:
 
 
 def _find_top(rows: list[list[str]]) -> tuple[int, bool]:
-    """Where the table starts, and whether with a header."""
+    """Return where the table starts, and whether with a header."""
     body = rows[len(rows) // 2 :]
     numeric = [
         column
@@ -78,7 +79,7 @@ def _find_top(rows: list[list[str]]) -> tuple[int, bool]:
 
 
 def _is_numbered_header(row: list[str], below: list[list[str]], numeric: list[int]) -> bool:
-    """Whether a row with numbers, such as "0,1,2,label", names the columns."""
+    """Return whether a row with numbers, such as "0,1,2,label", names the columns."""
     cells = {column: row[column] for column in numeric if column < len(row) and row[column]}
     words = [text for text in cells.values() if not holds_numbers(text)]
     fractional = [c for c in cells if not all(t.isdigit() for t in _cells(below, c))]

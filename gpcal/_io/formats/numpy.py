@@ -28,7 +28,7 @@ def read_npy(path: str) -> Table:
 
 
 def read_npz(file: IO[bytes]) -> Table:
-    """The arrays that have one entry per row, and an optional `kind`."""
+    """Read the arrays that have one entry per row, and an optional `kind`."""
     with _explained(), np.load(file, allow_pickle=False) as archive:
         for member in archive.zip.infolist():
             with archive.zip.open(member) as content:

@@ -56,7 +56,7 @@ def find_encoding(file: IO[bytes]) -> str:
 
 
 def read_lines(file: IO[bytes], encoding: str, limit: int = MAX_LINE) -> Iterator[tuple[int, str]]:
-    """Each line from the start of `file`, with its number and its ending."""
+    """Yield each line from the start of `file`, with its number and its ending."""
     return chain.from_iterable(_numbered_blocks(file, encoding, limit))
 
 
@@ -92,7 +92,10 @@ NULLS = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # Spark's and DuckDB's folders o
 
 
 def read_folder(folder: str, open_table: Callable[[str], AbstractContextManager[Table]]) -> Table:
-    """The parts in natural order, without marker files. Subfolders such as day=3 add columns."""
+    """Read the parts in natural order, without marker files.
+
+    Subfolders such as day=3 add columns.
+    """
     found = (path.relative_to(folder) for path in Path(folder).rglob("*") if path.is_file())
     parts = [p for p in found if not any(name.startswith(("_", ".")) for name in p.parts)]
     parts = [p for p in parts if p.suffix != ".crc"]
@@ -143,7 +146,7 @@ REFUSED = {
 
 @contextmanager
 def open_table(path: str, encoding: str | None = None, sheet: str | None = None) -> Iterator[Table]:
-    """The table in `path`, or on standard input for "-"."""
+    """Open the table in `path`, or on standard input for "-"."""
     if os.path.isdir(path):
         yield read_folder(path, partial(open_table, encoding=encoding, sheet=sheet))
         return

@@ -19,7 +19,7 @@ COMMENT = re.compile(r"\s*(#|//|/\*|```|~~~)")
 
 
 def read_json(lines: Callable[..., Iterator[tuple[int, str]]]) -> Table | None:
-    """The records, or None if the text is not JSON."""
+    """Return the records, or None if the text is not JSON."""
     start = list(islice((line for _, line in lines(MAX_ARRAY) if line.strip()), 8))
     text = "".join(line for line in start if not COMMENT.match(line)).lstrip()
     if not re.match(r"\{|\[\s*([\[{]|\]|$)", text):
@@ -58,7 +58,7 @@ def _objects(lines: Callable[[], Iterator[tuple[int, str]]]) -> Iterator[tuple[i
 
 
 def _array(lines: Iterator[tuple[int, str]]) -> list[tuple[int, Any]]:
-    """The records of an array, or of the one array in an object. They count from 1."""
+    """Return the records of an array, or of the one array in an object. They count from 1."""
     parts, size = [], 0
     for _, line in lines:
         parts.append(line)

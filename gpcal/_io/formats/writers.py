@@ -56,7 +56,7 @@ def _rows(batch: Batch) -> Iterator[tuple[Any, ...]]:
 
 
 def _plain(cell: object) -> Any:
-    """A value as data that JSON can hold."""
+    """Return a value as data that JSON can hold."""
     if isinstance(cell, dict):
         return {key: _plain(item) for key, item in cell.items()}
     if isinstance(cell, list | tuple):
@@ -175,7 +175,7 @@ def _suits_a_workbook(value: object) -> bool:
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """For formats in which a repeated name would lose a column."""
+    """Make the names distinct, for formats in which a repeated name would lose a column."""
     taken: dict[str, None] = {}
     for name in names:
         while name in taken:

@@ -21,7 +21,7 @@ REMEDY = "List the class of each column, in order, with --classes."
 
 
 def find_classes(names: list[str], scores: Scores, labels: pd.Series, weights: Floats) -> list[str]:
-    """The class of each column; for one column, the negative class and then the positive.
+    """Return the class of each column; for one column, the negative class and then the positive.
 
     Labels that cannot be classes are set aside here, so that `to_indices` can name their rows.
     """
@@ -89,7 +89,7 @@ def to_indices(labels: pd.Series, classes: Sequence[str]) -> Integers:
 
 
 def typed(classes: Sequence[str], spellings: Iterable[Any] = ()) -> Any:
-    """Integers if that is what they all are, unless the file writes some with leading zeros."""
+    """Return the labels as integers if all are, unless the file writes some with leading zeros."""
     codes = {tidy_label(code): code for code in map(tidy, spellings) if re.fullmatch(r"0\d+", code)}
     whole = all(map(WHOLE.fullmatch, classes)) and not codes.keys() & set(classes)
     return np.array([int(name) if whole else codes.get(name, name) for name in classes])

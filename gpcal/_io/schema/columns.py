@@ -35,7 +35,7 @@ class Sample:
         return self.numbers[list(columns)].to_numpy()
 
     def fractional(self, columns: Sequence[int]) -> list[int]:
-        """Those with a fraction somewhere, which counts, codes and ids never have."""
+        """Return the columns with a fraction somewhere, which counts, codes and ids never have."""
         values = np.nan_to_num(self.values(columns))
         return [c for c, has in zip(columns, (values % 1).any(axis=0), strict=True) if has]
 
@@ -56,7 +56,9 @@ class Sample:
 
 
 def candidate_columns(view: View, skip: Sequence[int]) -> list[int]:
-    """The numeric columns, without lists such as embeddings where anything else suggests scores."""
+    """Return the numeric columns, without lists such as embeddings where anything else suggests
+    scores.
+    """
     columns = view.numeric([column for column in view.columns if column not in skip])
     idle = {
         column
@@ -128,7 +130,7 @@ def _members(family: Family, sample: Sample) -> list[int]:
 
 
 def _unnamed(sample: Sample, columns: list[int], labels: set[str]) -> list[int]:
-    """The scores among `columns`, whose names do not match the labels."""
+    """Return the scores among `columns`, whose names do not match the labels."""
     if not columns:
         raise FileError(f"none of its columns looks like scores. {REMEDY}")
     if len(columns) == 1 or sample.sums_to_one(columns):

@@ -107,7 +107,10 @@ class TextColumn(NamedTuple):
 
 
 def further_columns(view: View, options: FileOptions) -> tuple[list[int], list[int]]:
-    """The columns of features, and those of subgroups. One that both options name is the latter."""
+    """Return the columns of features, and those of subgroups.
+
+    One that both options name is the latter.
+    """
     by = [find_column(view.names, name, "--by") for name in options.by or ()]
     features = select_columns(view.names, view.groups, options.features or (), "--features")
     for column in filter(view.holds_lists, [*features, *by]):
@@ -189,7 +192,9 @@ def with_plain_time(view: View, options: FileOptions) -> FileOptions:
 
 
 def dated_columns(cells: pd.DataFrame, names: list[str]) -> list[str]:
-    """Those of which two things hold: they have a time's name, hold dates, or are in order."""
+    """Return the columns of which two things hold: a time's name, dates, or a rising or falling
+    order.
+    """
     found = []
     for column, texts in cells.iloc[:: 1 + len(cells) // 200].items():
         are_dates = (

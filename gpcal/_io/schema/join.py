@@ -44,7 +44,7 @@ def taken_rows(cells: pd.DataFrame, rows: Integers) -> pd.DataFrame:
 
 
 def shared_columns(ours: dict[int, str], theirs: dict[int, str]) -> dict[int, int]:
-    """The columns that have the same name in both files, and the one id of each."""
+    """Return the columns that have the same name in both files, and the one id of each."""
     place = {fold(name): c for c, name in theirs.items() if name and "Unnamed" not in name}
     ids = [[c for c, name in side.items() if is_id_name(name)] for side in (ours, theirs)]
     lone = {ids[0][0]: ids[1][0]} if len(ids[0]) == len(ids[1]) == 1 else {}
@@ -54,7 +54,7 @@ def shared_columns(ours: dict[int, str], theirs: dict[int, str]) -> dict[int, in
 def matching_rows(
     ours: Any, theirs: Any, shared: dict[int, int], names: list[str], options: FileOptions
 ) -> Any:
-    """For each row of scores, the place of its row of labels, or -1 if that is pending.
+    """Return the place of each row of scores among the labels, or -1 if that is pending.
 
     That is by --key or a shared column that is unique in both, else by ids, and else by position.
     """

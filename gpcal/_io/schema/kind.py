@@ -20,7 +20,9 @@ SEVERAL_SIGNALS = (
 
 
 def evident_kind(values: Floats) -> str | None:
-    """The kind that most rows show by their sums, so that a broken row is named, not obeyed."""
+    """Return the kind that most rows show by their sums, so that a broken row is
+    named, not obeyed.
+    """
     sample = values[:: 1 + len(values) // SAMPLE_ROWS].astype(float)
     if values.shape[1] == 1:
         return "probabilities" if _within(sample, 1).mean() > 0.9 else None
@@ -58,7 +60,7 @@ def detect_kind(values: Floats, names: Sequence[str], is_confidence: bool) -> st
 
 
 def kind_of_cells(values: Floats) -> str:
-    """Of multi-label scores, each of which stands alone."""
+    """Return the kind of multi-label scores, each of which stands alone."""
     cells = values.reshape(-1, 1)
     if kind := evident_kind(cells):
         return kind
@@ -68,7 +70,9 @@ def kind_of_cells(values: Floats) -> str:
 
 
 def as_checked(values: Floats, kind: str, rows: Any, multilabel: bool = False) -> Floats:
-    """Logits or probabilities that a calibrator accepts; an error counts rows as the file does."""
+    """Return logits or probabilities that a calibrator accepts; an error counts rows as the file
+    does.
+    """
     if kind == "counts" and multilabel:
         raise FileError("--counts needs one class per row. Save each label's share of its votes.")
     if kind == "counts" and (empty := values.sum(axis=1) <= 0).any():

@@ -22,7 +22,7 @@ MARKS = dict.fromkeys([*NEGATIVES, "0"], 0) | dict.fromkeys([*POSITIVES, "1"], 1
 
 
 def read_cells(view: View, batch: Batch, columns: Sequence[int]) -> pd.DataFrame:
-    """As text, indexed by row number."""
+    """Read the cells as text, indexed by row number."""
     return pd.DataFrame({c: _texts(view, batch, c) for c in columns}, batch.rows, dtype=object)
 
 
@@ -35,7 +35,7 @@ def _texts(view: View, batch: Batch, column: int) -> Any:
 
 
 def tidied(cells: pd.Series, what: str = "") -> pd.Series:
-    """Cells as labels. If they are `what` a row needs, none may be blank."""
+    """Return cells as labels. If they are `what` a row needs, none may be blank."""
     if what and (blank := cells == "").any():
         raise FileError(f"it has no {what}. Fill it in or remove the row.", blank.idxmax())
     if len(longest := max(distinct := cells.unique(), key=len, default="")) > MAX_LABEL and what:
@@ -45,7 +45,7 @@ def tidied(cells: pd.Series, what: str = "") -> pd.Series:
 
 
 def to_marks(cells: pd.Series) -> pd.Series:
-    """1 for yes, 0 for no and NaN for anything else."""
+    """Return 1 for yes, 0 for no and NaN for anything else."""
     return cells.map(
         {text: MARKS.get(fold(tidy_label(text[:20])), np.nan) for text in cells.unique()}
     )
@@ -54,7 +54,7 @@ def to_marks(cells: pd.Series) -> pd.Series:
 def find_label_columns(
     view: View, skip: Sequence[int], given: str | None, may_be_blank: bool = False
 ) -> list[int]:
-    """One column of labels, several one-hot ones, or none."""
+    """Return one column of labels, several one-hot ones, or none."""
     if given is not None:
         return naming.select_columns(view.names, view.groups, [given], "--label")
     names = {column: view.names[column] for column in view.columns if column not in skip}
@@ -87,7 +87,9 @@ def comparable(cells: pd.Series) -> pd.Series:
 
 
 def alike(cells: pd.DataFrame, labels: pd.Series) -> list[int]:
-    """The columns that mostly hold the same classes as `labels`, and often in the same rows."""
+    """Return the columns that mostly hold the same classes as `labels`, and often in
+    the same rows.
+    """
     classes = set(truth := comparable(labels.iloc[:2000]))
     others = {column: comparable(cells[column].iloc[:2000]) for column in cells}
     least = 0.5 / len(classes)
@@ -112,7 +114,7 @@ def are_pending(cells: pd.DataFrame, classes: Sequence[str]) -> Flags:
 
 
 def to_labels(cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """A first column of labels, and then for soft labels a column of shares for each class.
+    """Return a first column of labels, and then for soft labels a column of shares for each class.
 
     One column's cells are labels as they are. Of several, the largest names the class.
     """
@@ -144,7 +146,9 @@ def to_labels(cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
 
 
 def _votes(cells: pd.DataFrame) -> Floats | None:
-    """Several columns of numbers besides 0 and 1, or one column of more than two fractions."""
+    """Return votes from several columns of counts, or from one column of more than
+    two fractions.
+    """
     sample = cells.iloc[:: 1 + len(cells) // 2000]
     if not cells.shape[1] or np.isnan(parse_cells(list(sample.to_numpy().ravel()))).mean() > 0.1:
         return None

@@ -33,7 +33,7 @@ def find_pairs(
     skip: Sequence[int],
     skip_there: Sequence[int],
 ) -> Pairs:
-    """`given` are the columns of scores, if known, and `pattern` is the value of --label.
+    """Pair scores with labels. `given` are any known columns of scores, and `pattern` is --label.
 
     `skip` lists the columns that have another role, and `skip_there` those in a file of labels.
     """
@@ -69,7 +69,7 @@ def find_pairs(
 
 
 def read_outcomes(view: View, batch: Batch, pairs: Pairs) -> Floats:
-    """0, 1, or NaN for a missing label."""
+    """Return 0, 1, or NaN for a missing label."""
     if len(pairs.labels) < len(pairs.names):
         return _listed(view, batch, pairs)
     outcomes = view.numbers(batch, pairs.labels).astype(np.float32)
@@ -141,7 +141,7 @@ def _by_name(scores: dict[int, str], view: View, marks: list[int]) -> Iterator[P
 
 
 def _listed(view: View, batch: Batch, pairs: Pairs) -> Floats:
-    """From cells such as "cat; dog" or ["cat", "dog"]. An empty one has no label."""
+    """Read labels from cells such as "cat; dog" or ["cat", "dog"]. An empty cell has no label."""
     key, (column,) = folding_for(pairs.names), pairs.labels
     place = {key(tidy_label(name)): k for k, name in enumerate(pairs.names)}
     outcomes = np.zeros((len(batch.rows), len(pairs.names)), np.float32)

@@ -14,7 +14,7 @@ UNPARSED = MISSING | {"invalid", "[invalid]"}
 
 
 def find_truth(cells: pd.DataFrame, numbers: pd.DataFrame, names: list[str]) -> list[int]:
-    """Where no name says so, the one column that is like that of the predicted labels."""
+    """Where no name says so, find the one column that is like that of the predicted labels."""
     predicted = [c for c in cells if says_predicted(names[c]) and cells[c].any()]
     for column in predicted:
         if len(found := alike(cells.drop(columns=predicted), cells[column])) == 1:
@@ -30,7 +30,9 @@ def find_truth(cells: pd.DataFrame, numbers: pd.DataFrame, names: list[str]) -> 
 def find_predicted(
     values: Floats, name: str, labels: pd.Series, cells: pd.DataFrame, names: list[str]
 ) -> dict[str, int]:
-    """The role of the column of predicted labels, if `values` are the confidence in those."""
+    """Return the role of the column of predicted labels, if `values` are the
+    confidence in those.
+    """
     found = alike(cells, labels)
     named = [column for column in found if says_predicted(names[column])]
     named = named or [column for column in found if _names_a_label(names[column])]
@@ -43,7 +45,9 @@ def find_predicted(
 
 
 def outcomes(labels: pd.Series, cells: pd.Series) -> tuple[Integers, list[str], int]:
-    """1 where the prediction is right and else 0, all the classes, and how many are missing."""
+    """Return 1 where the prediction is right and else 0, all the classes, and how
+    many are missing.
+    """
     both = pd.concat([labels, tidied(cells)], ignore_index=True)
     keys = comparable(both)
     is_missing = keys.isin(UNPARSED - set(keys[: len(labels)]))
@@ -64,7 +68,9 @@ def _beats_chance(predicted: pd.Series, labels: pd.Series) -> bool:
 def _is_confidence(
     values: Floats, name: str, labels: pd.Series, predicted: pd.Series, predicted_name: str
 ) -> bool:
-    """Whether one column of scores is for the predicted label, and not for the second of two."""
+    """Return whether one column of scores is for the predicted label, and not for the second of
+    two.
+    """
     truth, guess = comparable(labels), comparable(predicted)
     if not 0 <= values.min() <= values.max() <= 100 + 1e-3:
         return False

@@ -23,7 +23,7 @@ SPARK_VECTOR = {"type", "size", "indices", "values"}
 
 
 def entries(cell: object) -> list[Any] | dict[str, Any] | None:
-    """What a cell holds by position or by name, or None if it is a single value."""
+    """Return what a cell holds by position or by name, or None if it is a single value."""
     if isinstance(cell, str):
         cell = _parse(cell) if NESTED.match(cell) and "[" * 9 not in cell else None
     match cell:
@@ -65,7 +65,7 @@ def _dense(size: Any, indices: Any, values: Any) -> list[Any] | None:
 
 
 def _by_label(pairs: Any) -> dict[str, Any] | None:
-    """From pairs or objects such as {"label": "cat", "score": 0.9}, in any order."""
+    """Read pairs, or objects such as {"label": "cat", "score": 0.9}, in any order."""
     with suppress(AttributeError, LookupError, TypeError, ValueError):
         if isinstance(pairs[0], dict):
             label = next((k for k in pairs[0] if re.search("(?i)label|class|name", k)), "")
@@ -101,7 +101,7 @@ class View:
         self.columns = [c for c in range(len(self.names)) if c not in self._keys]
 
     def given_scores(self, patterns: Sequence[str] | None) -> list[int]:
-        """The columns that --scores or the file itself names, if any."""
+        """Return the columns that --scores or the file itself names, if any."""
         stated = next(iter(self.table.scores.values()), self.groups.get(OPTIONS, []))
         return select_columns(self.names, self.groups, patterns, "--scores") if patterns else stated
 
@@ -127,7 +127,7 @@ class View:
         return [row and row[key] for row in self._entries(batch, source)]
 
     def numbers(self, batch: Batch, columns: Sequence[int]) -> Floats:
-        """An (n, m) array, with NaN where a cell holds no number."""
+        """Return an (n, m) array, with NaN where a cell holds no number."""
         parts: list[Any] = [np.empty((len(batch.rows), 0), np.float32)]
         for source, run in groupby(columns, lambda c: self._origins.get(c, [None])[0]):
             group = list(run)
@@ -144,21 +144,23 @@ class View:
         return np.column_stack(parts)
 
     def scores(self, batch: Batch, columns: Sequence[int]) -> Floats:
-        """The same where every cell must hold a number."""
+        """Return an (n, m) array of the cells, each of which must hold a number."""
         values = self.numbers(batch, columns)
         for place, column in np.argwhere(np.isnan(values))[:1]:
             raise self.fault(batch, place, columns[column])
         return values
 
     def numeric(self, columns: Sequence[int]) -> list[int]:
-        """Those of `columns` that are part of a list, or hold numbers in many of the first rows."""
+        """Return those of `columns` that are part of a list, or hold numbers in many of the first
+        rows.
+        """
         missing = np.isnan(self.numbers(self.sample, columns)).mean(axis=0)
         return [
             c for c, share in zip(columns, missing, strict=True) if share < 0.7 or self.is_listed(c)
         ]
 
     def whole(self, columns: Sequence[int]) -> list[int]:
-        """Those of `columns` without a fraction in the first rows, as labels and ids are."""
+        """Return those of `columns` without a fraction in the first rows, as labels and ids are."""
         fractions = (np.nan_to_num(self.numbers(self.sample, columns)) % 1).any(axis=0)
         return [c for c, has_one in zip(columns, fractions, strict=True) if not has_one]
 
@@ -166,7 +168,7 @@ class View:
         return column in self._origins and isinstance(self._origins[column][1], int)
 
     def fault(self, batch: Batch, place: int, column: int) -> FileError:
-        """Why a cell gave NaN."""
+        """Return why a cell gave NaN."""
         cell, name = self.cells(batch, column)[place], quote(self.names[column])
         row = batch.rows[place]
         if column in self._origins:
@@ -192,7 +194,7 @@ class View:
         return self.sample.columns[column].type in (pa.string(), pa.large_string())
 
     def _entries(self, batch: Batch, source: int) -> list[Any]:
-        """Each row's entries, or None where they differ from those of the first rows."""
+        """Return each row's entries, or None where they differ from those of the first rows."""
         keys, rows = self._keys[source], list(map(entries, batch.cells(source)))
         for row in rows if self.names[source] == OPTIONS else ():  # A question may have fewer.
             if isinstance(row, list) and row:
@@ -213,7 +215,7 @@ def _keys_of(row: Any) -> Any:
 
 
 def _find_keys(cells: list[Any]) -> Any:
-    """Those that most of these cells have, if some entry is a number."""
+    """Return the keys that most of these cells have, if some entry is a number."""
     rows = [row for row in map(entries, cells) if row and len(row) <= MAX_COLUMNS]
     keys = list(map(_keys_of, rows))
     common = max(keys, key=keys.count, default=None)

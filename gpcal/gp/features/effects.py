@@ -46,7 +46,9 @@ class FeatureEvidence(Record):
         return replace(self, loss=self.loss.weighted(factor), totals=totals, row_counts=counts)
 
     def has_enough_rows(self, model: FeatureModel) -> Floats:
-        """1 for each parameter, or 0 for one that belongs to a few rows, such as a rare level."""
+        """Return 1 for each parameter, or 0 for one that belongs to a few rows, such as a rare
+        level.
+        """
         flags = np.ones(model.size)
         for block in model.blocks:
             # A pair's term has seen to this itself.
@@ -56,7 +58,8 @@ class FeatureEvidence(Record):
         return flags
 
     def without_rows(self, model: FeatureModel) -> Self:
-        """As it is stored: with nothing from which single rows could be worked out.
+        """Return the evidence as it is stored, with nothing from which single rows could be worked
+        out.
 
         The Hessian of fewer rows than parameters spans just those rows, so only its diagonal stays.
         """
@@ -113,7 +116,9 @@ class FeatureEffects(Record, AffineStage):
         return slope, sum(offsets) + (1 - slope) * self.model.centre[:, None]
 
     def log_odds_deviations(self, codes: list[Integers], logs: Floats, seed: int) -> Floats:
-        """The posterior's spread of what the terms add to each log-odds, for (n, K) `logs`."""
+        """Return the posterior's spread of what the terms add to each log-odds, for
+        (n, K) `logs`.
+        """
         squares = np.zeros(logs.shape)
         if self.evidence is None:
             return squares
@@ -138,7 +143,9 @@ class FeatureEffects(Record, AffineStage):
     def drawn_changes(
         self, codes: list[Integers], logs: Floats, n_draws: int, seed: int
     ) -> Iterator[Floats]:
-        """How each draw changes the (K, n) log-probabilities, given the common map's (n, K)."""
+        """Yield how each draw changes the (K, n) log-probabilities, given the common
+        map's (n, K).
+        """
         likelihood = FeatureLikelihood(
             self.model, CodedRows.of(codes, logs, logs, np.ones(len(logs)))
         )
@@ -154,12 +161,12 @@ class FeatureEffects(Record, AffineStage):
         return UNDERSMOOTHING * variances
 
     def covariance(self, variances: Floats) -> Covariance:
-        """The posterior's, under these prior variances."""
+        """Return the posterior covariance under these prior variances."""
         loss = self.required_evidence().loss
         return invert(loss.curvature(loss.anchor), 1 / variances[self.model.term_numbers()])
 
     def draws(self, n_draws: int, seed: int) -> Floats:
-        """How far θ may lie from the weights that predict: a row for each draw.
+        """Return how far θ may lie from the weights that predict: a row for each draw.
 
         The prior that predicts best shrinks real effects, so the draws come from a wider one.
         """

@@ -119,7 +119,7 @@ def fit_features(
 def rebased(
     effects: FeatureEffects, old_map: Floats, new_logs: Floats, weights: Floats
 ) -> FeatureEffects:
-    """For a new common map, given both maps' values on some rows: probabilities, and logarithms.
+    """Carry effects over to a new common map, given old probabilities and new logs of some rows.
 
     What the earlier rows said of the whole map still holds, so the shared terms must make up for
     the change.
@@ -145,7 +145,7 @@ def _with_interactions(
     codes: list[Integers],
     counter: RowCounter,
 ) -> Candidate:
-    """With all promising pairs, the first alone or none: whichever has most evidence."""
+    """Add all promising pairs, the first alone or none: whichever has most evidence."""
     model, rows, mode = additive.likelihood.model, additive.likelihood.rows, additive.solution.mean
     # Earlier rows have no say on a new term, so they may not outweigh these.
     of_earlier = earlier.required_evidence().totals[0].sum() if earlier else 0
@@ -188,7 +188,8 @@ def _predictive_weights(
     best: Candidate,
     evidence: FeatureEvidence,
 ) -> Floats:
-    """The average of the candidates, with the whole map flattened for what remains uncertain.
+    """Return the average of the candidates, with the whole map flattened for what remains
+    uncertain.
 
     If the log-odds have the posterior variance v, the mean probability is close to that at
     1 / √(1 + πv/8) times their mean (MacKay, 1992). One v, the mean over the rows, serves for all.
@@ -216,7 +217,7 @@ def _predictive_weights(
 
 
 def _carried(earlier: FeatureEffects | None, model: FeatureModel) -> QuadraticApproximation | None:
-    """The earlier rows' loss, in the parameters of a model with further levels or terms."""
+    """Return the earlier rows' loss, in the parameters of a model with further levels or terms."""
     if earlier is None:
         return None
     loss, places = earlier.required_evidence().loss, model.places_of(earlier.model)

@@ -134,13 +134,13 @@ def find_interactions(
 
 
 def search_cost(n_columns: int, n_chosen: int) -> float:
-    """In nats: the evidence that the best choice of so many pairs can reach by chance."""
+    """Return the evidence, in nats, that the best choice of so many pairs can reach by chance."""
     n_pairs = math.comb(min(n_columns, MOST_SEARCHED_COLUMNS), 2)
     return math.log(math.comb(n_pairs, n_chosen))
 
 
 def _searched_columns(likelihood: FeatureLikelihood, theta: Floats) -> dict[int, tuple[int, ...]]:
-    """By the number of each column: the codes of its commonest levels, if it has levels."""
+    """Return the searched columns by number, each with the codes of any commonest levels."""
     model, rows = likelihood.model, likelihood.rows
     found: dict[int, tuple[int, ...]] = {}
     sizes = np.zeros(len(model.columns))
@@ -169,7 +169,7 @@ def _guess(gradient: Floats, curvature: Floats, deviations: Floats) -> tuple[flo
 
 
 def _factor(column: Column, levels: tuple[int, ...]) -> tuple[Floats, Floats]:
-    """One column's basis, and the frequency of each of its functions."""
+    """Return one column's basis, and the frequency of each of its functions."""
     if isinstance(column, Bins):
         return cosines(column, N_COSINES)
     basis = np.eye(column.size)[:, list(levels)]

@@ -47,7 +47,7 @@ class Design:
         self.marks = sparse.csr_array(entries, shape=(len(lines), ends[-1]))
 
     def __call__(self, theta: Floats) -> Floats:
-        """An array of shape (width, n)."""
+        """Return the rows' slopes or offsets, as an array of shape (width, n)."""
         empty = np.empty((0, self.model.width(self.on_slope)))
         stacked = np.vstack([empty, *self.model.tables(theta, self.on_slope).values()])
         return (self.marks @ stacked).T
@@ -84,7 +84,7 @@ class Design:
         return reduce(add, (basis[self.codes[key][rows]] for key, basis in block.bases.items()))
 
     def _features(self, block: Block, rows: RowIndex) -> Floats:
-        """φ, of shape (rows, size)."""
+        """Return φ, of shape (rows, size)."""
         values = self._bases(block, rows)
         return values.toarray() if sparse.issparse(values) else values
 
@@ -110,7 +110,10 @@ class FeatureLikelihood:
         return loss, self._transposed((p - self.rows.targets) * self.rows.weights)
 
     def curvature(self, theta: Floats) -> Curvature:
-        """The latest is kept, since each fit starts where the one before it ended."""
+        """Return the curvature.
+
+        The latest is kept, since each fit starts where the last one ended.
+        """
         p = self.probabilities(theta)
         mass = p * self.rows.weights
 
@@ -134,7 +137,7 @@ class FeatureLikelihood:
         return Curvature(dense, diagonal[len(dense) :], 0.0)
 
     def _dense(self, of_offsets: Floats, of_slope: Floats) -> Floats:
-        """JᵀJ, where a row's Jacobian is its φ times these roots of its information.
+        """Return JᵀJ, where a row's Jacobian is its φ times these roots of its information.
 
         Only two classes have dense offsets, and their Hessian in f has rank one.
         """
@@ -183,13 +186,13 @@ class FeatureLikelihood:
         return self._latest[1:]
 
     def latent(self, theta: Floats) -> Floats:
-        """What the terms add to lp."""
+        """Return what the terms add to lp."""
         latent = self.slope(theta) * self.distances
         latent[self.moved] += self.offsets(theta)
         return latent
 
     def _transposed(self, errors: Floats) -> Floats:
-        """Σ error·∂f/∂θ."""
+        """Return Σ error·∂f/∂θ."""
         sums = np.zeros(self.model.size)
         self.offsets.add_transposed(errors[self.moved], sums)
         self.slope.add_transposed(np.einsum("kn,kn->n", errors, self.distances)[None], sums)

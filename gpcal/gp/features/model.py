@@ -32,7 +32,7 @@ class Block(NamedTuple):
         return slice(self.start, self.start + math.prod(self.shape))
 
     def weights(self, theta: NDArray[Any]) -> NDArray[Any]:
-        """A view."""
+        """Return a view of the term's weights in θ."""
         return theta[self.place].reshape(self.shape)
 
 
@@ -51,7 +51,7 @@ class FeatureModel(Record):
 
     @property
     def n_offsets(self) -> int:
-        """Of two classes, only the second needs one."""
+        """The number of classes with offsets. Of two classes, only the second needs one."""
         return 1 if len(self.centre) == 2 else len(self.centre)
 
     @cachedproperty
@@ -83,14 +83,14 @@ class FeatureModel(Record):
         return 1 if on_slope else self.n_offsets
 
     def term_numbers(self) -> Integers:
-        """For each parameter, the place of its term. That of log β is 0."""
+        """Return the place of each parameter's term. That of log β is 0."""
         numbers = np.zeros(self.size, int)
         for number, block in enumerate(self.blocks, 1):
             numbers[block.place] = number
         return numbers
 
     def tables(self, theta: Floats, on_slope: bool) -> Tables:
-        """What the terms add to the slope, or to the offsets, at each code."""
+        """Return what the terms add to the slope, or to the offsets, at each code."""
         tables: Tables = {}
         for block in (block for block in self.blocks if block.term.on_slope == on_slope):
             for key, basis in block.bases.items():
@@ -100,7 +100,10 @@ class FeatureModel(Record):
     def joint_codes(
         self, key: Key, codes: Sequence[Any], constant: Callable[[Any], Any] = np.asarray
     ) -> Any:
-        """The row of a table that each row of the data reads. An export passes `constant`."""
+        """Return the row of a table that each row of the data reads.
+
+        An export passes `constant`.
+        """
         if len(key) == 1:
             return codes[key[0]]
         first, second = (np.arange(self.columns[i].size) for i in key)
@@ -108,7 +111,7 @@ class FeatureModel(Record):
         return (starts + constant(second).take(codes[key[1]], axis=0)).astype(np.int32)
 
     def places_of(self, earlier: "FeatureModel") -> Integers:
-        """Where each parameter of a model with fewer terms or levels lies in this one."""
+        """Return where each parameter of a model with fewer terms or levels lies in this one."""
         places = np.zeros(earlier.size, int)
         for old, new in zip(earlier.blocks, self.blocks, strict=False):
             places[old.place] = new.start + np.arange(math.prod(old.shape))

@@ -20,7 +20,7 @@ MOST_LINES = 10
 
 
 def effect_table(effects: FeatureEffects) -> "pd.DataFrame":
-    """A row for each feature. `GPCalibration.feature_effects` explains the columns."""
+    """Return a row for each feature. `GPCalibration.feature_effects` explains the columns."""
     import pandas as pd
 
     model, rows = effects.model, []
@@ -48,7 +48,8 @@ def effect_table(effects: FeatureEffects) -> "pd.DataFrame":
 def effect_curves(
     effects: FeatureEffects, names: list[str], level: float, seed: int
 ) -> "pd.DataFrame":
-    """For each level or bin that had rows: what it does on its own, with a credible interval.
+    """Return what each level or bin that had rows does on its own, with a credible
+    interval.
 
     A feature shows its shift of the class that it moves most, or its slope if that matters more.
     """
@@ -81,7 +82,7 @@ def effect_curves(
 
 
 def describe_effects(effects: FeatureEffects) -> list[str]:
-    """A line for each feature of the largest effects, and a sentence on the very largest."""
+    """Return a line for each feature of the largest effects, and a sentence on the very largest."""
     rows, lines = effect_table(effects).to_dict("records"), []
     for row in rows[:MOST_LINES]:
         others = f", together with {', '.join(row['acts_with'])}" * bool(row["acts_with"])
@@ -107,7 +108,7 @@ def _table(model: FeatureModel, theta: Floats, column: int, on_slope: bool) -> F
 
 
 def _shares(effects: FeatureEffects, key: Key) -> Floats:
-    """Of the rows with each code. A pair's columns count as independent."""
+    """Return the share of the rows with each code. A pair's columns count as independent."""
     shares = np.ones(1)
     for i in key:
         size = effects.model.columns[i].size
@@ -119,7 +120,7 @@ def _shares(effects: FeatureEffects, key: Key) -> Floats:
 
 
 def _centred(table: Floats, shares: Floats) -> Floats:
-    """Less the mean over the rows and, if each class has a column, that over the classes."""
+    """Subtract the mean over the rows and, if each class has a column, that over the classes."""
     table = table - shares @ table
     return table - table.mean(axis=1, keepdims=True) * (table.shape[1] > 1)
 

@@ -30,18 +30,18 @@ class CodedRows(NamedTuple):
 
     @classmethod
     def of(cls, codes: list[Integers], logs: Floats, targets: Floats, weights: Floats) -> Self:
-        """From (n, K) arrays."""
+        """Make the rows from (n, K) arrays."""
         by_class = np.ascontiguousarray(logs.T).clip(MASKED_LOGIT)
         return cls(codes, by_class, np.ascontiguousarray(targets.T), weights)
 
     def centre(self) -> Floats:
-        """The mean of each class's lp, over the rows in which it is informative."""
+        """Return the mean of each class's lp, over the rows in which it is informative."""
         p = np.exp(self.logs)
         information = self.weights * p * (1 - p) + 1e-300
         return np.average(self.logs.clip(LOWEST_LOG), 1, information)
 
     def spread(self) -> float:
-        """The standard deviation of the log-odds, over the same rows and all classes."""
+        """Return the standard deviation of the log-odds, over the same rows and all classes."""
         p = np.exp(self.logs).clip(1e-13, 1 - 1e-13)
         information, log_odds = self.weights * p * (1 - p), logit(p)
         log_odds -= np.average(log_odds, 1, information)[:, None]

@@ -40,7 +40,7 @@ class FeatureTerm(Record, ABC):
 
     @abstractmethod
     def bases(self, columns: Sequence[Column]) -> dict[Key, Basis]:
-        """φ, for each table to which the term adds."""
+        """Return φ, for each table to which the term adds."""
 
     def renumbered(self, new_codes: Sequence[Integers]) -> Self:
         """Return the term once levels have been dropped. Each old code has a new one, or -1."""
@@ -74,7 +74,7 @@ class PerLevel(FeatureTerm):
 
 @dataclass(frozen=True)
 class LevelRate(FeatureTerm):
-    """Of two classes: one weight on the log-odds of the rate that each level's scores predict.
+    """One weight on the log-odds of the rate that each level's scores predict, for two classes.
 
     A score that says little should fall back to the rate of its own level, not to that of all.
     """
@@ -125,7 +125,7 @@ class Bend(FeatureTerm):
 
 
 def cosines(bins: Bins, most: int) -> tuple[Floats, Floats]:
-    """The first eigenfunctions of a stationary kernel on the ranks, and their frequencies.
+    """Return the first eigenfunctions of a stationary kernel on the ranks, and their frequencies.
 
     Weights on these stand in for inducing points (Solin and Särkkä, 2020).
     """
@@ -136,18 +136,22 @@ def cosines(bins: Bins, most: int) -> tuple[Floats, Floats]:
 
 
 def matern_deviations(squared_frequencies: Floats, length_scale: float, n_inputs: int) -> Floats:
-    """The root of the Matérn-3/2 kernel's spectral density, scaled to a total variance of 1."""
+    """Return the root of the Matérn-3/2 kernel's spectral density, scaled to a total
+    variance of 1.
+    """
     density = (3 / length_scale**2 + squared_frequencies) ** -(3 / 2 + n_inputs / 2)
     return np.sqrt(density / density.sum())
 
 
 def centred(bins: Bins, basis: Floats) -> Floats:
-    """With a mean of 0 over the rows, and a row of zeros for a gap."""
+    """Give the basis a mean of 0 over the rows, and a row of zeros for a gap."""
     return np.vstack([basis - bins.shares @ basis, np.zeros(basis.shape[1])])
 
 
 def terms_of(columns: Sequence[Column], rows: CodedRows, has_offsets: bool) -> list[FeatureTerm]:
-    """Each kind of term that suits a column, on the slope and, if there are any, on the offsets."""
+    """Return each kind of term that suits a column, on the slope and, if there are any, on the
+    offsets.
+    """
     sides = (False, True) if has_offsets else (True,)
     terms: list[FeatureTerm] = [Shared(tuple(range(len(columns))), side) for side in sides]
     for i, column in enumerate(columns):
