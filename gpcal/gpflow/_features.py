@@ -31,7 +31,8 @@ OPERATIONS: dict[str, Any] = {name: getattr(tf.math, name) for name in SAME_NAME
 class Features(NamedTuple):
     """The features of N rows.
 
-    A class's latent value is β·trend + offset, plus its features times weights."""
+    A class's latent value is β·trend + offset, plus its features times weights.
+    """
 
     trend: tf.Tensor  # [K, N]
     offset: tf.Tensor  # [K, N]
