@@ -123,7 +123,7 @@ MOST_ROWS = 2**20
 COPIED_SCORES = 2**22  # at a time
 
 
-class Batch(NamedTuple):
+class LoaderBatch(NamedTuple):
     scores: Any  # an array or a tensor, of any rank
     positions: Positions
     labels: NDArray[Any]  # of the kept positions
@@ -144,7 +144,7 @@ class RowSample:
         self._features: Features | None = None  # of the first batch
         self._is_dense = False
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: LoaderBatch) -> None:
         """Only the chosen rows are read."""
         (scores, positions, labels, features), width = batch, batch.width
         if self.width not in (0, width):

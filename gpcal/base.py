@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from gpcal._batches import Batch, RowSample, evaluating, scored_batches
+from gpcal._batches import LoaderBatch, RowSample, evaluating, scored_batches
 from gpcal._data.absent_classes import warn_of_absent_classes
 from gpcal._data.arguments import check_count, check_flag
 from gpcal._data.dataset import Dataset
@@ -252,7 +252,7 @@ class Calibrator(PlainPickleMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
                         "batches to pairs, as in ((x, y) for x, y, *_ in loader)."
                     )
                 for sample in samples:
-                    sample.add(Batch(scores, positions, labels, table))
+                    sample.add(LoaderBatch(scores, positions, labels, table))
                 del scores  # or it would stay while the next batch is computed
                 bar.update()
         self._fit_samples(*samples)

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-Fold = Callable[[Any], str]
+Folding = Callable[[Any], str]
 
 # Spreadsheets write booleans in their own language.
 NEGATIVES = {"no", "n", "false", "f", "negative", "neg", "nein", "falsch", "non", "faux", "falso"}
@@ -38,7 +38,7 @@ def fold(name: Any) -> str:
     return "".join(plain).replace("_", " ")
 
 
-def folding_for(names: Sequence[Any]) -> Fold:
+def folding_for(names: Sequence[Any]) -> Folding:
     """Return `fold`, unless that would merge some of `names`, as with the classes "a" and "A"."""
     return fold if len(set(map(fold, names))) == len(set(map(tidy, names))) else tidy
 

@@ -32,7 +32,7 @@ REACH = 12.0  # of the log-odds
 NOTHING = -1e9  # the logarithm of no wealth
 
 
-class Block(NamedTuple):
+class BetRows(NamedTuple):
     """Consecutive rows, as (E, n) arrays."""
 
     log_odds: Floats
@@ -60,7 +60,7 @@ class Correction(Record):
     def __call__(self, log_odds: Floats) -> Floats:
         return self.coefficients[:, :1] + (1 + self.coefficients[:, 1:]) * log_odds
 
-    def with_rows(self, block: Block) -> Self:
+    def with_rows(self, block: BetRows) -> Self:
         """Add a second-order expansion of their log-likelihood. The coefficients stay."""
         p, inputs = expit(self(block.log_odds)), np.stack([block.log_odds**0, block.log_odds], 1)
         weights = block.weights * block.powers
@@ -106,7 +106,7 @@ class Wealth(Record):
         nothing = np.full((len(stakes), len(BETS)), NOTHING)
         return cls(stakes, nothing, nothing, np.zeros(nothing.shape, int), n_rows)
 
-    def after(self, block: Block, correction: Correction) -> tuple[Self, Floats]:
+    def after(self, block: BetRows, correction: Correction) -> tuple[Self, Floats]:
         """Return the wealth after the bets on these rows, and the logarithm of its total after
         each.
         """

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import bdtrc, gammaincinv, logit
 
 from gpcal._decisions.betting import REACH
-from gpcal._decisions.watched import Batch
+from gpcal._decisions.watched import WatchedRows
 from gpcal._numerics.binned_rows import as_two_classes
 from gpcal._numerics.repeats import discount
 from gpcal._utils.types import Flags, Floats, Integers, Record
@@ -118,7 +118,7 @@ class Dependence(Record):
     ties: Ties = field(default_factory=Ties)
     correlations: tuple[Correlation, ...] = ()
 
-    def after(self, batch: Batch, subjects: list[str]) -> tuple["Dependence", Trust]:
+    def after(self, batch: WatchedRows, subjects: list[str]) -> tuple["Dependence", Trust]:
         p, outcomes, _ = batch.overall
         full_weight = _full_weight(batch.of_all_rows[2].max(axis=0), self.full_weight)
         forecasts, results = batch.hashes()

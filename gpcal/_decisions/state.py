@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 from scipy.special import logit
 
-from gpcal._decisions.betting import REACH, Block, Correction, Wealth
+from gpcal._decisions.betting import REACH, BetRows, Correction, Wealth
 from gpcal._decisions.dependence import Dependence
 from gpcal._decisions.history import History, Period, Time, to_time
-from gpcal._decisions.watched import Batch, Subjects
+from gpcal._decisions.watched import Subjects, WatchedRows
 from gpcal._fits.fit import Fit
 from gpcal._utils.types import Floats, Record
 
@@ -71,7 +71,7 @@ class MonitorState(Record):
     def without_single_rows(self) -> Self:
         return replace(self, history=self.history.without_single_rows())
 
-    def with_batch(self, batch: Batch, subjects: Subjects, alpha: float) -> Self:
+    def with_batch(self, batch: WatchedRows, subjects: Subjects, alpha: float) -> Self:
         batch = batch.in_fair_order(seed=self.history.n_rows)
         dependence, trust = self.dependence.after(batch, subjects.words)
         state, most = replace(self, dependence=dependence), BLOCK_ENTRIES // len(subjects.words)
@@ -80,13 +80,13 @@ class MonitorState(Record):
             end = min(start + min(state.history.room, max(1, most)), batch.n_rows)
             part = batch.take(rows := slice(start, end))
             p, outcomes, weights = part.of_every_subject()
-            block = Block(logit(p).clip(-REACH, REACH), outcomes, *trust.of(weights, rows))
+            block = BetRows(logit(p).clip(-REACH, REACH), outcomes, *trust.of(weights, rows))
             sums = np.sum([weights, weights * p, weights * outcomes], axis=2)
             state, start = state.with_block(block, sums, part, subjects, alpha), end
         return state
 
     def with_block(
-        self, block: Block, sums: Floats, part: Batch, subjects: Subjects, alpha: float
+        self, block: BetRows, sums: Floats, part: WatchedRows, subjects: Subjects, alpha: float
     ) -> Self:
         """Bet on rows that lie within one period of the history."""
         (wealth, path), alarm = self.wealth.after(block, self.correction), self.alarm
@@ -105,8 +105,8 @@ class MonitorState(Record):
             history=history,
         )
 
-    def _alarm_at(self, place: int, block: Block, part: Batch, subjects: Subjects) -> Alarm:
-        until_then = Block(*(array[:, : place + 1] for array in block))
+    def _alarm_at(self, place: int, block: BetRows, part: WatchedRows, subjects: Subjects) -> Alarm:
+        until_then = BetRows(*(array[:, : place + 1] for array in block))
         wealth, _ = self.wealth.after(until_then, self.correction)
         event, change, since = wealth.leader()
         time = None if part.times is None else to_time(part.times[place])

@@ -59,7 +59,7 @@ class Subjects(NamedTuple):
         )
 
 
-class Batch(NamedTuple):
+class WatchedRows(NamedTuple):
     """Labelled rows. Each of the first two arrays stacks forecasts, outcomes and weights."""
 
     of_all_rows: Floats  # (3, subjects, n)
@@ -147,7 +147,7 @@ def check_batch(
     subgroups: TableLike | None = None,
     time: Any = None,
     groups: ArrayLike | None = None,
-) -> Batch:
+) -> WatchedRows:
     """The positions of an image or a text form a group, unless `groups` joins several."""
     p = calibrator.predict_proba(X, **feature_arguments(features, subgroups))
     check = check_multilabel if calibrator.fit_.is_multilabel else check_predictions
@@ -160,7 +160,9 @@ def check_batch(
     units = positions.examples()
     if groups is not None:
         units = _sorted_codes(groups, n_examples)[owners]
-    batch = Batch.of(predictions, subjects, [column[owners] for column in codes], times, units)
+    batch = WatchedRows.of(
+        predictions, subjects, [column[owners] for column in codes], times, units
+    )
     may_be_counts = not calibrator.fit_.is_multilabel and predictions.weights.max() > 1
     if may_be_counts and np.isfinite(predictions.observations().unit):
         return _as_single_rows(batch, predictions.observations().counts(predictions.weights))
@@ -173,7 +175,7 @@ def _sorted_codes(groups: ArrayLike, n_rows: int) -> Integers:
     return np.asarray(groups)[first].astype(str).argsort().argsort()[places]
 
 
-def _as_single_rows(table: Batch, counts: Integers) -> Batch:
+def _as_single_rows(table: WatchedRows, counts: Integers) -> WatchedRows:
     if counts.sum() > MOST_COUNTED_ROWS:
         raise ValueError(
             f"The weights count {counts.sum():,} rows, and a batch may stand for at most "

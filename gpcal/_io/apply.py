@@ -13,7 +13,7 @@ from gpcal._data.names import find_families, folding_for, tidy_label
 from gpcal._fits.fit import Fit
 from gpcal._io.names import FileOptions, find_column, is_label_name
 from gpcal._io.numbers import plain_numbers
-from gpcal._io.schema.columns import REMEDY, Sample, candidate_columns, find_score_columns
+from gpcal._io.schema.columns import REMEDY, ColumnSample, candidate_columns, find_score_columns
 from gpcal._io.schema.features import TextColumn, further_columns, read_weights
 from gpcal._io.schema.kind import as_checked, evident_kind
 from gpcal._io.schema.labels import read_cells
@@ -161,7 +161,7 @@ def _match_columns(fit: Fit, view: View, options: FileOptions) -> list[int]:
             given = complete[0].labelled
         elif table.anonymous or not fitted:
             numbers = pd.DataFrame(view.numbers(table.peek(), numeric), columns=numeric)
-            given = find_score_columns(Sample.of(names, numbers), classes)
+            given = find_score_columns(ColumnSample.of(names, numbers), classes)
         else:
             present = set(map(folding_for(fitted), names))
             missing = [name for name in fitted if folding_for(fitted)(name) not in present]

@@ -18,7 +18,7 @@ from gpcal._io.names import FileOptions
 from gpcal._io.schema import doubts, top_label
 from gpcal._io.schema import labels as labelling
 from gpcal._io.schema.classes import event_named, find_classes, to_indices, typed, with_event_second
-from gpcal._io.schema.columns import Sample, find_score_columns
+from gpcal._io.schema.columns import ColumnSample, find_score_columns
 from gpcal._io.schema.features import (
     Further,
     TextColumn,
@@ -118,7 +118,7 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
         label = content.label or top_label.find_truth(others, content.numbers, names)
         known, targets = _known_labels(content.cells[label], names, options)
     written, votes = targets.iloc[:, 0], targets.iloc[:, 1:]
-    listed, sample = split_list(options.classes), Sample.of(names, content.numbers)
+    listed, sample = split_list(options.classes), ColumnSample.of(names, content.numbers)
     is_plain = [fold(names[column]) for column in label] == ["label"]
 
     def score_columns(classes: list[str]) -> list[int]:

@@ -21,7 +21,7 @@ SAMPLED_ROWS = 4096
 MOST_UNBINNED = 8000  # rows
 MOST_EXACT = 2**15  # the same for the baselines, which are cheaper for each row
 
-Block = tuple[Floats, Integers, Floats]  # log-odds, labels and weights
+TwoClassRows = tuple[Floats, Integers, Floats]  # log-odds, labels and weights
 
 
 class Grid(NamedTuple):
@@ -41,7 +41,7 @@ class Grid(NamedTuple):
         return ((units + REACH) * BINS_PER_UNIT).astype(np.intp)
 
 
-def bin_blocks(read: Callable[[slice], Block], n_rows: int, width: int = 2) -> Block:
+def bin_blocks(read: Callable[[slice], TwoClassRows], n_rows: int, width: int = 2) -> TwoClassRows:
     """Return the bins of the rows that `read` returns for each slice."""
     grid = Grid.of(read(slice(None, None, 1 + n_rows * width // SAMPLED_ROWS))[0])
     size = 2 * N_BINS

@@ -8,7 +8,7 @@ import numpy as np
 from gpcal._utils.types import Floats, Integers
 
 
-class Bins(NamedTuple):
+class FilledBins(NamedTuple):
     """Totals per bin; the means are NaN where a bin is empty."""
 
     edges: Floats
@@ -45,13 +45,13 @@ def find_bin(edges: Floats, forecasts: Floats, precision: float = 0.0) -> Intege
 
 def fill_bins(
     edges: Floats, forecasts: Floats, outcomes: Floats, weights: Floats, precision: float = 0.0
-) -> Bins:
+) -> FilledBins:
     index, n_bins = find_bin(edges, forecasts, precision), len(edges) - 1
     weight, forecast, frequency = (
         np.bincount(index, weights * values, n_bins) for values in (1, forecasts, outcomes)
     )
     total = np.where(weight > 0, weight, np.nan)
-    return Bins(edges, weight.astype(float), forecast / total, frequency / total, index)
+    return FilledBins(edges, weight.astype(float), forecast / total, frequency / total, index)
 
 
 def simplify(x: Floats, y: Floats, tolerance: Floats | float) -> Integers:

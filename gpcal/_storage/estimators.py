@@ -16,7 +16,7 @@ from gpcal.gp.pickled_objects import PickledObject, is_gpflow_object
 
 INNER = "calibrator"  # the kind of a calibrator that is part of something else
 
-Content = dict[str, Any]  # as JSON holds it
+Description = dict[str, Any]  # as JSON holds it
 
 
 @runtime_checkable
@@ -47,7 +47,7 @@ def save(calibrator: Storable, fit: Fit, path: PathLike) -> None:
     write_file(path, content)
 
 
-def describe(calibrator: Storable, fit: Fit) -> Content:
+def describe(calibrator: Storable, fit: Fit) -> Description:
     kind, parameters = type(calibrator), calibrator.get_params(deep=False)
     if parameters.get("classes") is not None:
         parameters["classes"] = np.asarray(parameters["classes"]).tolist()
@@ -60,7 +60,7 @@ def describe(calibrator: Storable, fit: Fit) -> Content:
     }
 
 
-def rebuild(content: Content, version: int) -> Any:
+def rebuild(content: Description, version: int) -> Any:
     """Return the calibrator that `describe` gave this content, in any release."""
     module, method = content.get("module", "gpcal"), content["method"]
     if (kind := find_class(module, method)) is None:
@@ -97,7 +97,7 @@ def with_unshipped_state(fit: BayesianFit, text: str | None) -> BayesianFit:
     return fit if text is None else fit.with_unshipped(decode(json.loads(text)))
 
 
-def _rebuild(kind: type, content: Content, version: int) -> Any:
+def _rebuild(kind: type, content: Description, version: int) -> Any:
     def decode_part(data: Any) -> Any:
         if isinstance(data, list):
             return list(map(decode_part, data))

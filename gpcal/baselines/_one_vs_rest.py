@@ -9,7 +9,7 @@ import numpy as np
 from gpcal._data.dataset import Dataset
 from gpcal._fits.binary_maps import BinaryMap, Steps
 from gpcal._fits.one_vs_rest import OneVsRestMap
-from gpcal._numerics.binned_rows import MOST_EXACT, Block
+from gpcal._numerics.binned_rows import MOST_EXACT, TwoClassRows
 from gpcal._numerics.checked_scores import MASKED_LOGIT, ScoreBounds, Scores
 from gpcal._numerics.repeats import discount
 from gpcal._utils.messages import if_slow
@@ -33,7 +33,7 @@ class OneVsRest(Baseline):
         """Fit to distinct (input, outcome) pairs in ascending order."""
         raise NotImplementedError
 
-    def _reduced(self, inputs: Floats, outcomes: Integers, weights: Floats) -> Block:
+    def _reduced(self, inputs: Floats, outcomes: Integers, weights: Floats) -> TwoClassRows:
         """Replace very many rows by fewer that would give the same map."""
         return inputs, outcomes, weights
 

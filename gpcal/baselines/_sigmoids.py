@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from gpcal._fits.binary_maps import EPSILON, BetaMap, BinaryMap, Sigmoid, Steps
-from gpcal._numerics.binned_rows import Block, bin_blocks
+from gpcal._numerics.binned_rows import TwoClassRows, bin_blocks
 from gpcal._utils.types import Floats, Integers
 from gpcal.baselines._one_vs_rest import OneVsRest
 
@@ -31,7 +31,7 @@ class PlattScaling(OneVsRest):
 
     _reads_log_odds = True
 
-    def _reduced(self, inputs: Floats, outcomes: Integers, weights: Floats) -> Block:
+    def _reduced(self, inputs: Floats, outcomes: Integers, weights: Floats) -> TwoClassRows:
         return bin_blocks(lambda rows: (inputs[rows], outcomes[rows], weights[rows]), len(inputs))
 
     def _fit_binary(self, inputs: Floats, outcomes: Floats, weights: Floats) -> BinaryMap:
@@ -81,8 +81,8 @@ class BetaCalibration(OneVsRest):
         For dense outputs and padding, as in `Calibrator`.
     """
 
-    def _reduced(self, inputs: Floats, outcomes: Integers, weights: Floats) -> Block:
-        def read(rows: slice) -> Block:
+    def _reduced(self, inputs: Floats, outcomes: Integers, weights: Floats) -> TwoClassRows:
+        def read(rows: slice) -> TwoClassRows:
             p = inputs[rows].clip(EPSILON, 1 - EPSILON)
             return np.log(p / (1 - p)), outcomes[rows], weights[rows]
 

@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from gpcal._utils.types import Floats, Integers
-from gpcal.gp.model import Features, Model
+from gpcal.gp.model import Model, TermFeatures
 from gpcal.gp.optional_terms import Confusion, Offsets, Slopes
 from gpcal.gp.terms import RowTerm
 
@@ -22,7 +22,7 @@ class ClassCurvature:
         self.mixed = np.zeros((*self.shape, model.layout.n_shared))
         self.among = np.zeros(self.shape * 2)
 
-    def add(self, features: Features, p: Floats, weights: Floats, shared: Floats) -> None:
+    def add(self, features: TermFeatures, p: Floats, weights: Floats, shared: Floats) -> None:
         jacobian = self.model.class_jacobian(features, len(weights))
         self.mixed += jacobian @ shared.transpose(1, 2, 0)
         jacobian *= np.sqrt(weights)
@@ -56,7 +56,7 @@ class FusedCurvature(ClassCurvature):
         self.sums = np.zeros((len(_pairs(n_classes, 1)[0]), len(_pairs(width, 0)[0])))
         self._products = np.empty((0, 0))
 
-    def add(self, features: Features, p: Floats, weights: Floats, shared: Floats) -> None:
+    def add(self, features: TermFeatures, p: Floats, weights: Floats, shared: Floats) -> None:
         of_row = (features[t.name] for t in self.model.class_terms if isinstance(t, RowTerm))
         z = np.vstack([np.ones_like(weights), features[Slopes.name].mean(axis=0), *of_row])
         self.mixed += z @ shared.transpose(1, 2, 0)

@@ -32,7 +32,7 @@ from gpcal.gp.solver import solve
 from gpcal.gp.terms import Inputs, RowTerm, Temperature
 from gpcal.gpflow import SharedSVGP, SoftmaxCategorical
 from gpcal.gpflow._additive_model import AdditiveSVGP, Prediction
-from gpcal.gpflow._engine import Table, train
+from gpcal.gpflow._engine import CurveTable, train
 from gpcal.gpflow._feature_model import FeatureSVGP, Structure, Term
 from gpcal.gpflow._features import FeatureGraph
 from gpcal.gpflow._functions import ClippedMatern32, FlooredScores, LogOdds, TemperedLogSigmoid
@@ -238,7 +238,7 @@ def _trace_features(model: Model, form: tuple[bool, int, ScoreBounds]) -> Featur
     return FeatureGraph(graph.steps_to(*results), fixed[0], fixed[1], fixed[2], shared, per_class)
 
 
-def to_posterior(table: Table, start: Model, logits: bool) -> Posterior:
+def to_posterior(table: CurveTable, start: Model, logits: bool) -> Posterior:
     curve = TabulatedCurve(table.low, table.high, table.basis, table.residual, table.offset, logits)
     fixed = FIXED_PRIOR.variance(0)
     return Posterior(

@@ -14,7 +14,7 @@ from gpcal._numerics.rows import Rows
 from gpcal._numerics.softmax import softmax
 from gpcal._utils.types import Floats
 from gpcal.gp.class_curvature import class_curvature
-from gpcal.gp.model import TEMPERATURE, Features, Model
+from gpcal.gp.model import TEMPERATURE, Model, TermFeatures
 from gpcal.gp.terms import Inputs
 
 CACHED_BLOCKS = 32  # the rest recompute their features on each pass, which keeps memory small
@@ -133,14 +133,14 @@ class Likelihood:
             unexplained += (self._residual(features) @ mass).sum()
         return Curvature(dense, np.empty(0), unexplained)
 
-    def _features(self, rows: Rows) -> Features:
+    def _features(self, rows: Rows) -> TermFeatures:
         shifted, log_odds, log_total = (
             np.asarray(array, self.precision) for array in (rows.shifted, *rows.log_odds)
         )
         inputs = Inputs(shifted, log_odds, log_total, rows.tops, self.model.scaling)
         return self.model.features(inputs)
 
-    def _evaluate(self, theta: Floats) -> Iterator[tuple[Rows, Features, Floats, Floats]]:
+    def _evaluate(self, theta: Floats) -> Iterator[tuple[Rows, TermFeatures, Floats, Floats]]:
         """Yield each block with its features, probabilities and loss per row."""
         function = self.model.function(theta, self.precision)
         for i, rows in enumerate(self.blocks):
@@ -149,11 +149,11 @@ class Likelihood:
             p, log_total = softmax(latent, rows.counts)
             yield rows, features, p, log_total - latent[rows.at_label]
 
-    def _shared_jacobian(self, features: Features, shape: tuple[int, ...]) -> Floats:
+    def _shared_jacobian(self, features: TermFeatures, shape: tuple[int, ...]) -> Floats:
         size = self.model.layout.n_shared * shape[0] * shape[1]
         return self.model.shared_jacobian(features, self._space[:size].reshape(-1, *shape))
 
-    def _residual(self, features: Features) -> Floats:
+    def _residual(self, features: TermFeatures) -> Floats:
         residual = self.model.curve.residual.astype(self.precision, copy=False)
         return residual.take(features[self.model.curve.name].nearest, mode="clip")
 

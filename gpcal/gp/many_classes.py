@@ -11,7 +11,7 @@ import numpy as np
 
 from gpcal._numerics.softmax import at_least, to_log_odds
 from gpcal._utils.types import Floats
-from gpcal.gp.model import CURVE, TEMPERATURE, Function, Model
+from gpcal.gp.model import CURVE, TEMPERATURE, LatentFunction, Model
 from gpcal.gp.terms import Inputs
 
 FEWEST_CLASSES = 64
@@ -23,12 +23,12 @@ HIGHEST = -np.log(2)  # the log-probability of any class but the top one
 @dataclass(frozen=True)
 class TabulatedFunction:
     model: Model
-    function: Function
+    function: LatentFunction
     lowest: float
     table: Floats
 
     @classmethod
-    def of(cls, model: Model, function: Function) -> Self | None:
+    def of(cls, model: Model, function: LatentFunction) -> Self | None:
         """Tabulate the function, unless the model reads more than log-probabilities or is too
         steep.
         """

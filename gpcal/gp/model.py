@@ -52,7 +52,7 @@ def _slices(terms: Sequence[Term], n_classes: int) -> tuple[dict[str, slice], in
     return {t.name: slice(*span) for t, span in zip(terms, pairwise(ends), strict=True)}, ends[-1]
 
 
-Features = dict[str, Any]  # of a block of rows, by the name of the term
+TermFeatures = dict[str, Any]  # of a block of rows, by the name of the term
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Model(Record):
         terms = {term.name: term for term in (*self.optional_terms, *added)}
         return replace(self, optional_terms=tuple(terms.values()))
 
-    def features(self, inputs: Inputs) -> Features:
+    def features(self, inputs: Inputs) -> TermFeatures:
         return {term.name: term.features(inputs) for term in self.terms}
 
     def weights(self, theta: Floats) -> dict[str, Floats]:
@@ -95,22 +95,22 @@ class Model(Record):
         linear[..., TEMPERATURE] = np.exp(theta[..., TEMPERATURE])
         return self.layout.split(linear)
 
-    def function(self, theta: Floats, precision: Any = np.float64) -> "Function":
+    def function(self, theta: Floats, precision: Any = np.float64) -> "LatentFunction":
         weights = self.weights(theta)
-        return Function([(t, t.prepare(weights[t.name], precision)) for t in self.terms])
+        return LatentFunction([(t, t.prepare(weights[t.name], precision)) for t in self.terms])
 
-    def trace(self, thetas: Floats, features: Features) -> Any:
+    def trace(self, thetas: Floats, features: TermFeatures) -> Any:
         """Return f for each row of `thetas`, from traced features: a (draws, K, n) tensor."""
         weights = self.weights(thetas)
         return sum(term.trace(weights[term.name], features[term.name]) for term in self.terms)
 
-    def shared_jacobian(self, features: Features, out: Floats) -> Floats:
+    def shared_jacobian(self, features: TermFeatures, out: Floats) -> Floats:
         """Return ∂f/∂w of the shared terms' weights, written into the (S, J, m) array `out`."""
         for term in self.shared_terms:
             term.write_jacobian(features[term.name], out[self.layout.shared[term.name]])
         return out
 
-    def class_jacobian(self, features: Features, n_rows: int) -> Floats:
+    def class_jacobian(self, features: TermFeatures, n_rows: int) -> Floats:
         """Return ∂f_k/∂w of class k's own weights, of shape (K, W, m)."""
         jacobian = np.empty((self.n_classes, self.layout.n_per_class, n_rows))
         for term in self.class_terms:
@@ -118,12 +118,12 @@ class Model(Record):
         return jacobian
 
 
-class Function(NamedTuple):
+class LatentFunction(NamedTuple):
     """The latent function at one θ: each term with its prepared weights."""
 
     parts: list[tuple[Term, Any]]
 
-    def __call__(self, features: Features, class_indices: Integers | None = None) -> Floats:
+    def __call__(self, features: TermFeatures, class_indices: Integers | None = None) -> Floats:
         """Return f of shape (J, m).
 
         `class_indices` names the class of the entries of pooled rows.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpcal._batches import Batch, RowSample
+from gpcal._batches import LoaderBatch, RowSample
 from gpcal._data.scores import check_scores
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.checked_scores import MASKED_LOGIT, ScoreBounds, Scores
@@ -27,7 +27,7 @@ class PooledSample(RowSample):
     def pooling(self) -> Pooling:
         return Pooling.of(self.width, MAX_KEPT)
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: LoaderBatch) -> None:
         labels = batch.labels
         are_indices = labels.dtype.kind in "iu" and ((labels >= 0) & (labels < batch.width)).all()
         self.is_complete &= batch.width >= FEWEST_CLASSES and labels.ndim == 1 and bool(are_indices)

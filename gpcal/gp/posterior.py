@@ -13,7 +13,7 @@ from gpcal._numerics.softmax import at_least, to_log_odds
 from gpcal._utils.types import Floats, Record
 from gpcal.gp.kernel import interpolate, trace_tables
 from gpcal.gp.many_classes import TabulatedFunction
-from gpcal.gp.model import CURVE, TEMPERATURE, Function, Model
+from gpcal.gp.model import CURVE, TEMPERATURE, LatentFunction, Model
 from gpcal.gp.terms import Inputs
 
 
@@ -128,7 +128,7 @@ class Posterior(Record):
         return Inputs(shifted, *to_log_odds(shifted), tops, self.model.scaling)
 
     @cachedproperty
-    def _mean_functions(self) -> dict[type, Function]:
+    def _mean_functions(self) -> dict[type, LatentFunction]:
         return {kind: self.model.function(self.centre, kind) for kind in (np.float32, np.float64)}
 
     @cachedproperty

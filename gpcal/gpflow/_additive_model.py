@@ -11,7 +11,7 @@ from gpflow.kullback_leiblers import gauss_kl
 from gpflow.utilities import positive, triangular
 
 from gpcal._utils.types import Floats, Integers
-from gpcal.gpflow._features import FeatureGraph, Features
+from gpcal.gpflow._features import FeatureGraph, RowFeatures
 from gpcal.gpflow._likelihood import SoftmaxCategorical, column_indices, second_order
 
 
@@ -149,10 +149,10 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
     def _weights(self) -> tf.Tensor:
         return self._scales() * self.q_mu[:, 0]
 
-    def _latent(self, features: Features, beta: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    def _latent(self, features: RowFeatures, beta: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
         return beta * features.trend + features.offset + self._times(features, weights[:, None])[0]
 
-    def _times(self, features: Features, weights: tf.Tensor) -> tf.Tensor:
+    def _times(self, features: RowFeatures, weights: tf.Tensor) -> tf.Tensor:
         """Return [P, K, N] values for P columns of weights, which may stop before those of the
         classes.
         """
@@ -165,7 +165,7 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
         )
         return values + tf.einsum("kwn,kwp->pkn", features.own, per_class)
 
-    def _spread(self, features: Features) -> tuple[tf.Tensor, tf.Tensor]:
+    def _spread(self, features: RowFeatures) -> tuple[tf.Tensor, tf.Tensor]:
         """Return [P, K, N] factors of a row's covariance, and the [K, N] variance
         that adds to it.
         """

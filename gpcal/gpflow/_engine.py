@@ -26,7 +26,7 @@ LOGIT_MARGIN = 30.0
 ACCURACY = 1e-4  # of the curve's mean between nodes
 
 
-class Table(NamedTuple):
+class CurveTable(NamedTuple):
     """g = slope·trend + offset + w·basis on an even grid, with Gaussian weights w."""
 
     low: float
@@ -47,7 +47,7 @@ def reach(seen: Floats, logits: bool) -> tuple[float, float]:
     return float(seen.min() - margin), float(seen.max() + margin)
 
 
-def tabulate(gp: SharedSVGP, low: float, high: float, reads: str) -> Table:
+def tabulate(gp: SharedSVGP, low: float, high: float, reads: str) -> CurveTable:
     """Tabulate a curve that `reads` "logits", "probabilities" or "log-odds", on a fine enough grid.
 
     Probabilities are tabulated by their log-odds. Outside the table the curve goes on with the
@@ -75,7 +75,7 @@ def tabulate(gp: SharedSVGP, low: float, high: float, reads: str) -> Table:
             f"The fitted curve is too wiggly to tabulate, and is off by up to {error:.2g}. Use a "
             "kernel whose length-scale suits the scores' range, or engine='numpy'."
         )
-    return Table(low, high, basis, residual, offset, float(slope), weights, cholesky)
+    return CurveTable(low, high, basis, residual, offset, float(slope), weights, cholesky)
 
 
 def _whitened(gp: SharedSVGP) -> tuple[Floats, Floats]:
@@ -108,7 +108,7 @@ def _evaluate(gp: SharedSVGP, inputs: Floats) -> tuple[Floats, Floats, Floats]:
 
 class Trained(NamedTuple):
     model: SharedSVGP  # which reads whole rows
-    table: Table
+    table: CurveTable
     elbo: float
     evidence: float  # by how much the bound exceeds the log-likelihood of the mean function alone
     n_iter: int

@@ -28,7 +28,7 @@ OPERATIONS: dict[str, Any] = {name: getattr(tf.math, name) for name in SAME_NAME
 }
 
 
-class Features(NamedTuple):
+class RowFeatures(NamedTuple):
     """The features of N rows.
 
     A class's latent value is β·trend + offset, plus its features times weights.
@@ -52,7 +52,7 @@ class FeatureGraph:
     shared: list[tuple[str, int]]
     own: list[tuple[str, int]]  # a size of 0 means one feature of each class's own score
 
-    def __call__(self, scores: Any) -> Features:
+    def __call__(self, scores: Any) -> RowFeatures:
         scores = tf.cast(tf.convert_to_tensor(scores, dtype_hint=tf.float64), tf.float64)
         values = {"columns": tf.transpose(tf.reshape(scores, [tf.shape(scores)[0], -1]))}
         for name, operation, inputs, options in self.steps:
@@ -71,7 +71,7 @@ class FeatureGraph:
             for name, size in self.own
         ]
         per_class.append(tf.zeros([n_classes, 0, n_rows], tf.float64))
-        return Features(
+        return RowFeatures(
             trend,
             values[self.offset][0],
             values[self.residual][0],

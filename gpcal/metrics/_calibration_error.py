@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import gamma, hyp1f1
 
 from gpcal._data.arguments import check_bins, check_choice
-from gpcal._numerics.polylines import Bins, bin_edges, fill_bins
+from gpcal._numerics.polylines import FilledBins, bin_edges, fill_bins
 from gpcal._utils.types import Floats, IgnoreIndex
 from gpcal.metrics._per_label import averages_labels
 from gpcal.metrics._predictions import Predictions, check_predictions
@@ -195,7 +195,7 @@ def smooth_calibration_error(
 
 def binned_events(
     predictions: Predictions, target: str, n_bins: int, binning: str, start: float = 0.0
-) -> Iterator[Bins]:
+) -> Iterator[FilledBins]:
     check_bins(n_bins, binning)
     # Equal-mass edges are data values, so there is no rounding to allow for.
     precision = predictions.precision if binning == "equal_width" else 0.0

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gpcal import GPCalibration, TemperatureScaling
-from gpcal._batches import Batch, RowSample
+from gpcal._batches import LoaderBatch, RowSample
 from gpcal._data.positions import Positions
 
 from support import draw_labels, mean_loss, simulate, simulate_images
@@ -41,7 +41,7 @@ def test_labels_may_be_names_and_batches_dicts_or_lists():
 def test_every_row_is_as_likely_to_stay():
     sample, numbers = RowSample(4000), np.arange(40_000)
     for rows, labels in in_batches(np.column_stack([numbers, -numbers]), numbers, 700):
-        sample.add(Batch(rows, Positions((len(rows),)), labels))
+        sample.add(LoaderBatch(rows, Positions((len(rows),)), labels))
     kept = sample.rows()
     np.testing.assert_array_equal(kept.X[:, 0], kept.y)
     assert len(set(kept.y)) == 2000

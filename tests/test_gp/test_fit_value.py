@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logit
+from sklearn.metrics import log_loss
 
 import gpcal
 from gpcal import GPCalibration
@@ -85,3 +86,22 @@ def test_the_class_shares_forget_at_the_rate_of_the_stream():
     for rows in np.split(np.arange(1000, 4000), 6):
         calibrator.partial_fit(U[rows] - 3, rare[rows])
     assert calibrator.class_prior_[1] == pytest.approx(rare[3000:4000].mean(), abs=0.02)
+
+
+def test_a_stream_moves_its_terms_when_the_scores_widen():
+    """With its terms left where the first rows lay, it would lose over 1% against a batch fit."""
+    rng = np.random.default_rng(0)
+    truth = 2.5 * rng.normal(size=(9000, 5)) * np.where(np.arange(9000) < 1100, 0.15, 1)[:, None]
+    labels, centred = (
+        (truth + rng.gumbel(size=truth.shape)).argmax(axis=1),
+        truth - truth.mean(1)[:, None],
+    )
+    scores = centred + 0.1 * centred**3
+    stream = GPCalibration(logits=True, forgetting=0).fit(scores[:1100], labels[:1100])
+    for rows in np.split(np.arange(1100, 4100), 6):
+        stream.partial_fit(scores[rows], labels[rows])
+    whole = GPCalibration(logits=True).fit(scores[:4100], labels[:4100])
+    losses = [
+        log_loss(labels[4100:], each.predict_proba(scores[4100:])) for each in (stream, whole)
+    ]
+    assert losses[0] / losses[1] < 1.01

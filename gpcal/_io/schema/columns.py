@@ -20,14 +20,14 @@ REMEDY = "Name the columns of scores with --scores."
 
 
 @dataclass(frozen=True)
-class Sample:
+class ColumnSample:
     """Some rows of the columns that mostly hold numbers."""
 
     names: dict[int, str]
     numbers: pd.DataFrame
 
     @classmethod
-    def of(cls, names: list[str], numbers: pd.DataFrame) -> "Sample":
+    def of(cls, names: list[str], numbers: pd.DataFrame) -> "ColumnSample":
         numbers = numbers.iloc[:: 1 + numbers.size // SAMPLE_CELLS]
         return cls({column: names[column] for column in numbers}, numbers)
 
@@ -73,7 +73,9 @@ def candidate_columns(view: View, skip: Sequence[int]) -> list[int]:
     return others if is_suggested else columns
 
 
-def find_score_columns(sample: Sample, labels: Sequence[str], is_plain: bool = False) -> list[int]:
+def find_score_columns(
+    sample: ColumnSample, labels: Sequence[str], is_plain: bool = False
+) -> list[int]:
     """`labels` are the distinct ones, the commonest first. If their column `is_plain`, it is
     named "label", and one named "score" is the score.
     """
@@ -107,7 +109,7 @@ def _ends_in(name: str, keys: set[str]) -> bool:
     return name in keys or name.rpartition(" ")[2] in keys
 
 
-def _members(family: Family, sample: Sample) -> list[int]:
+def _members(family: Family, sample: ColumnSample) -> list[int]:
     """Decide whether columns that no label names are rare classes or something else."""
     everything, labelled = list(family.classes), family.labelled
     inner = [column for column in everything if labelled[0] <= column <= labelled[-1]]
@@ -129,7 +131,7 @@ def _members(family: Family, sample: Sample) -> list[int]:
     return likely
 
 
-def _unnamed(sample: Sample, columns: list[int], labels: set[str]) -> list[int]:
+def _unnamed(sample: ColumnSample, columns: list[int], labels: set[str]) -> list[int]:
     """Return the scores among `columns`, whose names do not match the labels."""
     if not columns:
         raise FileError(f"none of its columns looks like scores. {REMEDY}")

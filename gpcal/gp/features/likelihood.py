@@ -14,7 +14,7 @@ from scipy import sparse
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.softmax import softmax
 from gpcal._utils.types import Floats, Integers, RowIndex
-from gpcal.gp.features.model import Block, FeatureModel
+from gpcal.gp.features.model import FeatureModel, TermBlock
 from gpcal.gp.features.rows import LOWEST_LOG, CodedRows
 from gpcal.gp.features.terms import Basis
 from gpcal.gp.likelihood import Curvature
@@ -80,10 +80,10 @@ class Design:
         for block in (block for block in self.blocks if block.is_dense):
             out[block.place] = self._features(block, rows).T
 
-    def _bases(self, block: Block, rows: RowIndex) -> Basis:
+    def _bases(self, block: TermBlock, rows: RowIndex) -> Basis:
         return reduce(add, (basis[self.codes[key][rows]] for key, basis in block.bases.items()))
 
-    def _features(self, block: Block, rows: RowIndex) -> Floats:
+    def _features(self, block: TermBlock, rows: RowIndex) -> Floats:
         """Return φ, of shape (rows, size)."""
         values = self._bases(block, rows)
         return values.toarray() if sparse.issparse(values) else values

@@ -18,7 +18,7 @@ MOST_DENSE_IN_A_TERM, MOST_DENSE = 256, 1500  # weights whose covariances are ke
 Tables = dict[Key, Floats]  # each with a row for each code
 
 
-class Block(NamedTuple):
+class TermBlock(NamedTuple):
     """A term with its place in θ."""
 
     term: FeatureTerm
@@ -55,14 +55,14 @@ class FeatureModel(Record):
         return 1 if len(self.centre) == 2 else len(self.centre)
 
     @cachedproperty
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[TermBlock]:
         """In the order of the terms."""
         blocks, n_dense = [], 1
         for term in self.terms:
             bases = term.bases(self.columns)
             size, width = next(iter(bases.values())).shape[1], self.width(term.on_slope)
             is_dense = width == 1 and size <= min(MOST_DENSE_IN_A_TERM, MOST_DENSE - n_dense)
-            blocks.append(Block(term, bases, (size, width), n_dense, is_dense))
+            blocks.append(TermBlock(term, bases, (size, width), n_dense, is_dense))
             n_dense += size * is_dense
         end = n_dense
         for i, block in enumerate(blocks):
