@@ -20,7 +20,7 @@ SCORE_KEYS = ("logits", "out", "scores")  # as in Transformers and torchvision
 
 
 def scored_batches(
-    batches: Iterable[Any], model: Any, keys: Sequence[str] = ()
+    batches: Iterable[Any], model: object, keys: Sequence[str] = ()
 ) -> Iterator[tuple[Any, Any, Any]]:
     """Yield the scores, the labels and any features of each batch. `keys` name those of a dict."""
     for batch in batches:
@@ -65,7 +65,7 @@ def evaluating(model: Any) -> Iterator[None]:
             layer.training = mode
 
 
-def _split(batch: Any) -> tuple[Any, Any]:
+def _split(batch: object) -> tuple[Any, Any]:
     """Return the model's arguments, by position or by name, and the labels."""
     if isinstance(batch, Mapping) and (key := next((k for k in LABEL_KEYS if k in batch), None)):
         return {name: value for name, value in batch.items() if name != key}, batch[key]
@@ -108,7 +108,7 @@ def _on_device(values: Iterable[Any], model: Any) -> list[Any]:
     return [value.to(first.device) if hasattr(value, "to") else value for value in values]
 
 
-def _scores_in(output: Any) -> Any:
+def _scores_in(output: object) -> Any:
     if isinstance(output, Mapping):
         if (key := next((k for k in SCORE_KEYS if k in output), None)) is None:
             raise ValueError(
@@ -189,7 +189,7 @@ class RowSample:
     def _to_stored(self, scores: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
         return scores
 
-    def _store(self, parts: tuple[NDArray[Any], ...], slots: Any, capacity: int) -> None:
+    def _store(self, parts: tuple[NDArray[Any], ...], slots: object, capacity: int) -> None:
         """Pages of the arrays take no memory until they are written."""
         if not self._arrays:
             self._arrays = [np.empty((capacity, *part.shape[1:]), part.dtype) for part in parts]

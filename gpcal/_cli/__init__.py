@@ -74,7 +74,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status or 0
 
 
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+def _show_warning(message: object, *_: Any, **__: Any) -> None:
     print(f"gpcal: warning: {printable(message)}", file=sys.stderr)
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from gpcal import metrics
@@ -114,7 +115,7 @@ def count_resamples(n_rows: int) -> int:
     return int(np.clip(5_000_000 // n_rows, 200, 1000))
 
 
-def judge(labels: Integers, y_prob: Any, seed: int) -> Verdict:
+def judge(labels: Integers, y_prob: ArrayLike, seed: int) -> Verdict:
     """Test the top label, each class, and the log-loss, which notices confident mistakes.
 
     The smallest p-value is multiplied by the number of tests (Bonferroni). A risk model, of

@@ -71,7 +71,7 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     return value
 
 
-def check_bins(n_bins: Any, binning: Any = "equal_width") -> None:
+def check_bins(n_bins: object, binning: object = "equal_width") -> None:
     check_count("n_bins", n_bins)
     check_choice("binning", binning, ("equal_width", "equal_mass"))
 

@@ -29,7 +29,7 @@ SAMPLED_CELLS = 50
 MOSTLY, FEW_VALUES = 0.98, 10
 
 
-def typed(column: Any, argument: str) -> tuple[NDArray[Any], bool]:
+def typed(column: object, argument: str) -> tuple[NDArray[Any], bool]:
     """Return the values of a column from any library, and whether they are categories."""
     import pandas as pd
 

@@ -1,9 +1,10 @@
 """Labelled rows after validation, as every fit and every stream reads them, and their weights."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpcal._data.arguments import check_length, first_row, to_numpy
 from gpcal._data.features import Features
@@ -18,7 +19,7 @@ MANY_ROWS = 2**15  # beyond which equal weights take no memory
 TWINS = 0.05  # the least share of a table's lines that repeat another, but for its label
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> Floats:
+def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
     """Return non-negative float64 weights, one per row."""
     if sample_weight is None:
         return np.broadcast_to(1.0, n_rows) if n_rows > MANY_ROWS else np.ones(n_rows)

@@ -4,13 +4,13 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import _safe_indexing
 
 from gpcal._data.arguments import to_numpy
 from gpcal._data.features import Features, features_of_rows
 from gpcal._data.positions import Positions, with_shape
-from gpcal._utils.types import Integers, TableLike
+from gpcal._utils.types import IgnoreIndex, Integers, TableLike
 
 USUAL_LAYOUT: dict[str, Any] = {"class_axis": -1, "ignore_index": None}
 
@@ -95,11 +95,11 @@ def is_ignored(labels: NDArray[Any], ignore_index: Any) -> NDArray[np.bool_]:
     return labels.astype(str) == str(ignore_index)
 
 
-def ignored_columns(classes: NDArray[Any], ignore_index: Any) -> tuple[int, ...]:
+def ignored_columns(classes: NDArray[Any], ignore_index: IgnoreIndex) -> tuple[int, ...]:
     return tuple(np.flatnonzero(is_ignored(classes, ignore_index)).tolist())
 
 
-def _take(data: Any, rows: Integers | None) -> Any:
+def _take(data: ArrayLike, rows: Integers | None) -> Any:
     if rows is None:
         return data
     is_frame = hasattr(data, "to_numpy")

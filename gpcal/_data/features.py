@@ -152,7 +152,7 @@ def feature_arguments(
     return {name: table for name, table in given.items() if table is not None}
 
 
-def _read(given: Any, n_rows: int, argument: str) -> Features:
+def _read(given: object, n_rows: int, argument: str) -> Features:
     if isinstance(given, Features):
         return given
     names, series = _split(given, argument)

@@ -17,14 +17,14 @@ from gpcal._utils.messages import warn
 from gpcal._utils.types import Floats, Integers
 
 
-def column_names(data: Any) -> list[Any] | None:
+def column_names(data: ArrayLike) -> list[Any] | None:
     """Return the column names of a table of pandas, Polars or Arrow, else None."""
     if hasattr(data, "column_names"):
         return list(data.column_names)
     return list(data.columns) if hasattr(data, "columns") else None
 
 
-def names_of_scores(X: Any, n_columns: int) -> list[Any]:
+def names_of_scores(X: ArrayLike, n_columns: int) -> list[Any]:
     """Return the name of each column of a frame or series, or else None for each."""
     return column_names(X) or [getattr(X, "name", None)] * n_columns
 

@@ -34,7 +34,7 @@ def plain_labels(y: Any) -> Any:
     return y.toarray() if issparse(y) else y
 
 
-def plain_scores(X: Any) -> Any:
+def plain_scores(X: ArrayLike) -> Any:
     """Return scikit-learn's list of an (n, 2) array for each label, as the (n, L) probabilities of
     1.
     """
@@ -53,7 +53,7 @@ def plain_scores(X: Any) -> Any:
     return np.column_stack([to_numpy(of_label, "X")[:, 1:].sum(axis=1) for of_label in X])
 
 
-def check_shapes(X: Any, y: Any) -> tuple[Any, Any]:
+def check_shapes(X: ArrayLike, y: ArrayLike) -> tuple[Any, Any]:
     X, y = with_shape(plain_scores(X), "X"), with_shape(plain_labels(y), "y")
     if tuple(X.shape) != tuple(y.shape) or len(y.shape) < 2:
         raise ValueError(
@@ -65,7 +65,11 @@ def check_shapes(X: Any, y: Any) -> tuple[Any, Any]:
 
 
 def flatten_labels(
-    X: Any, y: Any, sample_weight: Any, class_axis: int, ignore_index: IgnoreIndex
+    X: ArrayLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    class_axis: int,
+    ignore_index: IgnoreIndex,
 ) -> FlatRows:
     if not isinstance(X, FlatRows):
         X, y = check_shapes(X, y)
@@ -76,7 +80,7 @@ def check_label_matrix(
     rows: FlatRows,
     logits: bool,
     ignore_index: IgnoreIndex,
-    classes: Any,
+    classes: ArrayLike | None,
     remedy: str = LOGITS_REMEDY,
 ) -> LabelMatrix:
     """A cell without a label need not have a score."""

@@ -14,7 +14,7 @@ POSITIVES |= {"verdadero", "vero"}
 WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})([.,]0*)?|(\d(?:\.\d+)?[eE]\+\d\d)")
 
 
-def tidy(name: Any) -> str:
+def tidy(name: object) -> str:
     """Remove stray spaces, odd forms of letters and a spreadsheet's protective apostrophe."""
     if (text := str(name)).isidentifier() and text.isascii():  # Most names need nothing.
         return text
@@ -22,7 +22,7 @@ def tidy(name: Any) -> str:
     return re.sub(r"^'(?=[=+@-])", "", text)
 
 
-def tidy_label(label: Any) -> str:
+def tidy_label(label: object) -> str:
     """Tidy a label, and write 1.0 as 1."""
     text = tidy(label)
     if (match := WHOLE_NUMBER.fullmatch(text)) and (match[1] or float(text).is_integer()):
@@ -30,7 +30,7 @@ def tidy_label(label: Any) -> str:
     return text
 
 
-def fold(name: Any) -> str:
+def fold(name: object) -> str:
     """Return the form that equal names share. It has one character for each of `tidy`'s."""
     if (text := tidy(name)).isascii():
         return text.lower().replace("_", " ")

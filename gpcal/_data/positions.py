@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gpcal._data.arguments import to_numpy
 from gpcal._utils.types import Integers
@@ -112,12 +112,12 @@ def find_class_axis(n_axes: int, class_axis: int) -> int:
     return axis % n_axes
 
 
-def with_shape(data: Any, name: str) -> Any:
+def with_shape(data: ArrayLike, name: str) -> Any:
     """Return an array, frame or tensor as it is, and anything else as an array."""
     return data if hasattr(data, "shape") else to_numpy(data, name)
 
 
-def flatten_scores(X: Any, class_axis: int, name: str = "X") -> tuple[Any, Positions]:
+def flatten_scores(X: ArrayLike, class_axis: int, name: str = "X") -> tuple[Any, Positions]:
     """Return rows of scores, and where they lie. Scores that are rows already stay as they are."""
     if type(X) is np.ndarray and X.ndim == 2 and type(class_axis) is int and class_axis == -1:
         return X, Positions((len(X),))

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 
 from gpcal._data.arguments import first_row, to_numpy
@@ -25,7 +25,12 @@ SEVERAL_SIGNALS = (
 
 
 def check_scores(
-    data: Any, *, logits: bool, name: str = "X", remedy: str = LOGITS_REMEDY, trusted: bool = False
+    data: ArrayLike,
+    *,
+    logits: bool,
+    name: str = "X",
+    remedy: str = LOGITS_REMEDY,
+    trusted: bool = False,
 ) -> Scores:
     """Turn (n, K) scores, or (n,) or (n, 1) of the positive class, into `Scores`.
 
@@ -63,7 +68,7 @@ def check_cells(values: Floats, logits: bool, name: str, remedy: str = LOGITS_RE
         _refuse_probabilities(values.reshape(-1, 1), name)
 
 
-def as_float_matrix(data: Any, name: str) -> Floats:
+def as_float_matrix(data: ArrayLike, name: str) -> Floats:
     """Return `data` as a non-empty two-dimensional float32 or float64 array."""
     if type(data) is np.ndarray and data.ndim == 2 and data.size and data.dtype in FLOATS:
         return data

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gpcal._data.arguments import check_length, first_row, preview, to_numpy
 from gpcal._data.classes import check_classes
@@ -25,7 +25,12 @@ class Targets(NamedTuple):
 
 
 def match_targets(
-    y: Any, scores: Scores, X: Any, classes: Any, weights: Floats, name: str = "y"
+    y: ArrayLike,
+    scores: Scores,
+    X: ArrayLike,
+    classes: ArrayLike | None,
+    weights: Floats,
+    name: str = "y",
 ) -> Targets:
     """Match hard or soft labels to the columns. Unanimous votes are hard labels."""
     names = column_names(y)
@@ -86,7 +91,7 @@ def _as_numbers(y: NDArray[Any]) -> NDArray[Any]:
 
 
 def _shares(
-    y: NDArray[Any], names: list[Any] | None, n_classes: int, classes: Any, name: str
+    y: NDArray[Any], names: list[Any] | None, n_classes: int, classes: ArrayLike | None, name: str
 ) -> Floats | None:
     """Return none for hard labels, and for anything that their checks explain better."""
     if y.ndim == 1:
@@ -124,7 +129,7 @@ def _shares(
     return y / totals[:, None]
 
 
-def _shares_of_two(y: Floats, classes: Any, name: str) -> Floats | None:
+def _shares_of_two(y: Floats, classes: ArrayLike | None, name: str) -> Floats | None:
     """Fractions from 0 to 1 are the second class's shares, unless they are the classes."""
     if not (len(y) and y.min() >= 0 and y.max() <= 1) or np.isin(y, (0, 1)).all():
         return None

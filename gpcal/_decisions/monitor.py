@@ -107,7 +107,7 @@ class CalibrationMonitor(PlainPickleMixin):
         subgroups: TableLike | None = None,
         *,
         features: TableLike | None = None,
-        time: Any = None,
+        time: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
         """Add rows whose labels have come in. Their order means nothing, unless they have a `time`.

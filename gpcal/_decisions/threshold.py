@@ -236,7 +236,7 @@ def _frozen(model: Any) -> Any:
 
 
 def _unwrapped(
-    model: Any, X: Any, subgroups: TableLike | None, features: TableLike | None
+    model: object, X: ArrayLike, subgroups: TableLike | None, features: TableLike | None
 ) -> tuple[Any, Any, dict[str, Any]]:
     """Return the calibrator, its scores and the further arguments of its predictions."""
     if not isinstance(model, CalibratedClassifier):

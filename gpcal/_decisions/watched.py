@@ -145,7 +145,7 @@ def check_batch(
     sample_weight: ArrayLike | None = None,
     features: TableLike | None = None,
     subgroups: TableLike | None = None,
-    time: Any = None,
+    time: ArrayLike | None = None,
     groups: ArrayLike | None = None,
 ) -> WatchedRows:
     """The positions of an image or a text form a group, unless `groups` joins several."""

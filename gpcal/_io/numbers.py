@@ -55,11 +55,11 @@ def parse_number(cell: Any, decimal: str = ".", has_thousands: bool = False) -> 
         return np.nan
 
 
-def is_number(cell: Any, has_thousands: bool = False) -> bool:
+def is_number(cell: object, has_thousands: bool = False) -> bool:
     return not all(np.isnan(parse_number(cell, mark, has_thousands)) for mark in ".,")
 
 
-def holds_numbers(cell: Any) -> bool:
+def holds_numbers(cell: object) -> bool:
     """Return whether a cell is a number, or a list or dictionary of some."""
     return is_number(cell) or bool(NESTED.match(str(cell)))
 

@@ -23,7 +23,7 @@ from gpcal.base import Calibrator
 Columns = Sequence[Any] | str | None
 
 
-def to_calibrator(given: Any) -> Any:
+def to_calibrator(given: object) -> Any:
     """Return a new, unfitted estimator from a method's name or from another estimator."""
     if isinstance(given, str):
         return make_calibrator(given)
@@ -100,7 +100,7 @@ def columns_of(X: Any, wanted: Columns) -> dict[str, Any] | None:
 
 
 def features_for(
-    calibrator: Any, features: Features | None, rows: Integers, seen: Integers | None = None
+    calibrator: object, features: Features | None, rows: Integers, seen: Integers | None = None
 ) -> dict[str, Features]:
     """Return the argument for these rows.
 

@@ -69,7 +69,7 @@ LIBRARIES = (
 )
 
 
-def fingerprint(value: Any) -> str:
+def fingerprint(value: object) -> str:
     """Hash the value, and the user's classes, functions and constants that it reaches.
 
     Code is read from memory, so this also holds in a notebook. Installed code counts by its file.
@@ -82,7 +82,7 @@ class _CodeHasher(NumpyHasher):
         super().__init__()
         self._described: set[int] = set()
 
-    def save(self, value: Any) -> None:
+    def save(self, value: object) -> None:
         if isinstance(value, frozenset):  # Its order differs from one process to the next.
             value = set(value)
         if not isinstance(value, type | FunctionType | ModuleType):

@@ -386,11 +386,11 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         return (StratifiedKFold if groups is None else StratifiedGroupKFold)(n_splits)
 
 
-def _is_count(cv: Any) -> bool:
+def _is_count(cv: object) -> bool:
     return isinstance(cv, int | np.integer)
 
 
-def _label_matrix(y: Any) -> NDArray[Any]:
+def _label_matrix(y: ArrayLike) -> NDArray[Any]:
     labels = to_numpy(plain_labels(y), "y")
     if not np.isin(labels, (0, 1)).all():
         raise ValueError(

@@ -258,7 +258,9 @@ def _by_name(calibrators: Any) -> dict[str, Any]:
     return named
 
 
-def prepare(name: str, given: Any, logits: bool, multilabel: bool, layout: dict[str, Any]) -> Any:
+def prepare(
+    name: str, given: object, logits: bool, multilabel: bool, layout: dict[str, Any]
+) -> Any:
     """Return an unfitted copy that reads rows of this kind of scores, with column indices as
     labels.
     """
@@ -274,7 +276,7 @@ def prepare(name: str, given: Any, logits: bool, multilabel: bool, layout: dict[
     return PerLabel(calibrator) if multilabel and not is_multilabel(calibrator) else calibrator
 
 
-def _can_update(calibrator: Any) -> bool:
+def _can_update(calibrator: object) -> bool:
     return isinstance(calibrator, Calibrator) and hasattr(calibrator, "partial_fit")
 
 
@@ -283,7 +285,7 @@ def _changes_nothing(calibrator: BaseEstimator) -> bool:
     return isinstance(inner, NoCalibration)
 
 
-def _named(given: Any) -> tuple[str, Any]:
+def _named(given: object) -> tuple[str, Any]:
     name = given if isinstance(given, str) else " ".join(repr(given).split()).removesuffix("()")
     return name, given
 
@@ -292,7 +294,7 @@ def _run_all(
     study: Study,
     trials: list[Trial],
     n_jobs: int | None,
-    scheduler: Any,
+    scheduler: object,
     folder: PathLike | None,
     progress: bool | None,
 ) -> dict[Trial, Outcome]:
@@ -310,7 +312,7 @@ def _run_all(
 
 
 def _run(
-    study: Study, trials: list[Trial], n_jobs: int | None, scheduler: Any
+    study: Study, trials: list[Trial], n_jobs: int | None, scheduler: object
 ) -> Iterator[tuple[Trial, Outcome]]:
     if scheduler is not None:
         from gpcal._selection.dask import run_on_dask

@@ -71,7 +71,7 @@ def rebuild(content: Description, version: int) -> Any:
     return _rebuild(kind, content, version)
 
 
-def encode_part(value: Any) -> object:
+def encode_part(value: object) -> object:
     """Encode a value that may be a calibrator, or a list of them."""
     if isinstance(value, list):
         return list(map(encode_part, value))

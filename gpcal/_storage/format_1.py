@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpcal._fits.binary_maps import BetaMap, Polyline, Sigmoid, Steps
 from gpcal.gp.kernel import Curve, MaternCurve, TabulatedCurve
@@ -47,7 +48,7 @@ def decode(data: Any) -> Any:
     return KINDS[data["kind"]](**parts)
 
 
-def _with_arrays(data: Any) -> Any:
+def _with_arrays(data: ArrayLike) -> Any:
     if not isinstance(data, list):
         return decode(data)
     first = data[0] if data else None

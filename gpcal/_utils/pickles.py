@@ -68,5 +68,5 @@ def from_plain(value: Any) -> Any:
     return value
 
 
-def _is_record(value: Any) -> bool:
+def _is_record(value: object) -> bool:
     return type(value) is dict and KIND in value

@@ -12,7 +12,7 @@ from gpcal._data.labels import column_names, match_labels
 from gpcal._data.scores import check_scores
 from gpcal._estimators.gp import GPCalibration
 from gpcal._numerics.score_bounds import with_fitted_bounds
-from gpcal._utils.types import Integers
+from gpcal._utils.types import Integers, RandomState
 from gpcal.active._information import most_informative
 
 STRATEGIES = ("auto", "informative", "random")
@@ -33,7 +33,7 @@ def calibrate_actively(
     logits: bool = False,
     classes: ArrayLike | None = None,
     strategy: str = "auto",
-    random_state: Any = 0,
+    random_state: RandomState = 0,
 ) -> ActiveCalibration:
     """Spend `budget` labels on unlabelled `scores` in rounds, and fit a `GPCalibration` to them.
 

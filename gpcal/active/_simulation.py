@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from gpcal._data.arguments import check_choice, check_count, check_flag, draw_seed, to_numpy
 from gpcal._utils.messages import warn
 from gpcal._utils.pickles import PlainPickleMixin
-from gpcal._utils.types import Integers
+from gpcal._utils.types import Integers, RandomState
 from gpcal.active._learner import Learner, n_rows_of
 from gpcal.active._querying import (
     UNCERTAINTIES,
@@ -56,7 +56,7 @@ class Simulation(PlainPickleMixin):
 def simulate(
     classifier: BaseEstimator,
     X: Any,
-    y: Any,
+    y: ArrayLike,
     X_test: Any,
     y_test: ArrayLike,
     *,
@@ -73,7 +73,7 @@ def simulate(
     shuffle: bool = True,
     test_every: int = 1,
     measures: Mapping[str, Callable[..., float]] | None = None,
-    random_state: Any = 0,
+    random_state: RandomState = 0,
 ) -> Simulation:
     """Query labels where a classifier is unsure, and follow it on test rows, which steer nothing.
 
@@ -194,7 +194,7 @@ def _check_threshold(threshold: float | None) -> float | None:
 
 
 def _evaluate(
-    learner: Learner, X_test: Any, labels: Integers, measures: Mapping[str, Callable[..., float]]
+    learner: Learner, X_test: object, labels: Integers, measures: Mapping[str, Callable[..., float]]
 ) -> dict[str, float]:
     probabilities = learner.calibrated(learner.scores(X_test))
     checked: Any = check_predictions(labels, probabilities, None, None)

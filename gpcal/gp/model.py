@@ -95,7 +95,7 @@ class Model(Record):
         linear[..., TEMPERATURE] = np.exp(theta[..., TEMPERATURE])
         return self.layout.split(linear)
 
-    def function(self, theta: Floats, precision: Any = np.float64) -> "LatentFunction":
+    def function(self, theta: Floats, precision: object = np.float64) -> "LatentFunction":
         weights = self.weights(theta)
         return LatentFunction([(t, t.prepare(weights[t.name], precision)) for t in self.terms])
 

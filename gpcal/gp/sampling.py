@@ -105,7 +105,7 @@ class CorrectedLikelihood:
 
     @classmethod
     def at(cls, theta: Floats, sample: Likelihood, blocks: list[Rows]) -> "CorrectedLikelihood":
-        def of_group(rows: Rows, _: Any) -> tuple[float, Floats]:
+        def of_group(rows: Rows, _: object) -> tuple[float, Floats]:
             return Likelihood(sample.model, [rows], sample.precision).loss_and_gradient(theta)
 
         parts = _each_group(of_group, blocks)

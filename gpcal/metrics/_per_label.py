@@ -79,7 +79,9 @@ def of_each_label(metric: Callable[..., float], predictions: Predictions, option
     return np.array(values, float)
 
 
-def mean_over_labels(metric: Callable[..., float], predictions: Predictions, options: Any) -> float:
+def mean_over_labels(
+    metric: Callable[..., float], predictions: Predictions, options: object
+) -> float:
     """Return the mean over the labels for which the metric is defined."""
     values = of_each_label(metric, predictions, options)
     return float(np.nan if np.isnan(values).all() else np.nanmean(values))
@@ -105,7 +107,7 @@ def averages_labels(metric: Function) -> Function:
     """Make a metric return its mean over the labels of multi-label data."""
 
     @wraps(metric)
-    def on_any_data(y_true: ArrayLike, y_prob: Any, **options: Any) -> float:
+    def on_any_data(y_true: ArrayLike, y_prob: ArrayLike, **options: Any) -> float:
         if isinstance(y_prob, Predictions):
             is_plain = y_prob.label_names is None
         else:

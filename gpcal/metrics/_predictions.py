@@ -204,7 +204,7 @@ class Predictions:
         return self.probabilities[np.arange(len(columns)), columns].astype(float).clip(0, 1)
 
 
-def fastest_form(predictions: Predictions, metric: Any) -> Any:
+def fastest_form(predictions: Predictions, metric: object) -> Any:
     """Return the `y_prob` to give `metric`: our own metrics need not check and scan it again."""
     metric = getattr(metric, "function", metric)
     home = getattr(getattr(metric, "func", metric), "__module__", None) or ""

@@ -141,7 +141,7 @@ def _score(
     return sign * metric(y, probabilities, sample_weight=sample_weight, **options)
 
 
-def _needs_event(metric: Any) -> bool:
+def _needs_event(metric: object) -> bool:
     """Return whether the metric depends on the event, and no `pos_label` is bound to it."""
     if isinstance(metric, Metric):
         return _needs_event(metric.function)

@@ -111,7 +111,7 @@ def bootstrap_interval(
     metric: MetricFunction = expected_calibration_error,
     level: float = 0.9,
     n_resamples: int = 1000,
-    random_state: Any = 0,
+    random_state: RandomState = 0,
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,

@@ -89,5 +89,6 @@ def _binned(dataset: Dataset, codes: list[Integers], sizes: list[int]) -> Scored
     )
     unit = scores.bounds.unit
     of_bins = replace(as_two_classes(means * unit), bounds=ScoreBounds(unit=unit))
-    levels, targets = list(np.unravel_index(used, shape)[:-1]), np.column_stack([1 - rates, rates])
+    levels: list[Integers] = list(np.unravel_index(used, shape)[:-1])
+    targets = np.column_stack([1 - rates, rates])
     return ScoredRows(levels, of_bins, targets, totals[used].astype(float))
