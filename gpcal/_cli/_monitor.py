@@ -42,6 +42,8 @@ def run(options: Namespace) -> int:
         rows = NewRows.read(calibrator.fit_, options, entries := watched + of_model.entries())
         is_old = _counted_by_an_earlier_release(monitor, rows) & ~rows.is_seen
         rows = replace(rows, is_seen=rows.is_seen | is_old)
+        if rows.is_pending.any() and not options.shuffle:
+            rows.ask_about_dates("only periods with all their labels should count")
         rows = rows.with_late_labels(calibrator.fit_, options.wait, entries)
         if is_other := not _predict_alike(
             monitor.calibrator.fit_, calibrator.fit_.for_predictions(), rows

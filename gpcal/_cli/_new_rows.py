@@ -80,6 +80,15 @@ class NewRows:
     def is_new(self) -> Flags:
         return ~(self.is_seen | self.data.is_pending | self.is_waiting)
 
+    def ask_about_dates(self, reason: str) -> None:
+        """Stop if a column looks like a time, but was not taken for one."""
+        if self.data.dated and self.data.times is None:
+            dated = self.data.dated[0]
+            raise FileError(
+                f"{quote(dated)} seems to say when each row was, and {reason}. Add "
+                f"{option('--time', dated)}, or --shuffle."
+            )
+
     def with_late_labels(self, fit: Fit, wait: float | None, entries: list[Entry]) -> Self:
         """Let those rows wait whose period still lacks labels."""
         if (times := self.fingerprints.times) is not None:

@@ -16,8 +16,7 @@ from gpcal._cli._console import (
 from gpcal._cli._new_rows import NewRows, locked
 from gpcal._cli._terminal import printable
 from gpcal._io.ledger import checksum_of, save_version
-from gpcal._io.names import option
-from gpcal._io.table import FileError, quote
+from gpcal._io.table import FileError
 from gpcal._shift.columns import NEW
 from gpcal._storage.estimators import unshipped_state, with_unshipped_state
 from gpcal._utils.files import write_atomically
@@ -35,12 +34,8 @@ def run_update(options: Namespace) -> None:
             raise ValueError(f"{options.model} cannot be updated. Fit it again, with --method gp.")
         calibrator.fit_ = with_unshipped_state(calibrator.fit_, source.private_state())
         rows = NewRows.read(calibrator.fit_, options, entries := source.entries())
-        if rows.data.dated and rows.data.times is None and not options.shuffle:
-            dated = rows.data.dated[0]
-            raise FileError(
-                f"{quote(dated)} seems to say when each row was, and an update should trust the "
-                f"latest rows most. Add {option('--time', dated)}, or --shuffle."
-            )
+        if not options.shuffle:
+            rows.ask_about_dates("an update should trust the latest rows most")
         rows = rows.with_late_labels(calibrator.fit_, options.wait, entries)
         for fault in rows.faults(calibrator.fit_):
             if fault.kind != NEW and not options.force:

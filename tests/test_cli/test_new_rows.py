@@ -194,11 +194,13 @@ def test_the_order_of_lines_means_nothing(give, command, result, has_dates):
     assert_allclose(results[1:], [results[0]] * 2, rtol=1e-9)
 
 
-def test_update_asks_about_a_column_of_dates_whose_name_does_not_tell(gp, give):
+def test_a_column_of_dates_whose_name_does_not_tell_gets_a_question(gp, give):
     rows = LATER[:600].assign(opened=pd.date_range("2026", periods=600))[::-1]
     rows.to_csv("rows.csv", index=False)
     assert "Add --time opened, or --shuffle" in gp("update model.json rows.csv", status=1).err
-    assert give("update", rows, "--shuffle")[0] == 600
+    rows.assign(label=rows["label"][1:]).to_csv("late.csv", index=False)
+    assert "Add --time opened" in gp("monitor model.json late.csv", status=1).err
+    assert give("monitor", rows)[0] == give("update", rows, "--shuffle")[0] == 600
 
 
 @BOTH
