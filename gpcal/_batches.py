@@ -189,7 +189,7 @@ class RowSample:
     def _to_stored(self, scores: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
         return scores
 
-    def _store(self, parts: tuple[NDArray[Any], ...], slots: object, capacity: int) -> None:
+    def _store(self, parts: tuple[NDArray[Any], ...], slots: Any, capacity: int) -> None:
         """Pages of the arrays take no memory until they are written."""
         if not self._arrays:
             self._arrays = [np.empty((capacity, *part.shape[1:]), part.dtype) for part in parts]

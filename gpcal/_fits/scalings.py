@@ -16,7 +16,7 @@ LOWEST_INPUT = -100.0  # An affine map reads nothing below this, so a masked cla
 
 class LogitMap(CommonMap):
     @abstractmethod
-    def scale(self, shifted: object) -> Any:
+    def scale(self, shifted: Any) -> Any:
         """Return new (K, n) logits, with 0 as each row's largest. `shifted` may be traced."""
 
     def logs(self, scores: Scores) -> Floats:
@@ -50,7 +50,7 @@ class AffineMap(Record, LogitMap):
     theta: Floats
     penalty: float = 0.0  # with which θ was fitted
 
-    def scale(self, shifted: object) -> Any:
+    def scale(self, shifted: Any) -> Any:
         x = tempered(shifted, self.beta)
         latent = x + affine(self.theta, np.maximum(x, LOWEST_INPUT))
         return latent - latent.max(axis=0)

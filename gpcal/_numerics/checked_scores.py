@@ -169,7 +169,7 @@ HUGE = float(np.finfo(float).max)
 
 
 def trace_scores(
-    scores: object, are_logits: bool, n_columns: int, bounds: ScoreBounds
+    scores: Any, are_logits: bool, n_columns: int, bounds: ScoreBounds
 ) -> tuple[TracedScores, Any]:
     """Return the forms that a map reads, and which classes are masked if any can be."""
     logits, is_zero, probabilities = _to_logits(scores, are_logits, n_columns == 1)

@@ -88,7 +88,7 @@ def trace_steps(edges: Sequence[Floats], inputs: Any, *tables: Sequence[Floats])
     return [flat(table).take(place.astype(np.intp), axis=0) for table in tables]
 
 
-def trace_interpolation(knots: Sequence[Floats], values: Sequence[Floats], inputs: object) -> Any:
+def trace_interpolation(knots: Sequence[Floats], values: Sequence[Floats], inputs: Any) -> Any:
     """Trace `np.interp(inputs[k], knots[k], values[k])` for each k."""
     starts, bases = ([np.append(row[0], row) for row in rows] for rows in (knots, values))
     widths = [np.pad(np.diff(row), 1, constant_values=1.0) for row in knots]

@@ -294,7 +294,7 @@ def _run_all(
     study: Study,
     trials: list[Trial],
     n_jobs: int | None,
-    scheduler: object,
+    scheduler: Any,
     folder: PathLike | None,
     progress: bool | None,
 ) -> dict[Trial, Outcome]:
@@ -312,7 +312,7 @@ def _run_all(
 
 
 def _run(
-    study: Study, trials: list[Trial], n_jobs: int | None, scheduler: object
+    study: Study, trials: list[Trial], n_jobs: int | None, scheduler: Any
 ) -> Iterator[tuple[Trial, Outcome]]:
     if scheduler is not None:
         from gpcal._selection.dask import run_on_dask

@@ -60,7 +60,7 @@ def class_scores(
     return aligned
 
 
-def _label_scores(estimator: BaseEstimator, scores: object) -> Floats:
+def _label_scores(estimator: BaseEstimator, scores: Any) -> Floats:
     """Forests give an array per label, which has no column for an outcome that they never saw."""
     if not isinstance(scores, list):
         return scores.toarray() if hasattr(scores, "toarray") else np.asarray(scores)

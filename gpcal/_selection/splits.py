@@ -114,7 +114,7 @@ Splits = RandomSplits | FixedSplit | ForwardSplits
 
 
 def forward_splits(
-    times: NDArray[Any], units: Integers, sizes: object, test_size: object, n_splits: int
+    times: NDArray[Any], units: Integers, sizes: Any, test_size: Any, n_splits: int
 ) -> ForwardSplits:
     """The rows of one unit all count as being from the time of its last."""
     ranks, latest = np.unique(times, return_inverse=True)[1], np.zeros(len(units), int)
@@ -178,7 +178,7 @@ def fixed_split(n_rows: int, split: Any) -> FixedSplit:
     return FixedSplit(parts[0], parts[1])
 
 
-def _count(name: str, size: object, n_rows: int) -> int:
+def _count(name: str, size: Any, n_rows: int) -> int:
     if isinstance(size, Integral) and not isinstance(size, bool) and int(size) > 0:
         return int(size)
     if isinstance(size, Real) and 0 < float(size) < 1:

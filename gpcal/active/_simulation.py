@@ -194,7 +194,7 @@ def _check_threshold(threshold: float | None) -> float | None:
 
 
 def _evaluate(
-    learner: Learner, X_test: object, labels: Integers, measures: Mapping[str, Callable[..., float]]
+    learner: Learner, X_test: Any, labels: Integers, measures: Mapping[str, Callable[..., float]]
 ) -> dict[str, float]:
     probabilities = learner.calibrated(learner.scores(X_test))
     checked: Any = check_predictions(labels, probabilities, None, None)

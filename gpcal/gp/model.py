@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from boltons.cacheutils import cachedproperty
+from numpy.typing import DTypeLike
 
 from gpcal._utils.types import Floats, Integers, Record
 from gpcal.gp.kernel import Curve
@@ -95,7 +96,7 @@ class Model(Record):
         linear[..., TEMPERATURE] = np.exp(theta[..., TEMPERATURE])
         return self.layout.split(linear)
 
-    def function(self, theta: Floats, precision: object = np.float64) -> "LatentFunction":
+    def function(self, theta: Floats, precision: DTypeLike = np.float64) -> "LatentFunction":
         weights = self.weights(theta)
         return LatentFunction([(t, t.prepare(weights[t.name], precision)) for t in self.terms])
 

@@ -47,7 +47,7 @@ class Slopes(OwnScoreTerm):
     def features(self, inputs: Inputs) -> Floats:
         return inputs.standardised
 
-    def translation(self, successor: object, ratio: float, shift: float) -> dict[str, Any]:
+    def translation(self, successor: Term, ratio: float, shift: float) -> dict[str, Any]:
         return {self.name: ratio, Offsets.name: shift}
 
 
@@ -69,7 +69,7 @@ class Confusion(RowTerm):
         x = inputs.standardised
         return (x - x.mean(axis=0)) * len(x) ** -0.5
 
-    def translation(self, successor: object, ratio: float, shift: float) -> dict[str, Any]:
+    def translation(self, successor: Term, ratio: float, shift: float) -> dict[str, Any]:
         return {self.name: ratio}
 
 

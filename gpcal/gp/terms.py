@@ -93,7 +93,7 @@ class Term(Record, ABC):
         """Evaluate the term on traced features, for weights with a first axis of draws."""
         return self.evaluate(weights, features)
 
-    def translation(self, successor: object, ratio: float, shift: float) -> dict[str, Any]:
+    def translation(self, successor: "Term", ratio: float, shift: float) -> dict[str, Any]:
         """Say how the weights carry over when a stream rescales x, so that x = ratio·x' + shift.
 
         The result maps the name of each term that receives weight to a factor or a matrix.

@@ -79,9 +79,7 @@ def of_each_label(metric: Callable[..., float], predictions: Predictions, option
     return np.array(values, float)
 
 
-def mean_over_labels(
-    metric: Callable[..., float], predictions: Predictions, options: object
-) -> float:
+def mean_over_labels(metric: Callable[..., float], predictions: Predictions, options: Any) -> float:
     """Return the mean over the labels for which the metric is defined."""
     values = of_each_label(metric, predictions, options)
     return float(np.nan if np.isnan(values).all() else np.nanmean(values))

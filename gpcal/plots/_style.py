@@ -29,7 +29,7 @@ def axes_or_new(ax: "Axes | None", width: float, height: float) -> "Axes":
     return new_figure(width, height).add_subplot() if ax is None else ax
 
 
-def panels_or_new(ax: object, n_panels: int, width: float, height: float) -> Any:
+def panels_or_new(ax: Any, n_panels: int, width: float, height: float) -> Any:
     """Return the user's axes, or rows of up to four new ones."""
     if not n_panels:
         raise ValueError("predictions is empty. Pass {name: probabilities} for each method.")

@@ -47,7 +47,7 @@ def read_excel(file: IO[bytes], name: str | None, stack: ExitStack) -> Table:
     return table
 
 
-def _has_numbers(sheet: object) -> bool:
+def _has_numbers(sheet: Any) -> bool:
     return sum(any(map(holds_numbers, cells)) for _, cells in islice(_rows(sheet), 50)) > 1
 
 

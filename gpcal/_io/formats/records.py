@@ -108,7 +108,7 @@ def to_batches(rows: Callable[[], Iterable[Row]], width: int, size: int) -> Iter
         yield Batch(list(map(_to_array, columns, kinds)), numbers)
 
 
-def _type_of(cells: list[Any], so_far: object) -> Any:
+def _type_of(cells: list[Any], so_far: Any) -> Any:
     with suppress(OverflowError, RecursionError, TypeError, ValueError, pa.ArrowException):
         array = pa.array(cells)
         if array.to_pylist() == cells and "struct<>" not in str(array.type):
@@ -116,7 +116,7 @@ def _type_of(cells: list[Any], so_far: object) -> Any:
     return pa.json_()
 
 
-def _to_array(cells: list[Any], kind: object) -> Any:
+def _to_array(cells: list[Any], kind: Any) -> Any:
     if kind == pa.json_():
         cells = [None if cell is None else json.dumps(cell, default=str) for cell in cells]
     return pa.array(cells, kind)
