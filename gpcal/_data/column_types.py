@@ -1,5 +1,6 @@
 """Whether a column of features holds categories, numbers, dates or durations, and its values."""
 
+import math
 import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal
@@ -46,7 +47,8 @@ def typed(column: object, argument: str) -> tuple[NDArray[Any], bool]:
         return pd.DatetimeIndex(pd.to_datetime(dates, utc=True)).tz_localize(None).to_numpy(), False
     if quantity == "durations":
         return pd.to_timedelta(cells).to_numpy(), False
-    return _exact_values(cells), quantity is None and not _are_untidy_numbers(cells)
+    values = _exact_values(cells)
+    return values, quantity is None and not _are_untidy_numbers(cells, values)
 
 
 def quantity_of(column: NDArray[Any]) -> Quantity:
@@ -117,14 +119,16 @@ def _may_be_rounded(values: "pd.Series | NDArray[Any]") -> bool:
     return values.dtype == np.float64 and bool((abs(values) >= 2**53).any())
 
 
-def _are_untidy_numbers(cells: "pd.Series") -> bool:
+def _are_untidy_numbers(cells: "pd.Series", values: NDArray[Any]) -> bool:
     """Return whether only marks of gaps, or a few slips, keep a column from being numeric.
 
     Text that consists of nothing but numerals was made text on purpose.
     """
-    sample = cells.array[:: 1 + len(cells) // SAMPLED_CELLS]
-    texts = [text for text in map(str, sample) if text.strip().lower() not in GAP_MARKS]
+    sample = map(str, values[:: 1 + len(values) // SAMPLED_CELLS].tolist())
+    texts = [text for text in sample if text.strip().lower() not in GAP_MARKS]
     if any(map(CODE.match, texts)) or 2 * sum(map(_is_numeral, texts)) < len(texts):
+        return False
+    if all(isinstance(cell, str) and _is_numeral(cell) for cell in cells.unique().tolist()):
         return False
     counts = cells.astype(object).dropna().astype(str).value_counts()
     distinct = counts.index.to_series()
@@ -140,7 +144,7 @@ def _are_untidy_numbers(cells: "pd.Series") -> bool:
 
 def _is_numeral(text: str) -> bool:
     with suppress(ValueError):
-        return np.isfinite(float(text))
+        return math.isfinite(float(text))
     return False
 
 
