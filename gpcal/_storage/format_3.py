@@ -20,8 +20,11 @@ from gpcal._numerics.repeats import Clustering
 from gpcal._storage import format_1, format_2
 from gpcal._storage.file import to_array
 from gpcal.gp.engine import Options
+from gpcal.gp.features.effects import FeatureEffects
 from gpcal.gp.fit import GPFit, Order
 from gpcal.gp.multilabel_fit import MultilabelFit
+from gpcal.gp.packing import with_unpacked_hessian
+from gpcal.gp.stream import Stream
 from gpcal.gp.weighting import Weighting
 
 Attributes = dict[str, Any]
@@ -52,7 +55,7 @@ def read_content(
         inputs.get("scale"),
         inputs.get("label"),
     )
-    learned = format_2.migrate(learned)
+    learned = _migrated(learned)
     fit = _take_fit(kind, form, _defaults(kind) | parameters, learned)
     return (
         parameters,
@@ -63,7 +66,7 @@ def read_content(
 
 def upgraded_pickle(kind: type, attributes: Attributes) -> Attributes:
     """Return a calibrator's attributes of today."""
-    attributes = _defaults(kind) | format_2.migrate(attributes)
+    attributes = _defaults(kind) | _migrated(attributes)
     if "classes_" not in attributes:
         return attributes
     take = attributes.pop
@@ -87,6 +90,27 @@ def upgraded_pickle(kind: type, attributes: Attributes) -> Attributes:
     stated_prior = None if take("_prior_ratio", None) is None else prior
     fit = replace(fit, summary=take("_summary", None), stated_prior=stated_prior)
     return attributes | {"_fitted": fit}
+
+
+def _migrated(attributes: Attributes) -> Attributes:
+    """Until format 4, the first parameter of a stream and of the features' terms was log β."""
+    attributes = dict(attributes)
+    if isinstance(stream := attributes.get("_stream"), Stream) and stream.approximation:
+        attributes["_stream"] = replace(stream, approximation=stream.approximation.from_log_beta())
+    if isinstance(effects := attributes.get("_effects"), FeatureEffects):
+        attributes["_effects"] = _without_first_parameter(effects)
+    return format_2.migrate(attributes)
+
+
+def _without_first_parameter(effects: FeatureEffects) -> FeatureEffects:
+    effects = with_unpacked_hessian(replace(effects, weights=effects.weights[1:]))
+    if (evidence := effects.evidence) is None:
+        return effects
+    old = evidence.loss
+    loss = replace(old, anchor=old.anchor[1:], gradient=old.gradient[1:], dense=old.dense[1:, 1:])
+    variances, means = evidence.variances[1:], evidence.mean_variances[1:]
+    evidence = replace(evidence, loss=loss, variances=variances, mean_variances=means)
+    return replace(effects, evidence=evidence)
 
 
 def _defaults(kind: type) -> Attributes:

@@ -13,11 +13,11 @@ from gpcal._numerics.rows import MAX_UNPOOLED, compact_rows
 from gpcal._numerics.softmax import softmax, to_log_odds
 from gpcal._numerics.temperature import is_separable
 from gpcal._utils.types import Floats, Integers
-from gpcal.gp.bound import Prior
 from gpcal.gp.engine import first_model, place_model
 from gpcal.gp.likelihood import Likelihood
-from gpcal.gp.model import TEMPERATURE, Model
+from gpcal.gp.model import Model, with_beta
 from gpcal.gp.optional_terms import choose_terms
+from gpcal.gp.score_prior import ScorePrior
 from gpcal.gp.solver import solve
 from gpcal.gp.terms import Inputs
 
@@ -74,10 +74,11 @@ def _posterior(
     if n_classes <= MAX_UNPOOLED:
         model = model.with_terms(*choose_terms(n_classes, len(labels) + n_more))
     if not len(labels):
-        prior = Prior.of(model, separable=False)
-        return model, np.zeros(len(prior.terms)), np.diag(prior.first_variances(0.0)[prior.terms])
-    prior = Prior.of(model, is_separable(blocks))
-    solution = solve(Likelihood(model, blocks), prior, np.log([beta]), 100, None)
+        prior = ScorePrior.of(model, separable=False)
+        theta = with_beta(np.zeros(len(prior.terms)))
+        return model, theta, np.diag(prior.first_variances(theta)[prior.terms])
+    prior = ScorePrior.of(model, is_separable(blocks))
+    solution = solve(Likelihood(model, blocks), prior, np.array([beta]), 100, None)
     return model, solution.mean, solution.covariance.cholesky @ solution.covariance.cholesky.T
 
 
@@ -90,7 +91,6 @@ def _information_factors(model: Model, theta: Floats, scores: Scores) -> Floats:
     p = p[rows, rivals][..., None]
 
     shared = model.shared_jacobian(features, np.empty((model.layout.n_shared, *shifted.shape)))
-    shared[TEMPERATURE] *= np.exp(theta[TEMPERATURE])
     by_class = np.zeros((*rivals.shape, model.n_classes, model.layout.n_per_class))
     of_rivals = model.class_jacobian(features, len(p))[rivals, :, rows]
     by_class[rows, np.arange(rivals.shape[1]), rivals] = of_rivals

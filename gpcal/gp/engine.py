@@ -12,10 +12,10 @@ from gpcal._numerics.rows import Rows
 from gpcal._numerics.softmax import softmax
 from gpcal._numerics.temperature import fit_log_beta, is_separable, temperature_prior
 from gpcal._utils.types import Floats, Record
-from gpcal.gp.bound import Prior
+from gpcal.gp.increasing import rising_step
 from gpcal.gp.kernel import MaternCurve
 from gpcal.gp.likelihood import Likelihood, Loss
-from gpcal.gp.model import TEMPERATURE, Model
+from gpcal.gp.model import TEMPERATURE, Model, with_log_beta
 from gpcal.gp.optional_terms import choose_terms
 from gpcal.gp.pickled_objects import PickledObject
 from gpcal.gp.posterior import Posterior
@@ -25,7 +25,8 @@ from gpcal.gp.sampling import (
     is_worth_sampling,
     sample_blocks,
 )
-from gpcal.gp.solver import Solution, rising_step, solve
+from gpcal.gp.score_prior import ScorePrior
+from gpcal.gp.solver import Solution, solve
 from gpcal.gp.terms import Scaling
 
 CURVE_REACH = 5.0  # standard deviations of u on either side of its mean
@@ -72,8 +73,8 @@ def fit_posterior(blocks: list[Rows], n_classes: int, options: Options) -> Estim
     if options.classwise:
         model = model.with_terms(*choose_terms(n_classes, weight))
     likelihood = (ThinnedLikelihood if may_round else Likelihood)(model, sample, precision)
-    prior = Prior.of(model, is_separable(blocks))
-    estimate = fit_model(model, likelihood, prior, np.log([model.scaling.beta]), weight, options)
+    prior = ScorePrior.of(model, is_separable(blocks))
+    estimate = fit_model(model, likelihood, prior, np.array([model.scaling.beta]), weight, options)
     if not is_sampled:
         return estimate
     corrected = _corrected(estimate, likelihood, blocks, prior, options)
@@ -90,7 +91,7 @@ def _is_large(blocks: list[Rows], n_classes: int) -> bool:
 
 
 def _corrected(
-    estimate: Estimate, sample: Likelihood, blocks: list[Rows], prior: Prior, options: Options
+    estimate: Estimate, sample: Likelihood, blocks: list[Rows], prior: ScorePrior, options: Options
 ) -> Estimate | None:
     """Take Newton steps on all rows until one promises little.
 
@@ -98,10 +99,10 @@ def _corrected(
     """
     weight, promised = total_weight(blocks), np.inf
     for _ in range(MOST_CORRECTIONS):
-        theta, variances = estimate.posterior.mean, estimate.posterior.prior_variances
+        theta, variances = estimate.posterior.mode, estimate.posterior.prior_variances
         likelihood = CorrectedLikelihood.at(theta, sample, blocks)
         estimate = fit_model(sample.model, likelihood, prior, theta, weight, options, variances)
-        gain = likelihood.loss - likelihood.loss_and_gradient(estimate.posterior.mean)[0]
+        gain = likelihood.loss - likelihood.loss_and_gradient(estimate.posterior.mode)[0]
         if gain < SMALL_GAIN * likelihood.loss and estimate.converged:
             return estimate
         if gain > promised:
@@ -113,7 +114,7 @@ def _corrected(
 def fit_model(
     model: Model,
     likelihood: Loss,
-    prior: Prior,
+    prior: ScorePrior,
     start: Floats,
     weight: float,
     options: Options,
@@ -138,10 +139,14 @@ def first_model(blocks: list[Rows], n_classes: int, n_inducing: int) -> Model:
 def to_estimate(
     model: Model, solution: Solution, weight: float, shrinkage: float = 0.0
 ) -> Estimate:
+    cholesky, deviations = solution.covariance
+    cholesky = cholesky.copy()
+    cholesky[TEMPERATURE] /= solution.mean[TEMPERATURE]
     posterior = Posterior(
         model,
-        solution.mean,
-        *solution.covariance,
+        with_log_beta(solution.mean),
+        cholesky,
+        deviations,
         solution.variances,
         mixture_weight=MIXTURE_ROWS / min(model.n_classes, 10) / (float(weight) + 2),
         weight=float(weight),
@@ -190,12 +195,13 @@ def place_model(blocks: list[Rows], n_classes: int, beta: float, n_inducing: int
 PRIOR_ODDS = 1.5  # that the scores need no calibration
 
 
-def probability_of_no_change(likelihood: Loss, prior: Prior, solution: Solution) -> float:
-    """Return the posterior probability of θ = 0 against the fitted model.
+def probability_of_no_change(likelihood: Loss, prior: ScorePrior, solution: Solution) -> float:
+    """Return the posterior probability of leaving the scores alone, against the fitted model.
 
     The fit's bound is for a given β, so Laplace's method integrates β out.
     """
-    log_beta, deviation = solution.mean[TEMPERATURE], solution.covariance.cholesky[0, 0]
-    occam = prior.temperature.log_density(log_beta) + np.log(np.sqrt(2 * np.pi) * deviation)
-    unchanged = -likelihood.loss_and_gradient(np.zeros_like(solution.mean))[0]
+    beta, no_change = solution.mean[TEMPERATURE], np.zeros_like(solution.mean)
+    deviation, no_change[TEMPERATURE] = solution.covariance.cholesky[0, 0] / beta, 1.0
+    occam = prior.temperature.log_density(np.log(beta)) + np.log(np.sqrt(2 * np.pi) * deviation)
+    unchanged = -likelihood.loss_and_gradient(no_change)[0]
     return float(expit(unchanged + np.log(PRIOR_ODDS) - solution.elbo - occam))

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import block_diag
 from scipy.special import log_expit, logit
 
 from gpcal._data.arguments import check_flag, to_numpy
@@ -85,10 +84,10 @@ def _trained_effects(model: FeatureSVGP, before: FeatureEffects) -> FeatureEffec
     vectors /= head[:, None]
     dense = (vectors * np.maximum(1 / values - 1, 0)) @ vectors.T
     diagonal = np.maximum(model.q_deviations.numpy()[:-1] ** -2 - 1, 0) / tail**2
-    mode, gradient = np.append(0, model.scales * whitened), np.append(0, -whitened / model.scales)
-    loss = QuadraticApproximation(mode, 0.0, gradient, block_diag(0.0, dense), diagonal, 0.0)
+    mode, gradient = model.scales * whitened, -whitened / model.scales
+    loss = QuadraticApproximation(mode, 0.0, gradient, dense, diagonal, 0.0)
     evidence = replace(before.required_evidence(), loss=loss)
-    weights = mode + np.append(0, model.structure.shift)
+    weights = mode + model.structure.shift
     return replace(before, weights=weights, evidence=evidence).without_rows()
 
 

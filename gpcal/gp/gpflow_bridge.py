@@ -16,7 +16,6 @@ from gpcal._numerics.graph import Graph, Tensor
 from gpcal._numerics.rows import Rows
 from gpcal._numerics.temperature import FIXED_PRIOR, is_separable
 from gpcal._utils.types import Floats, TableLike
-from gpcal.gp.bound import Prior
 from gpcal.gp.engine import Estimate, Options, first_model, to_estimate, total_weight
 from gpcal.gp.features.effects import FeatureEffects
 from gpcal.gp.features.rows import LOWEST_LOG
@@ -28,6 +27,7 @@ from gpcal.gp.model import CURVE, TEMPERATURE, Model
 from gpcal.gp.optional_terms import choose_terms
 from gpcal.gp.pickled_objects import deserialise, serialise
 from gpcal.gp.posterior import Posterior
+from gpcal.gp.score_prior import ScorePrior
 from gpcal.gp.solver import solve
 from gpcal.gp.terms import Inputs, RowTerm, Temperature
 from gpcal.gpflow import SharedSVGP, SoftmaxCategorical
@@ -110,7 +110,7 @@ def to_svgp(posterior: Posterior, logits: bool, bounds: ScoreBounds, seed: int) 
         SoftmaxCategorical(posterior.model.n_classes, covariance="full", seed=seed),
         np.linspace(curve.low, curve.high, len(curve.basis))[:, None],
         transform=LogOdds(logits, *bounds),
-        mean_function=TemperedLogSigmoid(np.exp(posterior.centre[TEMPERATURE])),
+        mean_function=TemperedLogSigmoid(posterior.centre[TEMPERATURE]),
         q_mu=posterior.centre[weights, None] / np.sqrt(variance),
         # The factor is triangular and β comes first, so this block is conditional on β.
         q_sqrt=posterior.cholesky[None, weights, weights] / np.sqrt(variance),
@@ -126,8 +126,7 @@ def to_additive_svgp(
     """Return a model of any fit, given β. `form` says how scores are read, as for
     `trace_scores`.
     """
-    model, (mean, centre) = posterior.model, np.array([posterior.mean, posterior.centre])
-    mean[TEMPERATURE], centre[TEMPERATURE] = np.exp([mean[TEMPERATURE], centre[TEMPERATURE]])
+    model, mean, centre = posterior.model, posterior.mode, posterior.centre
     prediction = Prediction(
         posterior.shrinkage,
         centre - (1 - posterior.shrinkage) * mean,
@@ -154,13 +153,12 @@ def to_additive_svgp(
 def to_feature_svgp(
     fit: GPFit, effects: FeatureEffects, origin_of: Callable[[GPFit], Origin]
 ) -> FeatureSVGP:
-    """The solver's first parameter, log β, is left out."""
     model, evidence = effects.model, effects.required_evidence()
     keys, n_classes = list(effects.slopes | effects.offsets), len(model.centre)
     terms = [
         Term(
             block.term.on_slope,
-            slice(block.place.start - 1, block.place.stop - 1),
+            block.place,
             block.shape[1],
             {n_classes + keys.index(key): csr_array(b).toarray() for key, b in block.bases.items()},
         )
@@ -172,14 +170,14 @@ def to_feature_svgp(
         model.centre,
         LOWEST_LOG,
         effects.least_slope,
-        (effects.weights - mode)[1:],
+        effects.weights - mode,
         np.zeros(n_classes) if ratio is None else np.log(ratio),
     )
     cholesky, deviations = effects.covariance(evidence.variances)
     return FeatureSVGP(
         structure,
-        np.sqrt(evidence.variances[model.term_numbers()])[1:],
-        (mode[1:], cholesky[1:, 1:], deviations),
+        np.sqrt(evidence.variances[model.term_numbers()]),
+        (mode, cholesky, deviations),
         partial(_feature_inputs, origin_of(fit), keys),
         to_gpflow(replace(fit, effects=None, stated_prior=None), origin_of),
         fit.weighting.discount,
@@ -255,8 +253,8 @@ def _add_optional_terms(estimate: Estimate, blocks: list[Rows], max_iter: int) -
     """Refit the curve's weights together with the optional terms."""
     model, weight = estimate.posterior.model, total_weight(blocks)
     model = model.with_terms(*choose_terms(model.n_classes, weight))
-    prior = Prior.of(model, is_separable(blocks))
-    solution = solve(Likelihood(model, blocks), prior, estimate.posterior.mean, max_iter, None)
+    prior = ScorePrior.of(model, is_separable(blocks))
+    solution = solve(Likelihood(model, blocks), prior, estimate.posterior.mode, max_iter, None)
     converged = estimate.converged and solution.converged
     return to_estimate(model, solution, weight)._replace(
         n_iter=estimate.n_iter, converged=converged

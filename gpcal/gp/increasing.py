@@ -1,11 +1,15 @@
-"""For two classes: the nearest map under which a higher score never gets a lower probability."""
+"""Maps under which a higher score never gets a lower probability.
+
+Of two classes, the fitted map is replaced by the nearest such one. With `monotone=True`, each step
+of the solver keeps the shared curve rising.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.optimize import isotonic_regression
+from scipy.optimize import isotonic_regression, nnls
 from scipy.special import expit, log_expit
 
 from gpcal._data.dataset import Dataset
@@ -15,6 +19,7 @@ from gpcal._numerics.checked_scores import MASKED_LOGIT, Scores, TracedScores
 from gpcal._numerics.polylines import simplify, trace_interpolation
 from gpcal._numerics.softmax import trace_expit
 from gpcal._utils.types import Floats, Record
+from gpcal.gp.kernel import Curve
 from gpcal.gp.model import Model
 from gpcal.gp.uncertainty import DECISIVE
 
@@ -96,3 +101,24 @@ def nearest_line(logs_of: Callable[[Scores], Floats], rows: Dataset) -> Increasi
     ends, centre = np.array([-REACH, REACH]), np.average([u, mapped], 1, information)
     line = IncreasingMap(centre[0] + (ends - centre[1]) * of_scores / shared, ends)
     return line if nats > DECISIVE else None
+
+
+def rising_step(curve: Curve, theta: Floats, step: Floats, cholesky: Floats) -> Floats:
+    """Return the step nearest to `step`, in the posterior's metric, after which β·lp + h nowhere
+    falls.
+
+    lp is concave in u, so it suffices to check the right end of each cell of the grid.
+    """
+    nodes, width = np.linspace(curve.low, curve.high, len(curve.residual), retstep=True)
+    slopes = np.column_stack([expit(-nodes[1:]), np.diff(curve.basis).T / width])
+    shortfall = -slopes @ (theta + step)
+    if shortfall.max() <= 0:
+        return step
+    # The shortest z with (slopes·cholesky) z ≥ shortfall, by Lawson and Hanson's reduction to NNLS.
+    normals = slopes @ cholesky
+    system = np.column_stack([normals, shortfall]).T / np.linalg.norm(normals, axis=1)
+    unit = max(system[-1].max(), 1.0)
+    system[-1] /= unit
+    target = np.eye(len(system))[-1]
+    residual = system @ nnls(system, target, maxiter=50 * len(nodes))[0] - target
+    return step - unit * cholesky @ residual[:-1] / residual[-1]

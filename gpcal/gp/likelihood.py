@@ -14,7 +14,7 @@ from gpcal._numerics.rows import Rows
 from gpcal._numerics.softmax import softmax
 from gpcal._utils.types import Floats
 from gpcal.gp.class_curvature import class_curvature
-from gpcal.gp.model import TEMPERATURE, Model, TermFeatures
+from gpcal.gp.model import Model, TermFeatures
 from gpcal.gp.terms import Inputs
 
 CACHED_BLOCKS = 32  # the rest recompute their features on each pass, which keeps memory small
@@ -32,15 +32,6 @@ class Curvature(NamedTuple):
     def product(self, vector: Floats) -> Floats:
         head, tail = np.split(vector, [len(self.dense)])
         return np.append(self.dense @ head, self.diagonal * tail)
-
-    def rescaled(self, factor: float) -> "Curvature":
-        """Return the same curvature in f after β is multiplied by `factor`, since
-        ∂f/∂log β = β·lp.
-        """
-        dense = self.dense.copy()
-        dense[TEMPERATURE] *= factor
-        dense[:, TEMPERATURE] *= factor
-        return self._replace(dense=dense)
 
 
 class Loss(Protocol):
@@ -76,7 +67,6 @@ class Likelihood:
                     parts[term.name] += self._sum_by_class(rows, error * features[term.name])
                 else:
                     parts[term.name] += term.gradient(error, features[term.name])
-        gradient[TEMPERATURE] *= np.exp(theta[TEMPERATURE])
         return loss, gradient
 
     def curvature(self, theta: Floats) -> Curvature:
@@ -85,7 +75,7 @@ class Likelihood:
         """
         if not np.array_equal(theta, self._latest[0]):
             compute = self._binary_curvature if self.model.n_classes == 2 else self._curvature
-            self._latest = theta.copy(), compute(theta).rescaled(np.exp(theta[TEMPERATURE]))
+            self._latest = theta.copy(), compute(theta)
         return self._latest[1]
 
     def _curvature(self, theta: Floats) -> Curvature:

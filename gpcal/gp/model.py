@@ -13,8 +13,17 @@ from gpcal._utils.types import Floats, Integers, Record
 from gpcal.gp.kernel import Curve
 from gpcal.gp.terms import ClassTerm, Inputs, OwnScoreTerm, Scaling, SharedTerm, Temperature, Term
 
-# Every model starts with these two terms. The first has one weight, so θ[TEMPERATURE] is log β.
+# Every model starts with these two terms. The first has one weight, so θ[TEMPERATURE] is β.
 TEMPERATURE, CURVE = 0, 1
+
+
+def with_log_beta(theta: Floats) -> Floats:
+    return np.append(np.log(theta[TEMPERATURE]), theta[CURVE:])
+
+
+def with_beta(logged: Floats) -> Floats:
+    """Return θ, from a vector that holds log β."""
+    return np.append(np.exp(logged[TEMPERATURE]), logged[CURVE:])
 
 
 class Layout:
@@ -90,19 +99,13 @@ class Model(Record):
     def features(self, inputs: Inputs) -> TermFeatures:
         return {term.name: term.features(inputs) for term in self.terms}
 
-    def weights(self, theta: Floats) -> dict[str, Floats]:
-        """Return each term's weights, in which f is linear: θ with β in the place of log β."""
-        linear = theta.copy()
-        linear[..., TEMPERATURE] = np.exp(theta[..., TEMPERATURE])
-        return self.layout.split(linear)
-
     def function(self, theta: Floats, precision: DTypeLike = np.float64) -> "LatentFunction":
-        weights = self.weights(theta)
+        weights = self.layout.split(theta)
         return LatentFunction([(t, t.prepare(weights[t.name], precision)) for t in self.terms])
 
     def trace(self, thetas: Floats, features: TermFeatures) -> Any:
         """Return f for each row of `thetas`, from traced features: a (draws, K, n) tensor."""
-        weights = self.weights(thetas)
+        weights = self.layout.split(thetas)
         return sum(term.trace(weights[term.name], features[term.name]) for term in self.terms)
 
     def shared_jacobian(self, features: TermFeatures, out: Floats) -> Floats:

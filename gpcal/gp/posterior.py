@@ -13,7 +13,7 @@ from gpcal._numerics.softmax import at_least, to_log_odds
 from gpcal._utils.types import Floats, Record
 from gpcal.gp.kernel import interpolate, trace_tables
 from gpcal.gp.many_classes import TabulatedFunction
-from gpcal.gp.model import CURVE, TEMPERATURE, LatentFunction, Model
+from gpcal.gp.model import CURVE, TEMPERATURE, LatentFunction, Model, with_beta
 from gpcal.gp.terms import Inputs
 
 
@@ -26,7 +26,10 @@ class Draws(NamedTuple):
 
 @dataclass(frozen=True)
 class Posterior(Record):
-    """The Gaussian q(θ) over the parameters of `model`."""
+    """The Gaussian q(θ) over the parameters of `model`.
+
+    β may be of any size, so `mean` holds its logarithm, and `cholesky` its relative changes.
+    """
 
     model: Model
     mean: Floats
@@ -37,6 +40,11 @@ class Posterior(Record):
     weight: float | None = None  # of the rows behind it; None for the published model and 0.1.0
     shrinkage: float = 0.0  # the probability that the scores are best left alone
     curve_evidence: float | None = None  # in nats, for the published model
+
+    @property
+    def mode(self) -> Floats:
+        """The most probable θ."""
+        return with_beta(self.mean)
 
     @cachedproperty
     def centre(self) -> Floats:
@@ -51,11 +59,10 @@ class Posterior(Record):
             if term.non_negative and centre[index] < 0:  # Take the mean given a weight of 0.
                 covariance = self.cholesky @ self.cholesky[index]
                 centre[: len(covariance)] -= covariance * (centre[index] / covariance[index])
-        if self.shrinkage:
-            betas = np.exp(centre[TEMPERATURE]), np.sqrt(min(self.model.scaling.beta, 1))
-            centre *= 1 - self.shrinkage
-            centre[TEMPERATURE] = np.log(np.dot(betas, (1 - self.shrinkage, self.shrinkage)))
-        return centre
+        centre = with_beta(centre)
+        target = np.zeros(len(centre))
+        target[TEMPERATURE] = np.sqrt(min(self.model.scaling.beta, 1))
+        return (1 - self.shrinkage) * centre + self.shrinkage * target
 
     def probabilities(self, scores: Scores) -> Floats:
         """Return (K, n) probabilities at the centre."""
@@ -71,7 +78,7 @@ class Posterior(Record):
         head, tail = np.split(normal, [len(self.cholesky)], axis=1)
         changes = np.hstack([head @ self.cholesky.T, tail * self.deviations])
         # β itself is Gaussian, not log β: it trades off against h along a line.
-        changes[:, TEMPERATURE] = np.log1p(np.maximum(changes[:, TEMPERATURE], -0.99))
+        changes[:, TEMPERATURE] = self.centre[TEMPERATURE] * changes[:, TEMPERATURE].clip(-0.99)
         return Draws(self.centre + changes, rng.normal(size=(n_draws, self.model.n_classes)))
 
     def sampled_probabilities(self, scores: Scores, draws: Draws) -> Iterator[Floats]:
@@ -141,7 +148,7 @@ class Posterior(Record):
 
     def _trend(self, u: Floats) -> Floats:
         base = u if self.model.curve.reads_logits else log_expit(u)
-        return self.model.temperature.unit * np.exp(self.centre[TEMPERATURE]) * base
+        return self.model.temperature.unit * self.centre[TEMPERATURE] * base
 
     def _link(self, latent: Floats) -> Floats:
         """Return (1 − ε)·softmax(f) + ε·softmax(f / 4), never quite 0. It overwrites `latent`."""

@@ -3,7 +3,7 @@
 The latent function is linear in β and the other parameters, so the expansion is too.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, Self
 
@@ -13,9 +13,9 @@ from scipy.linalg import solve_triangular
 
 from gpcal._numerics.rows import MAX_UNPOOLED
 from gpcal._utils.types import Floats, Integers, Record
-from gpcal.gp.bound import Covariance, kl_term
+from gpcal.gp.bound import Covariance, kl_terms
 from gpcal.gp.likelihood import Curvature, Likelihood, Loss
-from gpcal.gp.model import TEMPERATURE, Model
+from gpcal.gp.model import CURVE, TEMPERATURE, Model, with_beta
 from gpcal.gp.posterior import Posterior
 from gpcal.gp.terms import RowTerm
 
@@ -54,21 +54,25 @@ class QuadraticApproximation(Record):
             n_shared = posterior.model.layout.n_shared
             diagonal = np.append(dense.diagonal()[n_shared:], diagonal)
             dense = dense[:n_shared, :n_shared]
-        kl = kl_term(theta, Covariance(posterior.cholesky, posterior.deviations), precisions)
-        loss = 0.0 if np.isnan(elbo) else -elbo - kl  # A model from GPflow comes without a bound.
-        return cls(theta, loss, -precisions * theta, dense, diagonal, 0.0)
+        kl = kl_terms(theta, Covariance(posterior.cholesky, posterior.deviations), precisions)
+        # A model from GPflow comes without a bound.
+        loss = 0.0 if np.isnan(elbo) else -elbo - float(kl[CURVE:].sum())
+        return cls(theta, loss, -precisions * theta, dense, diagonal, 0.0).from_log_beta()
+
+    def from_log_beta(self) -> Self:
+        """Return the expansion in θ, given one whose first parameter is log β."""
+        anchor, gradient, dense = with_beta(self.anchor), self.gradient.copy(), self.dense.copy()
+        for derivatives in (gradient, dense, dense.T):
+            derivatives[TEMPERATURE] /= anchor[TEMPERATURE]
+        return replace(self, anchor=anchor, gradient=gradient, dense=dense)
 
     def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
         step = theta - self.anchor
-        step[TEMPERATURE] = np.expm1(step[TEMPERATURE])
-        gradient = self.gradient + Curvature(self.dense, self.diagonal, 0.0).product(step)
-        loss = self.loss + (self.gradient + gradient) @ step / 2
-        gradient[TEMPERATURE] *= np.exp(theta[TEMPERATURE] - self.anchor[TEMPERATURE])
-        return float(loss), gradient
+        gradient = self.gradient + self.curvature(theta).product(step)
+        return float(self.loss + (self.gradient + gradient) @ step / 2), gradient
 
     def curvature(self, theta: Floats) -> Curvature:
-        at_anchor = Curvature(self.dense, self.diagonal, self.unexplained)
-        return at_anchor.rescaled(np.exp(theta[TEMPERATURE] - self.anchor[TEMPERATURE]))
+        return Curvature(self.dense, self.diagonal, self.unexplained)
 
     def weighted(self, weight: float) -> "QuadraticApproximation":
         parts: Any = self.loss, self.gradient, self.dense, self.diagonal, self.unexplained
@@ -98,7 +102,8 @@ class QuadraticApproximation(Record):
         if any(isinstance(term, RowTerm) for term in compress(new.terms, is_new)):
             hessian, added = recent.curvature(anchor).dense, is_new[new.layout.term_numbers()]
             rows, blend = hessian[~added], np.eye(len(anchor))
-            ridge = rows[:, ~added] + 0.01 * np.eye(len(rows))
+            units = np.append(anchor[TEMPERATURE], np.ones(len(rows) - 1))
+            ridge = rows[:, ~added] + np.diag(0.01 / units**2)
             blend[np.ix_(~added, added)] = np.linalg.solve(ridge, rows[:, added])
             to_old = sparse.csr_array(to_old @ blend)
         there = QuadraticApproximation.of(self, to_old @ anchor)

@@ -16,7 +16,7 @@ from gpcal._numerics.softmax import softmax
 from gpcal._numerics.temperature import CAUCHY_PRIOR, fit_log_beta
 from gpcal._utils.types import Floats, Integers
 from gpcal.gp.likelihood import Curvature, Likelihood
-from gpcal.gp.model import TEMPERATURE, Model
+from gpcal.gp.model import Model
 
 SAMPLED_ROWS, PILOT_ROWS = 20_000, 2000
 ROWS_PER_CLASS = 100  # that are sampled at least
@@ -100,7 +100,7 @@ class CorrectedLikelihood:
     anchor: Floats
     loss: float  # of all rows at the anchor
     excess: float  # of that loss over the sample's
-    tilt: Floats  # the same for the gradient, with β in the place of log β
+    tilt: Floats  # the same for the gradient
     held: Curvature  # the sample's, at the anchor
 
     @classmethod
@@ -116,17 +116,11 @@ class CorrectedLikelihood:
         )
 
     def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
-        (loss, gradient), step, tilt = (
-            self.sample.loss_and_gradient(theta),
-            theta - self.anchor,
-            self.tilt.copy(),
-        )
-        tilt[TEMPERATURE] *= np.exp(step[TEMPERATURE])
-        step[TEMPERATURE] = np.expm1(step[TEMPERATURE])
-        return float(loss + self.excess + self.tilt @ step), gradient + tilt
+        loss, gradient = self.sample.loss_and_gradient(theta)
+        return float(loss + self.excess + self.tilt @ (theta - self.anchor)), gradient + self.tilt
 
     def curvature(self, theta: Floats) -> Curvature:
-        return self.held.rescaled(np.exp(theta[TEMPERATURE] - self.anchor[TEMPERATURE]))
+        return self.held
 
 
 def _surprise(rows: Rows, beta: float) -> Floats:

@@ -5,15 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.optimize import nnls
-from scipy.special import expit
 
 from gpcal._utils.messages import if_slow
 from gpcal._utils.types import Floats
-from gpcal.gp.bound import Covariance, Prior, evidence_lower_bound
-from gpcal.gp.kernel import Curve
+from gpcal.gp.bound import Covariance, Prior
 from gpcal.gp.likelihood import Curvature, Loss
-from gpcal.gp.model import CURVE, TEMPERATURE
 
 TOLERANCE = 1e-3  # on a step's squared length, in posterior standard deviations
 RELATIVE_TOLERANCE = 1e-4  # the same, as a share of the loss: it decides when rows are many
@@ -47,9 +43,7 @@ def solve(
     """Find the posterior mode, and the Gaussian around it. θ starts as `start`, then zeros."""
     theta = np.zeros(len(prior.terms))
     theta[: len(start)] = start
-    variances = prior.first_variances(theta[TEMPERATURE])
-    if earlier_variances is not None:
-        variances[CURVE:] = earlier_variances[CURVE:]
+    variances = prior.first_variances(theta, earlier_variances)
     loss, gradient = likelihood.loss_and_gradient(theta)
     curvature, moved = likelihood.curvature(theta), 0.0
     change = stride = np.zeros_like(variances)
@@ -58,24 +52,19 @@ def solve(
     for n_iter in if_slow(range(1, max_iter + 1), "Newton steps"):
         if moved**2 > STALE * loss:
             curvature, moved = likelihood.curvature(theta), 0.0
-        precisions = 1 / variances[prior.terms]
-        covariance = invert(curvature, precisions)
-        slope = gradient + precisions * theta
+        pull, precisions = prior.derivatives(theta, variances)
+        covariance, slope = invert(curvature, precisions), gradient + pull
         step = -_newton_step(slope, curvature, precisions, covariance)
         if allow is not None:
             step = allow(theta, step, covariance.cholesky)
         decrement = max(float(-slope @ step), 0.0)
 
-        objective = loss + precisions @ theta**2 / 2
-        size = 1 / max(1, -1.25 * step[TEMPERATURE])  # β stays positive
+        objective, size = loss + prior.penalty(theta, variances), prior.allowed_share(theta, step)
         for _ in range(40):
             trial = theta + size * step
-            # The step is a straight line in β, and so in f.
-            trial[TEMPERATURE] = theta[TEMPERATURE] + np.log1p(size * step[TEMPERATURE])
             trial_loss, trial_gradient = likelihood.loss_and_gradient(trial)
-            gain = objective - trial_loss - precisions @ trial**2 / 2
+            gain = objective - trial_loss - prior.penalty(trial, variances)
             if gain >= 0.1 * size * decrement - ROUNDING * (1 + objective):
-                curvature = curvature.rescaled(1 + size * step[TEMPERATURE])
                 theta, loss, gradient = trial, trial_loss, trial_gradient
                 break
             size /= 2
@@ -88,18 +77,14 @@ def solve(
                 variances, theta, covariance.marginals(), curvature.unexplained
             )
             change, stride = _accelerate(np.log(target / variances), change, stride)
-            variances = variances * np.exp(stride)
-            variances[TEMPERATURE] = target[TEMPERATURE]
+            variances = np.where(prior.adapts, variances * np.exp(stride), target)
         if converged or stalled:
             break
 
     if moved**2 > RELATIVE_TOLERANCE * loss:
         curvature = likelihood.curvature(theta)
-    precisions = 1 / variances[prior.terms]
-    covariance = invert(curvature, precisions)
-    elbo = evidence_lower_bound(
-        loss + variances[CURVE] * curvature.unexplained / 2, theta, covariance, precisions
-    )
+    covariance = invert(curvature, prior.derivatives(theta, variances)[1])
+    elbo = prior.bound(loss, theta, covariance, variances, curvature.unexplained)
     return Solution(theta, covariance, variances, elbo, n_iter, converged)
 
 
@@ -144,25 +129,3 @@ def invert(curvature: Curvature, precisions: Floats) -> Covariance:
     raise ValueError(
         "The fit overflowed. If the scores or the weights are astronomically large, rescale them."
     )
-
-
-def rising_step(curve: Curve, theta: Floats, step: Floats, cholesky: Floats) -> Floats:
-    """Return the step nearest to `step`, in the posterior's metric, after which β·lp + h nowhere
-    falls.
-
-    lp is concave in u, so it suffices to check the right end of each cell of the grid. The
-    step's first entry is the relative change of β, and the rest are for the curve's weights.
-    """
-    nodes, width = np.linspace(curve.low, curve.high, len(curve.residual), retstep=True)
-    slopes = np.column_stack([np.exp(theta[0]) * expit(-nodes[1:]), np.diff(curve.basis).T / width])
-    shortfall = -slopes @ (np.append(1, theta[1:]) + step)
-    if shortfall.max() <= 0:
-        return step
-    # The shortest z with (slopes·cholesky) z ≥ shortfall, by Lawson and Hanson's reduction to NNLS.
-    normals = slopes @ cholesky
-    system = np.column_stack([normals, shortfall]).T / np.linalg.norm(normals, axis=1)
-    unit = max(system[-1].max(), 1.0)
-    system[-1] /= unit
-    target = np.eye(len(system))[-1]
-    residual = system @ nnls(system, target, maxiter=50 * len(nodes))[0] - target
-    return step - unit * cholesky @ residual[:-1] / residual[-1]

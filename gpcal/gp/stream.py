@@ -12,7 +12,6 @@ from gpcal._numerics.rows import Rows, compact_rows
 from gpcal._numerics.score_bounds import with_fitted_bounds, with_floor_for_first_zeros
 from gpcal._numerics.temperature import is_separable
 from gpcal._utils.types import Floats, Integers, Record
-from gpcal.gp.bound import Prior, was_separable
 from gpcal.gp.engine import (
     Estimate,
     Options,
@@ -27,6 +26,7 @@ from gpcal.gp.model import Model
 from gpcal.gp.optional_terms import choose_terms
 from gpcal.gp.posterior import Posterior
 from gpcal.gp.quadratic import AllRows, QuadraticApproximation, translation
+from gpcal.gp.score_prior import ScorePrior, was_separable
 from gpcal.gp.terms import Scaling
 
 SLACK = 0.2  # relative change of the placement that is worth the small error of carrying it over
@@ -114,7 +114,7 @@ class Stream(Record):
         """Return the stream as a file holds it: the kept rows, with these `scores`, are
         approximated.
         """
-        model, theta = posterior.model, posterior.mean
+        model, theta = posterior.model, posterior.mode
         if self.approximation is None and options.classwise:
             # Later rows may call for further terms, on which the approximation must have a say.
             model = model.with_terms(*choose_terms(model.n_classes, np.inf))
@@ -200,7 +200,7 @@ def update(
         model = model.with_terms(*stream.model.optional_terms if stream and stream.model else ())
     if stream is None or stream.approximation is None or before is None:
         stream = Stream(scores.values, labels, weights, Placement.of(model))
-        start, variances = np.log([model.scaling.beta]), None
+        start, variances = np.array([model.scaling.beta]), None
     else:
         stream = stream.faded((1 - forgetting) ** new_weight)
         weight = stream.past_weight + weights.sum()
@@ -216,15 +216,15 @@ def update(
         model, stream, start = _follow(stream, before, model, blocks, patience)
         variances = before.prior_variances
         if model.layout.names != before.model.layout.names or _outgrown(before, weight):
-            start, variances = np.log([model.scaling.beta]), None
+            start, variances = np.array([model.scaling.beta]), None
 
     separable = stream.separable and is_separable(blocks)
     likelihood = AllRows(stream.approximation, Likelihood(model, blocks))
-    prior, weight = Prior.of(model, separable), stream.past_weight + weights.sum()
+    prior, weight = ScorePrior.of(model, separable), stream.past_weight + weights.sum()
     estimate = fit_model(model, likelihood, prior, start, weight, options, variances)
     if n_over:
         stream = replace(stream, separable=separable)
-        stream = stream.with_approximated(rows.take(slice(n_over)), model, estimate.posterior.mean)
+        stream = stream.with_approximated(rows.take(slice(n_over)), model, estimate.posterior.mode)
     values = scores.values[n_over:].copy()
     return estimate, replace(
         stream, values=values, labels=labels[n_over:].copy(), weights=weights[n_over:].copy()
@@ -246,7 +246,7 @@ def _follow(
     if approximation and not (placement == old and model.layout.matches(source.layout)):
         approximation = approximation.carried(source, Likelihood(model, blocks))
     is_same = placement == old and model.layout.matches(before.model.layout)
-    start = before.mean if is_same else translation(before.model, model) @ before.mean
+    start = before.mode if is_same else translation(before.model, model) @ before.mode
     return model, replace(stream, approximation=approximation, model=None), start
 
 

@@ -160,7 +160,7 @@ class RowTerm(ClassTerm):
 
 @dataclass(frozen=True)
 class Temperature(SharedTerm):
-    """Its one weight is β, of which θ holds the logarithm."""
+    """Its one weight is β."""
 
     name = "temperature"
     unit: float = 1.0  # a factor on β: the slope of a GPflow mean function, beside which β is 1

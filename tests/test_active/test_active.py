@@ -170,10 +170,10 @@ def test_bad_arguments(options, message):
 def test_the_rows_information_adds_up_to_the_hessian():
     posterior = GPCalibration(logits=True).fit(2 * Z, Y).fit_.posterior
     scores = check_scores(2 * Z, logits=True)
-    factors = _information_factors(posterior.model, posterior.mean, scores)
+    factors = _information_factors(posterior.model, posterior.mode, scores)
     blocks = exact_rows(scores, Y, np.ones(len(Y)))
     likelihood = Likelihood(posterior.model, blocks)
-    hessian = likelihood.curvature(posterior.mean).dense
+    hessian = likelihood.curvature(posterior.mode).dense
     np.testing.assert_allclose(
         np.einsum("nri,nrj->ij", factors, factors), hessian, atol=0.5, rtol=0.02
     )

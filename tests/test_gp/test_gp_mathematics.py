@@ -16,10 +16,10 @@ from gpcal._numerics.rows import compact_rows
 from gpcal._numerics.softmax import to_log_odds
 from gpcal.gp.class_curvature import FusedCurvature
 from gpcal.gp.engine import place_model
+from gpcal.gp.increasing import rising_step
 from gpcal.gp.kernel import MaternCurve
 from gpcal.gp.likelihood import Likelihood
 from gpcal.gp.optional_terms import OPTIONAL_TERMS
-from gpcal.gp.solver import rising_step
 from gpcal.gp.uncertainty import term_evidence
 
 from support import draw_labels, simulate
@@ -35,7 +35,7 @@ def plain_curve_features(curve, u):
 
 
 def plain_latent(model, logits):
-    """The formula of docs/method.md, as a function from θ to (n, K) values."""
+    """The formula of docs/method.md, as a function from log β and weights to (n, K) values."""
     n_classes = logits.shape[1]
     lp = log_softmax(logits, axis=1)
     rivals = [logsumexp(np.delete(logits, k, axis=1), axis=1) for k in range(n_classes)]
@@ -77,6 +77,7 @@ def problem(n_classes, n_optional):
     blocks = compact_rows(check_scores(logits, logits=True), labels, weights)
     model = place_model(blocks, n_classes, 0.8, 6).with_terms(*OPTIONAL_TERMS[:n_optional])
     theta = 0.3 * rng.normal(size=model.layout.size)
+    theta[0] = np.exp(theta[0])
     return logits, labels, weights, Likelihood(model, blocks), theta
 
 
@@ -96,14 +97,13 @@ def test_loss_gradient_and_curvature_match_the_plain_formula(n_classes, n_option
     latent = plain_latent(likelihood.model, logits)
 
     def plain_loss(theta):
-        return -weights @ log_likelihood(latent(theta), labels)
+        return -weights @ log_likelihood(latent(np.append(np.log(theta[0]), theta[1:])), labels)
 
     loss, gradient = likelihood.loss_and_gradient(theta)
     assert loss == pytest.approx(plain_loss(theta), rel=1e-6)
     assert_allclose(gradient, differences(plain_loss, theta), atol=1e-3)
 
     hessian = differences(lambda at: differences(plain_loss, at, 1e-3), theta, 1e-3)
-    hessian[0, 0] -= gradient[0]  # the part that comes from exp, not from the likelihood
     scale = np.sqrt(np.outer(hessian.diagonal(), hessian.diagonal()))
     assert np.abs((likelihood.curvature(theta).dense - hessian) / scale).max() < 5e-3
 
@@ -245,7 +245,7 @@ def test_the_monotone_step_solves_its_quadratic_programme():
     )
     assert best.success
     assert np.abs(best.x - step).max() > 0.1  # the constraint bites
-    assert_allclose(rising_step(curve, np.zeros(6), step, cholesky), best.x, atol=1e-3)
+    assert_allclose(rising_step(curve, np.eye(6)[0], step, cholesky), best.x, atol=1e-3)
 
 
 def test_the_monotone_curve_rises_where_the_free_one_falls():

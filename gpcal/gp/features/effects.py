@@ -30,7 +30,7 @@ class FeatureEvidence(Record):
     """What the rows so far say of the parameters, so that later rows can add to it."""
 
     loss: QuadraticApproximation  # around the posterior mode
-    variances: Floats  # of the terms' priors, after that of log β
+    variances: Floats  # of the terms' priors
     mean_variances: Floats  # the same, averaged over the strengths of those priors
     totals: list[Floats]  # for each column, the weight of the rows with each code
     bound: float  # on the log-likelihood of the latest rows, given the common map
@@ -154,7 +154,7 @@ class FeatureEffects(Record, AffineStage):
     def _doubt_of_unnamed_levels(self, codes: list[Integers]) -> Floats:
         """Return the (2, n) prior variances of the offsets and slopes that dropped levels lack."""
         variances, priors = np.zeros((2, len(codes[0]))), self.required_evidence().mean_variances
-        for term, prior in zip(self.model.terms, priors[1:], strict=True):
+        for term, prior in zip(self.model.terms, priors, strict=True):
             column = self.model.columns[i := term.columns[0]]
             if isinstance(term, PerLevel) and isinstance(column, Levels) and column.n_unnamed:
                 variances[int(term.on_slope)] += (codes[i] == column.size - 1) * prior
@@ -172,7 +172,8 @@ class FeatureEffects(Record, AffineStage):
         """
         evidence = self.required_evidence()
         covariance = self.covariance(UNDERSMOOTHING * evidence.mean_variances)
-        normal = np.random.default_rng(seed).normal(size=(n_draws, self.model.size))
+        # Which random number goes to which weight is part of what a stored fit predicts.
+        normal = np.random.default_rng(seed).normal(size=(n_draws, 1 + self.model.size))[:, 1:]
         head, tail = np.split(normal, [len(covariance.cholesky)], axis=1)
         return np.hstack([head @ covariance.cholesky.T, tail * covariance.deviations])
 

@@ -12,7 +12,6 @@ from gpcal._data.features import Column, Features
 from gpcal._data.levels import Levels
 from gpcal._data.row_counts import RowCounter
 from gpcal._numerics.blocks import single_blas_thread
-from gpcal._numerics.temperature import FIXED_PRIOR
 from gpcal._utils.types import Floats, Integers
 from gpcal.gp.bound import Prior
 from gpcal.gp.engine import Options
@@ -129,9 +128,9 @@ def rebased(
     terms = [replace(block.term, columns=(0,)) for block in shared]
     line = FeatureModel([Levels("", [""])], terms, model.centre)
     rows = CodedRows.of([np.zeros(len(weights), np.int32)], new_logs, old_map, weights)
-    wide = np.full(len(terms) + 1, 10.0)
-    prior = Prior(line.term_numbers(), wide, FIXED_PRIOR, np.zeros(len(wide), bool))
-    change = solve(FeatureLikelihood(line, rows), prior, np.zeros(1), 100, None).mean
+    wide, adapts = np.full(len(terms), 10.0), np.zeros(len(terms), bool)
+    prior = Prior(line.term_numbers(), wide, adapts, DEGREES_OF_FREEDOM)
+    change = solve(FeatureLikelihood(line, rows), prior, np.zeros(line.size), 100, None).mean
     anchor = evidence.loss.anchor.copy()
     for ours, theirs in zip(shared, line.blocks, strict=True):
         anchor[ours.place] += change[theirs.place]
@@ -173,9 +172,8 @@ def _all_rows(model: FeatureModel, rows: CodedRows, earlier: FeatureEffects | No
 def _solve(rows: AllRows, strength: float, start: Floats, options: Options) -> Candidate:
     model = cast(FeatureLikelihood, rows.likelihood).model
     n_columns = len(model.columns)
-    scales = np.array([1, *(strength * term.prior_scale(n_columns) for term in model.terms)])
-    adapts = np.arange(len(scales)) > 0
-    prior = Prior(model.term_numbers(), scales, FIXED_PRIOR, adapts, DEGREES_OF_FREEDOM)
+    scales = strength * np.array([term.prior_scale(n_columns) for term in model.terms])
+    prior = Prior(model.term_numbers(), scales, np.ones(len(scales), bool), DEGREES_OF_FREEDOM)
     solution = solve(rows, prior, start, options.max_iter, None)
     unchanged = -rows.loss_and_gradient(np.zeros(model.size))[0]
     return Candidate(
@@ -203,7 +201,7 @@ def _predictive_weights(
     *shares, share_of_none = softmax([*(c.log_evidence for c in candidates), 0])
     theta = shares @ np.array([candidate.solution.mean for candidate in candidates])
 
-    determined = np.sum(1 - (covariance.marginals() / variances[model.term_numbers()])[1:])
+    determined = np.sum(1 - covariance.marginals() / variances[model.term_numbers()])
     p = likelihood.probabilities(mode)
     information = np.average((p * (1 - p)).sum(axis=0) / 2, weights=rows.weights + 1e-300)
     information *= evidence.totals[0].sum() * model.n_offsets

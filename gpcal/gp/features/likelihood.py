@@ -169,7 +169,7 @@ class FeatureLikelihood:
         bases = (b for block in self.model.blocks if block.is_dense for b in block.bases.values())
         if sum(1 if sparse.issparse(b) else b.shape[1] for b in bases) < SPARSE_SHARE * size:
             parts = self.offsets.sparse_features(chosen) | self.slope.sparse_features(chosen)
-            rows = [sparse.csr_array((1, len(chosen))), *(parts[start] for start in sorted(parts))]
+            rows = [parts[start] for start in sorted(parts)]
             return chosen, sparse.csr_array(sparse.vstack(rows)), on_slope[:size]
         features = np.zeros((size, len(chosen)), np.float32 if size > MANY_WEIGHTS else float)
         for design in (self.offsets, self.slope):

@@ -14,7 +14,8 @@ from gpcal._data.levels import Levels
 from gpcal._utils.types import Floats, Integers, Record
 from gpcal.gp.features.terms import Basis, FeatureTerm, Key, PerLevel
 
-MOST_DENSE_IN_A_TERM, MOST_DENSE = 256, 1500  # weights whose covariances are kept
+# These many weights have their covariances kept. The numbers decide the layout of stored fits.
+MOST_DENSE_IN_A_TERM, MOST_DENSE = 256, 1499
 Tables = dict[Key, Floats]  # each with a row for each code
 
 
@@ -40,8 +41,8 @@ class TermBlock(NamedTuple):
 class FeatureModel(Record):
     """Everything about the features' terms but their parameters.
 
-    θ starts with the solver's log β, which stays 0 because the common map has chosen it. Next come
-    the terms whose covariances are kept. The rest, such as thousands of levels, need no matrix.
+    θ starts with the terms whose covariances are kept. The rest, such as thousands of levels, need
+    no matrix.
     """
 
     columns: list[Column]
@@ -57,7 +58,7 @@ class FeatureModel(Record):
     @cachedproperty
     def blocks(self) -> list[TermBlock]:
         """In the order of the terms."""
-        blocks, n_dense = [], 1
+        blocks, n_dense = [], 0
         for term in self.terms:
             bases = term.bases(self.columns)
             size, width = next(iter(bases.values())).shape[1], self.width(term.on_slope)
@@ -77,15 +78,15 @@ class FeatureModel(Record):
 
     @property
     def n_dense(self) -> int:
-        return max((block.place.stop for block in self.blocks if block.is_dense), default=1)
+        return max((block.place.stop for block in self.blocks if block.is_dense), default=0)
 
     def width(self, on_slope: bool) -> int:
         return 1 if on_slope else self.n_offsets
 
     def term_numbers(self) -> Integers:
-        """Return the place of each parameter's term. That of log β is 0."""
+        """Return the place of each parameter's term."""
         numbers = np.zeros(self.size, int)
-        for number, block in enumerate(self.blocks, 1):
+        for number, block in enumerate(self.blocks):
             numbers[block.place] = number
         return numbers
 
