@@ -1,5 +1,6 @@
 """Calibration rows in class-major blocks, kept exactly or with their small scores pooled."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,12 +22,14 @@ FIT_BLOCK_ENTRIES = 2**15
 class Rows:
     """m rows of J entries. An entry is a class or, after pooling, a bin of several."""
 
-    shifted: Floats  # (J, m) logits less the row's largest
+    shifted: Floats  # (J, m) logits less the row's largest, or log-probabilities beside `codes`
     labels: Integers  # (m,) the entry of the true class
     weights: Floats  # (m,)
     counts: Floats | None = None  # (J, 1) classes per entry
     class_indices: Integers | None = None  # (J', m) class of the leading entries; K where pooled
     tops: Floats | None = None  # (m,) each row's largest logit, for a curve on raw logits
+    codes: Sequence[Integers] = ()  # for each column of features, each row's level or bin
+    shares: Floats | None = None  # (J, m) in place of the labels, if a row stands for several
 
     @cachedproperty  # Unlike that of functools in Python 3.11, it takes no lock.
     def log_odds(self) -> tuple[Floats, Floats]:
@@ -37,6 +40,26 @@ class Rows:
     def at_label(self) -> tuple[Integers, Integers]:
         """The index of the true classes in a (J, m) array."""
         return self.labels, np.arange(len(self.labels))
+
+    def at_targets(self, values: Floats) -> Floats:
+        """Return the true class's entry of (J, m) values, or their mean under the shares."""
+        if self.shares is None:
+            return values.take(self._places_of_labels)
+        return np.einsum("jm,jm->m", self.shares, values)
+
+    def errors(self, probabilities: Floats) -> Floats:
+        """Return weight·(p − y), which is the gradient of the log-loss in the latent values."""
+        errors = probabilities.copy()
+        if self.shares is None:
+            errors.ravel()[self._places_of_labels] -= 1
+        else:
+            errors -= self.shares
+        errors *= self.weights.astype(errors.dtype, copy=False)
+        return errors
+
+    @cachedproperty
+    def _places_of_labels(self) -> Integers:
+        return np.ravel_multi_index(self.at_label, self.shifted.shape)
 
     def take(self, rows: Integers, weights: Floats) -> "Rows":
         classes = None if self.class_indices is None else self.class_indices.take(rows, axis=1)

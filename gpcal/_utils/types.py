@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
+Precision = type[np.float32] | type[np.float64]
 RowIndex = slice | Integers | Flags
 
 Label = str | float | np.generic

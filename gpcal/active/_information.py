@@ -13,6 +13,7 @@ from gpcal._numerics.rows import MAX_UNPOOLED, compact_rows
 from gpcal._numerics.softmax import softmax, to_log_odds
 from gpcal._numerics.temperature import is_separable
 from gpcal._utils.types import Floats, Integers
+from gpcal.gp.design import ScoreDesign
 from gpcal.gp.engine import first_model, place_model
 from gpcal.gp.likelihood import Likelihood
 from gpcal.gp.model import Model, with_beta
@@ -78,7 +79,7 @@ def _posterior(
         theta = with_beta(np.zeros(len(prior.terms)))
         return model, theta, np.diag(prior.first_variances(theta)[prior.terms])
     prior = ScorePrior.of(model, is_separable(blocks))
-    solution = solve(Likelihood(model, blocks), prior, np.array([beta]), 100, None)
+    solution = solve(Likelihood(ScoreDesign(model, blocks)), prior, np.array([beta]), 100, None)
     return model, solution.mean, solution.covariance.cholesky @ solution.covariance.cholesky.T
 
 

@@ -12,6 +12,7 @@ from gpcal._numerics.rows import Rows
 from gpcal._numerics.softmax import softmax
 from gpcal._numerics.temperature import fit_log_beta, is_separable, temperature_prior
 from gpcal._utils.types import Floats, Record
+from gpcal.gp.design import ScoreDesign
 from gpcal.gp.increasing import rising_step
 from gpcal.gp.kernel import MaternCurve
 from gpcal.gp.likelihood import Likelihood, Loss
@@ -72,12 +73,13 @@ def fit_posterior(blocks: list[Rows], n_classes: int, options: Options) -> Estim
     precision = np.float32 if may_round and model.scaling.beta < MOST_SINGLE_BETA else np.float64
     if options.classwise:
         model = model.with_terms(*choose_terms(n_classes, weight))
-    likelihood = (ThinnedLikelihood if may_round else Likelihood)(model, sample, precision)
+    design = ScoreDesign(model, sample, precision)
+    likelihood = ThinnedLikelihood(design) if may_round else Likelihood(design)
     prior = ScorePrior.of(model, is_separable(blocks))
     estimate = fit_model(model, likelihood, prior, np.array([model.scaling.beta]), weight, options)
     if not is_sampled:
         return estimate
-    corrected = _corrected(estimate, likelihood, blocks, prior, options)
+    corrected = _corrected(estimate, likelihood, design, blocks, prior, options)
     return corrected or fit_posterior(blocks, n_classes, replace(options, exact=True))
 
 
@@ -91,7 +93,12 @@ def _is_large(blocks: list[Rows], n_classes: int) -> bool:
 
 
 def _corrected(
-    estimate: Estimate, sample: Likelihood, blocks: list[Rows], prior: ScorePrior, options: Options
+    estimate: Estimate,
+    sample: Loss,
+    design: ScoreDesign,
+    blocks: list[Rows],
+    prior: ScorePrior,
+    options: Options,
 ) -> Estimate | None:
     """Take Newton steps on all rows until one promises little.
 
@@ -100,8 +107,8 @@ def _corrected(
     weight, promised = total_weight(blocks), np.inf
     for _ in range(MOST_CORRECTIONS):
         theta, variances = estimate.posterior.mode, estimate.posterior.prior_variances
-        likelihood = CorrectedLikelihood.at(theta, sample, blocks)
-        estimate = fit_model(sample.model, likelihood, prior, theta, weight, options, variances)
+        likelihood = CorrectedLikelihood.at(theta, sample, design, blocks)
+        estimate = fit_model(design.model, likelihood, prior, theta, weight, options, variances)
         gain = likelihood.loss - likelihood.loss_and_gradient(estimate.posterior.mode)[0]
         if gain < SMALL_GAIN * likelihood.loss and estimate.converged:
             return estimate

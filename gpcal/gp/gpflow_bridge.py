@@ -16,6 +16,7 @@ from gpcal._numerics.graph import Graph, Tensor
 from gpcal._numerics.rows import Rows
 from gpcal._numerics.temperature import FIXED_PRIOR, is_separable
 from gpcal._utils.types import Floats, TableLike
+from gpcal.gp.design import ScoreDesign
 from gpcal.gp.engine import Estimate, Options, first_model, to_estimate, total_weight
 from gpcal.gp.features.effects import FeatureEffects
 from gpcal.gp.features.rows import LOWEST_LOG
@@ -254,7 +255,9 @@ def _add_optional_terms(estimate: Estimate, blocks: list[Rows], max_iter: int) -
     model, weight = estimate.posterior.model, total_weight(blocks)
     model = model.with_terms(*choose_terms(model.n_classes, weight))
     prior = ScorePrior.of(model, is_separable(blocks))
-    solution = solve(Likelihood(model, blocks), prior, estimate.posterior.mode, max_iter, None)
+    solution = solve(
+        Likelihood(ScoreDesign(model, blocks)), prior, estimate.posterior.mode, max_iter, None
+    )
     converged = estimate.converged and solution.converged
     return to_estimate(model, solution, weight)._replace(
         n_iter=estimate.n_iter, converged=converged

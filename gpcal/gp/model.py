@@ -11,7 +11,15 @@ from numpy.typing import DTypeLike
 
 from gpcal._utils.types import Floats, Integers, Record
 from gpcal.gp.kernel import Curve
-from gpcal.gp.terms import ClassTerm, Inputs, OwnScoreTerm, Scaling, SharedTerm, Temperature, Term
+from gpcal.gp.terms import (
+    ClassTerm,
+    Inputs,
+    OwnScoreTerm,
+    Scaling,
+    ScoreTerm,
+    SharedTerm,
+    Temperature,
+)
 
 # Every model starts with these two terms. The first has one weight, so θ[TEMPERATURE] is β.
 TEMPERATURE, CURVE = 0, 1
@@ -32,7 +40,7 @@ class Layout:
     `shared` maps a term's name to its slice of θ, and `per_class` to its slice of a run.
     """
 
-    def __init__(self, terms: Sequence[Term], n_classes: int) -> None:
+    def __init__(self, terms: Sequence[ScoreTerm], n_classes: int) -> None:
         self.names, self.n_classes = [term.name for term in terms], n_classes
         shared = [term for term in terms if isinstance(term, SharedTerm)]
         self.shared, self.n_shared = _slices(shared, n_classes)
@@ -57,7 +65,7 @@ class Layout:
         return (self.shared, self.per_class) == (other.shared, other.per_class)
 
 
-def _slices(terms: Sequence[Term], n_classes: int) -> tuple[dict[str, slice], int]:
+def _slices(terms: Sequence[ScoreTerm], n_classes: int) -> tuple[dict[str, slice], int]:
     ends = list(accumulate((term.size(n_classes) for term in terms), initial=0))
     return {t.name: slice(*span) for t, span in zip(terms, pairwise(ends), strict=True)}, ends[-1]
 
@@ -72,11 +80,11 @@ class Model(Record):
     n_classes: int
     scaling: Scaling
     curve: Curve
-    optional_terms: tuple[Term, ...] = ()
+    optional_terms: tuple[ScoreTerm, ...] = ()
     temperature: Temperature = Temperature()  # noqa: RUF009  It is frozen.
 
     @cachedproperty
-    def terms(self) -> tuple[Term, ...]:
+    def terms(self) -> tuple[ScoreTerm, ...]:
         return self.temperature, self.curve, *self.optional_terms
 
     @cachedproperty
@@ -91,7 +99,7 @@ class Model(Record):
     def layout(self) -> Layout:
         return Layout(self.terms, self.n_classes)
 
-    def with_terms(self, *added: Term) -> Self:
+    def with_terms(self, *added: ScoreTerm) -> Self:
         """Return the same model with further optional terms, each included once."""
         terms = {term.name: term for term in (*self.optional_terms, *added)}
         return replace(self, optional_terms=tuple(terms.values()))
@@ -125,7 +133,7 @@ class Model(Record):
 class LatentFunction(NamedTuple):
     """The latent function at one θ: each term with its prepared weights."""
 
-    parts: list[tuple[Term, Any]]
+    parts: list[tuple[ScoreTerm, Any]]
 
     def __call__(self, features: TermFeatures, class_indices: Integers | None = None) -> Floats:
         """Return f of shape (J, m).

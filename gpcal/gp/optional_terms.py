@@ -9,7 +9,7 @@ import numpy as np
 
 from gpcal._numerics.rows import MAX_UNPOOLED
 from gpcal._utils.types import Floats
-from gpcal.gp.terms import Inputs, OwnScoreTerm, RowTerm, SharedTerm, Term
+from gpcal.gp.terms import Inputs, OwnScoreTerm, RowTerm, ScoreTerm, SharedTerm
 
 MAX_CONFUSED_CLASSES = 12  # among more, K² parameters are too expensive
 ROWS_PER_CLASS_PAIR = 20  # needed for the second set of confusion terms, which triples the cost
@@ -47,7 +47,7 @@ class Slopes(OwnScoreTerm):
     def features(self, inputs: Inputs) -> Floats:
         return inputs.standardised
 
-    def translation(self, successor: Term, ratio: float, shift: float) -> dict[str, Any]:
+    def translation(self, successor: ScoreTerm, ratio: float, shift: float) -> dict[str, Any]:
         return {self.name: ratio, Offsets.name: shift}
 
 
@@ -69,7 +69,7 @@ class Confusion(RowTerm):
         x = inputs.standardised
         return (x - x.mean(axis=0)) * len(x) ** -0.5
 
-    def translation(self, successor: Term, ratio: float, shift: float) -> dict[str, Any]:
+    def translation(self, successor: ScoreTerm, ratio: float, shift: float) -> dict[str, Any]:
         return {self.name: ratio}
 
 
@@ -113,10 +113,16 @@ class CentralStep(SharedTerm):
         return [inputs.log_odds / (np.abs(inputs.log_odds) + 0.02 / inputs.scaling.beta)]
 
 
-OPTIONAL_TERMS: tuple[Term, ...] = (Offsets(), Slopes(), Confusion(), TopConfusion(), CentralStep())
+OPTIONAL_TERMS: tuple[ScoreTerm, ...] = (
+    Offsets(),
+    Slopes(),
+    Confusion(),
+    TopConfusion(),
+    CentralStep(),
+)
 
 
-def choose_terms(n_classes: int, n_rows: float) -> tuple[Term, ...]:
+def choose_terms(n_classes: int, n_rows: float) -> tuple[ScoreTerm, ...]:
     """Return the optional terms of a fit of this size."""
     pooled = n_classes > MAX_UNPOOLED
     return tuple(

@@ -14,6 +14,7 @@ from scipy.linalg import solve_triangular
 from gpcal._numerics.rows import MAX_UNPOOLED
 from gpcal._utils.types import Floats, Integers, Record
 from gpcal.gp.bound import Covariance, kl_terms
+from gpcal.gp.design import ScoreDesign
 from gpcal.gp.likelihood import Curvature, Likelihood, Loss
 from gpcal.gp.model import CURVE, TEMPERATURE, Model, with_beta
 from gpcal.gp.posterior import Posterior
@@ -91,7 +92,7 @@ class QuadraticApproximation(Record):
         dense[np.ix_(places[stay], places[stay])] = self.dense[np.ix_(stay, stay)]
         return QuadraticApproximation(anchor, 0.0, gradient, dense, diagonal[n_dense:], 0.0)
 
-    def carried(self, old: Model, recent: Likelihood) -> "QuadraticApproximation":
+    def carried(self, old: Model, recent: ScoreDesign) -> "QuadraticApproximation":
         """Return the same rows, as a function of the parameters of the model of `recent`.
 
         A row term that `old` lacks counts as the blend of its terms that is nearest on `recent`.
@@ -100,7 +101,8 @@ class QuadraticApproximation(Record):
         anchor, to_old = translation(old, new) @ self.anchor, translation(new, old)
         is_new = np.array([term.name not in old.layout.names for term in new.terms])
         if any(isinstance(term, RowTerm) for term in compress(new.terms, is_new)):
-            hessian, added = recent.curvature(anchor).dense, is_new[new.layout.term_numbers()]
+            hessian = Likelihood(recent).curvature(anchor).dense
+            added = is_new[new.layout.term_numbers()]
             rows, blend = hessian[~added], np.eye(len(anchor))
             units = np.append(anchor[TEMPERATURE], np.ones(len(rows) - 1))
             ridge = rows[:, ~added] + np.diag(0.01 / units**2)

@@ -6,7 +6,7 @@ sample's solution. Minimising that is a Newton step on all rows, with the sample
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from gpcal._numerics.rows import Rows, in_blocks, joined
 from gpcal._numerics.softmax import softmax
 from gpcal._numerics.temperature import CAUCHY_PRIOR, fit_log_beta
 from gpcal._utils.types import Floats, Integers
-from gpcal.gp.likelihood import Curvature, Likelihood
-from gpcal.gp.model import Model
+from gpcal.gp.design import ScoreDesign
+from gpcal.gp.likelihood import Curvature, Likelihood, Loss
+from gpcal.gp.model import TermFeatures
 
 SAMPLED_ROWS, PILOT_ROWS = 20_000, 2000
 ROWS_PER_CLASS = 100  # that are sampled at least
@@ -25,22 +26,23 @@ UNIFORM_SHARE = 0.3  # of the sample, for what a temperature alone does not reve
 LARGEST_GROUP = 4
 THINNING, FEWEST_THINNED, THINNED_PER_CLASS = 4, 2000, 40
 
+Result = TypeVar("Result")
 
-class ThinnedLikelihood(Likelihood):
+
+class ThinnedLikelihood(Likelihood[TermFeatures]):
     """The loss and gradient of all rows, with the curvature of a quarter of them.
 
     The curvature is most of a fit's cost. It sets the steps and the spread, but not the mode.
     """
 
-    def __init__(self, model: Model, blocks: list[Rows], precision: type) -> None:
-        super().__init__(model, blocks, precision)
-        n_rows = sum(len(rows.labels) for rows in blocks)
+    def __init__(self, design: ScoreDesign) -> None:
+        super().__init__(design)
+        model, n_rows = design.model, sum(len(rows.labels) for rows in design.blocks)
         size = max(n_rows // THINNING, FEWEST_THINNED, THINNED_PER_CLASS * model.n_classes)
         self._thinned = None
         if n_rows > 1.5 * size:
-            self._thinned = Likelihood(
-                model, _thin(joined(blocks), model.scaling.beta, size), precision
-            )
+            thinned = _thin(joined(design.blocks), model.scaling.beta, size)
+            self._thinned = Likelihood(ScoreDesign(model, thinned, design.precision))
 
     def curvature(self, theta: Floats) -> Curvature:
         return super().curvature(theta) if self._thinned is None else self._thinned.curvature(theta)
@@ -96,7 +98,7 @@ def sample_blocks(blocks: list[Rows], n_classes: int) -> list[Rows]:
 
 @dataclass(frozen=True)
 class CorrectedLikelihood:
-    sample: Likelihood
+    sample: Loss
     anchor: Floats
     loss: float  # of all rows at the anchor
     excess: float  # of that loss over the sample's
@@ -104,9 +106,12 @@ class CorrectedLikelihood:
     held: Curvature  # the sample's, at the anchor
 
     @classmethod
-    def at(cls, theta: Floats, sample: Likelihood, blocks: list[Rows]) -> "CorrectedLikelihood":
+    def at(cls, theta: Floats, sample: Loss, design: ScoreDesign, blocks: list[Rows]) -> Self:
+        """Correct the loss of a `sample`, which has this `design`, for all the `blocks`."""
+
         def of_group(rows: Rows, _: object) -> tuple[float, Floats]:
-            return Likelihood(sample.model, [rows], sample.precision).loss_and_gradient(theta)
+            of_rows = ScoreDesign(design.model, [rows], design.precision)
+            return Likelihood(of_rows).loss_and_gradient(theta)
 
         parts = _each_group(of_group, blocks)
         loss, gradient = sum(part for part, _ in parts), sum(part for _, part in parts)
@@ -134,7 +139,7 @@ def _true_classes(rows: Rows) -> Integers:
     return rows.labels if rows.class_indices is None else rows.class_indices[0]
 
 
-def _each_group(work: Callable[[Rows, int], Any], blocks: list[Rows]) -> list[Any]:
+def _each_group(work: Callable[[Rows, int], Result], blocks: list[Rows]) -> list[Result]:
     """Work on a few blocks at a time, with their place. Threads would wait on single ones."""
     group = int(np.clip(len(blocks) // 100, 1, LARGEST_GROUP))  # which bounds the memory
     size, starts = sum(rows.shifted.size for rows in blocks), range(0, len(blocks), group)

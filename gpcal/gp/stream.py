@@ -12,6 +12,7 @@ from gpcal._numerics.rows import Rows, compact_rows
 from gpcal._numerics.score_bounds import with_fitted_bounds, with_floor_for_first_zeros
 from gpcal._numerics.temperature import is_separable
 from gpcal._utils.types import Floats, Integers, Record
+from gpcal.gp.design import ScoreDesign
 from gpcal.gp.engine import (
     Estimate,
     Options,
@@ -126,7 +127,7 @@ class Stream(Record):
     def with_approximated(self, rows: Dataset, model: Model, theta: Floats) -> Self:
         """Add these rows to the approximation, which is then expanded around `theta`."""
         (scores, labels, weights), blocks = rows.arrays, compact_rows(*rows.arrays)
-        all_rows = AllRows(self.approximation, Likelihood(model, blocks))
+        all_rows = AllRows(self.approximation, Likelihood(ScoreDesign(model, blocks)))
         totals = np.bincount(labels, weights, scores.n_classes).astype(float)
         return replace(
             self,
@@ -219,7 +220,7 @@ def update(
             start, variances = np.array([model.scaling.beta]), None
 
     separable = stream.separable and is_separable(blocks)
-    likelihood = AllRows(stream.approximation, Likelihood(model, blocks))
+    likelihood = AllRows(stream.approximation, Likelihood(ScoreDesign(model, blocks)))
     prior, weight = ScorePrior.of(model, separable), stream.past_weight + weights.sum()
     estimate = fit_model(model, likelihood, prior, start, weight, options, variances)
     if n_over:
@@ -244,7 +245,7 @@ def _follow(
     model = placement.applied_to(wanted)
     approximation, source = stream.approximation, stream.model or before.model
     if approximation and not (placement == old and model.layout.matches(source.layout)):
-        approximation = approximation.carried(source, Likelihood(model, blocks))
+        approximation = approximation.carried(source, ScoreDesign(model, blocks))
     is_same = placement == old and model.layout.matches(before.model.layout)
     start = before.mode if is_same else translation(before.model, model) @ before.mode
     return model, replace(stream, approximation=approximation, model=None), start

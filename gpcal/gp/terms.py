@@ -1,10 +1,13 @@
-"""The three forms of a term. Each is linear in its weights, so its features say all about it.
+"""The four forms of a term. Each is linear in its weights, so its features say all about it.
 
-| form           | adds to f_k  | weights   | features      |
-| -------------- | ------------ | --------- | ------------- |
-| `SharedTerm`   | Σ_s w_s·φ_sk | (size,)   | size × (J, m) |
-| `OwnScoreTerm` | w_k·φ_k      | (K, 1)    | (J, m)        |
-| `RowTerm`      | Σ_s w_ks·φ_s | (K, size) | (size, m)     |
+| form           | adds to f_k                     | weights        | features       |
+| -------------- | ------------------------------- | -------------- | -------------- |
+| `SharedTerm`   | Σ_s w_s·φ_sk                    | (size,)        | size × (J, m)  |
+| `OwnScoreTerm` | w_k·φ_k                         | (K, 1)         | (J, m)         |
+| `RowTerm`      | Σ_s w_ks·φ_s                    | (K, size)      | (size, m)      |
+| `TableTerm`    | Σ_s w_sk·φ_s, or Σ_s w_s·φ_s·lp | (size, K or 1) | (codes, size)  |
+
+The first three read the scores. The last reads a row's levels and bins; see `features/terms.py`.
 
 To export a model, `features` and `evaluate` run on traced tensors in place of arrays. So they use
 NumPy's arithmetic, its common functions and its reductions, and never branch on a value.
@@ -57,6 +60,14 @@ class Inputs:
 class Term(Record, ABC):
     """One summand of the latent function. The evidence chooses one prior variance for it."""
 
+    @abstractmethod
+    def prior_scale(self, n_classes: int) -> float:
+        """Return the scale of the prior on the standard deviation of the term's weights."""
+
+
+class ScoreTerm(Term):
+    """A term whose features are functions of a row's scores."""
+
     name: ClassVar[str]  # also what `summary` calls it
     non_negative: ClassVar[bool] = False  # whether a shared term's one weight predicts only if ≥ 0
     reads_log_odds: ClassVar[bool] = True  # A term that does not allows a faster prediction.
@@ -68,10 +79,6 @@ class Term(Record, ABC):
     def size(self, n_classes: int) -> int:
         """Return the number of the term's weights or, in a class term, of each class's weights."""
         return 1
-
-    @abstractmethod
-    def prior_scale(self, n_classes: int) -> float:
-        """Return the scale of the prior on the standard deviation of the term's weights."""
 
     @abstractmethod
     def features(self, inputs: Inputs) -> Any:
@@ -93,7 +100,7 @@ class Term(Record, ABC):
         """Evaluate the term on traced features, for weights with a first axis of draws."""
         return self.evaluate(weights, features)
 
-    def translation(self, successor: "Term", ratio: float, shift: float) -> dict[str, Any]:
+    def translation(self, successor: "ScoreTerm", ratio: float, shift: float) -> dict[str, Any]:
         """Say how the weights carry over when a stream rescales x, so that x = ratio·x' + shift.
 
         The result maps the name of each term that receives weight to a factor or a matrix.
@@ -102,7 +109,7 @@ class Term(Record, ABC):
         return {self.name: 1.0}
 
 
-class SharedTerm(Term):
+class SharedTerm(ScoreTerm):
     """A term whose weights all classes share."""
 
     def evaluate(self, weights: Any, features: Any) -> Any:
@@ -117,7 +124,7 @@ class SharedTerm(Term):
             out[s] = feature
 
 
-class ClassTerm(Term):
+class ClassTerm(ScoreTerm):
     """A term in which each class has weights of its own."""
 
     @abstractmethod

@@ -15,6 +15,7 @@ from gpcal import GPCalibration, TemperatureScaling, active
 from gpcal._data.scores import check_scores
 from gpcal._numerics.rows import exact_rows
 from gpcal.active._information import _information_factors
+from gpcal.gp.design import ScoreDesign
 from gpcal.gp.likelihood import Likelihood
 
 from support import HARD_LOGITS, mean_loss, real_split, simulate
@@ -172,7 +173,7 @@ def test_the_rows_information_adds_up_to_the_hessian():
     scores = check_scores(2 * Z, logits=True)
     factors = _information_factors(posterior.model, posterior.mode, scores)
     blocks = exact_rows(scores, Y, np.ones(len(Y)))
-    likelihood = Likelihood(posterior.model, blocks)
+    likelihood = Likelihood(ScoreDesign(posterior.model, blocks))
     hessian = likelihood.curvature(posterior.mode).dense
     np.testing.assert_allclose(
         np.einsum("nri,nrj->ij", factors, factors), hessian, atol=0.5, rtol=0.02

@@ -15,6 +15,7 @@ from gpcal._data.scores import check_scores
 from gpcal._numerics.rows import compact_rows
 from gpcal._numerics.softmax import to_log_odds
 from gpcal.gp.class_curvature import FusedCurvature
+from gpcal.gp.design import ScoreDesign
 from gpcal.gp.engine import place_model
 from gpcal.gp.increasing import rising_step
 from gpcal.gp.kernel import MaternCurve
@@ -78,7 +79,7 @@ def problem(n_classes, n_optional):
     model = place_model(blocks, n_classes, 0.8, 6).with_terms(*OPTIONAL_TERMS[:n_optional])
     theta = 0.3 * rng.normal(size=model.layout.size)
     theta[0] = np.exp(theta[0])
-    return logits, labels, weights, Likelihood(model, blocks), theta
+    return logits, labels, weights, Likelihood(ScoreDesign(model, blocks)), theta
 
 
 @pytest.mark.parametrize("shifted", [[0, -1, -3], [0, 0, -2], [-40, 0, -41], [-900, -2000, 0]])
@@ -94,7 +95,7 @@ def test_log_odds_match_exact_arithmetic(shifted):
 @pytest.mark.parametrize(("n_classes", "n_optional"), [(2, 0), (2, 2), (4, 2), (3, 3), (4, 4)])
 def test_loss_gradient_and_curvature_match_the_plain_formula(n_classes, n_optional):
     logits, labels, weights, likelihood, theta = problem(n_classes, n_optional)
-    latent = plain_latent(likelihood.model, logits)
+    latent = plain_latent(likelihood.design.model, logits)
 
     def plain_loss(theta):
         return -weights @ log_likelihood(latent(np.append(np.log(theta[0]), theta[1:])), labels)
@@ -110,15 +111,15 @@ def test_loss_gradient_and_curvature_match_the_plain_formula(n_classes, n_option
 
 def test_the_fused_curvature_matches_the_general_one(monkeypatch):
     *_, likelihood, theta = problem(4, 4)
-    assert FusedCurvature.suits(likelihood.model)
+    assert FusedCurvature.suits(likelihood.design.model)
     fused = likelihood.curvature(theta).dense
     monkeypatch.setattr(FusedCurvature, "suits", lambda model: False)
-    assert_allclose(fused, likelihood.curvature(theta).dense, atol=1e-10)
+    assert_allclose(fused, Likelihood(likelihood.design).curvature(theta).dense, atol=1e-10)
 
 
 def test_pooled_derivatives_match_finite_differences():
     *_, likelihood, theta = problem(200, 2)
-    assert len(likelihood.blocks[0].shifted) < 200
+    assert len(likelihood.design.blocks[0].shifted) < 200
     expected = differences(lambda at: likelihood.loss_and_gradient(at)[0], theta)
     assert_allclose(likelihood.loss_and_gradient(theta)[1], expected, atol=1e-6)
     hessian = differences(lambda at: likelihood.loss_and_gradient(at)[1], theta)

@@ -139,7 +139,7 @@ def test_sparse_products_give_the_fit_of_many_levels_that_dense_ones_give(monkey
     y, frame = rng.random(3000) < expit(u + np.sin(level)), pd.DataFrame({"site": level})
     results = []
     for share in (0, 1):
-        monkeypatch.setattr("gpcal.gp.features.likelihood.SPARSE_SHARE", share)
+        monkeypatch.setattr("gpcal.gp.features.design.SPARSE_SHARE", share)
         fitted = GPCalibration(logits=True).fit(u, y, subgroups=frame)
         results.append(fitted.predict_interval(u[:50], subgroups=frame[:50]))
     assert_allclose(*results, atol=1e-9)

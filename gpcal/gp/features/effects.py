@@ -14,9 +14,9 @@ from gpcal._fits.map import AffineStage, Codes
 from gpcal._numerics.blocks import row_blocks
 from gpcal._utils.types import Floats, Integers, Record
 from gpcal.gp.bound import Covariance
-from gpcal.gp.features.likelihood import FeatureLikelihood
+from gpcal.gp.features.design import TableDesign
 from gpcal.gp.features.model import FeatureModel, Tables
-from gpcal.gp.features.rows import LOWEST_LOG, CodedRows
+from gpcal.gp.features.rows import LOWEST_LOG, coded_rows
 from gpcal.gp.features.terms import PerLevel
 from gpcal.gp.quadratic import QuadraticApproximation
 from gpcal.gp.solver import invert
@@ -146,10 +146,8 @@ class FeatureEffects(Record, AffineStage):
         """Yield how each draw changes the (K, n) log-probabilities, given the common
         map's (n, K).
         """
-        likelihood = FeatureLikelihood(
-            self.model, CodedRows.of(codes, logs, logs, np.ones(len(logs)))
-        )
-        return map(likelihood.latent, self.draws(n_draws, seed))
+        rows = coded_rows(codes, logs, np.zeros(len(logs), int), np.ones(len(logs)))
+        return map(TableDesign(self.model, rows).changes, self.draws(n_draws, seed))
 
     def _doubt_of_unnamed_levels(self, codes: list[Integers]) -> Floats:
         """Return the (2, n) prior variances of the offsets and slopes that dropped levels lack."""

@@ -1,5 +1,6 @@
 """Fit the features' terms on top of the common map, and add further rows to such a fit."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
@@ -12,15 +13,23 @@ from gpcal._data.features import Column, Features
 from gpcal._data.levels import Levels
 from gpcal._data.row_counts import RowCounter
 from gpcal._numerics.blocks import single_blas_thread
+from gpcal._numerics.rows import Rows
 from gpcal._utils.types import Floats, Integers
 from gpcal.gp.bound import Prior
 from gpcal.gp.engine import Options
+from gpcal.gp.features.design import TableDesign
 from gpcal.gp.features.effects import FeatureEffects, FeatureEvidence, with_counts
 from gpcal.gp.features.interactions import Interaction, PerRegion, find_interactions, search_cost
-from gpcal.gp.features.likelihood import FeatureLikelihood
 from gpcal.gp.features.model import FeatureModel
-from gpcal.gp.features.rows import CodedRows, CommonLogs, ScoredRows, scored_rows
+from gpcal.gp.features.rows import (
+    CommonLogs,
+    coded_rows,
+    mean_logs,
+    rows_under_any_map,
+    spread_of_log_odds,
+)
 from gpcal.gp.features.terms import Shared, terms_of
+from gpcal.gp.likelihood import Likelihood
 from gpcal.gp.quadratic import AllRows, QuadraticApproximation
 from gpcal.gp.solver import Solution, solve
 
@@ -33,14 +42,11 @@ MOST_WEIGHTS = 2**22
 
 
 class Candidate(NamedTuple):
+    design: TableDesign
     all_rows: AllRows
     strength: float
     solution: Solution
     log_evidence: float  # against having no terms
-
-    @property
-    def likelihood(self) -> FeatureLikelihood:
-        return cast(FeatureLikelihood, self.all_rows.likelihood)
 
 
 class EncodedFeatures(NamedTuple):
@@ -51,7 +57,7 @@ class EncodedFeatures(NamedTuple):
     codes: list[Integers]  # of each row of the dataset
     counts: list[Floats]  # of the rows with each code, the earlier ones included
     counter: RowCounter
-    rows: ScoredRows
+    rows_under: Callable[[CommonLogs], Rows]
 
 
 def encode_features(dataset: Dataset, earlier: FeatureEffects | None) -> EncodedFeatures:
@@ -67,7 +73,7 @@ def encode_features(dataset: Dataset, earlier: FeatureEffects | None) -> Encoded
     counts = [counter(x, column.size) for x, column in zip(codes, columns, strict=True)]
     counts = _summed(counts, past.counts if past else [])
     columns = with_counts(columns, counts)
-    rows = scored_rows(dataset, codes, columns)
+    rows = rows_under_any_map(dataset, codes, columns)
     return EncodedFeatures(features, columns, codes, counts, counter, rows)
 
 
@@ -76,12 +82,12 @@ def fit_features(
     encoded: EncodedFeatures, common: CommonLogs, options: Options, earlier: FeatureEffects | None
 ) -> FeatureEffects:
     """Return the effects after these rows and those behind any `earlier` ones."""
-    features, columns, codes, counts, counter, scored = encoded
-    rows, past = scored.under(common), earlier.required_evidence() if earlier else None
+    features, columns, codes, counts, counter, rows_under = encoded
+    rows, past = rows_under(common), earlier.required_evidence() if earlier else None
     has_offsets = not options.monotone
     if earlier is None:
-        centre = has_offsets * rows.centre()
-        model = FeatureModel(columns, terms_of(columns, rows, has_offsets), centre, rows.spread())
+        centre, spread = has_offsets * mean_logs(rows), spread_of_log_odds(rows)
+        model = FeatureModel(columns, terms_of(columns, rows, has_offsets), centre, spread)
     else:
         model = replace(earlier.model, columns=columns)
     if model.size > MOST_WEIGHTS:
@@ -90,16 +96,16 @@ def fit_features(
             f"the limit is {MOST_WEIGHTS:,}. Merge rare levels, and leave out ids."
         )
 
-    all_rows = _all_rows(model, rows, earlier)
+    design, all_rows = _all_rows(model, rows, earlier)
     start = all_rows.approximation.anchor if all_rows.approximation else np.zeros(model.size)
     candidates = []
     for strength in STRENGTHS:
-        candidates.append(_solve(all_rows, strength, start, options))
+        candidates.append(_solve(design, all_rows, strength, start, options))
         start = candidates[-1].solution.mean
     best = max(candidates, key=lambda candidate: candidate.log_evidence)
     if (richer := _with_interactions(best, earlier, options, codes, counter)) is not best:
         candidates = [best := richer]
-    model, all_rows = best.likelihood.model, best.all_rows
+    model, all_rows = best.design.model, best.all_rows
 
     loss = replace(QuadraticApproximation.of(all_rows, best.solution.mean), loss=0.0)
     shares = softmax([candidate.log_evidence for candidate in candidates])
@@ -127,10 +133,10 @@ def rebased(
     shared = [block for block in model.blocks if isinstance(block.term, Shared)]
     terms = [replace(block.term, columns=(0,)) for block in shared]
     line = FeatureModel([Levels("", [""])], terms, model.centre)
-    rows = CodedRows.of([np.zeros(len(weights), np.int32)], new_logs, old_map, weights)
+    rows = coded_rows([np.zeros(len(weights), np.int32)], new_logs, old_map, weights)
     wide, adapts = np.full(len(terms), 10.0), np.zeros(len(terms), bool)
     prior = Prior(line.term_numbers(), wide, adapts, DEGREES_OF_FREEDOM)
-    change = solve(FeatureLikelihood(line, rows), prior, np.zeros(line.size), 100, None).mean
+    change = solve(Likelihood(TableDesign(line, rows)), prior, np.zeros(line.size), 100, None).mean
     anchor = evidence.loss.anchor.copy()
     for ours, theirs in zip(shared, line.blocks, strict=True):
         anchor[ours.place] += change[theirs.place]
@@ -145,40 +151,43 @@ def _with_interactions(
     counter: RowCounter,
 ) -> Candidate:
     """Add all promising pairs, the first alone or none: whichever has most evidence."""
-    model, rows, mode = additive.likelihood.model, additive.likelihood.rows, additive.solution.mean
+    model, rows, mode = additive.design.model, additive.design.rows, additive.solution.mean
     # Earlier rows have no say on a new term, so they may not outweigh these.
     of_earlier = earlier.required_evidence().totals[0].sum() if earlier else 0
     if rows.weights.sum() < max(ROWS_FOR_INTERACTIONS, of_earlier):
         return additive
-    pairs, best = find_interactions(additive.likelihood, mode, codes, counter), additive
+    pairs, best = find_interactions(additive.design, mode, codes, counter), additive
     for count in sorted({len(pairs), min(len(pairs), 1)} - {0}):
         larger = replace(model, terms=[*model.terms, *pairs[:count], PerRegion(**vars(pairs[0]))])
         start = np.zeros(larger.size)
         start[larger.places_of(model)] = mode
-        trial = _solve(_all_rows(larger, rows, earlier), additive.strength, start, options)
+        trial = _solve(*_all_rows(larger, rows, earlier), additive.strength, start, options)
         nats = trial.log_evidence - search_cost(len(model.columns), count)
         best = trial._replace(log_evidence=nats) if nats > best.log_evidence else best
     return best
 
 
-def _all_rows(model: FeatureModel, rows: CodedRows, earlier: FeatureEffects | None) -> AllRows:
+def _all_rows(
+    model: FeatureModel, rows: Rows, earlier: FeatureEffects | None
+) -> tuple[TableDesign, AllRows]:
     """Rows in a pair's sparse cells are left out, since they alone would decide those cells."""
     for term in model.terms:
         if isinstance(term, Interaction):
-            rows = rows._replace(weights=rows.weights * ~term.is_sparse(model.columns, rows.codes))
-    return AllRows(_carried(earlier, model), FeatureLikelihood(model, rows))
+            rows = replace(rows, weights=rows.weights * ~term.is_sparse(model.columns, rows.codes))
+    design = TableDesign(model, rows)
+    return design, AllRows(_carried(earlier, model), Likelihood(design))
 
 
-def _solve(rows: AllRows, strength: float, start: Floats, options: Options) -> Candidate:
-    model = cast(FeatureLikelihood, rows.likelihood).model
-    n_columns = len(model.columns)
-    scales = strength * np.array([term.prior_scale(n_columns) for term in model.terms])
+def _solve(
+    design: TableDesign, rows: AllRows, strength: float, start: Floats, options: Options
+) -> Candidate:
+    model = design.model
+    scales = strength * model.prior_scales()
     prior = Prior(model.term_numbers(), scales, np.ones(len(scales), bool), DEGREES_OF_FREEDOM)
     solution = solve(rows, prior, start, options.max_iter, None)
     unchanged = -rows.loss_and_gradient(np.zeros(model.size))[0]
-    return Candidate(
-        rows, strength, solution, solution.elbo - prior.cost(solution.variances) - unchanged
-    )
+    log_evidence = solution.elbo - prior.cost(solution.variances) - unchanged
+    return Candidate(design, rows, strength, solution, log_evidence)
 
 
 def _predictive_weights(
@@ -192,17 +201,16 @@ def _predictive_weights(
     If the log-odds have the posterior variance v, the mean probability is close to that at
     1 / √(1 + πv/8) times their mean (MacKay, 1992). One v, the mean over the rows, serves for all.
     """
-    likelihood = best.likelihood
     model, rows, (mode, covariance, variances, *_) = (
-        likelihood.model,
-        likelihood.rows,
+        best.design.model,
+        best.design.rows,
         best.solution,
     )
     *shares, share_of_none = softmax([*(c.log_evidence for c in candidates), 0])
     theta = shares @ np.array([candidate.solution.mean for candidate in candidates])
 
     determined = np.sum(1 - covariance.marginals() / variances[model.term_numbers()])
-    p = likelihood.probabilities(mode)
+    p = Likelihood(best.design).probabilities(mode)
     information = np.average((p * (1 - p)).sum(axis=0) / 2, weights=rows.weights + 1e-300)
     information *= evidence.totals[0].sum() * model.n_offsets
     variance = (1 - share_of_none) * max(determined, 0) / (information + 1)

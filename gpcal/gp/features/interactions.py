@@ -13,9 +13,10 @@ from gpcal._data.bins import Bins
 from gpcal._data.features import Column
 from gpcal._data.row_counts import RowCounter, are_enough
 from gpcal._utils.types import Flags, Floats, Integers
-from gpcal.gp.features.likelihood import FeatureLikelihood
+from gpcal.gp.features.design import TableDesign
 from gpcal.gp.features.regions import find_regions
-from gpcal.gp.features.terms import Basis, FeatureTerm, Key, cosines, matern_deviations
+from gpcal.gp.features.terms import Basis, Key, TableTerm, cosines, matern_deviations
+from gpcal.gp.likelihood import Likelihood
 
 N_COSINES, MOST_LEVELS = 16, 12  # of each column
 LARGEST_COLUMN = 100  # codes
@@ -26,7 +27,7 @@ MOST_SEARCHED_COLUMNS = 40  # those with the largest effects
 
 
 @dataclass(frozen=True)
-class Interaction(FeatureTerm):
+class Interaction(TableTerm):
     """A GP on two columns: Matérn-3/2 in the ranks of numbers, and independent across levels.
 
     The pair's cells form a grid of bins, or of the commonest levels. The GP is constant within
@@ -60,7 +61,7 @@ class Interaction(FeatureTerm):
         pairs = zip(self.columns, self.levels, strict=True)
         return replace(self, levels=tuple(tuple(new_codes[i][list(x)].tolist()) for i, x in pairs))
 
-    def is_sparse(self, columns: Sequence[Column], codes: list[Integers]) -> Flags:
+    def is_sparse(self, columns: Sequence[Column], codes: Sequence[Integers]) -> Flags:
         """Return whether each row lies in a cell of the grid that belongs to no region."""
         (i, j), (first, second) = self.columns, self._axes(columns)
         flags = np.zeros((columns[i].size, columns[j].size), bool)
@@ -90,25 +91,25 @@ class PerRegion(Interaction):
 
 
 def find_interactions(
-    likelihood: FeatureLikelihood, theta: Floats, codes: list[Integers], counter: RowCounter
+    design: TableDesign, theta: Floats, codes: list[Integers], counter: RowCounter
 ) -> list[Interaction]:
     """Return the pairs that may explain the residuals at θ, the most promising first.
 
-    `codes` are those of the rows that `counter` counts, which the likelihood may have binned.
+    `codes` are those of the rows that `counter` counts, which the design may have binned.
     """
-    model, rows = likelihood.model, likelihood.rows
+    model, rows = design.model, design.rows
     known = {term.columns for term in model.terms if isinstance(term, Interaction)}
-    levels = _searched_columns(likelihood, theta)
+    levels = _searched_columns(design, theta)
     keys = [key for key in combinations(sorted(levels), 2) if key not in known]
     if not keys or len(known) >= MOST_PAIRS:
         return []
 
     # Of two classes a pair moves the offset. Among more, or without offsets, it moves the slope.
-    p = likelihood.probabilities(theta)
+    p = Likelihood(design).probabilities(theta)
     on_slope = len(p) > 2 or all(term.on_slope for term in model.terms)
-    direction = likelihood.distances if on_slope else np.array([[0.0], [1.0]])
+    direction = design.distances if on_slope else np.array([[0.0], [1.0]])
     direction = direction - (p * direction).sum(axis=0)
-    pull = rows.weights * ((rows.targets - p) * direction).sum(axis=0)
+    pull = -(rows.errors(p) * direction).sum(axis=0)
     information = rows.weights * (p * direction**2).sum(axis=0)
     factors = {i: _factor(model.columns[i], kept) for i, kept in levels.items()}
 
@@ -139,9 +140,9 @@ def search_cost(n_columns: int, n_chosen: int) -> float:
     return math.log(math.comb(n_pairs, n_chosen))
 
 
-def _searched_columns(likelihood: FeatureLikelihood, theta: Floats) -> dict[int, tuple[int, ...]]:
+def _searched_columns(design: TableDesign, theta: Floats) -> dict[int, tuple[int, ...]]:
     """Return the searched columns by number, each with the codes of any commonest levels."""
-    model, rows = likelihood.model, likelihood.rows
+    model, rows = design.model, design.rows
     found: dict[int, tuple[int, ...]] = {}
     sizes = np.zeros(len(model.columns))
     for block in (block for block in model.blocks if len(block.term.columns) == 1):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gpcal._data.features import Column
 from gpcal._data.levels import Levels
 from gpcal._utils.types import Floats, Integers, Record
-from gpcal.gp.features.terms import Basis, FeatureTerm, Key, PerLevel
+from gpcal.gp.features.terms import Basis, Key, PerLevel, TableTerm
 
 # These many weights have their covariances kept. The numbers decide the layout of stored fits.
 MOST_DENSE_IN_A_TERM, MOST_DENSE = 256, 1499
@@ -22,7 +22,7 @@ Tables = dict[Key, Floats]  # each with a row for each code
 class TermBlock(NamedTuple):
     """A term with its place in θ."""
 
-    term: FeatureTerm
+    term: TableTerm
     bases: dict[Key, Basis]
     shape: tuple[int, int]  # a row for each basis function; a column for each class, or only one
     start: int
@@ -46,7 +46,7 @@ class FeatureModel(Record):
     """
 
     columns: list[Column]
-    terms: list[FeatureTerm]
+    terms: list[TableTerm]
     centre: Floats  # (K,) the mean of lp, around which the slopes turn
     spread: float = 1.0  # the standard deviation of a class's log-odds, by which a slope matters
 
@@ -82,6 +82,10 @@ class FeatureModel(Record):
 
     def width(self, on_slope: bool) -> int:
         return 1 if on_slope else self.n_offsets
+
+    def prior_scales(self) -> Floats:
+        n_classes, n_columns = len(self.centre), len(self.columns)
+        return np.array([t.prior_scale(n_classes) * t.dilution(n_columns) for t in self.terms])
 
     def term_numbers(self) -> Integers:
         """Return the place of each parameter's term."""

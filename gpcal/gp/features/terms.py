@@ -8,7 +8,8 @@ the codes of some columns, and it adds φ·w either to the classes' offsets or t
 lp are the common map's log-probabilities. A new term is one class here, listed in `terms_of`.
 """
 
-from abc import ABC, abstractmethod
+import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -19,8 +20,9 @@ from scipy.special import ndtri
 
 from gpcal._data.bins import Bins
 from gpcal._data.features import Column
-from gpcal._utils.types import Flags, Floats, Integers, Record
-from gpcal.gp.features.rows import CodedRows
+from gpcal._numerics.rows import Rows
+from gpcal._utils.types import Flags, Floats, Integers
+from gpcal.gp.terms import Term
 
 Key = tuple[int, ...]  # the numbers of the columns whose codes index a table
 Basis = Any  # a dense or sparse matrix, with a row for each code and a column for each weight
@@ -31,8 +33,8 @@ FEW_COLUMNS = 6
 
 
 @dataclass(frozen=True)
-class FeatureTerm(Record, ABC):
-    """The evidence chooses one prior variance for it, as for every term."""
+class TableTerm(Term):
+    """A term whose features are looked up by the codes of some columns."""
 
     scales: ClassVar[tuple[float, float]] = 0.12, 0.03  # of the prior: on offsets, on the slope
     columns: Key
@@ -46,12 +48,15 @@ class FeatureTerm(Record, ABC):
         """Return the term once levels have been dropped. Each old code has a new one, or -1."""
         return self
 
-    def prior_scale(self, n_columns: int) -> float:
-        """The more columns there are, the less each is expected to matter."""
-        return self.scales[self.on_slope] * np.sqrt(FEW_COLUMNS / max(n_columns, FEW_COLUMNS))
+    def prior_scale(self, n_classes: int) -> float:
+        return self.scales[self.on_slope]
+
+    def dilution(self, n_columns: int) -> float:
+        """Return a factor on the prior's scale: the more columns, the less each should matter."""
+        return math.sqrt(FEW_COLUMNS / max(n_columns, FEW_COLUMNS))
 
 
-class Shared(FeatureTerm):
+class Shared(TableTerm):
     """What all rows need once the features explain a part of their outcomes.
 
     It counts by the share of a row's columns that are known. A row with none gets the common map.
@@ -60,11 +65,11 @@ class Shared(FeatureTerm):
     def bases(self, columns: Sequence[Column]) -> dict[Key, Basis]:
         return {(i,): columns[i].is_known[:, None] / len(self.columns) for i in self.columns}
 
-    def prior_scale(self, n_columns: int) -> float:
-        return self.scales[self.on_slope]
+    def dilution(self, n_columns: int) -> float:
+        return 1.0
 
 
-class PerLevel(FeatureTerm):
+class PerLevel(TableTerm):
     """A weight for each level."""
 
     def bases(self, columns: Sequence[Column]) -> dict[Key, Basis]:
@@ -73,7 +78,7 @@ class PerLevel(FeatureTerm):
 
 
 @dataclass(frozen=True)
-class LevelRate(FeatureTerm):
+class LevelRate(TableTerm):
     """One weight on the log-odds of the rate that each level's scores predict, for two classes.
 
     A score that says little should fall back to the rate of its own level, not to that of all.
@@ -83,8 +88,8 @@ class LevelRate(FeatureTerm):
     log_odds: Floats  # for each level of the first rows, less their mean
 
     @classmethod
-    def of(cls, column: int, is_known: Flags, rows: CodedRows) -> Self:
-        codes, p, weights = rows.codes[column], np.exp(rows.logs[1]), rows.weights
+    def of(cls, column: int, is_known: Flags, rows: Rows) -> Self:
+        codes, p, weights = rows.codes[column], np.exp(rows.shifted[1]), rows.weights
         yes, no = (np.bincount(codes, weights * part) + 1e-300 for part in (p, 1 - p))
         log_odds = np.log(yes / no)
         log_odds -= np.average(log_odds, weights=yes * no / (yes + no) + 1e-300)
@@ -100,14 +105,14 @@ class LevelRate(FeatureTerm):
         return replace(self, log_odds=self.log_odds[is_kept])
 
 
-class Gap(FeatureTerm):
+class Gap(TableTerm):
     """A weight for the rows whose number is missing."""
 
     def bases(self, columns: Sequence[Column]) -> dict[Key, Basis]:
         return {self.columns: np.eye(columns[self.columns[0]].size)[:, -1:]}
 
 
-class Trend(FeatureTerm):
+class Trend(TableTerm):
     """A line in the normal score of the rank."""
 
     def bases(self, columns: Sequence[Any]) -> dict[Key, Basis]:
@@ -116,7 +121,7 @@ class Trend(FeatureTerm):
         return {self.columns: line / (np.sqrt(bins.shares @ line[:-1] ** 2).item() or 1)}
 
 
-class Bend(FeatureTerm):
+class Bend(TableTerm):
     """A GP in the rank, with a Matérn-3/2 kernel."""
 
     def bases(self, columns: Sequence[Any]) -> dict[Key, Basis]:
@@ -148,18 +153,18 @@ def centred(bins: Bins, basis: Floats) -> Floats:
     return np.vstack([basis - bins.shares @ basis, np.zeros(basis.shape[1])])
 
 
-def terms_of(columns: Sequence[Column], rows: CodedRows, has_offsets: bool) -> list[FeatureTerm]:
+def terms_of(columns: Sequence[Column], rows: Rows, has_offsets: bool) -> list[TableTerm]:
     """Return each kind of term that suits a column, on the slope and, if there are any, on the
     offsets.
     """
     sides = (False, True) if has_offsets else (True,)
-    terms: list[FeatureTerm] = [Shared(tuple(range(len(columns))), side) for side in sides]
+    terms: list[TableTerm] = [Shared(tuple(range(len(columns))), side) for side in sides]
     for i, column in enumerate(columns):
         if isinstance(column, Bins):  # A line needs two bins, and a bend three.
             kinds = (Gap, Trend, Bend)[: len(column.shares)]
             terms += [kind((i,), side) for kind in kinds for side in sides]
             continue
         terms += [PerLevel((i,), side) for side in sides]
-        if has_offsets and len(rows.logs) == 2:
+        if has_offsets and len(rows.shifted) == 2:
             terms.append(LevelRate.of(i, column.is_known, rows))
     return terms

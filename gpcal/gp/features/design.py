@@ -1,9 +1,10 @@
-"""The negative log-likelihood of the features' terms, with its first two derivatives in θ.
+"""The design of the features' terms: all their tables are read in one sparse product.
 
 A pass over the rows only reads and sums small tables, so it costs the same for any number of
 weights. Arrays of rows are class-major, (K, n).
 """
 
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from operator import add
 
@@ -12,25 +13,25 @@ from boltons.cacheutils import cachedproperty
 from scipy import sparse
 
 from gpcal._numerics.blocks import row_blocks
-from gpcal._numerics.softmax import softmax
+from gpcal._numerics.rows import Rows
 from gpcal._utils.types import Floats, Integers, RowIndex
 from gpcal.gp.features.model import FeatureModel, TermBlock
-from gpcal.gp.features.rows import LOWEST_LOG, CodedRows
+from gpcal.gp.features.rows import LOWEST_LOG
 from gpcal.gp.features.terms import Basis
-from gpcal.gp.likelihood import Curvature
+from gpcal.gp.likelihood import Curvature, Design
 
 CURVATURE_ROWS = 20_000  # Of more, a sample gives the covariances.
 MANY_WEIGHTS = 500  # Of more, the covariances are summed in single precision.
 SPARSE_SHARE = 0.08  # If fewer of a row's features differ from 0, sparse products are faster.
 
 
-class Design:
+class StackedTables:
     """The linear map from θ to each row's slope, or to its offsets."""
 
     def __init__(
-        self, model: FeatureModel, codes: list[Integers], on_slope: bool, ones: Floats
+        self, model: FeatureModel, codes: Sequence[Integers], on_slope: bool, ones: Floats
     ) -> None:
-        """`ones` has one for each row and table, at least. Several designs share it."""
+        """`ones` has one for each row and table, at least. Both sides share it."""
         self.model, self.on_slope = model, on_slope
         self.blocks = [block for block in model.blocks if block.term.on_slope == on_slope]
         sizes = {key: basis.shape[0] for block in self.blocks for key, basis in block.bases.items()}
@@ -89,43 +90,45 @@ class Design:
         return values.toarray() if sparse.issparse(values) else values
 
 
-class FeatureLikelihood:
-    """The likelihood of `rows` under `model`, as the solver reads it."""
+class TableDesign(Design[None]):
+    """The rows are one block, whose features the design holds itself."""
 
-    def __init__(self, model: FeatureModel, rows: CodedRows) -> None:
-        self.model, self.rows = model, rows
+    def __init__(self, model: FeatureModel, rows: Rows) -> None:
+        self.model, self.rows, self.blocks = model, rows, [rows]
         n_tables = len({key for block in model.blocks for key in block.bases})
         ones = np.ones(n_tables * len(rows.weights))
-        self.offsets, self.slope = (Design(model, rows.codes, side, ones) for side in (False, True))
-        self.distances = rows.logs.clip(LOWEST_LOG) - model.centre[:, None]
+        self.offsets = StackedTables(model, rows.codes, False, ones)
+        self.slope = StackedTables(model, rows.codes, True, ones)
+        self.distances = rows.shifted.clip(LOWEST_LOG) - model.centre[:, None]
         self.moved = slice(-model.n_offsets, None)  # the classes that have offsets
-        self._latest: tuple[Floats, Floats, float] | None = None  # θ, p and the loss
-        self._curvature: tuple[Floats, Curvature] | None = None
 
-    def probabilities(self, theta: Floats) -> Floats:
-        return self._evaluate(theta)[0]
+    def changes(self, theta: Floats) -> Floats:
+        """Return what the terms add to lp."""
+        changes = self.slope(theta) * self.distances
+        changes[self.moved] += self.offsets(theta)
+        return changes
 
-    def loss_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
-        p, loss = self._evaluate(theta)
-        return loss, self._transposed((p - self.rows.targets) * self.rows.weights)
+    def latents(self, theta: Floats) -> Iterator[tuple[Rows, None, Floats]]:
+        latent = self.changes(theta)
+        latent += self.rows.shifted
+        yield self.rows, None, latent
 
-    def curvature(self, theta: Floats) -> Curvature:
-        """Return the curvature.
+    def add_transposed(self, rows: Rows, features: None, errors: Floats, out: Floats) -> None:
+        self.offsets.add_transposed(errors[self.moved], out)
+        self.slope.add_transposed(np.einsum("kn,kn->n", errors, self.distances)[None], out)
 
-        The latest is kept, since each fit starts where the last one ended.
-        """
-        p = self.probabilities(theta)
-        mass = p * self.rows.weights
+    def curvature(self, blocks: Iterable[tuple[Rows, None, Floats]]) -> Curvature:
+        ((rows, _, p),) = blocks
+        mass = p * rows.weights
 
         def times(vector: Floats) -> Floats:
-            change = self.latent(vector)
+            change, product = self.changes(vector), np.zeros(len(vector))
             change -= np.einsum("kn,kn->n", p, change)
-            return self._transposed(change * mass)
+            self.add_transposed(rows, None, change * mass, product)
+            return product
 
-        if self._curvature is None or not np.array_equal(theta, self._curvature[0]):
-            self._curvature = theta.copy(), self._matrices(p, mass)
-        is_whole = self.model.n_dense == len(theta) and p.shape[1] <= CURVATURE_ROWS
-        return self._curvature[1]._replace(times=None if is_whole else times)
+        is_whole = self.model.n_dense == self.model.size and p.shape[1] <= CURVATURE_ROWS
+        return self._matrices(p, mass)._replace(times=None if is_whole else times)
 
     def _matrices(self, p: Floats, mass: Floats) -> Curvature:
         centred = self.distances - np.einsum("kn,kn->n", p, self.distances)
@@ -172,28 +175,6 @@ class FeatureLikelihood:
             rows = [parts[start] for start in sorted(parts)]
             return chosen, sparse.csr_array(sparse.vstack(rows)), on_slope[:size]
         features = np.zeros((size, len(chosen)), np.float32 if size > MANY_WEIGHTS else float)
-        for design in (self.offsets, self.slope):
-            design.write_dense(chosen, features)
+        for side in (self.offsets, self.slope):
+            side.write_dense(chosen, features)
         return chosen, features, on_slope[:size]
-
-    def _evaluate(self, theta: Floats) -> tuple[Floats, float]:
-        if self._latest is None or not np.array_equal(theta, self._latest[0]):
-            latent = self.latent(theta)
-            latent += self.rows.logs
-            p, log_total = softmax(latent)
-            losses = log_total - np.einsum("kn,kn->n", self.rows.targets, latent)
-            self._latest = theta.copy(), p, float(self.rows.weights @ losses)
-        return self._latest[1:]
-
-    def latent(self, theta: Floats) -> Floats:
-        """Return what the terms add to lp."""
-        latent = self.slope(theta) * self.distances
-        latent[self.moved] += self.offsets(theta)
-        return latent
-
-    def _transposed(self, errors: Floats) -> Floats:
-        """Return Σ error·∂f/∂θ."""
-        sums = np.zeros(self.model.size)
-        self.offsets.add_transposed(errors[self.moved], sums)
-        self.slope.add_transposed(np.einsum("kn,kn->n", errors, self.distances)[None], sums)
-        return sums
