@@ -72,6 +72,14 @@ def observe(name, item, rows):
 def _observe_with_features(name, item, rows):
     log_odds, outcomes, frame = visits(rows)
     common, rare, last = slice(3, 12), slice(3), slice(-100, None)
+    if hasattr(item, "predict_y"):
+        inputs = item.inputs(log_odds[:12], features=frame[:12])
+        trained = gpcal.GPCalibration.from_gpflow(item)
+        return {
+            "probabilities": item.predict_y(inputs)[0].numpy(),
+            "bound": item.elbo((inputs, outcomes[:12, None].astype(int))).numpy(),
+            "trained": trained.predict_proba(log_odds[common], features=frame[common]),
+        }
     if isinstance(item, gpcal.ThresholdChoice):
         return {"accepted": item.accepts(log_odds[3:50], features=frame[3:50])}
     if isinstance(item, gpcal.CalibrationMonitor):

@@ -57,6 +57,7 @@ MOVED = {
     "gp.estimator": "_estimators.gp",
     "gp.multilabel": "_estimators.multilabel",
     "gp.storage": "gp.pickled_objects",
+    "gpflow._feature_model": "gpflow._format_3",
 }
 REMOVED_PACKAGES = (
     "_comparison",

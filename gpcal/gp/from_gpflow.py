@@ -13,6 +13,7 @@ from gpcal._data.inputs import InputForm
 from gpcal._numerics.binned_rows import as_two_classes
 from gpcal._numerics.checked_scores import ScoreBounds
 from gpcal._utils.types import Floats
+from gpcal.gp.bound import Covariance
 from gpcal.gp.engine import Options
 from gpcal.gp.features.effects import FeatureEffects
 from gpcal.gp.fit import GPFit, Order
@@ -28,12 +29,11 @@ from gpcal.gp.weighting import Weighting
 from gpcal.gpflow import Log, SharedSVGP
 from gpcal.gpflow._additive_model import AdditiveSVGP
 from gpcal.gpflow._engine import reach, tabulate
-from gpcal.gpflow._feature_model import FeatureSVGP
 from gpcal.gpflow._functions import ClippedMatern32, FlooredScores, LogOdds, implies_logits
 
 
 def check_model(model: object) -> None:
-    if not isinstance(model, SharedSVGP | AdditiveSVGP | FeatureSVGP):
+    if not isinstance(model, SharedSVGP | AdditiveSVGP):
         raise ValueError(
             f"model is a {type(model).__name__}. Pass one that to_gpflow() made, or a SharedSVGP."
         )
@@ -43,13 +43,13 @@ def check_model(model: object) -> None:
         raise ValueError("An earlier release made this model. Make it anew with to_gpflow().")
 
 
-def trained_fit(before: GPFit, model: SharedSVGP | AdditiveSVGP | FeatureSVGP) -> GPFit:
+def trained_fit(before: GPFit, model: SharedSVGP | AdditiveSVGP) -> GPFit:
     """Return the fit with the model's parameters as they are now. The two share no state."""
     fit = replace(before, elbo=np.nan)
     if model.num_data is not None:
         discount = fit.weighting.discount if isinstance(model, SharedSVGP) else 1
         fit = replace(fit, n_rows=round(model.num_data * discount))
-    if isinstance(model, FeatureSVGP):
+    if isinstance(model, AdditiveSVGP) and model.common is not None:
         return replace(fit, effects=_trained_effects(model, fit.required_effects()))
     if isinstance(model, AdditiveSVGP):
         fit = replace(fit, posterior=_trained_terms(model, fit.posterior))
@@ -61,33 +61,25 @@ def trained_fit(before: GPFit, model: SharedSVGP | AdditiveSVGP | FeatureSVGP) -
 
 def _trained_terms(model: AdditiveSVGP, before: Posterior) -> Posterior:
     """GPflow holds q given β, so the uncertainty of β stays that of the fit."""
-    variances = model.prior_variances.numpy()
-    scales, factor = np.sqrt(variances)[model.terms], np.tril(model.q_sqrt.numpy()[0])
-    cholesky, deviations = before.cholesky.copy(), before.deviations
-    cholesky[CURVE:, CURVE:] = scales[: len(factor), None] * factor * np.sign(factor.diagonal())
-    if model.q_deviations is not None:
-        deviations = scales[len(factor) :] * model.q_deviations.numpy()
+    (mean, factor, deviations), cholesky = model.moments(), before.cholesky.copy()
+    cholesky[CURVE:, CURVE:] = factor
+    variances = np.append(before.prior_variances[TEMPERATURE], model.prior_variances.numpy())
     return replace(
         before,
-        mean=np.append(np.log(model.beta.numpy()), scales * model.q_mu.numpy()[:, 0]),
+        mean=np.append(np.log(model.beta.numpy()), mean),
         cholesky=cholesky,
         deviations=deviations,
-        prior_variances=np.append(before.prior_variances[TEMPERATURE], variances),
+        prior_variances=variances,
     )
 
 
-def _trained_effects(model: FeatureSVGP, before: FeatureEffects) -> FeatureEffects:
+def _trained_effects(model: AdditiveSVGP, before: FeatureEffects) -> FeatureEffects:
     """The rows' loss becomes the quadratic that, together with the prior, gives the model's q."""
-    factor, whitened = np.tril(model.q_sqrt.numpy()[0]), model.q_mu.numpy()[:, 0]
-    head, tail = np.split(model.scales, [len(factor)])
-    values, vectors = np.linalg.eigh(factor @ factor.T)
-    vectors /= head[:, None]
-    dense = (vectors * np.maximum(1 / values - 1, 0)) @ vectors.T
-    diagonal = np.maximum(model.q_deviations.numpy()[:-1] ** -2 - 1, 0) / tail**2
-    mode, gradient = model.scales * whitened, -whitened / model.scales
-    loss = QuadraticApproximation(mode, 0.0, gradient, dense, diagonal, 0.0)
+    (mode, cholesky, deviations), variances = model.moments(), model.prior_variances.numpy()
+    precisions = 1 / variances[model.terms]
+    loss = QuadraticApproximation.without_prior(mode, Covariance(cholesky, deviations), precisions)
     evidence = replace(before.required_evidence(), loss=loss)
-    weights = mode + model.structure.shift
+    weights = mode + model.prediction.shift[1:]
     return replace(before, weights=weights, evidence=evidence).without_rows()
 
 

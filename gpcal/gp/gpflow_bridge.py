@@ -34,10 +34,10 @@ from gpcal.gp.terms import Inputs, RowTerm, Temperature
 from gpcal.gpflow import SharedSVGP, SoftmaxCategorical
 from gpcal.gpflow._additive_model import AdditiveSVGP, Prediction
 from gpcal.gpflow._engine import CurveTable, train
-from gpcal.gpflow._feature_model import FeatureSVGP, Structure, Term
 from gpcal.gpflow._features import FeatureGraph
 from gpcal.gpflow._functions import ClippedMatern32, FlooredScores, LogOdds, TemperedLogSigmoid
 from gpcal.gpflow._model import free_covariance
+from gpcal.gpflow._tables import FeatureTables, TermTables
 
 
 class Origin(Protocol):
@@ -153,11 +153,12 @@ def to_additive_svgp(
 
 def to_feature_svgp(
     fit: GPFit, effects: FeatureEffects, origin_of: Callable[[GPFit], Origin]
-) -> FeatureSVGP:
+) -> AdditiveSVGP:
+    """Return the model of the second pass."""
     model, evidence = effects.model, effects.required_evidence()
     keys, n_classes = list(effects.slopes | effects.offsets), len(model.centre)
     terms = [
-        Term(
+        TermTables(
             block.term.on_slope,
             block.place,
             block.shape[1],
@@ -166,23 +167,19 @@ def to_feature_svgp(
         for block in model.blocks
     ]
     mode, ratio = evidence.loss.anchor, fit.prior_ratio
-    structure = Structure(
-        terms,
-        model.centre,
-        LOWEST_LOG,
-        effects.least_slope,
-        effects.weights - mode,
-        np.zeros(n_classes) if ratio is None else np.log(ratio),
-    )
-    cholesky, deviations = effects.covariance(evidence.variances)
-    return FeatureSVGP(
-        structure,
-        np.sqrt(evidence.variances[model.term_numbers()]),
-        (mode, cholesky, deviations),
-        partial(_feature_inputs, origin_of(fit), keys),
-        to_gpflow(replace(fit, effects=None, stated_prior=None), origin_of),
+    ratio = np.ones(n_classes) if ratio is None else ratio
+    svgp = AdditiveSVGP(
+        FeatureTables(terms, model.centre, LOWEST_LOG, effects.least_slope),
+        model.term_numbers(),
+        evidence.variances,
+        (mode, *effects.covariance(evidence.variances)),
+        1.0,
+        Prediction(0.0, np.append(0, effects.weights - mode), 0.0, ratio),
         fit.weighting.discount,
     )
+    common = to_gpflow(replace(fit, effects=None, stated_prior=None), origin_of)
+    svgp.correct(common, partial(_feature_inputs, origin_of(fit), keys))
+    return svgp
 
 
 def _feature_inputs(
@@ -193,7 +190,7 @@ def _feature_inputs(
     *,
     features: TableLike | None = None,
 ) -> Floats:
-    """Return the rows that a `FeatureSVGP` reads. Its pickles call this function by name."""
+    """Return the rows that a model of features reads. Its pickles call this function by name."""
     fit = origin.fit_
     checked, codes, _ = fit.check_new_rows(scores, subgroups, features, origin.class_axis)
     logs, model = fit.common_logs(checked).clip(MASKED_LOGIT), fit.required_effects().model

@@ -38,27 +38,30 @@ class QuadraticApproximation(Record):
         return cls(theta, loss, gradient, *likelihood.curvature(theta)[:3])
 
     @classmethod
-    def behind(cls, posterior: Posterior, elbo: float) -> Self:
-        """Return the loss of the rows that gave a posterior: what is left of it
-        without the prior.
-        """
-        theta, n_dense = posterior.mean, len(posterior.cholesky)
-        precisions = 1 / posterior.prior_variances[posterior.model.layout.term_numbers()]
+    def without_prior(cls, theta: Floats, covariance: Covariance, precisions: Floats) -> Self:
+        """Return the loss that, together with a prior of these precisions, gives a posterior."""
         # In units of the prior, whose precision is then 1. That of a saved posterior is rounded.
-        units = np.sqrt(precisions[:n_dense])
-        inverse = solve_triangular(posterior.cholesky, np.diag(1 / units), lower=True)
+        units, tail = np.split(np.sqrt(precisions), [len(covariance.cholesky)])
+        inverse = solve_triangular(covariance.cholesky, np.diag(1 / units), lower=True)
         values, vectors = np.linalg.eigh(inverse.T @ inverse)
         vectors *= units[:, None]
         dense = (vectors * np.maximum(values - 1, 0)) @ vectors.T
-        diagonal = np.maximum(posterior.deviations**-2 - precisions[n_dense:], 0)
-        if posterior.model.n_classes > MAX_UNPOOLED:  # A stream pools, even after an exact fit.
-            n_shared = posterior.model.layout.n_shared
-            diagonal = np.append(dense.diagonal()[n_shared:], diagonal)
-            dense = dense[:n_shared, :n_shared]
-        kl = kl_terms(theta, Covariance(posterior.cholesky, posterior.deviations), precisions)
+        diagonal = np.maximum(covariance.deviations**-2 - tail**2, 0)
+        return cls(theta, 0.0, -precisions * theta, dense, diagonal, 0.0)
+
+    @classmethod
+    def behind(cls, posterior: Posterior, elbo: float) -> Self:
+        """Return the loss of the rows that gave a posterior."""
+        model, covariance = posterior.model, Covariance(posterior.cholesky, posterior.deviations)
+        precisions = 1 / posterior.prior_variances[model.layout.term_numbers()]
+        rows = cls.without_prior(posterior.mean, covariance, precisions)
+        if model.n_classes > MAX_UNPOOLED:  # A stream pools, even after an exact fit.
+            n_shared = model.layout.n_shared
+            diagonal = np.append(rows.dense.diagonal()[n_shared:], rows.diagonal)
+            rows = replace(rows, dense=rows.dense[:n_shared, :n_shared], diagonal=diagonal)
+        kl = float(kl_terms(posterior.mean, covariance, precisions)[CURVE:].sum())
         # A model from GPflow comes without a bound.
-        loss = 0.0 if np.isnan(elbo) else -elbo - float(kl[CURVE:].sum())
-        return cls(theta, loss, -precisions * theta, dense, diagonal, 0.0).from_log_beta()
+        return replace(rows, loss=0.0 if np.isnan(elbo) else -elbo - kl).from_log_beta()
 
     def from_log_beta(self) -> Self:
         """Return the expansion in θ, given one whose first parameter is log β."""

@@ -1,5 +1,8 @@
-"""The whole default model on GPflow: the shared curve and the class terms, with one q(θ)."""
+"""A sum of terms on GPflow, with one q(θ): those of the scores, or those of the features."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import gpflow
@@ -11,7 +14,6 @@ from gpflow.kullback_leiblers import gauss_kl
 from gpflow.utilities import positive, triangular
 
 from gpcal._utils.types import Floats, Integers
-from gpcal.gpflow._features import FeatureGraph, RowFeatures
 from gpcal.gpflow._likelihood import SoftmaxCategorical, column_indices, second_order
 
 
@@ -24,15 +26,28 @@ class Prediction(NamedTuple):
     prior_ratio: Floats  # (K,) of new class shares to those of the calibration rows
 
 
-def draw_weights(model: Any, deviations: Any, n_draws: int) -> tf.Tensor:
-    """Return a column of whitened weights for each draw.
+@dataclass
+class RowFeatures(ABC):
+    """The features of N rows. A latent value is β·trend + offset, plus features times weights."""
 
-    Those beyond `q_sqrt` have the `deviations`.
-    """
-    normal = tf.random.normal([model.q_mu.shape[0], n_draws], dtype=model.q_mu.dtype)
-    head, tail = normal[: model.q_sqrt.shape[-1]], normal[model.q_sqrt.shape[-1] :]
-    tail = tail if deviations is None else deviations[:, None] * tail
-    return model.q_mu + tf.concat([model.q_sqrt[0] @ head, tail], 0)
+    trend: tf.Tensor  # [K, N]
+    offset: tf.Tensor  # [K, N]
+    residual: tf.Tensor  # [K, N] prior variance that the inducing points do not explain
+
+    @abstractmethod
+    def times(self, weights: tf.Tensor) -> tf.Tensor:
+        """Return [P, K, N] values for P columns of weights, of which the last may be missing."""
+
+    @abstractmethod
+    def independent_spread(self, deviations: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Return the covariance that the last weights cause, as factors and a variance."""
+
+    def latent(self, beta: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        return beta * self.trend + self.offset + self.times(weights[:, None])[0]
+
+    def predicted(self, beta: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        """Return the latent values within any limits that predictions keep."""
+        return self.latent(beta, weights)
 
 
 class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTrainingLossMixin):
@@ -40,13 +55,18 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
 
     The weights are whitened, as in GPflow's SVGP: each is its term's prior deviation times an
     entry of u ~ N(q_mu, q_sqrt·q_sqrtᵀ). Weights beyond `q_sqrt` are independent.
+
+    A model of features corrects the fixed model `common` of the scores. It reads the rows that
+    `inputs(scores, subgroups=None, features=None)` makes.
     """
 
+    common: gpflow.models.BayesianModel | None = None
+    inputs: Callable[..., Floats] | None = None
     origin: Any = None  # the calibrator whose `to_gpflow` made it, for `from_gpflow`
 
     def __init__(
         self,
-        features: FeatureGraph,
+        features: Callable[[InputData, int], RowFeatures],
         terms: Integers,
         variances: Floats,
         moments: tuple[Floats, Floats, Floats],
@@ -54,7 +74,7 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
         prediction: Prediction,
         discount: float,
     ) -> None:
-        """`terms` has each weight's place among the prior `variances`; the curve's is 0."""
+        """`terms` has each weight's place among the prior `variances`; any curve's is 0."""
         super().__init__()
         (mean, cholesky, deviations), scales = moments, np.sqrt(variances)[terms]
         n_dense, signs = len(cholesky), np.sign(cholesky.diagonal())
@@ -74,6 +94,19 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
             else None
         )
 
+    def correct(self, common: gpflow.models.BayesianModel, inputs: Callable[..., Floats]) -> None:
+        """Put the terms on top of a fixed map of the scores, which has chosen the temperature."""
+        self.common, self.inputs = common, inputs
+        gpflow.set_trainable([common, self.beta], False)
+
+    def moments(self) -> tuple[Floats, Floats, Floats]:
+        """Return the weights' mean, Cholesky factor and further deviations, as they are now."""
+        scales, factor = self._scales().numpy(), np.tril(self.q_sqrt.numpy()[0])
+        head, tail = np.split(scales, [len(factor)])
+        cholesky = head[:, None] * factor * np.sign(factor.diagonal())
+        deviations = tail if self.q_deviations is None else tail * self.q_deviations.numpy()
+        return scales * self.q_mu.numpy()[:, 0], cholesky, deviations
+
     def maximum_log_likelihood_objective(self, data: RegressionData) -> tf.Tensor:
         return self.elbo(data)
 
@@ -82,9 +115,9 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
         minus the KL term.
         """
         X, Y = data
-        features = self.features(X)
+        features = self._features(X)
         mean, (factors, variance) = (
-            self._latent(features, self.beta, self._weights()),
+            features.latent(self.beta, self._weights()),
             self._spread(features),
         )
         p = tf.nn.softmax(mean, axis=0)
@@ -105,18 +138,17 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
 
     def predict_f(self, Xnew: InputData) -> MeanAndVariance:
         """Return the mean and the variance of each class's latent value, both of shape [N, K]."""
-        features = self.features(Xnew)
+        features = self._features(Xnew)
         factors, variance = self._spread(features)
-        mean = self._latent(features, self.beta, self._weights())
+        mean = features.latent(self.beta, self._weights())
         return tf.transpose(mean), tf.transpose(tf.reduce_sum(factors**2, 0) + variance)
 
     def predict_f_samples(self, Xnew: InputData, num_samples: int | None = None) -> tf.Tensor:
         """Return draws of shape [num_samples, N, K], in each of which all rows share
         their weights.
         """
-        features, deviations = self.features(Xnew), self.q_deviations
-        weights = self._scales()[:, None] * draw_weights(self, deviations, num_samples or 1)
-        draws = self.beta * features.trend + features.offset + self._times(features, weights)
+        features, weights = self._features(Xnew), self._drawn_weights(num_samples or 1)
+        draws = self.beta * features.trend + features.offset + features.times(weights)
         scatter = tf.sqrt(features.residual * self.prior_variances[0])
         draws += scatter * tf.random.normal(tf.shape(draws), dtype=draws.dtype)
         draws = tf.transpose(draws, [0, 2, 1])
@@ -130,7 +162,7 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
         theta = (1 - shrinkage) * tf.concat(
             [tf.reshape(self.beta, [1]), self._weights()], 0
         ) + shift
-        latent = tf.transpose(self._latent(self.features(Xnew), theta[0], theta[1:]))
+        latent = tf.transpose(self._features(Xnew).predicted(theta[0], theta[1:]))
         latent = tf.maximum(latent - tf.reduce_max(latent, 1, keepdims=True), -80)
         p = (1 - mixture_weight) * tf.nn.softmax(latent) + mixture_weight * tf.nn.softmax(
             latent / 4
@@ -143,27 +175,21 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
         X, Y = data
         return tf.math.log(tf.gather(self.predict_y(X)[0], column_indices(Y), batch_dims=1))
 
+    def _features(self, X: InputData) -> RowFeatures:
+        return self.features(X, self.likelihood.num_classes)
+
     def _scales(self) -> tf.Tensor:
         return tf.gather(tf.sqrt(self.prior_variances), self.terms)
 
     def _weights(self) -> tf.Tensor:
         return self._scales() * self.q_mu[:, 0]
 
-    def _latent(self, features: RowFeatures, beta: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-        return beta * features.trend + features.offset + self._times(features, weights[:, None])[0]
-
-    def _times(self, features: RowFeatures, weights: tf.Tensor) -> tf.Tensor:
-        """Return [P, K, N] values for P columns of weights, which may stop before those of the
-        classes.
-        """
-        n_shared = sum(size for _, size in self.features.shared)
-        values = tf.einsum("skn,sp->pkn", features.shared, weights[:n_shared])
-        if weights.shape[0] == n_shared:
-            return values
-        per_class = tf.reshape(
-            weights[n_shared:], [self.likelihood.num_classes, -1, weights.shape[1]]
-        )
-        return values + tf.einsum("kwn,kwp->pkn", features.own, per_class)
+    def _drawn_weights(self, n_draws: int) -> tf.Tensor:
+        """Return a column of weights for each draw."""
+        normal = tf.random.normal([self.q_mu.shape[0], n_draws], dtype=self.q_mu.dtype)
+        head, tail = normal[: self.q_sqrt.shape[-1]], normal[self.q_sqrt.shape[-1] :]
+        tail = tail if self.q_deviations is None else self.q_deviations[:, None] * tail
+        return self._scales()[:, None] * (self.q_mu + tf.concat([self.q_sqrt[0] @ head, tail], 0))
 
     def _spread(self, features: RowFeatures) -> tuple[tf.Tensor, tf.Tensor]:
         """Return [P, K, N] factors of a row's covariance, and the [K, N] variance
@@ -171,9 +197,8 @@ class AdditiveSVGP(gpflow.models.BayesianModel, gpflow.models.ExternalDataTraini
         """
         scales, n_dense = self._scales(), self.q_sqrt.shape[-1]
         variance = features.residual * self.prior_variances[0]
-        if self.q_deviations is not None:
-            per_class = tf.reshape(
-                scales[n_dense:] * self.q_deviations, [self.likelihood.num_classes, -1]
-            )
-            variance += tf.einsum("kwn,kw->kn", features.own**2, per_class**2)
-        return self._times(features, scales[:n_dense, None] * self.q_sqrt[0]), variance
+        factors = features.times(scales[:n_dense, None] * self.q_sqrt[0])
+        if self.q_deviations is None:
+            return factors, variance
+        further, independent = features.independent_spread(scales[n_dense:] * self.q_deviations)
+        return tf.concat([factors, further], 0), variance + independent

@@ -140,6 +140,7 @@ def objects_of_extras(rows):
     yield "gpflow-class-terms", GPCalibration(engine="gpflow", **options).fit(scores, labels)
     model = GPCalibration(classwise=False, **options).fit(scores, labels).to_gpflow()
     yield "gpflow-model", gpflow.utilities.deepcopy(model)
+    yield from whole_gpflow_models(rows)
     yield "xgboost", classifiers.XGBoost(2, device="cpu").fit(scores, labels)
     yield "mondrian-forest", classifiers.MondrianForest(2).partial_fit(scores, labels)
 
@@ -149,6 +150,18 @@ def objects_of_extras(rows):
         yield f"cnn-{name}", compressible(network.fit(images, labels[: len(images)]))
     network = classifiers.PretrainedCNN("test_resnet", weights=None, **options)
     yield "cnn-pretrained", compressible(network.fit())
+
+
+def whole_gpflow_models(rows):
+    import gpcal.gpflow  # noqa: F401, I001  It must start TensorFlow.
+    import gpflow
+
+    fit = GPCalibration(logits=True).fit(rows["scores"][:60], rows["labels"][:60])
+    yield "gpflow-whole-model", gpflow.utilities.deepcopy(fit.to_gpflow())
+    log_odds, outcomes, frame = (part[:200] for part in visits(rows))
+    model = GPCalibration(logits=True).fit(log_odds, outcomes, features=frame).to_gpflow()
+    model.q_mu.assign(1.5 * model.q_mu)
+    yield "gpflow-model-of-features", gpflow.utilities.deepcopy(model)
 
 
 def compressible(network):
