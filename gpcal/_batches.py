@@ -7,13 +7,13 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpcal._data.dense import FlatRows
 from gpcal._data.features import Features
 from gpcal._data.positions import Positions
 from gpcal._numerics.blocks import row_blocks
 from gpcal._utils.messages import require
+from gpcal._utils.types import Array
 
 LABEL_KEYS = ("labels", "label")
 SCORE_KEYS = ("logits", "out", "scores")  # as in Transformers and torchvision
@@ -126,7 +126,7 @@ COPIED_SCORES = 2**22  # at a time
 class LoaderBatch(NamedTuple):
     scores: Any  # an array or a tensor, of any rank
     positions: Positions
-    labels: NDArray[Any]  # of the kept positions
+    labels: Array  # of the kept positions
     features: Features | None = None  # of each example
 
     @property
@@ -140,7 +140,7 @@ class RowSample:
     def __init__(self, max_scores: int) -> None:
         self.max_scores, self.width, self.n_seen, self.n_examples = max_scores, 0, 0, 0
         self._rng = np.random.default_rng(0)
-        self._arrays: list[NDArray[Any]] = []  # the scores, labels, examples and any features
+        self._arrays: list[Array] = []  # the scores, labels, examples and any features
         self._features: Features | None = None  # of the first batch
         self._is_dense = False
 
@@ -186,10 +186,10 @@ class RowSample:
     def _stored_width(self) -> int:
         return self.width
 
-    def _to_stored(self, scores: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
+    def _to_stored(self, scores: Array, labels: Array) -> Array:
         return scores
 
-    def _store(self, parts: tuple[NDArray[Any], ...], slots: Any, capacity: int) -> None:
+    def _store(self, parts: tuple[Array, ...], slots: Any, capacity: int) -> None:
         """Pages of the arrays take no memory until they are written."""
         if not self._arrays:
             self._arrays = [np.empty((capacity, *part.shape[1:]), part.dtype) for part in parts]

@@ -31,7 +31,7 @@ from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.files import PathLike
 from gpcal._utils.messages import progress_bar
 from gpcal._utils.pickles import PlainPickleMixin, is_from_earlier_release, unpickled
-from gpcal._utils.types import Floats, IgnoreIndex, Integers, TableLike
+from gpcal._utils.types import Array, Floats, IgnoreIndex, Integers, TableLike
 
 if TYPE_CHECKING:
     import torch
@@ -103,7 +103,7 @@ class Calibrator(PlainPickleMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         self._fitted = fit
 
     @property
-    def classes_(self) -> NDArray[Any]:
+    def classes_(self) -> Array:
         """The label of each column of probabilities."""
         return stored_fit(self).form.classes
 
@@ -289,7 +289,7 @@ class Calibrator(PlainPickleMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         """
         return self.fit_.predict_log_proba(X, class_axis=self.class_axis)
 
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
+    def predict(self, X: ArrayLike) -> Array:
         """The most probable label of each row after calibration.
 
         Parameters
@@ -461,7 +461,7 @@ class Calibrator(PlainPickleMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
     def _flatten(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> FlatRows:
         return flatten(X, y, sample_weight, self.class_axis, self.ignore_index)
 
-    def _labelled_positions(self, X: ArrayLike, y: ArrayLike) -> tuple[Positions, NDArray[Any]]:
+    def _labelled_positions(self, X: ArrayLike, y: ArrayLike) -> tuple[Positions, Array]:
         return labelled_positions(X, y, self.class_axis, self.ignore_index)
 
     def _check_first_rows(self, rows: FlatRows, classes: ArrayLike | None) -> FirstRows:

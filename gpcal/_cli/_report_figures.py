@@ -8,18 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 
 from gpcal import Comparison, GPCalibration, plots
-from gpcal._data.dataset import check_weights
-from gpcal._data.features import check_features
 from gpcal._io.labelled import LabelledScores
 from gpcal._selection.adapter import takes_features
 from gpcal._selection.cross_validate import FLAT_ROWS, prepare
-from gpcal._selection.data import check_data, group_codes, sample_to_shuffle
+from gpcal._selection.data import group_codes, sample_to_shuffle
 from gpcal._selection.splits import Splits, fixed_split, forward_splits, random_splits
 from gpcal._selection.trial import UPDATED, Study, Trial, predictions_of
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Array, Floats
 from gpcal.metrics._predictions import check_multilabel
 from gpcal.plots._style import BLUE, GREY
 
@@ -29,24 +26,22 @@ class Example(NamedTuple):
 
     method: str | None
     calibrator: Any
-    labels: NDArray[Any]
+    labels: Array
     weights: Floats
     predictions: dict[str, Floats]  # by their titles
 
 
 def first_split(data: LabelledScores, comparison: Comparison, seed: int) -> Example:
     size = comparison.table["calibration_size"].max()
-    weights, rows = check_weights(data.weights, len(data.scores)), np.arange(len(data.scores))
+    dataset, rows = data.dataset(), np.arange(len(data.scores))
     if data.times is not None:
         n_periods = comparison.table["split"].nunique()
         units = rows if data.groups is None else group_codes(data.groups, len(rows))
         splits: Splits = forward_splits(data.times, units, int(size), None, n_periods)
         size = splits.sizes[-1]
     elif data.is_calibration is None:
-        checked = check_data(
-            data.scores, data.indices, weights, data.logits, data.is_multilabel, **FLAT_ROWS
-        )
-        used, weights, units = sample_to_shuffle(checked.to_tell_copies(), data.groups)
+        used, weights, units = sample_to_shuffle(dataset, data.groups)
+        dataset = dataset.take(used).with_weights(weights)
         rows, splits = rows[used], random_splits(units, size, comparison.n_test, 1, seed)
     else:
         splits = fixed_split(comparison.n_rows, data.is_calibration)
@@ -57,17 +52,13 @@ def first_split(data: LabelledScores, comparison: Comparison, seed: int) -> Exam
         name: prepare(name, name.removesuffix(UPDATED), data.logits, data.is_multilabel, FLAT_ROWS)
         for name in titles
     }
-    features = check_features(len(data.scores), data.features, data.subgroups)
-    further = features and features.take(rows), None if data.shares is None else data.shares[rows]
-    study = Study(
-        data.scores[rows], data.indices[rows], methods, splits, {}, weights, None, (), *further
-    )
+    study = Study.of(dataset, data.scores[rows], methods, splits, {})
     for name, title in titles.items():
         with warnings.catch_warnings(action="ignore"):  # The remarks have them.
             results = [predictions_of(study, Trial(name, size, i)) for i in range(splits.n_splits)]
         predictions[title] = np.vstack([probabilities for _, probabilities in results])
     test = np.concatenate([splits.rows(i, size)[1] for i in range(splits.n_splits)])
-    return Example(method, results[-1][0], study.targets(test), weights[test], predictions)
+    return Example(method, results[-1][0], study.targets(test), dataset.weights[test], predictions)
 
 
 def _ranking(comparison: Comparison) -> pd.DataFrame:

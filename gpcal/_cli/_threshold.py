@@ -22,7 +22,8 @@ def run(options: Namespace) -> None:
         job = Application(calibrator.fit_, View(table), file_options(options), "")
         scores, further = job.read_all(options.weight)
     promise = {name: getattr(options, name) for name in ("precision", "recall", "level")}
-    if len(classes := calibrator.classes_) == 2 and not calibrator.fit_.is_multilabel:
+    if calibrator.fit_.is_binary:
+        classes = calibrator.classes_
         event = required_event(event_column(calibrator, options.event), classes, "--event {!r}")
         promise["pos_label"] = classes.tolist()[event]
     elif options.event:

@@ -1,22 +1,19 @@
 """Calibration rows that lack a class: a warning in a fit, and an error in a sorted stream."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from gpcal._data.arguments import preview
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.repeats import discount
 from gpcal._utils.messages import warn
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Array, Floats, Integers
 
 LATEST_ROWS = 200  # at least, which are compared with all earlier ones
 LONG_ABSENCE = 1000  # rows
 COMMON, MISSED = 20, 30  # rows of a class on one side, and rows to be expected of it on the other
 
 
-def warn_of_absent_classes(scores: Scores, labels: Integers, classes: NDArray[Any]) -> None:
+def warn_of_absent_classes(scores: Scores, labels: Integers, classes: Array) -> None:
     if np.bincount(labels[:: 1 + len(labels) // 10_000], minlength=scores.n_classes).all():
         return
     absent = np.bincount(labels, minlength=scores.n_classes) == 0
@@ -40,7 +37,7 @@ def refuse_sorted_stream(
     labels: Integers,
     weights: Floats,
     n_new: int,
-    classes: NDArray[Any],
+    classes: Array,
     may_drift: bool,
 ) -> None:
     """Raise if a class is common in the earlier or in the latest rows, and absent from the others.

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpcal._utils.types import RandomState
+from gpcal._utils.types import Array, RandomState
 
 
-def to_numpy(data: Any, name: str) -> NDArray[Any]:
+def to_numpy(data: Any, name: str) -> Array:
     """Return a list, frame, tensor or memory map as an array, without a copy where possible."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(data, torch.Tensor):
@@ -38,7 +38,7 @@ def first_row(flags: NDArray[np.bool_]) -> int:
     return int(np.argmax(flags.reshape(len(flags), -1).any(axis=1)))
 
 
-def check_length(values: NDArray[Any], n_rows: int, name: str) -> None:
+def check_length(values: Array, n_rows: int, name: str) -> None:
     """Raise unless there is one of `values` for each row of scores."""
     if len(values) != n_rows:
         raise ValueError(
@@ -47,7 +47,7 @@ def check_length(values: NDArray[Any], n_rows: int, name: str) -> None:
         )
 
 
-def preview(labels: NDArray[Any]) -> str:
+def preview(labels: Array) -> str:
     """Return the first few labels, for a message."""
     shown = ", ".join(repr(label) for label in labels[:8].tolist())
     return f"[{shown}, ...]" if len(labels) > 8 else f"[{shown}]"

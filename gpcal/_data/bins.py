@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gpcal._data.column_types import Quantity, as_numbers, quantity_of
 from gpcal._data.levels import MISSING
 from gpcal._data.row_counts import LEAST_ROWS, RowCounter, are_enough
-from gpcal._utils.types import Flags, Floats, Integers, Record
+from gpcal._utils.types import Array, Flags, Floats, Integers, Record
 
 MOST_BINS = 64
 
@@ -26,7 +26,7 @@ class Bins(Record):
     holds_durations: bool | None = None  # in days; None if the fit did not note it
 
     @classmethod
-    def of(cls, name: str, column: NDArray[Any], rows: RowCounter, most: int = MOST_BINS) -> Self:
+    def of(cls, name: str, column: Array, rows: RowCounter, most: int = MOST_BINS) -> Self:
         """Each bin has at least five rows, unless it is the only one."""
         values, quantity = as_numbers(name, column), quantity_of(column)
         kind = quantity == "dates", quantity == "durations"
@@ -69,19 +69,19 @@ class Bins(Record):
         """The middle of each bin, from 0 to 1."""
         return np.cumsum(self.shares) - self.shares / 2
 
-    def numbers(self, column: NDArray[Any]) -> Floats:
+    def numbers(self, column: Array) -> Floats:
         """Return the values in the unit of the edges, with NaN for a gap."""
         given = quantity_of(column)
         quantity = given if given in self.accepted_quantities else self.quantity
         return as_numbers(self.name, column, quantity)
 
-    def codes(self, column: NDArray[Any]) -> Integers:
+    def codes(self, column: Array) -> Integers:
         values = self.numbers(column)
         codes = np.searchsorted(self.edges, values).astype(np.int32)
         codes[np.isnan(values)] = self.size - 1
         return codes
 
-    def extended(self, column: NDArray[Any]) -> Self:
+    def extended(self, column: Array) -> Self:
         """Later rows leave the bins as they are."""
         return self
 
@@ -110,7 +110,7 @@ class Bins(Record):
                 break
         return texts
 
-    def refuse_other_column(self, column: NDArray[Any], codes: Integers) -> None:
+    def refuse_other_column(self, column: Array, codes: Integers) -> None:
         """Any numbers are plausible."""
 
 

@@ -20,7 +20,7 @@ from gpcal._data.names import (
     tidy_label,
 )
 from gpcal._numerics.checked_scores import Scores
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Array, Floats, Integers
 
 SAMPLED_SCORES, FEWEST_ROWS = 2**16, 256
 CLEAR = 3.0  # standard errors
@@ -77,7 +77,7 @@ class Agreement:
 
 CLASSES_REMEDY = "Pass classes=[...] with the label of each column of scores, in order."
 NEGATIONS = ("no", "non", "not")
-Classes = NDArray[Any]
+Classes = Array
 
 
 def check_classes(classes: Any, n_classes: int) -> Classes:
@@ -97,7 +97,7 @@ class LabelHints:
     The labels and the columns' names decide. The scores can only cause an error.
     """
 
-    seen: NDArray[Any]  # the sorted distinct labels
+    seen: Array  # the sorted distinct labels
     places: Integers  # of each row's label among those
     scores: Scores
     weights: Floats
@@ -286,7 +286,7 @@ class LabelHints:
         return row, self.seen.tolist()[self.places[row]]
 
 
-def _padding_marker(seen: NDArray[Any], n_classes: int) -> Any:
+def _padding_marker(seen: Array, n_classes: int) -> Any:
     """Return the label, such as -100 or 255, that lies far from others which count from 0 or 1."""
     if seen.dtype.kind not in "iuf":
         return None
@@ -302,7 +302,7 @@ def _padding_marker(seen: NDArray[Any], n_classes: int) -> Any:
     return strays[0] if breaks_the_run and is_far.all() else None
 
 
-def _typed_like(seen: NDArray[Any], columns: Any) -> NDArray[Any] | None:
+def _typed_like(seen: Array, columns: Any) -> Array | None:
     """Return names as labels of the same type as `seen`; "7" can name the label 7."""
     names = np.array([str(column) for column in columns])
     if seen.dtype.kind == "U":
@@ -319,7 +319,7 @@ def _typed_like(seen: NDArray[Any], columns: Any) -> NDArray[Any] | None:
     return numbers.astype(np.int64) if whole else numbers
 
 
-def _contradicts(seen: NDArray[Any], named: NDArray[Any]) -> bool:
+def _contradicts(seen: Array, named: Array) -> bool:
     """Return whether sorted order would put a text label in a column other than the
     one it names.
     """

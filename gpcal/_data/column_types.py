@@ -6,11 +6,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpcal._data.arguments import to_numpy
 from gpcal._data.cells import GAP_MARKS
-from gpcal._utils.types import Flags, Floats
+from gpcal._utils.types import Array, Flags, Floats
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,7 +29,7 @@ SAMPLED_CELLS = 50
 MOSTLY, FEW_VALUES = 0.98, 10
 
 
-def typed(column: object, argument: str) -> tuple[NDArray[Any], bool]:
+def typed(column: object, argument: str) -> tuple[Array, bool]:
     """Return the values of a column from any library, and whether they are categories."""
     import pandas as pd
 
@@ -51,14 +50,14 @@ def typed(column: object, argument: str) -> tuple[NDArray[Any], bool]:
     return values, quantity is None and not _are_untidy_numbers(cells, values)
 
 
-def quantity_of(column: NDArray[Any]) -> Quantity:
+def quantity_of(column: Array) -> Quantity:
     """Return what a column holds that `typed` has not found to be categorical."""
     if column.dtype.kind == "M":
         return "dates"
     return "durations" if column.dtype.kind == "m" else "numbers"
 
 
-def as_numbers(name: str, column: NDArray[Any], fitted: Quantity | None = None) -> Floats:
+def as_numbers(name: str, column: Array, fitted: Quantity | None = None) -> Floats:
     """Return floats, with NaN for a gap. Durations count days, and dates the days since 1970 began.
 
     The column must hold any quantity that was `fitted`, perhaps as text, as in a file.
@@ -108,18 +107,18 @@ def _as_series(column: Any, argument: str) -> "pd.Series":
     return pd.Series(column if is_pandas else to_numpy(column, argument))
 
 
-def _exact_values(cells: "pd.Series") -> NDArray[Any]:
+def _exact_values(cells: "pd.Series") -> Array:
     values = cells.to_numpy()
     if cells.dtype.kind == "f" or not _may_be_rounded(values):
         return values
     return np.array(list(cells.array), object)
 
 
-def _may_be_rounded(values: "pd.Series | NDArray[Any]") -> bool:
+def _may_be_rounded(values: "pd.Series | Array") -> bool:
     return values.dtype == np.float64 and bool((abs(values) >= 2**53).any())
 
 
-def _are_untidy_numbers(cells: "pd.Series", values: NDArray[Any]) -> bool:
+def _are_untidy_numbers(cells: "pd.Series", values: Array) -> bool:
     """Return whether only marks of gaps, or a few slips, keep a column from being numeric.
 
     Text that consists of nothing but numerals was made text on purpose.
@@ -162,7 +161,7 @@ def _parsed(cells: "pd.Series", quantity: Quantity) -> Floats:
     return _in_days(dates.dt.tz_localize(None).to_numpy())
 
 
-def _in_days(values: NDArray[Any]) -> Floats:
+def _in_days(values: Array) -> Floats:
     if values.dtype.kind == "M":
         values = values - np.datetime64(0, "D")
     return values / DAY if values.dtype.kind == "m" else values.astype(float, copy=False)

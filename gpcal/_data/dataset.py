@@ -1,19 +1,23 @@
 """Labelled rows after validation, as every fit and every stream reads them, and their weights."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Generic, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from typing_extensions import TypeVar
 
 from gpcal._data.arguments import check_length, first_row, to_numpy
 from gpcal._data.features import Features
 from gpcal._data.row_counts import RowCounter
-from gpcal._data.soft_labels import spread
+from gpcal._data.targets import Target
 from gpcal._data.unfit_features import refuse_unfit_features
 from gpcal._numerics.checked_scores import Scores
+from gpcal._numerics.observations import Observations, find_observations
 from gpcal._numerics.repeats import count_repeats, row_keys
 from gpcal._utils.types import Floats, Integers, Record, RowIndex
+
+Kind = TypeVar("Kind", bound=Target, default=Target, covariant=True)
 
 MANY_ROWS = 2**15  # beyond which equal weights take no memory
 TWINS = 0.05  # the least share of a table's lines that repeat another, but for its label
@@ -73,14 +77,22 @@ class WeightScale(Record):
 
 
 @dataclass(frozen=True)
-class Dataset:
-    """Dense outputs have become rows, and `scores.examples` says which image or text each is of."""
+class Dataset(Generic[Kind]):
+    """What the rows are: scores, a target, weights, features and, in the scores, any groups."""
 
     scores: Scores
-    labels: Integers  # the column of each row's true class
+    target: Kind
     weights: Floats
     features: Features | None = None
-    n_items: int | None = None  # if soft labels have become a row for each class of an item
+    n_items: int | None = None  # the rows that were given, if these are their parts
+
+    @staticmethod
+    def of(scores: Scores, labels: Integers, weights: Floats) -> "Dataset":
+        return Dataset(scores, Target(labels), weights)
+
+    @property
+    def labels(self) -> Integers:
+        return self.target.labels
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -92,18 +104,22 @@ class Dataset:
 
     def take(self, rows: RowIndex) -> Self:
         features = self.features and self.features.take(rows)
-        return type(self)(self.scores.take(rows), self.labels[rows], self.weights[rows], features)
+        scores, target = self.scores.take(rows), self.target.take(rows)
+        return type(self)(scores, target, self.weights[rows], features)
 
-    def with_soft_labels(self, shares: Floats | None) -> Self:
-        """Return each row once for each class, with that class's share of its weight.
+    def with_hard_labels(self) -> "Dataset":
+        """Return the rows as a fit reads them, with any other kind of target taken apart.
 
         Copies and large weights are discounted first, since later their rows look like votes.
         """
-        if shares is None:
+        if (parts := self.target.parts(self.scores.values)) is None:
             return self
-        items, labels, parts = spread(shares, self.scores.values)
-        rows, weights = self.take(items), self.weights / count_repeats(*self.arrays, 1)[0]
-        return replace(rows, labels=labels, weights=weights[items] * parts, n_items=len(self))
+        weights = (self.weights / count_repeats(*self.arrays, 1)[0])[parts.rows] * parts.shares
+        rows = self.take(parts.rows)
+        return Dataset(rows.scores, Target(parts.labels), weights, rows.features, len(self))
+
+    def observations(self) -> Observations:
+        return find_observations(self.target.to_find_copies(self.scores), self.labels, self.weights)
 
     def check_features(self) -> None:
         if self.features is not None:

@@ -1,5 +1,6 @@
-"""Scores, labels and weights of any rank as rows, without those that `ignore_index` marks."""
+"""Scores, labels and weights of any rank as rows, from which a `Dataset` is made."""
 
+from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -8,9 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import _safe_indexing
 
 from gpcal._data.arguments import to_numpy
+from gpcal._data.dataset import Dataset, check_weights
 from gpcal._data.features import Features, features_of_rows
 from gpcal._data.positions import Positions, with_shape
-from gpcal._utils.types import IgnoreIndex, Integers, TableLike
+from gpcal._data.soft_labels import match_targets
+from gpcal._numerics.checked_scores import Scores
+from gpcal._utils.types import Array, IgnoreIndex, Integers, TableLike
 
 USUAL_LAYOUT: dict[str, Any] = {"class_axis": -1, "ignore_index": None}
 
@@ -21,18 +25,27 @@ class FlatRows(NamedTuple):
     X: Any
     y: Any
     sample_weight: Any
-    examples: Integers | None  # the image or text of each row
+    groups: Integers | None  # of rows that belong together, such as the image or text of each
     positions: Positions
     features: Features | None = None  # of each row
 
     @classmethod
-    def of(cls, X: Any, y: Any, sample_weight: Any, examples: Integers | None) -> "FlatRows":
-        return cls(X, y, sample_weight, examples, Positions((len(X),)))
+    def of(cls, X: Any, y: Any, sample_weight: Any, groups: Integers | None) -> "FlatRows":
+        return cls(X, y, sample_weight, groups, Positions((len(X),)))
 
     def with_features(self, features: TableLike | None, subgroups: TableLike | None) -> "FlatRows":
         """Add the features, which have a row for each example."""
         table = features_of_rows(self.positions, features, subgroups)
         return self if table is None else self._replace(features=table)
+
+    def dataset(
+        self, scores: Scores, classes: ArrayLike | None, name: str = "y"
+    ) -> tuple[Dataset, Array]:
+        """Validate the rest, given the checked `scores`. Return the dataset and its classes."""
+        with self.positions.explained():
+            weights = check_weights(self.sample_weight, len(scores))
+            target, found = match_targets(self.y, scores, self.X, classes, weights, name)
+        return Dataset(replace(scores, groups=self.groups), target, weights, self.features), found
 
 
 def flatten(
@@ -61,7 +74,7 @@ def flatten(
 
 def labelled_positions(
     X: Any, y: Any, class_axis: int, ignore_index: Any
-) -> tuple[Positions, NDArray[Any]]:
+) -> tuple[Positions, Array]:
     """Return the positions of X that have a label, and those labels: (n,), or one-hot (n, K)."""
     shape, labels = tuple(X.shape), to_numpy(y, "y")
     positions = Positions.of(shape, class_axis)
@@ -83,7 +96,7 @@ def labelled_positions(
     return positions, labels[:, 0] if labels.shape[1] == 1 else labels
 
 
-def is_ignored(labels: NDArray[Any], ignore_index: Any) -> NDArray[np.bool_]:
+def is_ignored(labels: Array, ignore_index: Any) -> NDArray[np.bool_]:
     """Return whether each label is `ignore_index`, which may be None, one label or several."""
     if isinstance(ignore_index, list | tuple | set | range) or np.ndim(ignore_index):
         each = (is_ignored(labels, marker) for marker in ignore_index)
@@ -95,7 +108,7 @@ def is_ignored(labels: NDArray[Any], ignore_index: Any) -> NDArray[np.bool_]:
     return labels.astype(str) == str(ignore_index)
 
 
-def ignored_columns(classes: NDArray[Any], ignore_index: IgnoreIndex) -> tuple[int, ...]:
+def ignored_columns(classes: Array, ignore_index: IgnoreIndex) -> tuple[int, ...]:
     return tuple(np.flatnonzero(is_ignored(classes, ignore_index)).tolist())
 
 
@@ -126,7 +139,7 @@ def _misfit(shape: tuple[int, ...], of_labels: tuple[int, ...], class_axis: int)
     )
 
 
-def _check_default_axis(X: Any, labels: NDArray[Any], positions: Positions) -> None:
+def _check_default_axis(X: Any, labels: Array, positions: Positions) -> None:
     """Where the shapes allow another class axis, the top classes must not suit it far better."""
     axes = _fitting_axes(tuple(X.shape), labels.shape)
     if len(axes) < 2 or not positions.is_dense or labels.dtype.kind not in "iu":

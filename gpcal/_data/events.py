@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy.typing import NDArray
-
 from gpcal._data.arguments import preview
 from gpcal._data.names import NEGATIVES, POSITIVES, class_named_by, fold, tidy_label
-from gpcal._utils.types import Label
+from gpcal._utils.types import Array, Label
 
 
 def find_event(
-    classes: NDArray[Any],
+    classes: Array,
     pos_label: Label | None = None,
     *,
     are_listed: bool = False,
@@ -43,7 +41,7 @@ def names_its_class(score_names: Sequence[object], labels: Sequence[object]) -> 
     return class_named_by(name, list(map(tidy_label, labels))) is not None
 
 
-def required_event(event: int | None, classes: NDArray[Any], remedy: str = "pos_label={!r}") -> int:
+def required_event(event: int | None, classes: Array, remedy: str = "pos_label={!r}") -> int:
     """Return the event, or ask for it. The `remedy` has a field for a class."""
     if event is None:
         first, second = (remedy.format(label) for label in classes.tolist())
@@ -61,6 +59,6 @@ def event_of(estimator: Any, pos_label: Label | None = None) -> int | None:
     return find_event(estimator.classes_, pos_label)
 
 
-def class_name(classes: NDArray[Any], column: int) -> str:
+def class_name(classes: Array, column: int) -> str:
     """Return the words for a class in a sentence or on an axis."""
     return f"class {classes.tolist()[column]!r}"

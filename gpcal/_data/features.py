@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpcal._data.arguments import check_length, to_numpy
 from gpcal._data.bins import Bins
@@ -13,7 +12,7 @@ from gpcal._data.column_types import typed
 from gpcal._data.levels import NEW_LEVEL, Levels
 from gpcal._data.positions import Positions
 from gpcal._data.row_counts import RowCounter
-from gpcal._utils.types import Integers, Record, TableLike
+from gpcal._utils.types import Array, Integers, Record, TableLike
 
 Column = Levels | Bins  # how a fit turns a column's values into codes
 
@@ -24,7 +23,7 @@ class Features(Record):
 
     argument: str  # "features" or "subgroups", for messages
     names: list[str]
-    columns: list[NDArray[Any]]
+    columns: list[Array]
     is_categorical: list[bool]
     by_name: bool = True  # or else the names are made up, and columns match by position
     origins: Integers | None = None  # the row of the user's table that each row was taken from
@@ -32,10 +31,10 @@ class Features(Record):
     def __len__(self) -> int:
         return len(self.columns[0])
 
-    def __getitem__(self, name: str) -> NDArray[Any]:
+    def __getitem__(self, name: str) -> Array:
         return self.columns[self.names.index(name)]
 
-    def take(self, rows: slice | NDArray[Any]) -> Self:
+    def take(self, rows: slice | Array) -> Self:
         origins = None if self.origins is None else self.origins[rows]
         if origins is None and not isinstance(rows, slice) and rows.dtype != bool:
             origins = rows  # Only a list of rows can repeat one.
@@ -185,13 +184,13 @@ def _is_column(given: Any) -> bool:
     return isinstance(given, list | tuple) or hasattr(given, "to_pandas") or np.ndim(given) == 1
 
 
-def _joined(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+def _joined(first: Array, second: Array) -> Array:
     if first.dtype.kind == second.dtype.kind:
         return np.append(first, second)
     return np.append(_as_objects(first), _as_objects(second))
 
 
-def _as_objects(column: NDArray[Any]) -> NDArray[Any]:
+def _as_objects(column: Array) -> Array:
     """NumPy would turn times in nanoseconds into integers."""
     kind = column.dtype.kind
     return (column.astype(f"{kind}8[us]") if kind in "mM" else column).astype(object)

@@ -5,19 +5,18 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from gpcal._data.arguments import check_flag, preview
-from gpcal._data.dataset import Dataset, WeightScale, check_weights
+from gpcal._data.dataset import Dataset, WeightScale
 from gpcal._data.dense import FlatRows
 from gpcal._data.events import find_event
 from gpcal._data.labels import column_names
 from gpcal._data.positions import Positions, flatten_scores
 from gpcal._data.scores import as_float_matrix, check_scores
-from gpcal._data.soft_labels import match_targets
 from gpcal._numerics.checked_scores import ScoreBounds, Scores
 from gpcal._numerics.score_bounds import with_fitted_bounds
-from gpcal._utils.types import Floats, Integers, Record
+from gpcal._utils.types import Array, Floats, Record
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class InputForm(Record):
     """The classes and the columns of a fit, and how it reads their scores."""
 
     estimator_name: str  # for messages
-    classes: NDArray[Any]
+    classes: Array
     n_columns: int
     logits: bool
     bounds: ScoreBounds
@@ -97,13 +96,9 @@ class InputForm(Record):
             )
         return values
 
-    def check_further_rows(self, rows: FlatRows) -> tuple[Dataset, Floats | None]:
-        """Return the rows and any soft labels. The scale of the weights is left to the stream."""
-        scores = self.check_rows(rows.X, rows.positions)
-        with rows.positions.explained():
-            weights = check_weights(rows.sample_weight, len(scores))
-            labels, _, shares = match_targets(rows.y, scores, rows.X, self.classes, weights)
-        return _with_weight(scores, labels, weights, rows, shares)
+    def check_further_rows(self, rows: FlatRows) -> Dataset:
+        """The scale of the weights is left to the stream."""
+        return _with_weight(rows.dataset(self.check_rows(rows.X, rows.positions), self.classes)[0])
 
 
 class FirstRows(NamedTuple):
@@ -124,23 +119,17 @@ def check_first_rows(
                 f"{estimator_name} requires y to be passed, but the target y is None. Pass the "
                 "true label of each row."
             )
-        weights = check_weights(rows.sample_weight, len(scores))
-        labels, found, shares = match_targets(rows.y, scores, rows.X, classes, weights)
-    dataset, shares = _with_weight(scores, labels, weights, rows, shares)
+    dataset, found = rows.dataset(scores, classes)
+    dataset = _with_weight(dataset)
     dataset.check_features()
     scale = WeightScale.of(dataset.weights)
-    dataset = dataset.with_weights(scale.in_rows(dataset.weights)).with_soft_labels(shares)
+    dataset = dataset.with_weights(scale.in_rows(dataset.weights)).with_hard_labels()
     scores = with_fitted_bounds(dataset.scores, dataset.labels)
     form = InputForm(estimator_name, found, scores.n_columns, scores.logits, scores.bounds)
     form = replace(form.with_names_of(rows.X), are_classes_listed=classes is not None)
     return FirstRows(form, replace(dataset, scores=scores), scale)
 
 
-def _with_weight(
-    scores: Scores, labels: Integers, weights: Floats, rows: FlatRows, shares: Floats | None
-) -> tuple[Dataset, Floats | None]:
-    """Return the rows whose weight is positive, and their soft labels."""
-    dataset = Dataset(replace(scores, examples=rows.examples), labels, weights, rows.features)
-    if rows.sample_weight is None or weights.all():
-        return dataset, shares
-    return dataset.take(weights > 0), None if shares is None else shares[weights > 0]
+def _with_weight(dataset: Dataset) -> Dataset:
+    """Return the rows whose weight is positive."""
+    return dataset if dataset.weights.min() > 0 else dataset.take(dataset.weights > 0)

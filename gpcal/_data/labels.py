@@ -5,7 +5,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.exceptions import DataConversionWarning
 
 from gpcal._data.arguments import check_length, first_row, preview, to_numpy
@@ -14,7 +14,7 @@ from gpcal._data.scores import SEVERAL_LABELS
 from gpcal._data.votes import order_of_votes
 from gpcal._numerics.checked_scores import Scores
 from gpcal._utils.messages import warn
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Array, Floats, Integers
 
 
 def column_names(data: ArrayLike) -> list[Any] | None:
@@ -31,7 +31,7 @@ def names_of_scores(X: ArrayLike, n_columns: int) -> list[Any]:
 
 def match_labels(
     y: Any, scores: Scores, X: Any, classes: Any, weights: Floats, name: str = "y"
-) -> tuple[Integers, NDArray[Any]]:
+) -> tuple[Integers, Array]:
     """Return each label's column in `scores`, and the class of each column.
 
     `X` is their given form.
@@ -52,7 +52,7 @@ def match_labels(
 
 def check_labels(
     y: Any, shape: tuple[int, ...], classes: Any, name: str = "y", hints: Any = None
-) -> tuple[Integers, NDArray[Any]]:
+) -> tuple[Integers, Array]:
     """Match labels to scores of this `shape`.
 
     Without `classes`, a maker of `LabelHints` is needed.
@@ -123,7 +123,7 @@ def encode_labels(y: ArrayLike, classes: ArrayLike) -> Integers:
     return check_labels(y, shape, classes=classes)[0]
 
 
-def _decode_one_hot(labels: NDArray[Any], n_classes: int, name: str) -> Integers:
+def _decode_one_hot(labels: Array, n_classes: int, name: str) -> Integers:
     if labels.shape[1] != n_classes:
         raise ValueError(
             f"{name} has {labels.shape[1]} columns but the scores have {n_classes} classes. "
@@ -138,7 +138,7 @@ def _decode_one_hot(labels: NDArray[Any], n_classes: int, name: str) -> Integers
     return ones.argmax(axis=1)
 
 
-def _distinct(labels: NDArray[Any], name: str) -> tuple[NDArray[Any], Integers]:
+def _distinct(labels: Array, name: str) -> tuple[Array, Integers]:
     """Return the sorted distinct labels and each row's place among them."""
     if labels.dtype == object:
         labels = _narrow(labels, name)
@@ -158,7 +158,7 @@ def _distinct(labels: NDArray[Any], name: str) -> tuple[NDArray[Any], Integers]:
     return seen, np.searchsorted(seen, labels)
 
 
-def _narrow(labels: NDArray[Any], name: str) -> NDArray[Any]:
+def _narrow(labels: Array, name: str) -> Array:
     """Return an object array as an array of strings or of numbers."""
     is_text = np.array([isinstance(label, str | bytes) for label in labels])
     is_number = np.array([isinstance(v, Real | np.bool_) and v == v for v in labels])
@@ -173,7 +173,7 @@ def _narrow(labels: NDArray[Any], name: str) -> NDArray[Any]:
     return np.array(labels.tolist())
 
 
-def _missing_label(row: int, labels: NDArray[Any], name: str) -> ValueError:
+def _missing_label(row: int, labels: Array, name: str) -> ValueError:
     return ValueError(
         f"Row {row} of {name} is {labels[row]}, which is missing (NaN) or not a label. "
         "Drop such rows, and use strings, integers or booleans as labels."

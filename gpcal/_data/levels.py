@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpcal._data.arguments import preview
 from gpcal._data.cells import NUMERAL, level_finder, level_text, value_of
 from gpcal._data.row_counts import are_enough
-from gpcal._utils.types import Flags, Floats, Integers, Record
+from gpcal._utils.types import Array, Flags, Floats, Integers, Record
 
 MANY_ROWS = 20
 MISSING = "(missing)"
@@ -45,11 +44,11 @@ class Levels(Record):
         kept = list(compress(self.levels, self.is_known))
         return type(self)(self.name, kept, (), self.n_unnamed + len(self.rare))
 
-    def codes(self, column: NDArray[Any]) -> Integers:
+    def codes(self, column: Array) -> Integers:
         places, texts = factorize(self.name, column)
         return np.array(list(map(level_finder(self.levels), texts)), np.int32)[places]
 
-    def extended(self, column: NDArray[Any]) -> Self:
+    def extended(self, column: Array) -> Self:
         """Add the column's new levels after the known ones, each in its commonest spelling."""
         (places, texts), find = factorize(self.name, column), level_finder(self.levels)
         new: dict[str, str] = {}
@@ -65,7 +64,7 @@ class Levels(Record):
         """Return a few words for each code."""
         return [*(level or MISSING for level in self.levels), "(other)"]
 
-    def refuse_other_column(self, column: NDArray[Any], codes: Integers) -> None:
+    def refuse_other_column(self, column: Array, codes: Integers) -> None:
         """Rows from one new level are plausible. Many rows of several, or of none, are not."""
         if len(codes) < MANY_ROWS or not self.levels or (codes < len(self.levels)).any():
             return
@@ -79,7 +78,7 @@ class Levels(Record):
             )
 
 
-def factorize(name: str, column: NDArray[Any]) -> tuple[Integers, list[str]]:
+def factorize(name: str, column: Array) -> tuple[Integers, list[str]]:
     """Return each row's place among the distinct values, and those as text. A gap is ""."""
     import pandas as pd
 

@@ -1,30 +1,22 @@
 """Validation of multi-label data: a score, and a 0, a 1 or no label, for each row and label."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
 from gpcal._data.arguments import first_row, to_numpy
 from gpcal._data.classes import check_classes
-from gpcal._data.dataset import check_weights
+from gpcal._data.dataset import Dataset, check_weights
 from gpcal._data.dense import FlatRows, flatten, is_ignored
 from gpcal._data.labels import column_names
 from gpcal._data.positions import flatten_scores, with_shape
 from gpcal._data.scores import LOGITS_REMEDY, SUM_TOLERANCE, as_float_matrix, check_cells
+from gpcal._data.targets import MISSING, Cells
 from gpcal._data.votes import order_by_names, stems
-from gpcal._utils.types import Floats, IgnoreIndex, Integers
-
-MISSING = -1
-
-
-class LabelMatrix(NamedTuple):
-    values: Floats  # (n, L) scores
-    outcomes: Integers  # (n, L) 0, 1 or MISSING
-    weights: Floats  # (n,)
-    examples: Integers | None
-    names: NDArray[Any]  # (L,)
+from gpcal._numerics.checked_scores import Scores
+from gpcal._utils.types import Array, IgnoreIndex, Integers
 
 
 def plain_labels(y: Any) -> Any:
@@ -82,8 +74,8 @@ def check_label_matrix(
     ignore_index: IgnoreIndex,
     classes: ArrayLike | None,
     remedy: str = LOGITS_REMEDY,
-) -> LabelMatrix:
-    """A cell without a label need not have a score."""
+) -> tuple[Dataset[Cells], Array]:
+    """Return the dataset and the labels' names. A cell without a label need not have a score."""
     with rows.positions.explained():
         values, ours, theirs = as_float_matrix(rows.X, "X"), *map(column_names, (rows.X, rows.y))
         outcomes = _outcomes(to_numpy(rows.y, "y").reshape(values.shape), ignore_index)
@@ -100,9 +92,9 @@ def check_label_matrix(
     if classes is None:
         listed = theirs or (ours and stems(ours))
         classes = listed if listed and len(set(listed)) == len(listed) else range(values.shape[1])
-    return LabelMatrix(
-        values, outcomes, weights, rows.examples, check_classes(classes, values.shape[1])
-    )
+    scores = Scores(values, logits, values.shape[1], has_zeros=True, groups=rows.groups)
+    dataset = Dataset(scores, Cells.of(outcomes), weights, rows.features)
+    return dataset, check_classes(classes, values.shape[1])
 
 
 def is_multilabel(
@@ -122,7 +114,7 @@ def is_multilabel(
     return bool((outcomes == MISSING).any() or (outcomes.sum(axis=1) != 1).any())
 
 
-def _outcomes(labels: NDArray[Any], ignore_index: IgnoreIndex) -> Integers:
+def _outcomes(labels: Array, ignore_index: IgnoreIndex) -> Integers:
     is_missing = is_ignored(labels, ignore_index)
     if labels.dtype == object:
         is_missing |= np.isin(labels.astype(str), ["None", "nan", "<NA>"])

@@ -8,10 +8,10 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from gpcal._data.arguments import to_numpy
-from gpcal._utils.types import Integers
+from gpcal._utils.types import Array, Integers
 
 
 class Positions(NamedTuple):
@@ -30,7 +30,7 @@ class Positions(NamedTuple):
     def is_dense(self) -> bool:
         return len(self.shape) > 1
 
-    def rows(self, array: Any) -> NDArray[Any]:
+    def rows(self, array: Any) -> Array:
         """Return the (n, K) rows of an array with a class axis.
 
         Only these leave a tensor's device.
@@ -44,7 +44,7 @@ class Positions(NamedTuple):
         values = to_numpy(array[*index[: self.axis], :, *index[self.axis :]], "X")
         return values.T if self.axis == 0 else values
 
-    def restore(self, rows: NDArray[Any]) -> NDArray[Any]:
+    def restore(self, rows: Array) -> Array:
         """Return (n, K) rows in the shape of the array."""
         if self.axis == 1 and not self.is_dense:
             return rows

@@ -1,16 +1,15 @@
 """Validation of scores, for every calibrator and metric."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
 from gpcal._data.arguments import first_row, to_numpy
 from gpcal._numerics.blocks import THREADED_ENTRIES, map_blocks, row_blocks
 from gpcal._numerics.checked_scores import Scores
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Array, Floats
 
 SUM_TOLERANCE = 0.02
 ROUNDING_SLACK = 1e-3  # real files hold probabilities such as 1.00001
@@ -120,7 +119,7 @@ def _check_range(values: Floats, logits: bool, name: str, remedy: str) -> tuple[
     return lowest, highest
 
 
-def _parse_numbers(values: NDArray[Any], name: str) -> Floats:
+def _parse_numbers(values: Array, name: str) -> Floats:
     try:
         return values.astype(np.float64)
     except (TypeError, ValueError):

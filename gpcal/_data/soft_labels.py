@@ -1,27 +1,19 @@
 """Soft labels: annotators' votes, or a teacher's probabilities. An item counts as one row."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from gpcal._data.arguments import check_length, first_row, preview, to_numpy
 from gpcal._data.classes import check_classes
 from gpcal._data.column_types import QUANTITIES
 from gpcal._data.labels import column_names, match_labels, names_of_scores
 from gpcal._data.scores import SEVERAL_LABELS, SUM_TOLERANCE
+from gpcal._data.targets import SoftLabels, Target
 from gpcal._data.votes import doubt_about_votes, order_of_votes
 from gpcal._numerics.checked_scores import Scores
-from gpcal._numerics.repeats import KEY_BITS, row_keys
-from gpcal._utils.types import Floats, Integers
-
-MOST_SCORES = 2**26  # in all the rows that soft labels become
-
-
-class Targets(NamedTuple):
-    labels: Integers  # the column of each row's class, or of its largest share
-    classes: NDArray[Any]
-    shares: Floats | None  # (n, K) with rows that sum to 1, if the labels are soft
+from gpcal._utils.types import Array, Floats
 
 
 def match_targets(
@@ -31,12 +23,16 @@ def match_targets(
     classes: ArrayLike | None,
     weights: Floats,
     name: str = "y",
-) -> Targets:
-    """Match hard or soft labels to the columns. Unanimous votes are hard labels."""
+) -> tuple[Target, Array]:
+    """Match hard or soft labels to the columns, and name the classes.
+
+    Unanimous votes are hard labels.
+    """
     names = column_names(y)
     shares = _shares(_as_numbers(to_numpy(y, name)), names, scores.n_classes, classes, name)
     if shares is None:
-        return Targets(*match_labels(y, scores, X, classes, weights, name), None)
+        labels, found = match_labels(y, scores, X, classes, weights, name)
+        return Target(labels), found
     check_length(shares, len(scores), name)
     if not scores.logits and len(scores) > 1 and np.isin(scores.values, (0, 1)).all():
         raise ValueError(
@@ -58,27 +54,10 @@ def match_targets(
             np.array(score_names) if listed is None and set(score_names) == set(names) else known
         )
     is_hard = np.count_nonzero(shares) == len(shares)
-    return Targets(shares.argmax(axis=1), known, None if is_hard else shares)
+    return Target(shares.argmax(axis=1)) if is_hard else SoftLabels.of(shares), known
 
 
-def spread(shares: Floats, scores: Floats) -> tuple[Integers, Integers, Floats]:
-    """Return a row for each item and each class that has a share of it: the item, the class, the
-    share.
-
-    If that would be too many scores, each item's shares are first rounded at random to a few equal
-    parts, by systematic sampling, which keeps their expectations.
-    """
-    n_rows, n_classes = shares.shape
-    if np.count_nonzero(shares) * n_classes > MOST_SCORES:
-        n_parts = max(2, MOST_SCORES // shares.size)
-        starts = (row_keys(scores) / 2**KEY_BITS)[:, None]
-        ends = np.floor(np.cumsum(shares, axis=1) * n_parts + starts).clip(max=n_parts)
-        shares = np.diff(ends, prepend=np.zeros((n_rows, 1))) / n_parts
-    items, labels = np.nonzero(shares)
-    return items, labels, shares[items, labels]
-
-
-def _as_numbers(y: NDArray[Any]) -> NDArray[Any]:
+def _as_numbers(y: Array) -> Array:
     """Return nullable and Arrow columns arrive as objects. A gap among such numbers becomes NaN."""
     if y.dtype != object or not y.size or isinstance(y.flat[0], str):
         return y
@@ -91,7 +70,7 @@ def _as_numbers(y: NDArray[Any]) -> NDArray[Any]:
 
 
 def _shares(
-    y: NDArray[Any], names: list[Any] | None, n_classes: int, classes: ArrayLike | None, name: str
+    y: Array, names: list[Any] | None, n_classes: int, classes: ArrayLike | None, name: str
 ) -> Floats | None:
     """Return none for hard labels, and for anything that their checks explain better."""
     if y.ndim == 1:

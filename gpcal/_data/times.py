@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpcal._data.arguments import check_length, first_row
 from gpcal._data.column_types import QUANTITIES, typed
+from gpcal._utils.types import Array
 
 
-def check_times(time: Any, n_rows: int) -> NDArray[Any]:
+def check_times(time: Any, n_rows: int) -> Array:
     """Return dates in UTC, or numbers.
 
     One value stands for every row, and dates may be ISO text.

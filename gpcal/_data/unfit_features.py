@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpcal._data.column_types import as_numbers
 from gpcal._data.features import Features
 from gpcal._data.levels import factorize
-from gpcal._utils.types import Flags, Integers
+from gpcal._utils.types import Array, Flags, Integers
 
 ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|key|index))|.*[a-z]I[Dd]")
 FEWEST_ROWS, EXPECTED_REPEATS = 50, 10
@@ -55,7 +53,7 @@ def refuse_unfit_features(features: Features | None, outcomes: Iterable[Outcomes
                 )
 
 
-def value_codes(name: str, column: NDArray[Any], is_categorical: bool) -> Integers:
+def value_codes(name: str, column: Array, is_categorical: bool) -> Integers:
     """Return equal values share a code, which for numbers is their rank. A gap gets 0."""
     if is_categorical:
         places, texts = factorize(name, column)
@@ -64,7 +62,7 @@ def value_codes(name: str, column: NDArray[Any], is_categorical: bool) -> Intege
     return np.where(np.isnan(values), 0, 1 + np.unique(values, return_inverse=True)[1])
 
 
-def is_identifier(name: str, column: NDArray[Any], is_categorical: bool, codes: Integers) -> bool:
+def is_identifier(name: str, column: Array, is_categorical: bool, codes: Integers) -> bool:
     """Whole numbers count as one if their name says so, or if chance would have repeated some."""
     n_known = np.count_nonzero(codes)
     if n_known < FEWEST_ROWS or codes.max() < n_known:

@@ -13,7 +13,7 @@ from gpcal._data.arguments import check_level
 from gpcal._data.dataset import check_weights
 from gpcal._data.events import event_of, required_event
 from gpcal._data.features import feature_arguments
-from gpcal._data.positions import Positions, find_class_axis
+from gpcal._data.positions import Positions
 from gpcal._fits.fit import BayesianFit
 from gpcal._selection.calibrated_classifier import CalibratedClassifier, calibrator_input
 from gpcal._utils.pickles import PlainPickleMixin
@@ -71,7 +71,7 @@ class ThresholdChoice(PlainPickleMixin):
         p, classes = calibrator.predict_proba(scores, **further), self._calibrator.classes_.tolist()
         column = 1 if self.event is None else classes.index(self.event)
         least = np.inf if self.threshold is None else self.threshold
-        return _of_accepted_class(calibrator, column, p, p) >= least
+        return calibrator.fit_.of_decided_class(p, p, column, calibrator.class_axis) >= least
 
     def __str__(self) -> str:
         of_event = "" if self.event is None else f" for the class {self.event!r}"
@@ -149,14 +149,14 @@ def choose_threshold(
     model = _frozen(calibrator)
     fitted, scores, further = _unwrapped(model, scores, subgroups, features)
     p, column, event = fitted.predict_proba(scores, **further), 1, None
-    if len(fitted.classes_) == 2 and not fitted.fit_.is_multilabel:
+    if fitted.fit_.is_binary:
         column = required_event(event_of(model, pos_label), model.classes_)
         event = model.classes_.tolist()[column]
     elif pos_label is not None:
         raise ValueError("pos_label needs two classes. Calibrate that class against the rest.")
-    if recall is not None and len(fitted.classes_) > 2 and not fitted.fit_.is_multilabel:
+    if recall is not None and fitted.fit_.n_outcomes > 2:
         raise ValueError("recall needs two classes. Calibrate one class against the rest.")
-    chosen = _of_accepted_class(fitted, column, p, p)
+    chosen = fitted.fit_.of_decided_class(p, p, column, fitted.class_axis)
     weights = check_weights(
         Positions(chosen.shape).aligned(sample_weight, "sample_weight"), chosen.size
     )
@@ -178,7 +178,7 @@ def choose_threshold(
     totals, events = accepted(chosen**0), accepted(chosen)
     mean, noise = surplus(chosen), accepted(weights * (chosen * (1 - chosen)).ravel())
     drawn = (
-        _of_accepted_class(fitted, column, p, q)
+        fitted.fit_.of_decided_class(q, p, column, fitted.class_axis)
         for q in fitted.fit_.posterior_draws(
             scores, N_DRAWS, class_axis=fitted.class_axis, **further
         )
@@ -244,15 +244,3 @@ def _unwrapped(
     if features is not None:
         raise ValueError("A CalibratedClassifier reads its features from X. Leave features= out.")
     return model.calibrator_, *calibrator_input(model, X, subgroups)
-
-
-def _of_accepted_class(calibrator: Calibrator, event: int, p: Floats, values: Floats) -> Floats:
-    """Pick from `values`, shaped like the probabilities `p`, those of the class that a row would
-    get.
-    """
-    if calibrator.fit_.is_multilabel:
-        return values
-    axis = find_class_axis(p.ndim, calibrator.class_axis)
-    if p.shape[axis] == 2:
-        return np.moveaxis(values, axis, 0)[event]
-    return np.take_along_axis(values, p.argmax(axis, keepdims=True), axis).squeeze(axis)

@@ -1,9 +1,9 @@
 """What a monitor bets on: its subjects, and a batch of rows as their forecasts and outcomes."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from gpcal._data.features import check_features, feature_arguments
 from gpcal._data.positions import Positions
@@ -12,7 +12,7 @@ from gpcal._data.times import check_times
 from gpcal._fits.fit import Fit
 from gpcal._numerics.repeats import row_keys
 from gpcal._selection.data import group_codes
-from gpcal._utils.types import Flags, Floats, Integers, TableLike
+from gpcal._utils.types import Array, Flags, Floats, Integers, TableLike
 from gpcal.base import Calibrator
 from gpcal.metrics._predictions import Predictions, check_multilabel, check_predictions
 
@@ -65,7 +65,7 @@ class WatchedRows(NamedTuple):
     of_all_rows: Floats  # (3, subjects, n)
     overall: Floats  # (3, n) for the history and the segments: the first subject, or all labels
     members: Flags  # (segments, n)
-    times: NDArray[Any] | None
+    times: Array | None
     groups: Integers | None
 
     @classmethod
@@ -74,7 +74,7 @@ class WatchedRows(NamedTuple):
         predictions: Predictions,
         subjects: Subjects,
         codes: list[Integers],
-        times: NDArray[Any] | None,
+        times: Array | None,
         groups: Integers | None,
     ) -> Self:
         parts = (

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
 from gpcal._batches import RowSample
@@ -25,7 +25,7 @@ from gpcal._fits.accuracy import accuracy, most_probable
 from gpcal._fits.fit import Fit
 from gpcal._utils.locks import lock_of
 from gpcal._utils.pickles import to_plain
-from gpcal._utils.types import Floats, IgnoreIndex, RandomState, TableLike
+from gpcal._utils.types import Array, Floats, IgnoreIndex, RandomState, TableLike
 from gpcal.base import Calibrator, stored_fit, with_fit
 from gpcal.gp.engine import Options
 from gpcal.gp.features.report import effect_table
@@ -297,7 +297,7 @@ class GPCalibration(Calibrator):
 
     def predict(
         self, X: ArrayLike, subgroups: TableLike | None = None, *, features: TableLike | None = None
-    ) -> NDArray[Any]:
+    ) -> Array:
         """The most probable label of each row after calibration.
 
         Parameters
@@ -565,7 +565,7 @@ class GPCalibration(Calibrator):
         fit = self.fit_
         if classes is not None and not np.array_equal(classes, fit.form.classes):
             raise ValueError(f"classes must stay {preview(fit.form.classes)}. Leave it out.")
-        return add_rows(fit, *fit.form.check_further_rows(rows), options)
+        return add_rows(fit, fit.form.check_further_rows(rows), options)
 
     def _new_samples(self, max_scores: int) -> list[RowSample]:
         pooled = PooledSample(max_scores // 2, check_flag("logits", self.logits))

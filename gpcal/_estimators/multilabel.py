@@ -3,27 +3,27 @@
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from gpcal._data.arguments import check_flag, check_level
+from gpcal._data.dataset import Dataset
 from gpcal._data.dense import FlatRows, labelled_positions
 from gpcal._data.features import Features, codes_of
 from gpcal._data.inputs import InputForm
 from gpcal._data.multilabel import (
-    MISSING,
-    LabelMatrix,
     check_label_matrix,
     check_shapes,
     flatten_labels,
 )
 from gpcal._data.positions import Positions
+from gpcal._data.targets import MISSING, Cells
 from gpcal._data.unfit_features import refuse_unfit_features
 from gpcal._estimators.gp import GPCalibration
 from gpcal._fits.fit import Fit
 from gpcal._numerics.checked_scores import ScoreBounds
 from gpcal._utils.locks import lock_of
-from gpcal._utils.types import Floats, IgnoreIndex, Integers, RandomState, TableLike
+from gpcal._utils.types import Array, Floats, IgnoreIndex, Integers, RandomState, TableLike
 from gpcal.base import Calibrator, stored_fit, with_fit
 from gpcal.gp.features.report import describe_effects, effect_table
 from gpcal.gp.forgetting import check_forgetting
@@ -266,10 +266,10 @@ class MultilabelCalibration(Calibrator):
             The share of the rows in which `predict` gets every known label right.
         """
         rows = self._flatten(X, y, sample_weight).with_features(features, subgroups)
-        matrix = check_label_matrix(rows, self.logits, self.ignore_index, self.classes)
-        p = self.fit_.predict_proba(matrix.values, features=rows.features)
-        is_right = (p > 0.5) == matrix.outcomes
-        is_known = matrix.outcomes != MISSING
+        matrix, _ = check_label_matrix(rows, self.logits, self.ignore_index, self.classes)
+        p = self.fit_.predict_proba(matrix.scores.values, features=rows.features)
+        is_right = (p > 0.5) == matrix.target.outcomes
+        is_known = matrix.target.outcomes != MISSING
         weights = matrix.weights * is_known.any(axis=1)
         return float(np.average(is_right.all(axis=1, where=is_known), weights=weights))
 
@@ -305,7 +305,7 @@ class MultilabelCalibration(Calibrator):
     def _flatten(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> FlatRows:
         return flatten_labels(X, y, sample_weight, self.class_axis, self.ignore_index)
 
-    def _labelled_positions(self, X: ArrayLike, y: ArrayLike) -> tuple[Positions, NDArray[Any]]:
+    def _labelled_positions(self, X: ArrayLike, y: ArrayLike) -> tuple[Positions, Array]:
         return labelled_positions(*check_shapes(X, y), self.class_axis, self.ignore_index)
 
     def _fit_rows(self, rows: FlatRows) -> None:
@@ -323,19 +323,19 @@ class MultilabelCalibration(Calibrator):
             if fit.schema is None:
                 codes_of(None, rows.features)  # It refuses any features.
             features = fit.schema.matched(rows.features) if fit.schema else None
-            matrix = check_label_matrix(rows, form.logits, self.ignore_index, form.classes)
+            matrix, _ = check_label_matrix(rows, form.logits, self.ignore_index, form.classes)
             cells = cell_rows(matrix, features, fit.has_label_terms)
         return MultilabelFit(form, None, None, calibrator.partial_fit(cells, cells.y).fit_)
 
     def _first_cells(self, rows: FlatRows) -> tuple[InputForm, Any]:
         logits = check_flag("logits", self.logits)
-        matrix = check_label_matrix(rows, logits, self.ignore_index, self.classes)
+        matrix, names = check_label_matrix(rows, logits, self.ignore_index, self.classes)
         by_label, even_odds = (
-            zip(matrix.values.T, matrix.outcomes.T, strict=True),
+            zip(matrix.scores.values.T, matrix.target.outcomes.T, strict=True),
             0.5 * (not logits),
         )
         refuse_unfit_features(rows.features, ((y, (x > even_odds) != y) for x, y in by_label))
-        names, name = matrix.names, type(self).__name__
+        name = type(self).__name__
         form = InputForm(name, names, len(names), logits, ScoreBounds()).with_names_of(rows.X)
         return form, cell_rows(matrix, rows.features, check_flag("classwise", self.classwise))
 
@@ -347,15 +347,17 @@ class MultilabelCalibration(Calibrator):
         return GPCalibration(classes=[0, 1], increasing=True, forgetting=of_cells, **options)
 
 
-def cell_rows(matrix: LabelMatrix, features: Features | None, has_labels: bool) -> Any:
+def cell_rows(matrix: Dataset[Cells], features: Features | None, has_labels: bool) -> Any:
     """Return a row for each cell that has a label, with the features of the cell's row."""
-    is_known = matrix.outcomes != MISSING
+    is_known = matrix.target.outcomes != MISSING
     rows, labels = (i[is_known] for i in np.indices(is_known.shape, np.int32))
     features = features and features.take(rows)
     if has_labels:
         of_labels = Features("features", [LABEL], [labels], [True], origins=rows)
         features = features.beside(of_labels) if features else of_labels
     weights = None if (matrix.weights == 1).all() else matrix.weights[rows]
-    examples = None if matrix.examples is None else matrix.examples[rows]
-    cells = FlatRows.of(matrix.values[is_known], matrix.outcomes[is_known], weights, examples)
+    groups = None if matrix.scores.groups is None else matrix.scores.groups[rows]
+    cells = FlatRows.of(
+        matrix.scores.values[is_known], matrix.target.outcomes[is_known], weights, groups
+    )
     return cells._replace(features=features)

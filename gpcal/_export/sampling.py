@@ -69,7 +69,7 @@ class Samples(NamedTuple):
 
 def sample(fit: Fit) -> Samples:
     """Halve each gap until the probability hardly changes over it, or no float lies in it."""
-    if len(fit.form.classes) != 2 or fit.is_multilabel:
+    if not fit.is_binary:
         raise ValueError("SQL and CSV need a calibrator of two classes. Export to .onnx or .py.")
     if not fit.reads_one_score:
         raise ValueError(

@@ -59,7 +59,7 @@ def feature_inputs(fit: Fit) -> tuple[list[Levels], list[Bins]]:
 
 
 def _new_graph(fit: Fit) -> Graph:
-    return Graph(2 if fit.is_multilabel else len(fit.form.classes))
+    return Graph(fit.n_outcomes)
 
 
 def _codes(fit: Fit, graph: Graph) -> list[Any]:

@@ -1,23 +1,19 @@
 """The most probable class under a fit, and how often it is right."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from gpcal._data.arguments import to_numpy
-from gpcal._data.dataset import check_weights
 from gpcal._data.dense import FlatRows
 from gpcal._data.labels import encode_labels
 from gpcal._data.positions import find_class_axis
-from gpcal._data.soft_labels import match_targets
 from gpcal._fits.fit import Fit
-from gpcal._utils.types import TableLike
+from gpcal._utils.types import Array, TableLike
 
 
 def most_probable(
     fit: Fit, X: ArrayLike, subgroups: TableLike | None, features: TableLike | None, class_axis: int
-) -> NDArray[Any]:
+) -> Array:
     p = fit.predict_proba(X, subgroups, features, class_axis)
     return fit.form.classes[p.argmax(axis=find_class_axis(p.ndim, class_axis))]
 
@@ -29,9 +25,6 @@ def accuracy(fit: Fit, rows: FlatRows) -> float:
         from sklearn.metrics import accuracy_score  # which allows labels that the fit lacks
 
         return float(accuracy_score(rows.y, predicted, sample_weight=rows.sample_weight))
-    scores = fit.form.check_rows(rows.X, rows.positions)
-    weights = check_weights(rows.sample_weight, len(scores))
-    labels, _, shares = match_targets(rows.y, scores, rows.X, classes, weights)
-    columns = encode_labels(predicted, classes)
-    right = labels == columns if shares is None else shares[np.arange(len(shares)), columns]
-    return float(np.average(right, weights=weights))
+    dataset, _ = rows.dataset(fit.form.check_rows(rows.X, rows.positions), classes)
+    is_predicted = np.equal.outer(encode_labels(predicted, classes), np.arange(len(classes)))
+    return float(np.average(dataset.target.at_targets(is_predicted), weights=dataset.weights))

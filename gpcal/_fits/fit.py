@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from gpcal._data.features import Column, Features, FeatureSchema, check_features, codes_of
 from gpcal._data.inputs import InputForm
-from gpcal._data.positions import Positions
+from gpcal._data.positions import Positions, find_class_axis
 from gpcal._data.segments import Segment, segments_of
 from gpcal._fits.map import CalibrationMap, ClassPrior, Codes, CommonMap, Stage
 from gpcal._numerics.checked_scores import Scores, trace_scores
@@ -33,6 +33,23 @@ class Fit(Record, ABC):
     @abstractmethod
     def map(self) -> CalibrationMap:
         """The common map, with the stages that follow it."""
+
+    @property
+    def n_outcomes(self) -> int:
+        """The number of classes that one softmax chooses among."""
+        return len(self.form.classes)
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether each row has one of two classes."""
+        return len(self.form.classes) == 2 and not self.is_multilabel
+
+    def of_decided_class(self, values: Floats, p: Floats, event: int, class_axis: int) -> Floats:
+        """Pick the values of the event, or of each row's top class under the probabilities `p`."""
+        axis = find_class_axis(p.ndim, class_axis)
+        if self.is_binary:
+            return np.moveaxis(values, axis, 0)[event]
+        return np.take_along_axis(values, p.argmax(axis, keepdims=True), axis).squeeze(axis)
 
     # Predictions
 

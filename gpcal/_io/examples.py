@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
-from numpy.typing import NDArray
 
 from gpcal._data.cells import value_of
 from gpcal._data.column_types import are_gaps, as_numbers
@@ -20,7 +19,7 @@ from gpcal._io.schema.labels import read_cells, tidied
 from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, quote
 from gpcal._utils.files import PathLike
-from gpcal._utils.types import Integers
+from gpcal._utils.types import Array, Integers
 
 FEWEST_ROWS_PER_CLASS = 4  # on average
 FEWEST_WORDS = 3  # in the median cell of free text
@@ -28,8 +27,8 @@ FEWEST_WORDS = 3  # in the median cell of free text
 
 class Examples(NamedTuple):
     features: pd.DataFrame
-    labels: NDArray[Any]
-    groups: NDArray[Any] | None
+    labels: Array
+    groups: Array | None
     identifiers: list[str]
 
 
@@ -137,7 +136,7 @@ def _examples(columns: dict[str, Any], cells: pd.DataFrame, roles: Roles) -> Exa
     return Examples(pd.DataFrame(kept), labels, groups, identifiers)
 
 
-def _labels(cells: pd.Series) -> NDArray[Any]:
+def _labels(cells: pd.Series) -> Array:
     """Words that differ only in case are one class. Single letters may be two."""
     labels = tidied(cells, "label")
     gaps = MISSING - {"none"}  # That can name a class, and so can "-" beside "+".
@@ -154,7 +153,7 @@ def _labels(cells: pd.Series) -> NDArray[Any]:
     return labels.groupby(keys.to_numpy()).transform("min").to_numpy(object)
 
 
-def _feature(name: str, values: NDArray[Any], is_text: bool, labels: Integers) -> pd.Series | None:
+def _feature(name: str, values: Array, is_text: bool, labels: Integers) -> pd.Series | None:
     """Return the column in its final type, or None if it identifies the rows."""
     column = pd.Series(values)
     if is_text:

@@ -9,9 +9,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpcal._data.dataset import check_weights
+from gpcal._data.dataset import Dataset, check_weights
+from gpcal._data.dense import FlatRows
 from gpcal._data.events import find_event
+from gpcal._data.features import check_features
+from gpcal._data.multilabel import check_label_matrix
 from gpcal._data.names import fold, tidy_label
+from gpcal._data.scores import check_scores
+from gpcal._data.targets import SoftLabels, Target
 from gpcal._io.content import load_content
 from gpcal._io.formats.open import open_table
 from gpcal._io.names import FileOptions
@@ -32,29 +37,31 @@ from gpcal._io.schema.join import joined_labels
 from gpcal._io.schema.kind import as_checked, as_scores, detect_kind
 from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, listing, quote
-from gpcal._utils.types import Flags, Floats, Integers
+from gpcal._utils.types import Array, Flags, Floats, Integers
 
 TWO_CLASSES = ["0", "1"]
 
 
 @dataclass
 class LabelledScores:
+    """What a file holds, and how it was understood."""
+
     scores: Floats
-    indices: NDArray[Any]  # of each row's true class; for several labels, (n, L) of 0, 1 and NaN
-    classes: NDArray[Any]
+    indices: Array  # of each row's true class; for several labels, (n, L) of 0, 1 and NaN
+    classes: Array
     logits: bool
     columns: list[str] | None  # the file's names for the scores
     notes: list[str] = field(default_factory=list)  # how the file was understood
     is_calibration: NDArray[np.bool_] | None = None
     weights: Floats | None = None
-    groups: NDArray[Any] | None = None
-    predicted_classes: NDArray[Any] | None = None  # if the scores are the confidence in a label
+    groups: Array | None = None
+    predicted_classes: Array | None = None  # if the scores are the confidence in a label
     subgroups: dict[str, pd.Series] | None = None
-    features: dict[str, NDArray[Any]] | None = None
+    features: dict[str, Array] | None = None
     further: list[TextColumn] = field(default_factory=list)  # both of those, still as text
     unused: list[str] = field(default_factory=list)  # the names of the other columns
     shares: Floats | None = None  # (n, K) soft labels; `indices` then has the largest of each
-    times: NDArray[Any] | None = None
+    times: Array | None = None
     dated: list[str] = field(default_factory=list)  # other columns that seem to say when a row was
     kind: str = ""  # as the file has them, such as "percentages"
     ids: dict[str, pd.Series] = field(default_factory=dict)  # the columns that may identify rows
@@ -63,8 +70,17 @@ class LabelledScores:
     event: int | None = 1  # its place among two classes, if anything tells it
 
     @property
-    def targets(self) -> NDArray[Any]:
+    def targets(self) -> Array:
         return self.indices if self.shares is None else self.shares
+
+    def dataset(self) -> Dataset:
+        values, weights = self.scores, check_weights(self.weights, len(self.scores))
+        features = check_features(len(values), self.features, self.subgroups)
+        if self.is_multilabel:
+            rows = FlatRows.of(values, self.indices, weights, None)._replace(features=features)
+            return check_label_matrix(rows, self.logits, None, None)[0]
+        target = Target(self.indices) if self.shares is None else SoftLabels.of(self.shares)
+        return Dataset(check_scores(values, logits=self.logits), target, weights, features)
 
     @property
     def is_risk(self) -> bool:
@@ -94,10 +110,10 @@ class Matched(NamedTuple):
     """The labels of the rows that have one, matched to the columns of scores."""
 
     indices: Integers
-    classes: NDArray[Any]
+    classes: Array
     are_listed: bool = True  # by the user, with the event second
     shares: Floats | None = None
-    predicted_classes: NDArray[Any] | None = None
+    predicted_classes: Array | None = None
 
 
 def read_labelled(path: str, options: FileOptions) -> LabelledScores:
@@ -229,7 +245,7 @@ def _known_labels(
     return known, labelling.to_labels(cells[known], names) if known.any() else cells.iloc[:0, :1]
 
 
-def _for_every_row(values: NDArray[Any], known: Flags) -> NDArray[Any]:
+def _for_every_row(values: Array, known: Flags) -> Array:
     """A pending row gets zeros."""
     if known.all():
         return values

@@ -6,7 +6,7 @@ enter in single precision, so that a row is the same in CSV and in Parquet.
 
 from collections.abc import Iterable
 from hashlib import blake2b
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from gpcal._data.names import fold, tidy_label
 from gpcal._io.labelled import LabelledScores
 from gpcal._io.table import FileError, quote
-from gpcal._utils.types import Flags, Floats, Integers
+from gpcal._utils.types import Array, Flags, Floats, Integers
 
 Hashes = NDArray[np.uint64]
 
@@ -182,7 +182,7 @@ class Fingerprints(NamedTuple):
         return pd.Series(places).groupby(places).cumcount().to_numpy() < (counts - left)[places]
 
 
-def in_days(times: NDArray[Any]) -> Floats:
+def in_days(times: Array) -> Floats:
     """Return dates as days since 1970 began, and numbers as they are."""
     if times.dtype.kind == "M":
         return (times - np.datetime64(0, "D")) / np.timedelta64(1, "D")
@@ -194,7 +194,7 @@ def _hash_texts(texts: Iterable[str]) -> Hashes:
     return np.frombuffer(b"".join(digests), "<u8")
 
 
-def _hash_numbers(values: NDArray[Any]) -> Hashes:
+def _hash_numbers(values: Array) -> Hashes:
     """Return a hash of each row."""
     hashes = np.zeros(len(values), np.uint64)
     with np.errstate(over="ignore"):

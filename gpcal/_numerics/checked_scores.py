@@ -36,7 +36,7 @@ class Scores:
     n_columns: int  # as given: 1 for the positive class of two
     has_zeros: bool
     bounds: ScoreBounds = ScoreBounds()  # noqa: RUF009  It is immutable.
-    examples: Integers | None = None  # of dense outputs: the image or text that each row is from
+    groups: Integers | None = None  # of rows that belong together, as the pixels of an image do
 
     def __len__(self) -> int:
         return len(self.values)
@@ -59,15 +59,15 @@ class Scores:
             and self.values.flags.c_contiguous
         )
         values = self.values.take(rows, axis=0) if are_numbers else self.values[rows]  # the faster
-        examples = None if self.examples is None else self.examples[rows]
+        groups = None if self.groups is None else self.groups[rows]
         form = self.logits, self.n_columns, self.has_zeros
-        return type(self)(values, *form, self.bounds, examples)
+        return type(self)(values, *form, self.bounds, groups)
 
     def with_bounds(self, bounds: ScoreBounds) -> Self:
         if bounds == self.bounds:
             return self
         form = self.logits, self.n_columns, self.has_zeros
-        return type(self)(self.values, *form, bounds, self.examples)
+        return type(self)(self.values, *form, bounds, self.groups)
 
     def shifted_logits(self) -> Floats:
         """Return each logit or log-probability less its row's largest: a new, finite (K, n) array.

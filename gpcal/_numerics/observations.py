@@ -38,8 +38,8 @@ def find_observations(scores: Scores, labels: Integers, weights: Floats) -> Obse
     Whole weights are counts if no score and label come twice, yet scores recur with other labels.
     The rows of one image or text belong together.
     """
-    if scores.examples is not None:
-        _, first, place = np.unique(scores.examples, return_index=True, return_inverse=True)
+    if scores.groups is not None:
+        _, first, place = np.unique(scores.groups, return_index=True, return_inverse=True)
         scale = float(weights[weights > 0].mean())
         effect = Clustering.of(scores, labels, weights / scale).design_effect()
         return Observations(first[place], design_effect=scale * effect)

@@ -39,10 +39,10 @@ class Clustering(Record):
         cls, scores: Scores, labels: Integers, weights: Floats, predicted: Floats | None = None
     ) -> Self:
         """Residuals are from the `predicted` probabilities, or else from a fit on these rows."""
-        if scores.examples is None:
+        if scores.groups is None:
             return cls()
         top, margins, is_right = scores.leads(labels)
-        examples = scores.examples - scores.examples.min()
+        examples = scores.groups - scores.groups.min()
         n_examples = np.count_nonzero(np.bincount(examples, weights))
         if predicted is not None:
             residuals, correction = is_right - predicted[np.arange(len(top)), top], 1.0

@@ -13,7 +13,7 @@ from gpcal._data.arguments import preview
 from gpcal._data.dense import FlatRows
 from gpcal._data.features import Features
 from gpcal._data.labels import column_names
-from gpcal._data.soft_labels import spread
+from gpcal._data.targets import SoftLabels
 from gpcal._estimators.multilabel import MultilabelCalibration
 from gpcal._registry import make_calibrator
 from gpcal._utils.pickles import PlainPickleMixin
@@ -113,15 +113,15 @@ def features_for(
 
 
 def fit_rows(calibrator: BaseEstimator, rows: FlatRows, **arguments: Any) -> Any:
-    """Our own calibrators also learn which rows are from one image or text."""
+    """Our own calibrators also learn which rows belong together."""
     if isinstance(calibrator, PerLabel):
         return calibrator.fit(rows)
-    if rows.examples is not None and isinstance(calibrator, Calibrator):
+    if rows.groups is not None and isinstance(calibrator, Calibrator):
         return calibrator.fit(cast(Any, rows), rows.y, **arguments)
     from gpcal._selection.routing import weight_arguments  # which imports scikit-learn's ensembles
 
     if np.ndim(rows.y) == 2 and not isinstance(calibrator, Calibrator):  # Others lack soft labels.
-        items, labels, shares = spread(rows.y, rows.X)
+        items, labels, shares = SoftLabels.of(rows.y).parts(rows.X)
         weights = shares if rows.sample_weight is None else shares * rows.sample_weight[items]
         rows = FlatRows.of(rows.X[items], labels, weights, None)
     if rows.sample_weight is not None:
@@ -141,7 +141,7 @@ class PerLabel(PlainPickleMixin, BaseEstimator):
             known = ~np.isnan(labels)
             further = (
                 None if column is None else column[known]
-                for column in (rows.sample_weight, rows.examples)
+                for column in (rows.sample_weight, rows.groups)
             )
             cells = FlatRows.of(scores[known, None], labels[known].astype(int), *further)
             self.calibrators_.append(

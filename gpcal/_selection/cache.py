@@ -28,8 +28,8 @@ class Cache:
         self.folder, self.splits = Path(folder), study.splits
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
-            rows = study.scores, study.labels, study.weights, study.examples, study.features
-            common = fingerprint((__version__, *rows, study.ignored, study.shares, study.event))
+            rows = study.scores, study.target, study.weights, study.groups, study.features
+            common = fingerprint((__version__, *rows, study.ignored, study.event))
             self.keys = {
                 name: fingerprint(
                     (common, study.metrics, calibrator, name.endswith(UPDATED) and study.splits)

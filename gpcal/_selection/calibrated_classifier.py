@@ -48,7 +48,7 @@ from gpcal._selection.folds import (
 )
 from gpcal._selection.routing import group_arguments, takes_weights, weight_arguments
 from gpcal._utils.pickles import PlainPickleMixin, is_from_earlier_release
-from gpcal._utils.types import Floats, Integers, TableLike
+from gpcal._utils.types import Array, Floats, Integers, TableLike
 from gpcal.base import Calibrator
 
 
@@ -231,7 +231,7 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
                 predict_every_class(self.calibrator_, scores, **self._further(X, subgroups))
             )
 
-    def predict(self, X: Any, subgroups: TableLike | None = None) -> NDArray[Any]:
+    def predict(self, X: Any, subgroups: TableLike | None = None) -> Array:
         """The most probable label of each row after calibration.
 
         Parameters
@@ -294,7 +294,7 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         return self.estimator_.n_features_in_
 
     @property
-    def feature_names_in_(self) -> NDArray[Any]:
+    def feature_names_in_(self) -> Array:
         """The names of those features, if they had any."""
         return self.estimator_.feature_names_in_
 
@@ -361,9 +361,7 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
             given = {**given, "groups": groups}
         return dict(process_routing(self, "fit", **given).estimator.fit)
 
-    def _folds(
-        self, X: Any, targets: NDArray[Any], groups: ArrayLike | None, classes: Any
-    ) -> list[Fold]:
+    def _folds(self, X: Any, targets: Array, groups: ArrayLike | None, classes: Any) -> list[Fold]:
         if classes is None:
             splits = check_cv(
                 self.cv if groups is None or not _is_count(self.cv) else GroupKFold(self.cv)
@@ -378,7 +376,7 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         )
         return usable_folds(_as_folds(splits, X, labels, groups), labels, classes)
 
-    def _splitter(self, targets: NDArray[Any], groups: ArrayLike | None) -> Any:
+    def _splitter(self, targets: Array, groups: ArrayLike | None) -> Any:
         if not _is_count(self.cv):
             return check_cv(self.cv, targets, classifier=True)
         largest_class = np.unique(targets, return_counts=True)[1].max()
@@ -390,7 +388,7 @@ def _is_count(cv: object) -> bool:
     return isinstance(cv, int | np.integer)
 
 
-def _label_matrix(y: ArrayLike) -> NDArray[Any]:
+def _label_matrix(y: ArrayLike) -> Array:
     labels = to_numpy(plain_labels(y), "y")
     if not np.isin(labels, (0, 1)).all():
         raise ValueError(
@@ -400,20 +398,20 @@ def _label_matrix(y: ArrayLike) -> NDArray[Any]:
     return labels.astype(int)
 
 
-def _as_folds(splits: Any, X: Any, labels: NDArray[Any], groups: ArrayLike | None) -> list[Fold]:
+def _as_folds(splits: Any, X: Any, labels: Array, groups: ArrayLike | None) -> list[Fold]:
     rows = np.arange(len(labels))
     folds = [(rows[train], rows[test]) for train, test in splits]
     return with_copies_together(folds, X, labels) if groups is None else folds
 
 
-def _is_labelled(targets: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.bool_]:
+def _is_labelled(targets: Array, classes: Array) -> NDArray[np.bool_]:
     """Semi-supervised estimators take -1 for a row without a label."""
     if -1 in classes.tolist():
         return np.ones(len(targets), bool)
     return np.array([label != -1 for label in targets.tolist()])
 
 
-def _sorted_classes(estimator: BaseEstimator, targets: NDArray[Any]) -> NDArray[Any]:
+def _sorted_classes(estimator: BaseEstimator, targets: Array) -> Array:
     """Return the estimator's classes, of the labels' own type unless it knows others than they
     hold.
     """
@@ -442,7 +440,7 @@ def _fit_calibrator(
         flat = FlatRows.of(scores, labels, None if weights is None else weights[rows], None)
     else:
         shares = (1 if weights is None else weights[rows]) / repeats
-        flat = FlatRows.of(scores, labels, shares, examples=rows)
+        flat = FlatRows.of(scores, labels, shares, groups=rows)
     fit_rows(calibrator, flat, **feature_arguments(features and features.take(rows)))
 
 

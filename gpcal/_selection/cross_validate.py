@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from inspect import Parameter, signature
 from typing import Any
 
@@ -13,8 +14,10 @@ from sklearn.base import BaseEstimator
 
 from gpcal._data.arguments import check_count, check_flag, draw_seed
 from gpcal._data.dataset import MANY_ROWS
-from gpcal._data.dense import USUAL_LAYOUT
-from gpcal._data.features import features_of_rows
+from gpcal._data.dense import USUAL_LAYOUT, flatten, ignored_columns
+from gpcal._data.events import find_event
+from gpcal._data.labels import names_of_scores
+from gpcal._data.multilabel import flatten_labels
 from gpcal._data.times import check_times
 from gpcal._estimators.multilabel import MultilabelCalibration
 from gpcal._registry import DEFAULT_METHODS
@@ -28,12 +31,12 @@ from gpcal._selection.adapter import (
 )
 from gpcal._selection.cache import Cache
 from gpcal._selection.comparison import Comparison
-from gpcal._selection.data import Data, check_data, check_sides, group_codes, sample_to_shuffle
+from gpcal._selection.data import check_rows, check_sides, group_codes, sample_to_shuffle
 from gpcal._selection.splits import RandomSplits, Splits, fixed_split, forward_splits, random_splits
 from gpcal._selection.trial import ON_HALF, TIMES, UPDATED, Outcome, Study, Trial, run_trial
 from gpcal._utils.files import PathLike
 from gpcal._utils.messages import progress_bar
-from gpcal._utils.types import IgnoreIndex, Integers, TableLike
+from gpcal._utils.types import Floats, IgnoreIndex, Integers, TableLike
 from gpcal.base import Calibrator
 from gpcal.baselines._logit_scaling import NoCalibration
 from gpcal.metrics._registry import STANDARD_METRICS, Metric, to_metric
@@ -131,30 +134,28 @@ def cross_validate(
     given = _by_name(calibrators)
     multilabel = check_flag("multilabel", multilabel) or any(map(is_multilabel, given.values()))
     layout = {"classes": classes, "class_axis": class_axis, "ignore_index": ignore_index}
-    data = check_data(
-        scores, labels, sample_weight, check_flag("logits", logits), multilabel, **layout
-    )
-    groups = data.positions.aligned(groups, "groups")
-    given_features = features_of_rows(data.positions, features, subgroups)
-    if not multilabel:
-        replace(data.to_tell_copies(), features=given_features).check_features()
+    flat = flatten_labels if multilabel else partial(flatten, name="scores")
+    rows = flat(scores, labels, sample_weight, class_axis, ignore_index)
+    rows, positions = rows.with_features(features, subgroups), rows.positions
+    logits = check_flag("logits", logits)
+    dataset, values, names = check_rows(rows, logits, multilabel, classes, ignore_index)
+    groups = positions.aligned(groups, "groups")
     if time is not None:
         if split is not None:
             raise ValueError("split and time both say which rows test. Pass only one of them.")
-        times = check_times(time, data.positions.shape[0])[data.positions.owners()]
+        times = check_times(time, positions.shape[0])[positions.owners()]
         units = np.arange(len(times)) if groups is None else group_codes(groups, len(times))
         splits: Splits = forward_splits(
             times, units, calibration_size, test_size, check_count("n_splits", n_splits)
         )
     elif split is None:
         n_splits, seed = check_count("n_splits", n_splits), draw_seed(random_state)
-        rows, weights, units = sample_to_shuffle(data.to_tell_copies(), groups)
-        data = data.take(rows)._replace(weights=weights)
-        given_features = given_features and given_features.take(rows)
+        used, weights, units = sample_to_shuffle(dataset, groups)
+        dataset, values = dataset.take(used).with_weights(weights), values[used]
         splits = random_splits(units, calibration_size, test_size, n_splits, seed)
     elif calibration_size is None and test_size is None:
-        splits = fixed_split(data.positions.shape[0], split).of_rows(data.positions.owners())
-        check_sides(data.to_tell_copies(), groups, splits.rows(0, 0))
+        splits = fixed_split(positions.shape[0], split).of_rows(positions.owners())
+        check_sides(dataset, groups, splits.rows(0, 0))
     else:
         raise ValueError("split fixes the sizes. Leave out calibration_size and test_size.")
 
@@ -164,24 +165,16 @@ def cross_validate(
     }
     if time is not None:
         methods |= {name + UPDATED: c for name, c in methods.items() if _can_update(c)}
-    weighting = None if (data.weights == 1).all() else data.weights
-    if given_features is not None and not any(map(takes_features, methods.values())):
-        raise ValueError(
-            f'None of these methods takes {given_features.argument}. Add "gp", or leave them out.'
-        )
-    further = weighting, data.examples, data.ignored, given_features, data.shares
-    order = _order_by_score(data, splits)
-    study = Study(
-        data.values,
-        data.labels,
-        methods,
-        splits,
-        metrics,
-        *further,
-        order,
-        data.classes,
-        data.event,
-    )
+    if dataset.features is not None and not any(map(takes_features, methods.values())):
+        argument = dataset.features.argument
+        raise ValueError(f'None of these methods takes {argument}. Add "gp", or leave them out.')
+    study = Study.of(dataset, values, methods, splits, metrics)
+    if not multilabel:
+        score_names, event = names_of_scores(rows.X, values.shape[1]), None
+        if len(names) == 2:
+            event = find_event(names, are_listed=classes is not None, score_names=score_names)
+        ignored, order = ignored_columns(names, ignore_index), _order_by_score(values, splits)
+        study = replace(study, classes=names, event=event, ignored=ignored, order=order)
     _check_weighted(study)
 
     trials = [
@@ -201,7 +194,7 @@ def cross_validate(
     titles = tuple((name, metric.title) for name, metric in metrics.items())
     return Comparison(
         table,
-        len(data.values),
+        len(values),
         splits.n_test,
         baseline,
         maximised,
@@ -211,14 +204,11 @@ def cross_validate(
     )
 
 
-def _order_by_score(data: Data, splits: Splits) -> Integers | None:
-    is_binary = data.labels.ndim == 1 and data.scores.n_classes == 2
-    if not (is_binary and isinstance(splits, RandomSplits) and len(data.labels) > MANY_ROWS):
+def _order_by_score(scores: Floats, splits: Splits) -> Integers | None:
+    if not (scores.shape[1] <= 2 and isinstance(splits, RandomSplits) and len(scores) > MANY_ROWS):
         return None
     with np.errstate(over="ignore"):
-        return np.argsort(
-            np.diff(data.values)[:, 0] if data.values.shape[1] == 2 else data.values[:, 0]
-        )
+        return np.argsort(np.diff(scores)[:, 0] if scores.shape[1] == 2 else scores[:, 0])
 
 
 def _all_metrics(further: Any) -> dict[str, Metric]:

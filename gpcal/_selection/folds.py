@@ -6,7 +6,6 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
@@ -17,7 +16,7 @@ from gpcal._data.arguments import preview
 from gpcal._data.labels import encode_labels
 from gpcal._numerics.repeats import MANY_TIES, row_keys
 from gpcal._utils.messages import warn
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Array, Floats, Integers
 
 INNER_ESTIMATORS = ("best_estimator_", "final_estimator_", "estimator_")
 
@@ -32,9 +31,7 @@ def score_method(estimator: BaseEstimator) -> str:
     )
 
 
-def class_scores(
-    estimator: BaseEstimator, method: str, X: Any, classes: NDArray[Any] | None
-) -> Floats:
+def class_scores(estimator: BaseEstimator, method: str, X: Any, classes: Array | None) -> Floats:
     """Return one column for each of `classes`; a class that the estimator never saw is impossible.
 
     Without `classes`, one column for each label of multi-label data.
@@ -82,7 +79,7 @@ def _is_one_vs_one(estimator: BaseEstimator) -> bool:
 Fold = tuple[Integers, Integers]  # the rows that train, and those that are scored
 
 
-def usable_folds(folds: list[Fold], labels: Integers, classes: NDArray[Any]) -> list[Fold]:
+def usable_folds(folds: list[Fold], labels: Integers, classes: Array) -> list[Fold]:
     """Return the folds without the scored rows whose class they do not train on.
 
     Such a row says only that a class was missing, which the final estimator's are not. A class that
@@ -115,8 +112,8 @@ def fold_scores(
     estimator: BaseEstimator,
     method: str,
     X: Any,
-    y: NDArray[Any],
-    classes: NDArray[Any] | None,
+    y: Array,
+    classes: Array | None,
     params: dict[str, Any],
     fold: Fold,
 ) -> Floats:
@@ -157,7 +154,7 @@ MOST_COPIES = 20  # of the average row; beyond that, the features simply take fe
 MIXED_SHARE = 0.1  # of the sets of equal rows, beyond which their labels show them to be ties
 
 
-def with_copies_together(folds: list[Fold], X: Any, labels: NDArray[Any]) -> list[Fold]:
+def with_copies_together(folds: list[Fold], X: Any, labels: Array) -> list[Fold]:
     """Return the folds, with all copies of a row wherever one of them, drawn at random, is.
 
     A classifier that has trained on one copy scores the others far too well.

@@ -6,10 +6,9 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpcal._data.arguments import to_numpy
-from gpcal._utils.types import Integers
+from gpcal._utils.types import Array, Integers
 
 ROWS_PER_UPDATE, MOST_UPDATES = 100, 10  # within each period of a forward split
 
@@ -114,7 +113,7 @@ Splits = RandomSplits | FixedSplit | ForwardSplits
 
 
 def forward_splits(
-    times: NDArray[Any], units: Integers, sizes: Any, test_size: Any, n_splits: int
+    times: Array, units: Integers, sizes: Any, test_size: Any, n_splits: int
 ) -> ForwardSplits:
     """The rows of one unit all count as being from the time of its last."""
     ranks, latest = np.unique(times, return_inverse=True)[1], np.zeros(len(units), int)
@@ -130,7 +129,7 @@ def forward_splits(
     return ForwardSplits(order, boundaries, tuple((present - starts)[::-1].tolist()), ends)
 
 
-def _nearest(boundaries: Integers, places: NDArray[Any]) -> Integers:
+def _nearest(boundaries: Integers, places: Array) -> Integers:
     """Return the distinct boundaries that are nearest to the places."""
     return np.unique([boundaries[np.abs(boundaries - place).argmin()] for place in places])
 

@@ -6,19 +6,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+from gpcal._data.dataset import Dataset
 from gpcal._data.dense import FlatRows
 from gpcal._data.features import Features
+from gpcal._data.targets import Cells, Target
 from gpcal._numerics.blocks import single_blas_thread
 from gpcal._selection.adapter import features_for, fit_rows, predict_every_class
 from gpcal._selection.splits import ForwardSplits, Splits
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Array, Floats, Integers
 from gpcal.baselines._one_vs_rest import OneVsRest
 from gpcal.metrics import Metric
 from gpcal.metrics._per_label import evaluate
@@ -42,21 +43,34 @@ class Trial(NamedTuple):
 class Study:
     """All that a worker needs to run any trial."""
 
-    scores: Floats
-    labels: NDArray[Any]  # (n,) column indices, or (n, L) of 0, 1 and NaN
+    scores: Floats  # in the columns that they came in
+    target: Target
+    weights: Floats | None  # None if they are all 1
+    groups: Integers | None
+    features: Features | None
     calibrators: dict[str, Any]
     splits: Splits
     metrics: dict[str, Metric]
-    weights: Floats | None
-    examples: Integers | None = None
     ignored: tuple[int, ...] = ()  # the columns of classes whose rows were left out
-    features: Features | None = None
-    shares: Floats | None = None  # (n, K) soft labels
     order: Integers | None = None  # of the rows by their score, if `rows` is to sort them
-    classes: NDArray[Any] | None = None
+    classes: Array | None = None
     event: int | None = 1  # its column among two classes
     streams: dict[Trial, Any] = field(default_factory=dict)  # updated fits, as a trial left them
     _sorted: dict[tuple[int, int], list[Integers]] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        dataset: Dataset,
+        scores: Floats,
+        calibrators: dict[str, Any],
+        splits: Splits,
+        metrics: dict[str, Metric],
+    ) -> Self:
+        """It leaves out the dataset's checked scores, which would double what a worker gets."""
+        weights = None if (dataset.weights == 1).all() else dataset.weights
+        rows = scores, dataset.target, weights, dataset.scores.groups, dataset.features
+        return cls(*rows, calibrators, splits, metrics)
 
     def rows(self, trial: Trial) -> tuple[Integers, Integers]:
         """Return the rows that calibrate, and those that test.
@@ -79,8 +93,8 @@ class Study:
             test if len(test) > MOSTLY_TEST * len(fit) else sorted_test,  # Half must be random.
         )
 
-    def targets(self, rows: Integers) -> NDArray[Any]:
-        return (self.labels if self.shares is None else self.shares)[rows]
+    def targets(self, rows: Integers) -> Array:
+        return self.target.take(rows).as_y
 
 
 def run_trial(study: Study, trial: Trial) -> tuple[Trial, Outcome]:
@@ -124,10 +138,8 @@ def _fit_and_score(study: Study, trial: Trial) -> Outcome:
 
 
 def _flat(study: Study, rows: Integers) -> FlatRows:
-    weights, examples = (None if x is None else x[rows] for x in (study.weights, study.examples))
-    return FlatRows.of(
-        study.scores.take(rows, axis=0), study.targets(rows), weights, cast(Any, examples)
-    )
+    weights, groups = (None if x is None else x[rows] for x in (study.weights, study.groups))
+    return FlatRows.of(study.scores.take(rows, axis=0), study.targets(rows), weights, groups)
 
 
 def _fit(study: Study, method: str, rows: Integers) -> Any:
@@ -138,7 +150,7 @@ def _fit(study: Study, method: str, rows: Integers) -> Any:
 
 def _predict(study: Study, calibrator: Any, seen: Integers, rows: Integers) -> Floats:
     features = features_for(calibrator, study.features, rows, seen)
-    if study.labels.ndim == 2:
+    if isinstance(study.target, Cells):
         return calibrator.predict_proba(study.scores[rows], **features)
     return predict_every_class(calibrator, study.scores[rows], **features)
 
@@ -172,7 +184,7 @@ def predictions_of(study: Study, trial: Trial) -> tuple[Any, Floats]:
 
 def _scorer(study: Study, rows: Integers, probabilities: Floats) -> Callable[[Metric], float]:
     labels, weights = study.targets(rows), None if study.weights is None else study.weights[rows]
-    if study.labels.ndim == 2:
+    if isinstance(study.target, Cells):
         return partial(
             evaluate, predictions=check_multilabel(labels, probabilities, weights, None, -1, None)
         )

@@ -5,17 +5,16 @@ This needs no labels. It looks for gross faults, and not for every change in the
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import betainc
 
 from gpcal._data.bins import Bins
 from gpcal._data.features import Column, Features
 from gpcal._data.levels import factorize
 from gpcal._utils.messages import warn
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Array, Floats
 
 LARGE_SHARE = 0.25  # of the rows, by which a fault exceeds what the fit would explain
 HEAVY_BIN = 0.25  # Such a bin is one value, such as 0, which another unit leaves as it is.
@@ -42,7 +41,7 @@ class ColumnCheck:
     def start(cls, columns: list[Column], totals: list[Floats]) -> Self:
         return cls(columns, totals, np.zeros((len(columns), 4)))
 
-    def with_rows(self, values: list[NDArray[Any]]) -> Self:
+    def with_rows(self, values: list[Array]) -> Self:
         if not (self.columns and values):
             return self
         counts = [_count(column, x) for column, x in zip(self.columns, values, strict=True)]
@@ -70,7 +69,7 @@ def warn_of_faults(columns: list[Column], totals: list[Floats], features: Featur
         warn(f"A column seems to have broken: {fault.text}.")
 
 
-def _count(column: Column, values: NDArray[Any]) -> list[int]:
+def _count(column: Column, values: Array) -> list[int]:
     if isinstance(column, Bins):
         numbers, (low, high) = column.numbers(values), _plausible_range(column)
         return [*map(np.count_nonzero, (np.isnan(numbers), numbers < low, numbers > high)), 0]

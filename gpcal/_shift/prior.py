@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.stats import chi2
 
@@ -12,7 +11,7 @@ from gpcal._data.events import required_event
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.repeats import row_keys
 from gpcal._shift.summary import ScoreSummary, find_bins, n_bins
-from gpcal._utils.types import Flags, Floats
+from gpcal._utils.types import Array, Flags, Floats
 
 PSEUDO_ROWS = 5  # per class, with the old shares
 NO_SHIFT, MORE_THAN_SHARES = 0.01, 1e-4  # the p-values by which `adapt` decides
@@ -26,7 +25,7 @@ class ShiftCheck(NamedTuple):
     label_shift_p_value: float  # for the hypothesis that only the class shares have
 
 
-def check_prior(given: Any, classes: NDArray[Any], event: int | None) -> Floats:
+def check_prior(given: Any, classes: Array, event: int | None) -> Floats:
     """Return one share per class, from an array, a mapping or of two classes the event's share."""
     if hasattr(given, "items"):
         shares = dict(given.items())

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.utils import _safe_indexing
 
 from gpcal._data.arguments import check_choice, check_count, check_flag, draw_seed, to_numpy
@@ -12,7 +12,7 @@ from gpcal._data.labels import column_names, match_labels
 from gpcal._data.scores import check_scores
 from gpcal._estimators.gp import GPCalibration
 from gpcal._numerics.score_bounds import with_fitted_bounds
-from gpcal._utils.types import Integers, RandomState
+from gpcal._utils.types import Array, Integers, RandomState
 from gpcal.active._information import most_informative
 
 STRATEGIES = ("auto", "informative", "random")
@@ -22,7 +22,7 @@ FIRST_ROUND = 25
 class ActiveCalibration(NamedTuple):
     calibrator: GPCalibration
     rows: Integers  # positions, in the order asked
-    labels: NDArray[Any]
+    labels: Array
 
 
 def calibrate_actively(
@@ -66,7 +66,7 @@ def calibrate_actively(
         raise ValueError(f"budget is {budget}, but there are only {n_rows} rows. Lower it.")
     options: dict[str, Any] = {"logits": logits, "classes": classes}
     rows = np.empty(0, dtype=int)
-    answers: list[NDArray[Any]] = []
+    answers: list[Array] = []
     while len(rows) < budget:
         size = min(max(FIRST_ROUND, len(rows)), budget - len(rows))
         known: Any = {"labelled": rows, "labels": np.concatenate(answers)} if answers else {}

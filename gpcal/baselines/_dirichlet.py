@@ -85,8 +85,8 @@ class DirichletCalibration(Baseline):
 
 def _folds(scores: Scores) -> Integers:
     """Return folds that ignore the order, and keep copies and the rows of an example together."""
-    if scores.examples is not None and len(np.unique(scores.examples)) < len(scores):
-        return scores.examples % N_FOLDS
+    if scores.groups is not None and len(np.unique(scores.groups)) < len(scores):
+        return scores.groups % N_FOLDS
     margins = scores.leads(np.zeros(len(scores), int))[1]
     return np.unique(margins.astype(np.float32), return_inverse=True)[1] % N_FOLDS
 

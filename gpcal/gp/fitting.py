@@ -35,7 +35,7 @@ def fit_rows(first: FirstRows, options: Options, seed: int, engine: Engine | Non
     rows = reduced = weighting.discounted(given)
     can_bin = len(form.classes) == 2 and len(rows) > MOST_UNBINNED
     if can_bin and engine is None and not options.exact:
-        reduced = Dataset(*binned_rows(*rows.arrays))
+        reduced = Dataset.of(*binned_rows(*rows.arrays))
     blocks = (exact_rows if options.exact else compact_rows)(*reduced.arrays)
     if engine is None:
         estimate = fit_posterior(blocks, len(form.classes), options)
@@ -53,7 +53,7 @@ def fit_pooled_rows(first: FirstRows, pooled: PooledSample, options: Options, se
     """Fit all rows in their pooled form. A sample of whole rows describes the scores."""
     form, whole, scale = first
     scores = pooled.entries()
-    entries = Dataset(scores, np.zeros(len(scores), int), np.ones(len(scores)))
+    entries = Dataset.of(scores, np.zeros(len(scores), int), np.ones(len(scores)))
     weighting = Weighting.of(scale, entries).without_rows()  # Its hashes are of pooled rows.
     blocks = pooled.blocks(weighting.discounted(entries).weights)
     estimate = fit_posterior(blocks, len(form.classes), options)

@@ -162,4 +162,4 @@ def _typical_rows(fit: GPFit) -> Dataset:
     log_odds: Floats = np.tile((edges[1:] + edges[:-1]) / 2, 2)
     scores, labels = as_two_classes(log_odds), np.arange(2).repeat(len(shares))
     chances = fit.probabilities_at_own_shares(scores)[np.arange(len(labels)), labels]
-    return Dataset(scores, labels, max(fit.n_rows, 1) * np.tile(shares, 2) * chances)
+    return Dataset.of(scores, labels, max(fit.n_rows, 1) * np.tile(shares, 2) * chances)

@@ -49,6 +49,14 @@ class MultilabelFit(BayesianFit):
         return self.cells.seed
 
     @property
+    def n_outcomes(self) -> int:
+        return 2
+
+    def of_decided_class(self, values: Floats, p: Floats, event: int, class_axis: int) -> Floats:
+        """Each cell is decided on its own."""
+        return values
+
+    @property
     def has_label_terms(self) -> bool:
         return any(column.name == LABEL for column in self.cells.feature_columns)
 

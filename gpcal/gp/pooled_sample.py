@@ -1,16 +1,13 @@
 """Rows of batches, pooled as they come, so that a language model's tokens all fit in memory."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from gpcal._batches import LoaderBatch, RowSample
 from gpcal._data.scores import check_scores
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.checked_scores import MASKED_LOGIT, ScoreBounds, Scores
 from gpcal._numerics.rows import FIT_BLOCK_ENTRIES, MAX_KEPT, Pooling, Rows
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Array, Floats
 
 FEWEST_CLASSES = 1000  # Below this, whole rows take hardly more memory.
 
@@ -35,7 +32,7 @@ class PooledSample(RowSample):
         if self.is_complete:
             super().add(batch)
 
-    def suits(self, bounds: ScoreBounds, classes: NDArray[Any]) -> bool:
+    def suits(self, bounds: ScoreBounds, classes: Array) -> bool:
         """Return whether a fit reads the scores and labels as they were read here."""
         is_indices = classes.tolist() == list(range(self.width))
         is_plain = bounds.unit == 1 and not bounds.soft_floor
@@ -45,7 +42,7 @@ class PooledSample(RowSample):
         """Return the pooled logits, with each row's label first."""
         stored, _, _, examples, *_ = self.rows()
         return Scores(
-            stored[:, : len(self.pooling.counts)], True, self.width, False, examples=examples
+            stored[:, : len(self.pooling.counts)], True, self.width, False, groups=examples
         )
 
     def blocks(self, weights: Floats) -> list[Rows]:
@@ -60,6 +57,6 @@ class PooledSample(RowSample):
     def _stored_width(self) -> int:
         return len(self.pooling.counts) + 1 + MAX_KEPT
 
-    def _to_stored(self, scores: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
+    def _to_stored(self, scores: Array, labels: Array) -> Array:
         checked = check_scores(scores, logits=self.logits, name="a batch").with_bounds(self.bounds)
         return np.hstack(self.pooling.entries(checked, labels), dtype=np.float32)

@@ -120,7 +120,7 @@ class Stream(Record):
             # Later rows may call for further terms, on which the approximation must have a say.
             model = model.with_terms(*choose_terms(model.n_classes, np.inf))
             theta = translation(posterior.model, model) @ theta
-        stream = self.with_approximated(Dataset(scores, self.labels, self.weights), model, theta)
+        stream = self.with_approximated(Dataset.of(scores, self.labels, self.weights), model, theta)
         values, labels, weights = self.values[:0], self.labels[:0], self.weights[:0]
         return replace(stream, model=model, values=values, labels=labels, weights=weights)
 
@@ -163,13 +163,13 @@ def recent_rows(stream: Stream | None, new: Dataset, forgetting: float) -> Datas
         weights = np.concatenate([stream.weights * (1 - forgetting) ** total, weights])
     has_zeros = np.isinf(values.min()) if scores.logits else values.min() <= 0
     alive = weights > 1e-12 * weights.max()
-    scores = replace(scores, values=values[alive], has_zeros=bool(has_zeros), examples=None)
+    scores = replace(scores, values=values[alive], has_zeros=bool(has_zeros), groups=None)
     # Once an approximation rests on the bounds, they change only for the first zeros.
     if stream is None or stream.approximation is None:
         scores = with_fitted_bounds(scores, labels[alive])
     else:
         scores = with_floor_for_first_zeros(scores, labels[alive])
-    return Dataset(scores, labels[alive], weights[alive])
+    return Dataset.of(scores, labels[alive], weights[alive])
 
 
 @single_blas_thread()

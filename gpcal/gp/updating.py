@@ -36,22 +36,22 @@ def start_stream(first: FirstRows, options: Options, seed: int) -> GPFit:
     return with_effects(fit, new.with_weights(faded_weights(new.weights, rate)))
 
 
-def add_rows(fit: GPFit, given: Dataset, shares: Floats | None, options: Options) -> GPFit:
-    """Add rows, with any soft labels as `shares`. Their weights are as the user gave them."""
+def add_rows(fit: GPFit, given: Dataset, options: Options) -> GPFit:
+    """Add rows to the fit. Their weights are as the user gave them."""
     fit = replace(fit, options=options)
     if options.forgetting is None and fit.n_rows >= FEWEST_ROWS:
-        return _at_the_best_rate(fit, given, shares)
-    return _at_one_rate(fit, given, shares, options.forgetting or 0.0)
+        return _at_the_best_rate(fit, given)
+    return _at_one_rate(fit, given, options.forgetting or 0.0)
 
 
-def _at_the_best_rate(fit: GPFit, given: Dataset, shares: Floats | None) -> GPFit:
+def _at_the_best_rate(fit: GPFit, given: Dataset) -> GPFit:
     """The fit at each rate predicts the rows, and then learns them. The best of late leads."""
     fits, row_losses = [], []
     for rate in RATES:
         earlier = _fit_at_rate(fit, rate)
-        row_losses.append(_row_losses(earlier, given, shares))
+        row_losses.append(_row_losses(earlier, given))
         with muted(rate != fit.forgetting):
-            fits.append(_at_one_rate(earlier, given, shares, rate))
+            fits.append(_at_one_rate(earlier, given, rate))
     weights = fits[0].weighting.scale.in_rows(given.weights) / fits[0].weighting.discount
     losses = recent_losses(fit.losses_by_rate, np.array(row_losses), weights)
     best = fits.pop(best_rate(losses))
@@ -67,25 +67,23 @@ def _fit_at_rate(fit: GPFit, rate: float) -> GPFit:
     return replace(source, form=form, stated_prior=fit.stated_prior, options=fit.options)
 
 
-def _row_losses(fit: GPFit, rows: Dataset, shares: Floats | None) -> Floats:
+def _row_losses(fit: GPFit, rows: Dataset) -> Floats:
     """Return each row's log-loss at the stream's own class shares, whatever prior was stated."""
     codes = fit.schema.matched(rows.features).codes(fit.schema.columns) if fit.schema else []
     scores = rows.scores.with_bounds(fit.form.bounds)
     logs = fit.map.without_class_prior().log_probabilities(scores, codes).clip(LOWEST_LOG)
-    if shares is None:
-        return -logs[np.arange(len(rows)), rows.labels]
-    return -np.sum(shares * logs, axis=1)
+    return -rows.target.at_targets(logs)
 
 
-def _at_one_rate(earlier: GPFit, given: Dataset, shares: Floats | None, rate: float) -> GPFit:
+def _at_one_rate(earlier: GPFit, given: Dataset, rate: float) -> GPFit:
     rescaled = earlier.weighting.rescaled(given.weights)
     given = replace(given, scores=given.scores.with_bounds(earlier.form.bounds))
-    given = given.with_weights(rescaled.scale.in_rows(given.weights)).with_soft_labels(shares)
+    given = given.with_weights(rescaled.scale.in_rows(given.weights)).with_hard_labels()
     if earlier.schema is not None:
         given = replace(given, features=earlier.schema.matched(given.features))
     # A fit on one image alone would hide the error that its pixels share.
-    is_dense = given.scores.examples is not None
-    predicted = earlier.probabilities_at_own_shares(given.scores) if is_dense else None
+    has_groups = given.scores.groups is not None
+    predicted = earlier.probabilities_at_own_shares(given.scores) if has_groups else None
     weighting = rescaled.with_rows(given, predicted)
     new, reweighting = weighting.discounted(given), rescaled.discount / weighting.discount
     fit, recent = _with_new_posterior(earlier, new, weighting, reweighting, rate)

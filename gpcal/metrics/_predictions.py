@@ -2,30 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpcal._data.arguments import check_choice, to_numpy
-from gpcal._data.dataset import check_weights
+from gpcal._data.dataset import Dataset
 from gpcal._data.dense import USUAL_LAYOUT, flatten, ignored_columns
 from gpcal._data.events import class_name, find_event, names_its_class
 from gpcal._data.labels import names_of_scores
 from gpcal._data.multilabel import (
-    MISSING,
-    LabelMatrix,
     check_label_matrix,
     flatten_labels,
     is_multilabel,
 )
 from gpcal._data.positions import Positions
 from gpcal._data.scores import as_float_matrix, check_scores
-from gpcal._data.soft_labels import match_targets
+from gpcal._data.targets import MISSING, Cells, SoftLabels
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.observations import Observations, find_observations
-from gpcal._utils.types import Floats, IgnoreIndex, Integers, Label
+from gpcal._utils.types import Array, Floats, IgnoreIndex, Integers, Label
 
 TARGETS = ("auto", "top_label", "classwise", "positive_class")
 
@@ -37,9 +34,9 @@ class Predictions:
     weights: Floats
     given: Floats  # the probabilities in the shape and precision that they came in
     is_confidence: bool = False  # whether class 1 means that a prediction made elsewhere is right
-    examples: Integers | None = None  # the image, text or multi-label row that each row is from
-    label_names: NDArray[Any] | None = None  # of multi-label data, whose cells come label by label
-    classes: NDArray[Any] | None = None
+    groups: Integers | None = None  # such as the image or multi-label row that each row is from
+    label_names: Array | None = None  # of multi-label data, whose cells come label by label
+    classes: Array | None = None
     positions: Positions | None = None  # of the rows in the caller's arrays
     ignored: tuple[int, ...] = ()  # the columns of classes whose rows were left out
     shares: Floats | None = None  # (n, K) soft labels; `labels` then has the largest of each
@@ -47,26 +44,33 @@ class Predictions:
     memo: dict[str, Any] = field(default_factory=dict)  # shared by copies with other labels
 
     @classmethod
-    def of_cells(cls, matrix: LabelMatrix) -> "Predictions":
+    def of(cls, dataset: Dataset, given: Floats) -> Self:
+        scores, target = dataset.scores, dataset.target
+        shares = target.shares if isinstance(target, SoftLabels) else None
+        arrays = scores.values, dataset.labels, dataset.weights, given
+        return cls(*arrays, groups=scores.groups, shares=shares)
+
+    @classmethod
+    def of_cells(cls, matrix: Dataset[Cells], names: Array) -> Self:
         """Return each cell of multi-label probabilities as a row of two classes."""
-        (n_rows, n_labels), given = matrix.values.shape, matrix.values.T.reshape(-1, 1)
-        outcomes, p = matrix.outcomes.T.ravel(), given.astype(float).clip(0, 1)
-        weights = np.tile(matrix.weights, n_labels) * (outcomes != MISSING)
-        examples = np.arange(n_rows) if matrix.examples is None else matrix.examples
+        scores, outcomes = matrix.scores, matrix.target.outcomes.T.ravel()
+        (n_rows, n_labels), given = scores.values.shape, scores.values.T.reshape(-1, 1)
+        p, weights = given.astype(float).clip(0, 1), np.tile(matrix.weights, n_labels)
+        groups = np.tile(np.arange(n_rows) if scores.groups is None else scores.groups, n_labels)
         both, labels = np.hstack([1 - p, p]), (outcomes == 1).astype(np.intp)
-        return cls(both, labels, weights, given, False, np.tile(examples, n_labels), matrix.names)
+        return cls(both, labels, weights * (outcomes != MISSING), given, False, groups, names)
 
     def of_each_label(self) -> Iterator["Predictions"]:
         n_labels = 1 if self.label_names is None else len(self.label_names)
         memos = self.memo.setdefault("labels", [{} for _ in range(n_labels)])
         parts = self.probabilities, self.labels, self.weights, self.given
-        examples = np.split(self.examples, n_labels)[0] if self.examples is not None else None
-        is_dense = examples is not None and (np.diff(examples) == 0).any()
+        groups = np.split(self.groups, n_labels)[0] if self.groups is not None else None
+        has_groups = groups is not None and len(np.unique(groups)) < len(groups)
         for p, labels, weights, given, memo in zip(
             *(np.split(part, n_labels) for part in parts), memos, strict=True
         ):
             yield Predictions(
-                p, labels, weights, given, examples=examples if is_dense else None, memo=memo
+                p, labels, weights, given, groups=groups if has_groups else None, memo=memo
             )
 
     @property
@@ -139,7 +143,7 @@ class Predictions:
     def observations(self) -> Observations:
         if "observations" not in self.memo:
             scores = Scores(
-                self.probabilities, False, self.given.shape[1], True, examples=self.examples
+                self.probabilities, False, self.given.shape[1], True, groups=self.groups
             )
             self.memo["observations"] = find_observations(scores, self.labels, self.weights)
         return self.memo["observations"]
@@ -241,12 +245,10 @@ def check_predictions(
         values = as_float_matrix(rows.X, "y_prob")
         remedy = "If these are logits, apply a softmax first."
         scores = check_scores(values, logits=False, name="y_prob", remedy=remedy)
-        weights = check_weights(rows.sample_weight, len(values))
         score_names = names_of_scores(rows.X, values.shape[1])
         if classes is None and pos_label is not None and len(score_names) == 1:
             classes = _with_event_second(rows.y, pos_label, score_names)
-        labels, names, shares = match_targets(rows.y, scores, rows.X, classes, weights, "y_true")
-    layout = rows.examples, None, names, rows.positions, ignored_columns(names, ignore_index)
+    dataset, names = rows.dataset(scores, classes, "y_true")
     event = None
     if len(names) == 2:
         event = find_event(
@@ -254,7 +256,13 @@ def check_predictions(
         )
     elif pos_label is not None:
         raise ValueError(f"pos_label needs two classes, but y_prob has {len(names)}. Leave it out.")
-    return Predictions(scores.values, labels, weights, values, False, *layout, shares, event)
+    return replace(
+        Predictions.of(dataset, values),
+        classes=names,
+        positions=rows.positions,
+        ignored=ignored_columns(names, ignore_index),
+        event=event,
+    )
 
 
 def _with_event_second(y_true: Any, pos_label: Any, score_names: list[Any]) -> list[Any] | None:
@@ -279,5 +287,5 @@ def check_multilabel(
 ) -> Predictions:
     rows = flatten_labels(y_prob, y_true, sample_weight, class_axis, ignore_index)
     remedy = "If these are logits, apply a sigmoid first."
-    matrix = check_label_matrix(rows, False, ignore_index, classes, remedy)
-    return replace(Predictions.of_cells(matrix), positions=rows.positions)
+    matrix, names = check_label_matrix(rows, False, ignore_index, classes, remedy)
+    return replace(Predictions.of_cells(matrix, names), positions=rows.positions)

@@ -5,13 +5,12 @@ from itertools import cycle
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
 from gpcal._fits.fit import Fit
 from gpcal._utils.pickles import PlainPickleMixin
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Array, Floats
 from gpcal.plots._style import (
     BLUE,
     PALETTE,
@@ -43,7 +42,7 @@ class MapDisplay(PlainPickleMixin):
 
     scores: Floats
     probabilities: Floats
-    classes: NDArray[Any]
+    classes: Array
     logits: bool
     log: bool
 
@@ -71,7 +70,7 @@ class MapDisplay(PlainPickleMixin):
             )
         fit = estimator.fit_.without_features()
         n_classes, logits = len(fit.form.classes), fit.form.logits
-        is_binary = n_classes == 2 and not fit.is_multilabel
+        is_binary = fit.is_binary
         shown = [1] if is_binary else list(range(min(n_classes, MOST_CLASSES)))
         grid = LOG_ODDS if logits else expit(LOG_ODDS)
         others = 0 * grid - np.log(n_classes - 1) if logits else (1 - grid) / (n_classes - 1)

@@ -47,7 +47,7 @@ def test_a_teachers_probabilities_give_its_temperature():
 
 
 def test_very_many_shares_are_sampled_without_bias(monkeypatch):
-    monkeypatch.setattr("gpcal._data.soft_labels.MOST_SCORES", 2**18)
+    monkeypatch.setattr("gpcal._data.targets.MOST_SCORES", 2**18)
     z, _, truth = voted(1000, 60)
     assert gpcal.TemperatureScaling(logits=True).fit(z, truth).temperature_ == pytest.approx(
         2, rel=0.02

@@ -71,9 +71,11 @@ def test_a_small_fits_own_error_raises_few_alarms(n_streams, most):
     ],
 )
 def test_it_finds_a_change_soon_and_says_what_and_when(change, found, delay, fitted):
-    quiet = CalibrationMonitor(fitted).update(*rows(5000, 0))
+    quiet = CalibrationMonitor(fitted).update(*rows(5000, 0), time=range(5000))
     assert quiet.summary() == "No alarm in 5,000 rows."
-    monitors = [pickle.loads(pickle.dumps(quiet)).update(*rows(1500, s, *change)) for s in range(9)]
+    monitors = [pickle.loads(pickle.dumps(quiet)) for _ in range(9)]
+    for seed, monitor in enumerate(monitors):
+        monitor.update(*rows(1500, seed, *change), time=range(5000, 6500))
     assert 0 < np.median([monitor.alarm_ - 5000 for monitor in monitors]) <= delay
     assert np.median([abs(monitor.since_ - 5000) for monitor in monitors]) < delay / 2
     assert sum(monitor.change_ == found for monitor in monitors) >= 8

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.lib import format as npy
-from numpy.typing import NDArray
 
 from gpcal._io.names import is_label_name
 from gpcal._io.table import Batch, FileError, Table, damaged, quote, rows_per_chunk
+from gpcal._utils.types import Array
 
 KINDS = ("logits", "probabilities")
 
@@ -72,7 +72,7 @@ def _explained() -> Iterator[None]:
         raise damaged(error) from None
 
 
-def _to_table(name: str, fetch: Callable[[], NDArray[Any]], others: dict[str, Any]) -> Table:
+def _to_table(name: str, fetch: Callable[[], Array], others: dict[str, Any]) -> Table:
     """The array of scores is spread over columns if it has a `name`, and else is among `others`."""
     array = fetch()
     if array.ndim not in (1, 2) or array.dtype.kind not in "biufSU" or not array.size:
@@ -94,7 +94,7 @@ def _to_table(name: str, fetch: Callable[[], NDArray[Any]], others: dict[str, An
     return Table(names, batches(), bool(name), scores={name: list(range(width))} if name else {})
 
 
-def _to_arrow(array: NDArray[Any]) -> Any:
+def _to_arrow(array: Array) -> Any:
     if array.ndim > 1 and array.size != len(array):
         inner = _to_arrow(array.reshape(-1, *array.shape[2:])) if array.size else pa.nulls(0)
         return pa.ListArray.from_arrays(np.arange(len(array) + 1) * len(inner) // len(array), inner)

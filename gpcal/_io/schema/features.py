@@ -3,11 +3,10 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from gpcal._data.bins import Bins
 from gpcal._data.column_types import EXAMPLES, Quantity, are_gaps
@@ -24,7 +23,7 @@ from gpcal._io.numbers import is_number, parse_cells, parse_quantities
 from gpcal._io.schema.labels import read_cells
 from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, quote
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Array, Floats
 
 YEAR_FIRST = r"\d{4}([./-])\d\d?\1\d\d?([ T].*)?"
 MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -49,7 +48,7 @@ class TextColumn(NamedTuple):
     def of(cls, view: View, cells: pd.DataFrame, column: int) -> Self:
         return cls(view.names[column], cells[column].str.strip(), view.decimal_mark(column))
 
-    def typed(self) -> NDArray[Any]:
+    def typed(self) -> Array:
         """Return dates, durations or numbers if most cells hold such, and else the texts."""
         known = self.cells[~are_gaps(self.cells)]
         sample = known.iloc[:: 1 + len(known) // 2000]
@@ -69,7 +68,7 @@ class TextColumn(NamedTuple):
             return values.astype(int) if are_whole and not has_decimals else values
         return self.cells.to_numpy()
 
-    def quantities(self, quantity: Quantity) -> NDArray[Any]:
+    def quantities(self, quantity: Quantity) -> Array:
         cells, is_gap = self.cells, are_gaps(self.cells)
         if quantity == "dates":
             form = "mixed" if cells[~is_gap].str.fullmatch(MONTH_NAME).all() else "ISO8601"
@@ -85,7 +84,7 @@ class TextColumn(NamedTuple):
             raise self._fault(row, cell, quantity)
         return values
 
-    def read_as(self, column: Column) -> NDArray[Any]:
+    def read_as(self, column: Column) -> Array:
         """Return the values of a column that a fit knows."""
         if not isinstance(column, Bins):
             return self.cells.to_numpy()
@@ -162,7 +161,7 @@ def divided(view: View, options: FileOptions) -> tuple[FileOptions, FileOptions]
     return ours, theirs
 
 
-def read_times(column: TextColumn) -> NDArray[Any]:
+def read_times(column: TextColumn) -> Array:
     times = column._replace(name="--time").typed()
     for row, cell in column.cells[pd.isna(times) | (times.dtype.kind in "Om")].items():
         raise FileError(f"--time found {quote(cell)}. Give a number, or a date as 2026-01-31.", row)

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import softmax
 
 from gpcal._data.dataset import Dataset
@@ -14,7 +13,7 @@ from gpcal._data.levels import Levels
 from gpcal._data.row_counts import RowCounter
 from gpcal._numerics.blocks import single_blas_thread
 from gpcal._numerics.rows import Rows
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Array, Floats, Integers
 from gpcal.gp.bound import Prior
 from gpcal.gp.engine import Options
 from gpcal.gp.features.design import TableDesign
@@ -230,7 +229,7 @@ def _carried(earlier: FeatureEffects | None, model: FeatureModel) -> QuadraticAp
     return loss.rearranged(places, model.size, model.n_dense)
 
 
-def _summed(new: list[NDArray[Any]], earlier: list[Floats]) -> list[Floats]:
+def _summed(new: list[Array], earlier: list[Floats]) -> list[Floats]:
     """Add each column's sums by code. New levels come before the last code, which is any other."""
     sums = [of_column.astype(float) for of_column in new]
     for total, old in zip(sums, earlier, strict=False):

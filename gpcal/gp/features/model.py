@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from boltons.cacheutils import cachedproperty
-from numpy.typing import NDArray
 
 from gpcal._data.features import Column
 from gpcal._data.levels import Levels
-from gpcal._utils.types import Floats, Integers, Record
+from gpcal._utils.types import Array, Floats, Integers, Record
 from gpcal.gp.features.terms import Basis, Key, PerLevel, TableTerm
 
 # These many weights have their covariances kept. The numbers decide the layout of stored fits.
@@ -32,7 +31,7 @@ class TermBlock(NamedTuple):
     def place(self) -> slice:
         return slice(self.start, self.start + math.prod(self.shape))
 
-    def weights(self, theta: NDArray[Any]) -> NDArray[Any]:
+    def weights(self, theta: Array) -> Array:
         """Return a view of the term's weights in θ."""
         return theta[self.place].reshape(self.shape)
 
