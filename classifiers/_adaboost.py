@@ -80,7 +80,7 @@ class AdaBoost(Classifier):
         check_is_fitted(self)
         features = validate_data(self, X, dtype=np.float32, reset=False)
         total = sum(_log_probabilities(stump, features) for stump in self.estimators_)
-        return softmax(total / len(self.estimators_), axis=1)
+        return np.asarray(softmax(total / len(self.estimators_), axis=1))
 
 
 def _log_probabilities(stump: DecisionTreeClassifier, features: Floats) -> Floats:

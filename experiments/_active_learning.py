@@ -60,8 +60,8 @@ def main(run: Run) -> pd.DataFrame:
             place = {"classifier": name, "strategy": strategy, "repetition": seed}
             jobs.append(Job(place, classifier, stream, test, protocol | options))
     history = run.each(_simulate, jobs)
-    for (name, strategy), _ in history[~history["converged"]].groupby(["classifier", "strategy"]):
-        run.unconverged.append(f"a fit of {name} under {strategy}")
+    for fit, _ in history[~history["converged"]].groupby(["classifier", "strategy"]):
+        run.unconverged.append("a fit of {} under {}".format(*fit))
     if run.writes:
         is_the_papers = (problem.name, threshold, budget) == ("kitti", 0.25, BUDGET)
         report(run, problem.name, history, problem.is_published and is_the_papers)

@@ -27,7 +27,7 @@ def report(run: Run, name: str, history: pd.DataFrame, is_published: bool) -> No
         later += [_by_labels(title, curves, metric) for metric in JUDGED]
         if is_published and classifier == "mondrian-forest":
             first.append(_beside_the_paper(run, title, rows))
-        suffix = f"-{run.file_name(classifier)}" * (history["classifier"].nunique() > 1)
+        suffix = f"-{run.file_name(str(classifier))}" * (history["classifier"].nunique() > 1)
         run.write_figure(f"curves{suffix}.png", _draw(curves))
     run.write_results(history, first + later, n_shown=len(first))
 
@@ -50,7 +50,7 @@ def at_equal_labels(history: pd.DataFrame) -> pd.DataFrame:
 
 def _final_tables(title: str, curves: pd.DataFrame) -> Iterator[Table]:
     n_labels = curves.index.get_level_values("n_labels").max()
-    final, shown = curves.xs(n_labels, level="n_labels"), JUDGED + DESCRIBED[:2]
+    final, shown = pd.DataFrame(curves.xs(n_labels, level="n_labels")), JUDGED + DESCRIBED[:2]
     means, spread = (final.groupby("strategy", sort=False).agg(own) for own in ("mean", "std"))
     floor = means[["ece_floor"]].set_axis(["ece"], axis=1)
     cells = to_text(means[shown], 4, spread, floor=floor).rename(columns=column_title)
@@ -89,7 +89,7 @@ def _draw(curves: pd.DataFrame) -> Figure:
     figure = Figure((14, 7.5), layout="constrained")
     for place, metric in enumerate(JUDGED + DESCRIBED, 1):
         bands = {
-            strategy: rows.groupby("n_labels").agg(["mean", "std"])
+            str(strategy): rows.groupby("n_labels").agg(["mean", "std"])
             for strategy, rows in curves[metric].groupby("strategy", sort=False)
         }
         ax = figure.add_subplot(2, 3, place)

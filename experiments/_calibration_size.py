@@ -31,7 +31,7 @@ def main(run: Run) -> None:
         raise ValueError(f"No file has {min(wanted) + LEAST_TEST_ROWS:,} rows. Pass larger ones.")
     splits = run.each(_measure, jobs)
     for (method, reason), _ in splits.groupby(["method", "reason"]):
-        run.not_run[method] = reason
+        run.not_run[str(method)] = str(reason)
     for (method, size), rows in splits[~splits["converged"]].groupby(["method", "size"]):
         run.unconverged.append(f"{method} on {size:,} rows, in {len(rows)} fits")
     ratios = {name: relative_to_default(splits, name) for name in MEASURES}
@@ -50,8 +50,11 @@ def main(run: Run) -> None:
 def relative_to_default(splits: pd.DataFrame, measure: str) -> dict[str, pd.DataFrame]:
     """Summaries over the files, with a row for each method and a column for each size."""
     means = splits.groupby(["method", "size", "file"], sort=False)[measure].mean().unstack(0)
-    ratios = np.log(means.div(means["gp"], axis=0)).groupby("size")
-    return {"geometric mean": np.exp(ratios.mean()).T, "median": np.exp(ratios.median()).T}
+    ratios = pd.DataFrame(np.log(means.div(means["gp"], axis=0))).groupby("size")
+    return {
+        "geometric mean": ratios.mean().apply(np.exp).T,
+        "median": ratios.median().apply(np.exp).T,
+    }
 
 
 def _measure(name: str, data: ScoreFile, methods: dict[str, Any], size: int, seed: int) -> Rows:

@@ -110,4 +110,4 @@ def read_published(source: str, part: str | None = None) -> pd.DataFrame:
     """The rows of experiments/published/SOURCE.csv, or those of one table in it."""
     with (resources.files("experiments") / "published" / f"{source}.csv").open("rb") as file:
         figures = pd.read_csv(file, comment="#", index_col=[0, 1])
-    return figures if part is None else figures.loc[part]
+    return figures if part is None else pd.DataFrame(figures.loc[part])

@@ -11,6 +11,7 @@ from gpcal._storage.estimators import rebuild, trial_predictions
 from gpcal._storage.file import REMEDY, MissingClassError, decode, read_file
 from gpcal._utils.files import PathLike
 from gpcal._utils.pickles import FORMAT_VERSION
+from gpcal._utils.types import Json
 
 
 def load(path: PathLike) -> Any:
@@ -50,7 +51,7 @@ def load(path: PathLike) -> Any:
         raise ValueError(f"{name} holds an inconsistent calibrator ({error!r}). {REMEDY}") from None
 
 
-def _monitor(monitor: CalibrationMonitor, content: dict[str, Any]) -> CalibrationMonitor:
+def _monitor(monitor: CalibrationMonitor, content: Json) -> CalibrationMonitor:
     """Give a new monitor the state in a file."""
     if content["format_version"] < FORMAT_VERSION:
         attributes = {name: decode(value) for name, value in content["learned"].items()}

@@ -4,14 +4,16 @@ It imports a calibrator only when that is asked for, so the commands' help stays
 """
 
 from pkgutil import resolve_name
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from sklearn.base import BaseEstimator
 
 import gpcal
 
 
 class Method(NamedTuple):
     constructor: str  # a public name of gpcal
-    options: tuple[tuple[str, Any], ...] = ()
+    options: tuple[tuple[str, object], ...] = ()
     compared_by_default: bool = True
 
 
@@ -34,7 +36,7 @@ DEFAULT_METHODS = tuple(name for name, method in METHODS.items() if method.compa
 SUBCLASSES: dict[tuple[str, str], type] = {}  # of `Calibrator`, by module and name
 
 
-def make_calibrator(name: str, **options: Any) -> Any:
+def make_calibrator(name: str, **options: object) -> BaseEstimator:
     """Create a calibrator from the name that tables and commands use for it.
 
     Parameters
@@ -70,7 +72,7 @@ def method_names() -> list[str]:
     return list(dict.fromkeys([*METHODS, *(kind.__name__ for kind in _user_classes().values())]))
 
 
-def find_class(module: str, name: str) -> Any:
+def find_class(module: str, name: str) -> type | None:
     """Return the calibrator class that a file names, or None if it has not been imported."""
     if module == "gpcal":
         found = getattr(gpcal, name) if name in gpcal.__all__ else None

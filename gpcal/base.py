@@ -31,7 +31,7 @@ from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.files import PathLike
 from gpcal._utils.messages import progress_bar
 from gpcal._utils.pickles import PlainPickleMixin, is_from_earlier_release, unpickled
-from gpcal._utils.types import Array, Floats, IgnoreIndex, Integers, TableLike
+from gpcal._utils.types import Array, Attributes, Floats, IgnoreIndex, Integers, TableLike
 
 if TYPE_CHECKING:
     import torch
@@ -157,7 +157,7 @@ class Calibrator(PlainPickleMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         """
         raise NotImplementedError(f"{type(self).__name__} must define _fit_map and _apply_map.")
 
-    def _get_state(self) -> dict[str, Any]:
+    def _get_state(self) -> Attributes:
         """Describe what the fit learned, for `save`.
 
         Returns
@@ -167,7 +167,7 @@ class Calibrator(PlainPickleMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         """
         return {name: value for name, value in sorted(vars(self).items()) if name.endswith("_")}
 
-    def _set_state(self, state: dict[str, Any]) -> None:
+    def _set_state(self, state: Attributes) -> None:
         """Restore what the fit learned, for `gpcal.load`.
 
         Parameters
@@ -447,7 +447,7 @@ class Calibrator(PlainPickleMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         other.__dict__.update(vars(self))
         return other
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: Attributes) -> None:
         attributes = unpickled(state)
         if is_from_earlier_release(state):
             from gpcal._storage.format_3 import upgraded_pickle  # which imports every kind of fit

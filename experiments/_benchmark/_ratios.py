@@ -27,4 +27,4 @@ def against_best_peer(ratios: pd.DataFrame) -> pd.DataFrame:
 
 def geometric_means(ratios: pd.DataFrame) -> pd.DataFrame:
     """A row per method, over all its files."""
-    return np.exp(np.log(ratios[QUALITY]).groupby(ratios["method"], sort=False).mean())
+    return ratios[QUALITY].apply(np.log).groupby(ratios["method"], sort=False).mean().apply(np.exp)

@@ -43,7 +43,7 @@ def cost_tables(results: pd.DataFrame) -> Iterator[Table]:
             relative = floored.loc[OURS] / floored
             relative.loc[OURS] = values.loc[OURS]
             title = f"{column_title(metric)} of gpcal, and then gpcal / peer"
-            yield Table(title, _brief(relative))
+            yield Table(title, _brief(pd.DataFrame(relative)))
 
 
 def file_tables(results: pd.DataFrame) -> Iterator[Table]:

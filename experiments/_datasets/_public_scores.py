@@ -72,8 +72,8 @@ def download_scores(name: str, load: Loader, folder: Path) -> Path:
 
 def _checked_copy(name: str, holds: str, folder: Path) -> Path:
     url, checksum = sources().loc[(name, holds), ["url", "sha256"]]
-    path = folder / "downloads" / f"{name}-{holds}{PurePosixPath(url).suffix}"
-    with fetched(path, url, None if pd.isna(checksum) else checksum):
+    path = folder / "downloads" / f"{name}-{holds}{PurePosixPath(str(url)).suffix}"
+    with fetched(path, str(url), checksum if isinstance(checksum, str) else None):
         return path
 
 

@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from pkgutil import resolve_name
-from typing import Any
 
 from gpcal._cli._parser import build_parser, modules_to_import
 from gpcal._cli._terminal import printable, stopping_cleanly
@@ -74,7 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status or 0
 
 
-def _show_warning(message: object, *_: Any, **__: Any) -> None:
+def _show_warning(message: object, *_: object, **__: object) -> None:
     print(f"gpcal: warning: {printable(message)}", file=sys.stderr)
 
 

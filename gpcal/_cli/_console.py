@@ -18,6 +18,7 @@ from gpcal._io.labelled import LabelledScores, read_labelled
 from gpcal._io.multilabel import read_multilabel
 from gpcal._io.names import FileOptions
 from gpcal._io.schema.classes import event_named
+from gpcal._utils.types import Json
 
 SAVED_CALIBRATOR, REPORT, EXPORTED_TABLE = b'"format_version"', b"<html", b"score,probability\r\n"
 
@@ -56,7 +57,7 @@ def announce(notes: Iterable[str]) -> None:
         print(printable(f"{note[0].upper()}{note[1:]}."), file=sys.stderr)
 
 
-def describe(data: LabelledScores) -> dict[str, Any]:
+def describe(data: LabelledScores) -> Json:
     classes = data.classes if data.predicted_classes is None else data.predicted_classes
     return {
         "n_rows": len(data.scores),
@@ -89,7 +90,7 @@ def check_output(output: str | None, options: Namespace, mark: bytes = b"") -> N
             raise ValueError(f"{cause} Choose another name, or delete it first.")
 
 
-def print_json(content: dict[str, Any]) -> None:
+def print_json(content: Json) -> None:
     print(json.dumps(_without_nan(content), indent=2, allow_nan=False))
 
 

@@ -1,12 +1,11 @@
 """Multi-label data in words and cells, for the terminal and the report alike."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from gpcal._cli._tables import figure
 from gpcal._cli._verdict import percent
+from gpcal._utils.types import Json
 from gpcal.metrics import METRICS
 from gpcal.metrics._by_subgroup import Events, compare_levels
 from gpcal.metrics._per_label import of_each_label
@@ -53,7 +52,7 @@ def to_cells(table: pd.DataFrame) -> list[list[str]]:
     return rows
 
 
-def verdict(table: pd.DataFrame) -> dict[str, Any]:
+def verdict(table: pd.DataFrame) -> Json:
     n_found = int(table["miscalibrated"].sum())
     text = f"No sign of miscalibration in any of the {len(table):,} labels."
     if n_found:

@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
@@ -30,6 +29,7 @@ from gpcal._io.seen_rows import Fingerprints
 from gpcal._io.table import listing
 from gpcal._registry import make_calibrator
 from gpcal._selection.adapter import configure, takes_features
+from gpcal._utils.types import Arguments
 
 
 def run_fit(options: Namespace) -> None:
@@ -51,7 +51,7 @@ def run_fit(options: Namespace) -> None:
     for flag, columns in {"--by": data.subgroups, "--features": data.features}.items():
         _require(columns is None or takes_features(calibrator), flag, options.method)
     given = {"sample_weight": data.weights, "subgroups": data.subgroups, "features": data.features}
-    arguments: Any = {name: value for name, value in given.items() if value is not None}
+    arguments: Arguments = {name: value for name, value in given.items() if value is not None}
     labels = data.targets if data.targets.ndim == 2 else data.classes[data.indices]
     calibrator.fit(scores, labels, **arguments)
     scale = data.kind if data.kind in ("percentages", "counts") else None

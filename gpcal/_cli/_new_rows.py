@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from os import W_OK, access, path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from gpcal._io.schema.top_label import OUTCOMES
 from gpcal._io.seen_rows import Entry, Fingerprints
 from gpcal._io.table import FileError, quote
 from gpcal._shift.columns import ColumnCheck, Fault
-from gpcal._utils.types import Flags, Integers
+from gpcal._utils.types import Arguments, Flags, Floats, Integers
 
 
 @contextmanager
@@ -53,7 +53,7 @@ class NewRows:
     """Each row is seen, pending, waiting or new: the first of these that applies."""
 
     data: LabelledScores
-    arguments: dict[str, Any]  # of `partial_fit`, for all rows
+    arguments: Arguments  # of `partial_fit`, for all rows
     fingerprints: Fingerprints
     is_seen: Flags
     is_changed: Flags  # a seen row whose label differs
@@ -106,10 +106,10 @@ class NewRows:
             )
         return self
 
-    def take(self, rows: Integers) -> dict[str, Any]:
+    def take(self, rows: Integers) -> Arguments:
         return {name: column.take(rows, axis=0) for name, column in self.arguments.items()}
 
-    def predictions(self, fit: Fit, rows: Integers) -> Any:
+    def predictions(self, fit: Fit, rows: Integers) -> Floats:
         given = {name: x for name, x in self.take(rows).items() if name in ("X", "features")}
         return fit.predict_proba(**given)
 
@@ -196,7 +196,7 @@ def _read_for(fit: Fit, options: Namespace, key: str | None) -> LabelledScores:
     return data
 
 
-def _arguments(fit: Fit, data: LabelledScores) -> dict[str, Any]:
+def _arguments(fit: Fit, data: LabelledScores) -> Arguments:
     is_named, columns = fit.form.has_named_columns, fit.feature_columns
     arguments = {
         "X": pd.DataFrame(data.scores, columns=fit.form.columns) if is_named else data.scores,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from sklearn.base import BaseEstimator
 
 from gpcal import Comparison, GPCalibration, plots
 from gpcal._io.labelled import LabelledScores
@@ -16,7 +17,7 @@ from gpcal._selection.cross_validate import FLAT_ROWS, prepare
 from gpcal._selection.data import group_codes, sample_to_shuffle
 from gpcal._selection.splits import Splits, fixed_split, forward_splits, random_splits
 from gpcal._selection.trial import UPDATED, Study, Trial, predictions_of
-from gpcal._utils.types import Array, Floats
+from gpcal._utils.types import Arguments, Array, Floats
 from gpcal.metrics._predictions import check_multilabel
 from gpcal.plots._style import BLUE, GREY
 
@@ -25,7 +26,7 @@ class Example(NamedTuple):
     """One split's test rows, or all later rows, before and after the best method."""
 
     method: str | None
-    calibrator: Any
+    calibrator: BaseEstimator
     labels: Array
     weights: Floats
     predictions: dict[str, Floats]  # by their titles
@@ -76,7 +77,7 @@ def draw(
     where, ranked = "on rows that the correction has not seen", _ranking(comparison)
     named = data.classes[labels] if labels.ndim == 1 else labels
     figure = Figure((4.2 * len(predictions), 4.9), layout="constrained")
-    options: Any = {"ax": figure.subplots(1, len(predictions)), "sample_weight": test_weights}
+    options: Arguments = {"ax": figure.subplots(1, len(predictions)), "sample_weight": test_weights}
     if data.is_multilabel:
         cells: Any = {
             name: check_multilabel(labels, p, test_weights, data.classes, -1, None)

@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
-from typing import Any
 
 from gpcal._cli._console import (
     SAVED_CALIBRATOR,
@@ -27,7 +26,7 @@ from gpcal._io.schema.view import View
 from gpcal._io.seen_rows import Entry
 from gpcal._shift.prior import MORE_THAN_SHARES, NO_SHIFT
 from gpcal._utils.messages import muted
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Arguments, Floats
 from gpcal.base import Calibrator
 
 
@@ -87,7 +86,7 @@ def run_check_shift(options: Namespace) -> None:
 
 def read_unlabelled(
     calibrator: Calibrator, options: Namespace
-) -> tuple[Floats, dict[str, Any], list[str]]:
+) -> tuple[Floats, Arguments, list[str]]:
     """Return the scores, any features as a keyword argument, and a sentence on each broken one."""
     with open_table(options.file, options.encoding, options.sheet) as table:
         job = Application(calibrator.fit_, View(table), file_options(options), "")

@@ -1,7 +1,5 @@
 """Calibration by subgroup in words and cells, for the terminal and the report alike."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -10,6 +8,7 @@ from gpcal._cli._console import print_table
 from gpcal._cli._tables import figure
 from gpcal._cli._verdict import own_predictions, percent
 from gpcal._io.labelled import LabelledScores
+from gpcal._utils.types import Json
 
 MOST_SHOWN = 20
 
@@ -52,7 +51,7 @@ def print_subgroups(data: LabelledScores) -> None:
             )
 
 
-def subgroup_figures(data: LabelledScores) -> dict[str, Any]:
+def subgroup_figures(data: LabelledScores) -> Json:
     if not (data.subgroups or data.features):
         return {}
     return {"subgroups": by_subgroup(data).to_dict("records")}

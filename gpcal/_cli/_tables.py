@@ -126,7 +126,7 @@ def risk_intervals(
     return intervals | unknown, [f"{subject} depend on which class is the event. Add {flags}."]
 
 
-def certain_scores(predictions: Any) -> tuple[dict[str, float], list[str]]:
+def certain_scores(predictions: Predictions) -> tuple[dict[str, float], list[str]]:
     """Return the counts of scores of exactly 0 or 1, and a sentence on them if there are any."""
     counts = metrics.certain_scores(predictions.labels, predictions)
     sentence = (

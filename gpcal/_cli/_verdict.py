@@ -11,7 +11,7 @@ from scipy.special import expit
 from gpcal import metrics
 from gpcal._io.labelled import LabelledScores
 from gpcal._io.schema.kind import as_scores
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Arguments, Floats, Integers
 from gpcal.metrics._by_subgroup import FALSE_ALARMS, Events
 from gpcal.metrics._condensed import (
     condensed,
@@ -36,13 +36,13 @@ def percent(share: float) -> str:
     return f"{rounded:.{1 - int(np.floor(np.log10(rounded)))}f}%"
 
 
-def judge_rates(predictions: Predictions, options: dict[str, Any]) -> tuple[float, str]:
+def judge_rates(predictions: Predictions, options: Arguments) -> tuple[float, str]:
     """Return a p-value and a text, given the `options` of `calibration_test`.
 
     The test of the rate gets half of the false alarms, and three other tests share the rest.
     """
     labels, events = predictions.labels, Events.of(predictions)
-    rows: Any = condensed(predictions)
+    rows = condensed(predictions)
     whole = events.test_rates(everyone := np.zeros_like(labels), 1)
     n_rows, predicted, observed, of_rate = (float(value[0]) for value in whole)
     of_shape = min(
@@ -97,7 +97,7 @@ def own_probabilities(scores: Floats, logits: bool) -> Floats:
     return as_scores(scores, "logits" if logits else "probabilities").probabilities().T
 
 
-def own_predictions(data: LabelledScores) -> Any:
+def own_predictions(data: LabelledScores) -> Predictions:
     """Return the model's own probabilities with the labels and weights, as the
     metrics take them.
     """
@@ -121,7 +121,7 @@ def judge(labels: Integers, y_prob: ArrayLike, seed: int) -> Verdict:
     The smallest p-value is multiplied by the number of tests (Bonferroni). A risk model, of
     two classes, is judged by its rates instead.
     """
-    predictions: Any = check_predictions(labels, y_prob, None, None)
+    predictions = check_predictions(labels, y_prob, None, None)
     probabilities = predictions.probabilities
     options = {"n_resamples": count_resamples(len(labels)) - 1, "random_state": seed}
     two = probabilities.shape[1] == 2
@@ -166,14 +166,14 @@ def _judge_soft_labels(predictions: Predictions) -> Verdict:
     )
 
 
-def _tests(predictions: Any, options: dict[str, Any]) -> Iterator[CalibrationTest]:
+def _tests(predictions: Predictions, options: Arguments) -> Iterator[CalibrationTest]:
     """Test the top label, the log-loss and, unless that would take too long, each class."""
 
-    def test(rows: Any, **arguments: Any) -> CalibrationTest:
+    def test(rows: Predictions, **arguments: Any) -> CalibrationTest:
         return metrics.calibration_test(rows.labels, rows, **options, **arguments)
 
     if predictions.probabilities.shape[1] == 2:
-        variants: Any = {}, {"metric": metrics.log_loss}
+        variants: tuple[Arguments, ...] = {}, {"metric": metrics.log_loss}
         yield from (test(condensed(predictions), **variant) for variant in variants)
         return
     if is_large(predictions):

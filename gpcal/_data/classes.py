@@ -1,11 +1,12 @@
 """The class of each column of scores, where the caller has not listed them."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from boltons.cacheutils import cachedproperty
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import linear_sum_assignment
 from scipy.stats import rankdata
 
@@ -80,7 +81,7 @@ NEGATIONS = ("no", "non", "not")
 Classes = Array
 
 
-def check_classes(classes: Any, n_classes: int) -> Classes:
+def check_classes(classes: ArrayLike | None, n_classes: int) -> Classes:
     given = to_numpy(classes, "classes").copy()
     if given.shape != (n_classes,) or len(set(given.tolist())) != n_classes:
         raise ValueError(
@@ -101,7 +102,7 @@ class LabelHints:
     places: Integers  # of each row's label among those
     scores: Scores
     weights: Floats
-    columns: list[Any]  # the names of the scores, if they have any
+    columns: Sequence[Hashable]  # the names of the scores, if they have any
     dtype: Any  # of the labels, which may list categories
     name: str  # of the labels, for messages
 

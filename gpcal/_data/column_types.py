@@ -3,7 +3,7 @@
 import math
 import re
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 
@@ -88,7 +88,8 @@ def as_numbers(name: str, column: Array, fitted: Quantity | None = None) -> Floa
 
 def are_gaps(cells: "pd.Series") -> Flags:
     """Return whether each cell is missing, or is a text such as "?" that marks a gap."""
-    return (cells.isna() | cells.astype(str).str.strip().str.lower().isin(GAP_MARKS)).to_numpy()
+    texts = cast("pd.Series[str]", cells.astype(str)).str.strip().str.lower()
+    return cells.isna().to_numpy() | texts.isin(GAP_MARKS).to_numpy()
 
 
 def _as_series(column: Any, argument: str) -> "pd.Series":
@@ -115,7 +116,7 @@ def _exact_values(cells: "pd.Series") -> Array:
 
 
 def _may_be_rounded(values: "pd.Series | Array") -> bool:
-    return values.dtype == np.float64 and bool((abs(values) >= 2**53).any())
+    return values.dtype == np.float64 and bool((np.abs(values) >= 2**53).any())
 
 
 def _are_untidy_numbers(cells: "pd.Series", values: Array) -> bool:

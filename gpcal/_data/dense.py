@@ -14,9 +14,9 @@ from gpcal._data.features import Features, features_of_rows
 from gpcal._data.positions import Positions, with_shape
 from gpcal._data.soft_labels import match_targets
 from gpcal._numerics.checked_scores import Scores
-from gpcal._utils.types import Array, IgnoreIndex, Integers, TableLike
+from gpcal._utils.types import Arguments, Array, IgnoreIndex, Integers, TableLike
 
-USUAL_LAYOUT: dict[str, Any] = {"class_axis": -1, "ignore_index": None}
+USUAL_LAYOUT: Arguments = {"class_axis": -1, "ignore_index": None}
 
 
 class FlatRows(NamedTuple):
@@ -30,7 +30,9 @@ class FlatRows(NamedTuple):
     features: Features | None = None  # of each row
 
     @classmethod
-    def of(cls, X: Any, y: Any, sample_weight: Any, groups: Integers | None) -> "FlatRows":
+    def of(
+        cls, X: Any, y: Any, sample_weight: ArrayLike | None, groups: Integers | None
+    ) -> "FlatRows":
         return cls(X, y, sample_weight, groups, Positions((len(X),)))
 
     def with_features(self, features: TableLike | None, subgroups: TableLike | None) -> "FlatRows":
@@ -49,7 +51,12 @@ class FlatRows(NamedTuple):
 
 
 def flatten(
-    X: Any, y: Any, sample_weight: Any, class_axis: int, ignore_index: Any, name: str = "X"
+    X: Any,
+    y: Any,
+    sample_weight: ArrayLike | None,
+    class_axis: int,
+    ignore_index: IgnoreIndex,
+    name: str = "X",
 ) -> FlatRows:
     if isinstance(X, FlatRows):
         return X
@@ -73,7 +80,7 @@ def flatten(
 
 
 def labelled_positions(
-    X: Any, y: Any, class_axis: int, ignore_index: Any
+    X: Any, y: Any, class_axis: int, ignore_index: IgnoreIndex
 ) -> tuple[Positions, Array]:
     """Return the positions of X that have a label, and those labels: (n,), or one-hot (n, K)."""
     shape, labels = tuple(X.shape), to_numpy(y, "y")

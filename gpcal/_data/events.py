@@ -1,7 +1,8 @@
 """Which of two classes is the event: the one that a recall, a rate or a net benefit is about."""
 
 from collections.abc import Sequence
-from typing import Any
+
+from sklearn.base import BaseEstimator
 
 from gpcal._data.arguments import preview
 from gpcal._data.names import NEGATIVES, POSITIVES, class_named_by, fold, tidy_label
@@ -52,7 +53,7 @@ def required_event(event: int | None, classes: Array, remedy: str = "pos_label={
     return event
 
 
-def event_of(estimator: Any, pos_label: Label | None = None) -> int | None:
+def event_of(estimator: BaseEstimator, pos_label: Label | None = None) -> int | None:
     """Return the event's column in the probabilities of any fitted classifier of two classes."""
     if pos_label is None and hasattr(estimator, "fit_"):
         return estimator.fit_.form.event

@@ -12,7 +12,7 @@ from gpcal._data.column_types import typed
 from gpcal._data.levels import NEW_LEVEL, Levels
 from gpcal._data.positions import Positions
 from gpcal._data.row_counts import RowCounter
-from gpcal._utils.types import Array, Integers, Record, TableLike
+from gpcal._utils.types import Arguments, Array, Integers, Record, TableLike
 
 Column = Levels | Bins  # how a fit turns a column's values into codes
 
@@ -145,7 +145,7 @@ def features_of_rows(
 
 def feature_arguments(
     features: TableLike | None = None, subgroups: TableLike | None = None
-) -> dict[str, Any]:
+) -> Arguments:
     """Return the keyword arguments that are given, since most estimators take neither."""
     given = {"features": features, "subgroups": subgroups}
     return {name: table for name, table in given.items() if table is not None}

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +16,7 @@ from gpcal._data.positions import Positions, flatten_scores
 from gpcal._data.scores import as_float_matrix, check_scores
 from gpcal._numerics.checked_scores import ScoreBounds, Scores
 from gpcal._numerics.score_bounds import with_fitted_bounds
-from gpcal._utils.types import Array, Floats, Record
+from gpcal._utils.types import Array, Attributes, Floats, Record
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class InputForm(Record):
     def __post_init__(self) -> None:
         object.__setattr__(self, "bounds", ScoreBounds(*self.bounds))  # It is stored as a tuple.
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Attributes:
         return super().__getstate__() | {"bounds": tuple(self.bounds)}
 
     @property

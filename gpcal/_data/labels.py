@@ -1,5 +1,6 @@
 """Validation of labels: the one rule that matches each to a column of scores."""
 
+from collections.abc import Hashable
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -17,20 +18,20 @@ from gpcal._utils.messages import warn
 from gpcal._utils.types import Array, Floats, Integers
 
 
-def column_names(data: ArrayLike) -> list[Any] | None:
+def column_names(data: ArrayLike) -> list[Hashable] | None:
     """Return the column names of a table of pandas, Polars or Arrow, else None."""
     if hasattr(data, "column_names"):
         return list(data.column_names)
     return list(data.columns) if hasattr(data, "columns") else None
 
 
-def names_of_scores(X: ArrayLike, n_columns: int) -> list[Any]:
+def names_of_scores(X: ArrayLike, n_columns: int) -> list[Hashable]:
     """Return the name of each column of a frame or series, or else None for each."""
     return column_names(X) or [getattr(X, "name", None)] * n_columns
 
 
 def match_labels(
-    y: Any, scores: Scores, X: Any, classes: Any, weights: Floats, name: str = "y"
+    y: Any, scores: Scores, X: Any, classes: ArrayLike | None, weights: Floats, name: str = "y"
 ) -> tuple[Integers, Array]:
     """Return each label's column in `scores`, and the class of each column.
 
@@ -51,7 +52,7 @@ def match_labels(
 
 
 def check_labels(
-    y: Any, shape: tuple[int, ...], classes: Any, name: str = "y", hints: Any = None
+    y: Any, shape: tuple[int, ...], classes: ArrayLike | None, name: str = "y", hints: Any = None
 ) -> tuple[Integers, Array]:
     """Match labels to scores of this `shape`.
 

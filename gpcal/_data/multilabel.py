@@ -1,10 +1,10 @@
 """Validation of multi-label data: a score, and a 0, a 1 or no label, for each row and label."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 
 from gpcal._data.arguments import first_row, to_numpy
 from gpcal._data.classes import check_classes
@@ -23,7 +23,7 @@ def plain_labels(y: Any) -> Any:
     """Return sparse labels as a dense array, and masked ones with NaN."""
     if np.ma.is_masked(y):
         return y.astype(float).filled(np.nan)
-    return y.toarray() if issparse(y) else y
+    return cast(csr_array, y).toarray() if issparse(y) else y
 
 
 def plain_scores(X: ArrayLike) -> Any:
@@ -91,7 +91,8 @@ def check_label_matrix(
         raise ValueError("Every label is missing. Pass rows with labels of 0 or 1.")
     if classes is None:
         listed = theirs or (ours and stems(ours))
-        classes = listed if listed and len(set(listed)) == len(listed) else range(values.shape[1])
+        are_distinct = listed and len(set(listed)) == len(listed)
+        classes = cast(ArrayLike, listed) if are_distinct else range(values.shape[1])
     scores = Scores(values, logits, values.shape[1], has_zeros=True, groups=rows.groups)
     dataset = Dataset(scores, Cells.of(outcomes), weights, rows.features)
     return dataset, check_classes(classes, values.shape[1])

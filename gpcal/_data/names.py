@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import NamedTuple
 
-Folding = Callable[[Any], str]
+Folding = Callable[[object], str]
 
 # Spreadsheets write booleans in their own language.
 NEGATIVES = {"no", "n", "false", "f", "negative", "neg", "nein", "falsch", "non", "faux", "falso"}
@@ -38,7 +38,7 @@ def fold(name: object) -> str:
     return "".join(plain).replace("_", " ")
 
 
-def folding_for(names: Sequence[Any]) -> Folding:
+def folding_for(names: Sequence[Hashable]) -> Folding:
     """Return `fold`, unless that would merge some of `names`, as with the classes "a" and "A"."""
     return fold if len(set(map(fold, names))) == len(set(map(tidy, names))) else tidy
 

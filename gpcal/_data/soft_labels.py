@@ -1,6 +1,6 @@
 """Soft labels: annotators' votes, or a teacher's probabilities. An item counts as one row."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -70,7 +70,7 @@ def _as_numbers(y: Array) -> Array:
 
 
 def _shares(
-    y: Array, names: list[Any] | None, n_classes: int, classes: ArrayLike | None, name: str
+    y: Array, names: list[Hashable] | None, n_classes: int, classes: ArrayLike | None, name: str
 ) -> Floats | None:
     """Return none for hard labels, and for anything that their checks explain better."""
     if y.ndim == 1:

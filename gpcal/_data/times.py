@@ -1,15 +1,14 @@
 """When each row happened."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpcal._data.arguments import check_length, first_row
 from gpcal._data.column_types import QUANTITIES, typed
 from gpcal._utils.types import Array
 
 
-def check_times(time: Any, n_rows: int) -> Array:
+def check_times(time: ArrayLike, n_rows: int) -> Array:
     """Return dates in UTC, or numbers.
 
     One value stands for every row, and dates may be ISO text.

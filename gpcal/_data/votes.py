@@ -1,9 +1,8 @@
 """A table with a column of votes for each class: which column is whose, and what only looks so."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import takewhile
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ FEWEST_ROWS = 30
 LONG_FOLLOW_UP = 12  # in any unit
 
 
-def order_by_names(names: Sequence[Any] | None, others: Sequence[Any]) -> Integers | None:
+def order_by_names(names: Sequence[Hashable] | None, others: Sequence[Hashable]) -> Integers | None:
     """Return the place among `others` of each column of labels, if both name the same classes."""
     if names is None or len(names) != len(others):
         return None
@@ -32,7 +31,7 @@ def order_by_names(names: Sequence[Any] | None, others: Sequence[Any]) -> Intege
 
 
 def order_of_votes(
-    names: Sequence[Any], classes: Sequence[Any] | None, score_names: Sequence[Any]
+    names: Sequence[Hashable], classes: Sequence[Hashable] | None, score_names: Sequence[Hashable]
 ) -> Integers | None:
     """Return the column of scores that each column of votes is for, if their names tell it."""
     for others in (classes or (), score_names):
@@ -52,7 +51,7 @@ def order_of_votes(
     return np.array([0, 1] if ours == theirs else [1, 0])
 
 
-def doubt_about_votes(votes: Floats, names: Sequence[Any] | None) -> str | None:
+def doubt_about_votes(votes: Floats, names: Sequence[Hashable] | None) -> str | None:
     """Return what a table of counts seems to hold instead, with the remedy, if it is doubtful."""
     n_rows, n_classes = votes.shape
     spread, is_whole = votes.sum(axis=1).var(), bool((votes == np.rint(votes)).all())
@@ -75,7 +74,7 @@ def doubt_about_votes(votes: Floats, names: Sequence[Any] | None) -> str | None:
     return None
 
 
-def stems(names: Sequence[Any]) -> list[str]:
+def stems(names: Sequence[Hashable]) -> list[str]:
     """Return the names without the words that all begin or end with, such as "y_" or "_score"."""
     texts = list(map(str, names))
     start, end = _first_words(texts), _first_words([text[::-1] for text in texts])
@@ -88,7 +87,7 @@ def _first_words(texts: list[str]) -> str:
     return re.sub(r"[^\W_]*$", "", "".join(letters[0] for letters in shared))
 
 
-def _numbers_in(names: Sequence[Any]) -> Integers | None:
+def _numbers_in(names: Sequence[Hashable]) -> Integers | None:
     """Return the numbers of names such as "votes0" and "votes1", if they count from 0 or from 1."""
     matches = [match for stem in stems(names) if (match := NUMBERED.fullmatch(stem))]
     numbers = np.array([int(match[2]) for match in matches])
@@ -98,7 +97,7 @@ def _numbers_in(names: Sequence[Any]) -> Integers | None:
     return numbers if is_run else None
 
 
-def _as_classes(names: Sequence[Any]) -> list[Any]:
+def _as_classes(names: Sequence[Hashable]) -> Sequence[Hashable]:
     """Return two classes as their names state them. Without names, they are 0 and 1."""
     if not any(name is not None for name in names):
         return [0, 1]

@@ -9,11 +9,12 @@ from gpcal._decisions.betting import Correction, Wealth
 from gpcal._decisions.dependence import Dependence
 from gpcal._decisions.state import MonitorState
 from gpcal._fits.fit import Fit
+from gpcal._utils.types import Attributes
 
 BySubject = TypeVar("BySubject", Wealth, Correction)
 
 
-def upgraded_state(attributes: dict[str, Any], fit: Fit) -> MonitorState:
+def upgraded_state(attributes: Attributes, fit: Fit) -> MonitorState:
     """The bets on all rows go on, and those on the segments start here."""
     new = MonitorState.start(fit)
     wealth = _extended(attributes["_wealth"], new.wealth)

@@ -1,6 +1,6 @@
 """`CalibrationMonitor`: an alarm for drift that may be checked as often as one likes."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 from numpy.typing import ArrayLike
 
@@ -13,7 +13,7 @@ from gpcal._storage.file import encode, write_file
 from gpcal._utils.files import PathLike
 from gpcal._utils.locks import lock_of
 from gpcal._utils.pickles import PlainPickleMixin, is_from_earlier_release, to_plain, unpickled
-from gpcal._utils.types import TableLike
+from gpcal._utils.types import Attributes, TableLike
 from gpcal.base import Calibrator, for_predictions
 
 if TYPE_CHECKING:
@@ -189,11 +189,11 @@ class CalibrationMonitor(PlainPickleMixin):
         parts = {"calibrator": encode_part(calibrator), "state": encode(state)}
         write_file(path, {"method": CalibrationMonitor.__name__, "alpha": self.alpha} | parts)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Attributes:
         with lock_of(self):
             return super().__getstate__() | {"state_": to_plain(self.state_.without_single_rows())}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: Attributes) -> None:
         attributes = unpickled(state)
         if is_from_earlier_release(state):
             upgraded = upgraded_state(attributes, attributes["calibrator"].fit_)

@@ -2,11 +2,11 @@
 
 from copy import copy
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from gpcal._data.arguments import check_level
@@ -17,7 +17,7 @@ from gpcal._data.positions import Positions
 from gpcal._fits.fit import BayesianFit
 from gpcal._selection.calibrated_classifier import CalibratedClassifier, calibrator_input
 from gpcal._utils.pickles import PlainPickleMixin
-from gpcal._utils.types import Flags, Floats, Label, TableLike
+from gpcal._utils.types import Arguments, Flags, Floats, Label, TableLike
 from gpcal.base import Calibrator, for_predictions
 
 N_DRAWS = 128
@@ -217,7 +217,7 @@ def _rounded_down(least_accepted: float, next_lower: float) -> float:
     return next((t for t in candidates if low <= t <= high and t > next_lower), least_accepted)
 
 
-def _frozen(model: Any) -> Any:
+def _frozen(model: BaseEstimator) -> BaseEstimator:
     """Return a copy that later fits leave alone."""
     calibrator = model
     if isinstance(model, CalibratedClassifier):
@@ -237,7 +237,7 @@ def _frozen(model: Any) -> Any:
 
 def _unwrapped(
     model: object, X: ArrayLike, subgroups: TableLike | None, features: TableLike | None
-) -> tuple[Any, Any, dict[str, Any]]:
+) -> tuple[BaseEstimator, ArrayLike, Arguments]:
     """Return the calibrator, its scores and the further arguments of its predictions."""
     if not isinstance(model, CalibratedClassifier):
         return model, X, feature_arguments(features, subgroups)

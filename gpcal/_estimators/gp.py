@@ -25,7 +25,15 @@ from gpcal._fits.accuracy import accuracy, most_probable
 from gpcal._fits.fit import Fit
 from gpcal._utils.locks import lock_of
 from gpcal._utils.pickles import to_plain
-from gpcal._utils.types import Array, Floats, IgnoreIndex, RandomState, TableLike
+from gpcal._utils.types import (
+    Arguments,
+    Array,
+    Attributes,
+    Floats,
+    IgnoreIndex,
+    RandomState,
+    TableLike,
+)
 from gpcal.base import Calibrator, stored_fit, with_fit
 from gpcal.gp.engine import Options
 from gpcal.gp.features.report import effect_table
@@ -226,7 +234,7 @@ class GPCalibration(Calibrator):
         GPCalibration
             An unfitted calibrator.
         """
-        paper: dict[str, Any] = {"classwise": False, "n_inducing_points": 10, "monte_carlo": True}
+        paper: Arguments = {"classwise": False, "n_inducing_points": 10, "monte_carlo": True}
         return cls(logits=logits, **{"engine": "gpflow", **paper, **options})
 
     def fit(
@@ -530,7 +538,7 @@ class GPCalibration(Calibrator):
             new.engine, new.increasing = "gpflow", fit.options.increasing or new.increasing
         return new
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Attributes:
         state = super().__getstate__()
         return state | {name: to_plain(serialise(state[name])) for name in GPFLOW_PARTS}
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from gpcal._export.tracing import facts, feature_inputs, trace
 from gpcal._fits.fit import Fit
 from gpcal._numerics.graph import Step, unsupported
 from gpcal._utils.messages import require
+
+if TYPE_CHECKING:
+    from onnx import NodeProto, ValueInfoProto
 
 onnx = require("onnx", "onnx")
 
@@ -67,7 +70,7 @@ def to_onnx(fit: Fit, precision: str) -> bytes:
         _node("Cast", ["rows"], "probabilities", to=kind),
     ]
 
-    def port(name: str, width: int, kind: int = kind) -> Any:
+    def port(name: str, width: int, kind: int = kind) -> "ValueInfoProto":
         return onnx.helper.make_tensor_value_info(name, kind, ["rows", width])
 
     inputs, opsets = [port("scores", fit.form.n_columns)], {"": opset}
@@ -90,7 +93,7 @@ def to_onnx(fit: Fit, precision: str) -> bytes:
     return model.SerializeToString()
 
 
-def _render(step: Step, opset: int) -> list[Any]:
+def _render(step: Step, opset: int) -> list["NodeProto"]:
     name, operation, inputs, options = step
     helper = f"{name}_helper"
     if operation in OPERATORS:
@@ -126,7 +129,7 @@ def _render(step: Step, opset: int) -> list[Any]:
     raise unsupported(f"numpy.{operation}")
 
 
-def _find_levels(name: str, table: str, column: int, levels: list[str]) -> Iterator[Any]:
+def _find_levels(name: str, table: str, column: int, levels: list[str]) -> Iterator["NodeProto"]:
     """Yield the nodes for each row's code, and for its doubt, which is NaN for a doubtful text.
 
     A pattern can only say yes or no, so each gives one bit of a level's number within its group.
@@ -135,7 +138,7 @@ def _find_levels(name: str, table: str, column: int, levels: list[str]) -> Itera
     yield _constant(f"{name}_column", np.array(column, np.int64))
     yield _node("Gather", [table, f"{name}_column"], text, axis=1)
 
-    def matches(pattern: str, output: str, value: float) -> Iterator[Any]:
+    def matches(pattern: str, output: str, value: float) -> Iterator["NodeProto"]:
         """Yield the nodes for an output that is `value` where the pattern matches, and else 0."""
         padded = f"(?s)[{PADDING}]*(?:{pattern})[{PADDING}]*"
         yield _node("RegexFullMatch", [text], f"{output}_matches", pattern=padded)
@@ -184,9 +187,9 @@ def _pattern(spelling: str) -> str:
     return re.sub(r"[^\w]", lambda match: f"\\x{{{ord(match[0]):x}}}", spelling)
 
 
-def _node(operator: str, inputs: list[str], output: str, **attributes: Any) -> Any:
+def _node(operator: str, inputs: list[str], output: str, **attributes: Any) -> "NodeProto":
     return onnx.helper.make_node(operator, inputs, [output], **attributes)
 
 
-def _constant(name: str, value: np.ndarray) -> Any:
+def _constant(name: str, value: np.ndarray) -> "NodeProto":
     return _node("Constant", [], name, value=onnx.numpy_helper.from_array(value))

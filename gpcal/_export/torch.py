@@ -13,6 +13,7 @@ from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.graph import Step, unsupported
 from gpcal._utils.messages import require
 from gpcal._utils.pickles import PlainPickleMixin
+from gpcal._utils.types import Attributes
 
 if TYPE_CHECKING:
     import torch
@@ -138,7 +139,7 @@ class CalibrationModule(PlainPickleMixin, torch.nn.Module):
                 del values[source]
         return values[name] + torch.where(is_gap, math.nan, 0)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: Attributes) -> None:
         super().__setstate__({"is_multilabel": False, "features": []} | state)  # 0.2.0 lacked both.
 
     def extra_repr(self) -> str:

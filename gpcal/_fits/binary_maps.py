@@ -6,14 +6,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import expit
 
 from gpcal._numerics.polylines import find_bin, trace_interpolation, trace_steps
 from gpcal._numerics.softmax import trace_expit
-from gpcal._utils.types import Floats, Record
+from gpcal._utils.types import Floats, Record, Traced
 
 EPSILON = float(np.finfo(float).eps)  # where betacal clips
 
@@ -26,7 +26,7 @@ class BinaryMap(Record, ABC):
 
     @classmethod
     @abstractmethod
-    def trace(cls, maps: Sequence[Self], inputs: Any) -> Any: ...
+    def trace(cls, maps: Sequence[Self], inputs: Traced) -> Traced: ...
 
     def with_slack(self, slack: Slack) -> Self:
         """Move any edge by `slack` of it, so that an input on the edge stays on its side."""
@@ -49,7 +49,7 @@ class Steps(BinaryMap):
         return self.values[find_bin(self.edges, inputs, self.precision)]
 
     @classmethod
-    def trace(cls, maps: Sequence[Self], inputs: Any) -> Any:
+    def trace(cls, maps: Sequence[Self], inputs: Traced) -> Traced:
         # An input on an edge must stay there, though a runtime may round a softmax differently.
         edges = [(steps.edges[1:-1] + steps.precision) * (1 + 2e-15) for steps in maps]
         values = [np.nan_to_num(steps.values, nan=-1) for steps in maps]
@@ -70,7 +70,7 @@ class Sigmoid(BinaryMap):
         return expit(self.slope * inputs + self.intercept)
 
     @classmethod
-    def trace(cls, maps: Sequence[Self], inputs: Any) -> Any:
+    def trace(cls, maps: Sequence[Self], inputs: Traced) -> Traced:
         slopes, intercepts = np.array([astuple(curve) for curve in maps]).T[..., None]
         return trace_expit(slopes * inputs + intercepts)
 
@@ -86,7 +86,7 @@ class BetaMap(BinaryMap):
         return expit(self.a * np.log(p) - self.b * np.log1p(-p) + self.c)
 
     @classmethod
-    def trace(cls, maps: Sequence[Self], inputs: Any) -> Any:
+    def trace(cls, maps: Sequence[Self], inputs: Traced) -> Traced:
         a, b, c = np.array([astuple(curve) for curve in maps]).T[..., None]
         p = inputs.clip(EPSILON, 1 - EPSILON)
         return trace_expit(a * np.log(p) - b * np.log(1 - p) + c)
@@ -101,7 +101,7 @@ class Polyline(BinaryMap):
         return np.interp(inputs, self.knots, self.values)
 
     @classmethod
-    def trace(cls, maps: Sequence[Self], inputs: Any) -> Any:
+    def trace(cls, maps: Sequence[Self], inputs: Traced) -> Traced:
         return trace_interpolation([m.knots for m in maps], [m.values for m in maps], inputs)
 
 
@@ -116,7 +116,7 @@ class VennSteps(BinaryMap):
         return _merged(self.lower(inputs), self.upper(inputs))
 
     @classmethod
-    def trace(cls, maps: Sequence[Self], inputs: Any) -> Any:
+    def trace(cls, maps: Sequence[Self], inputs: Traced) -> Traced:
         sides = [pair.lower for pair in maps], [pair.upper for pair in maps]
         return _merged(*(Steps.trace(side, inputs) for side in sides))
 
@@ -125,5 +125,5 @@ class VennSteps(BinaryMap):
         return type(self)(self.lower.with_slack(lambda p: -slack(p)), self.upper.with_slack(slack))
 
 
-def _merged(lower: Any, upper: Any) -> Any:
+def _merged(lower: Traced, upper: Traced) -> Traced:
     return upper / (1 - lower + upper)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +14,10 @@ from gpcal._data.positions import Positions, find_class_axis
 from gpcal._data.segments import Segment, segments_of
 from gpcal._fits.map import CalibrationMap, ClassPrior, Codes, CommonMap, Stage
 from gpcal._numerics.checked_scores import Scores, trace_scores
+from gpcal._numerics.graph import Tensor
 from gpcal._shift.columns import warn_of_faults
 from gpcal._shift.summary import ScoreSummary
-from gpcal._utils.types import Floats, Integers, Record, TableLike
+from gpcal._utils.types import Floats, Integers, Record, TableLike, Traced
 
 
 @dataclass(frozen=True)
@@ -91,14 +92,14 @@ class Fit(Record, ABC):
 
     # Exports
 
-    def trace(self, columns: Any, codes: Codes, logs: bool) -> Any:
+    def trace(self, columns: Traced, codes: Codes, logs: bool) -> Traced:
         """Turn traced (columns, n) scores into (K, n) probabilities, or into their logarithms."""
         form = self.form
         scores, is_masked = trace_scores(columns, form.logits, form.n_columns, form.bounds)
         if not logs:
             return self.map.traced_probabilities(scores, is_masked, codes)
         unnormalised = self.map.traced_logs(scores, is_masked, codes)
-        return columns.graph.add("log_softmax", unnormalised, axis=0)
+        return cast(Tensor, columns).graph.add("log_softmax", unnormalised, axis=0)
 
     @property
     def reads_one_score(self) -> bool:

@@ -8,16 +8,17 @@ that record their operations when a fit is exported.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from gpcal._numerics.blocks import for_each_block
 from gpcal._numerics.checked_scores import MASKED_LOGIT, Scores, TracedScores
+from gpcal._numerics.graph import constant_like
 from gpcal._numerics.softmax import log_normalised
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, Integers, Traced
 
-Codes = Sequence[Any]  # for each column of features, the place of each row's level or bin
+Codes = Sequence[Integers]  # for each column of features, the place of each row's level or bin
 
 SMALLEST_FLOAT = 5e-324
 GAP = 1e-12  # between the logarithms of classes whose scores differ
@@ -36,10 +37,10 @@ class CommonMap(ABC):
         return np.log(np.maximum(self.mass(scores), SMALLEST_FLOAT, dtype=float))
 
     @abstractmethod
-    def trace_mass(self, scores: TracedScores) -> Any:
+    def trace_mass(self, scores: TracedScores) -> Traced:
         """Compute `mass` on the recording tensors of an export."""
 
-    def trace_logs(self, scores: TracedScores) -> Any:
+    def trace_logs(self, scores: TracedScores) -> Traced:
         return np.log(self.trace_mass(scores))
 
     @property
@@ -57,7 +58,7 @@ class Stage(ABC):
     def __call__(self, logs: Floats, scores: Floats, codes: Codes) -> Floats:
         """Return the new logarithms. The (K, n) `scores` rank the classes as the classifier did."""
 
-    def trace(self, logs: Any, scores: Any, codes: Codes) -> Any:
+    def trace(self, logs: Traced, scores: Traced, codes: Codes) -> Traced:
         """Apply the stage to recording tensors."""
         return self(logs, scores, codes)
 
@@ -67,12 +68,12 @@ class AffineStage(Stage):
 
     @abstractmethod
     def coefficients(
-        self, codes: Codes, constant: Callable[[Floats], Any] = np.asarray
-    ) -> tuple[Any, Any]:
+        self, codes: Codes, constant: Callable[[Floats], Traced] = np.asarray
+    ) -> tuple[Traced | float, Traced]:
         """Return the slope and the offsets. An export passes `constant` to record its tables."""
 
     def __call__(self, logs: Floats, scores: Floats, codes: Codes) -> Floats:
-        slope, offsets = self.coefficients(codes, getattr(logs, "constant", np.asarray))
+        slope, offsets = self.coefficients(codes, constant_like(logs))
         return slope * logs + offsets
 
 
@@ -83,8 +84,8 @@ class ClassPrior(AffineStage):
     ratio: Floats  # (K,) of the new shares to the old
 
     def coefficients(
-        self, codes: Codes, constant: Callable[[Floats], Any] = np.asarray
-    ) -> tuple[Any, Any]:
+        self, codes: Codes, constant: Callable[[Floats], Traced] = np.asarray
+    ) -> tuple[Traced | float, Traced]:
         return 1.0, np.log(self.ratio)[:, None]
 
 
@@ -109,7 +110,7 @@ class OrderRepair(Stage):
         np.put_along_axis(repaired, order, np.maximum.accumulate(values - gaps, axis=1) + gaps, 1)
         return repaired.T
 
-    def trace(self, logs: Any, scores: Any, codes: Codes) -> Any:
+    def trace(self, logs: Traced, scores: Traced, codes: Codes) -> Traced:
         """Not every runtime has a running maximum, so this takes it in log₂ K steps."""
         order, places = np.argsort(scores, axis=0), np.arange(len(scores))
         ascending = np.take_along_axis(scores, order, axis=0)
@@ -126,8 +127,8 @@ class OrderRepair(Stage):
         return np.where(is_rival, np.minimum(values, -SINGLE_PRECISION_GAP), values)
 
 
-def _classes_at(tensor: Any, places: Integers) -> Any:
-    return tensor.take(tensor.constant(places.clip(0, len(places) - 1)).astype(int), axis=0)
+def _classes_at(tensor: Traced, places: Integers) -> Traced:
+    return tensor.take(constant_like(tensor)(places.clip(0, len(places) - 1)).astype(int), axis=0)
 
 
 MANY_CLASSES = 64
@@ -184,7 +185,9 @@ class CalibrationMap:
         for_each_block(write, len(scores), scores.n_classes)
         return logs
 
-    def traced_probabilities(self, scores: TracedScores, is_masked: Any, codes: Codes) -> Any:
+    def traced_probabilities(
+        self, scores: TracedScores, is_masked: Traced | None, codes: Codes
+    ) -> Traced:
         """Return a (K, n) tensor. `is_masked` is None if no class can be masked."""
         if self.stages:
             logs = self.traced_logs(scores, is_masked, codes)
@@ -194,7 +197,7 @@ class CalibrationMap:
         mass = mass if is_masked is None else np.where(is_masked, 0, mass)
         return mass / mass.sum(axis=0)
 
-    def traced_logs(self, scores: TracedScores, is_masked: Any, codes: Codes) -> Any:
+    def traced_logs(self, scores: TracedScores, is_masked: Traced | None, codes: Codes) -> Traced:
         """Return the traced log-probabilities, up to a constant in each row."""
         logs = self.common.trace_logs(scores)
         if self.stages and is_masked is not None:  # -inf would make the stages' gradients NaN.
@@ -203,7 +206,7 @@ class CalibrationMap:
             logs = stage.trace(logs, scores.shifted, codes)
         return logs if is_masked is None else np.where(is_masked, -np.inf, logs)
 
-    def line(self, codes: Codes = ()) -> tuple[float, float]:
+    def line(self, codes: Sequence[int] = ()) -> tuple[float, float]:
         """Return the affine stages' slope and offset in log-odds, for two classes and one row's
         levels.
         """

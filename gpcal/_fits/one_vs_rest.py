@@ -1,15 +1,16 @@
 """The common map that applies a binary map to each class, and normalises each row."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from gpcal._fits.binary_maps import BinaryMap
 from gpcal._fits.map import CommonMap
 from gpcal._numerics.checked_scores import Scores, TracedScores
+from gpcal._numerics.graph import constant_like
 from gpcal._numerics.softmax import softmax, to_log_odds
-from gpcal._utils.types import Floats, Record
+from gpcal._utils.types import Floats, Record, Traced
 
 SMALLEST = 1e-15  # so that no class becomes impossible
 SINGLE_ROUNDING = 6e-8  # the largest relative error of a float32
@@ -49,11 +50,11 @@ class OneVsRestMap(Record, CommonMap):
             mapped[:, empty] = scores.take(empty).probabilities()
         return np.maximum(mapped, SMALLEST)
 
-    def trace_mass(self, scores: TracedScores) -> Any:
+    def trace_mass(self, scores: TracedScores) -> Traced:
         inputs, maps = self._traced_inputs(scores), self.maps
-        mapped: Any = 0
+        mapped: Traced | int = 0
         if len(maps) == 1:
-            inputs = inputs.take(inputs.constant([1]).astype(np.intp), axis=0)
+            inputs = inputs.take(constant_like(inputs)([1]).astype(np.intp), axis=0)
         for kind in dict.fromkeys(
             type(curve) for curve in maps
         ):  # Some classes may have a constant.
@@ -74,7 +75,7 @@ class OneVsRestMap(Record, CommonMap):
 
         return replace(self, maps=[curve.with_slack(rounding_error) for curve in self.maps])
 
-    def _traced_inputs(self, scores: TracedScores) -> Any:
+    def _traced_inputs(self, scores: TracedScores) -> Traced:
         if self.reads_log_odds:
             return scores.log_odds
         if self.typical_margin is None:

@@ -3,20 +3,19 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from gpcal._fits.map import CommonMap
 from gpcal._numerics.checked_scores import ScoreBounds, Scores, TracedScores
-from gpcal._utils.types import Floats, Record
+from gpcal._utils.types import Attributes, Floats, Record, Traced
 
 LOWEST_INPUT = -100.0  # An affine map reads nothing below this, so a masked class stays masked.
 
 
 class LogitMap(CommonMap):
     @abstractmethod
-    def scale(self, shifted: Any) -> Any:
+    def scale(self, shifted: Traced) -> Traced:
         """Return new (K, n) logits, with 0 as each row's largest. `shifted` may be traced."""
 
     def logs(self, scores: Scores) -> Floats:
@@ -26,10 +25,10 @@ class LogitMap(CommonMap):
         latent = self.logs(scores)
         return np.exp(np.maximum(latent, -700, out=latent), out=latent)  # It is never quite 0.
 
-    def trace_logs(self, scores: TracedScores) -> Any:
+    def trace_logs(self, scores: TracedScores) -> Traced:
         return self.scale(scores.shifted)
 
-    def trace_mass(self, scores: TracedScores) -> Any:
+    def trace_mass(self, scores: TracedScores) -> Traced:
         return np.exp(self.trace_logs(scores))
 
 
@@ -38,7 +37,7 @@ class TemperatureMap(Record, LogitMap):
     temperature: float  # of the logits as they are given
     unit: float  # by which the logits have already been divided
 
-    def scale(self, shifted: Any) -> Any:
+    def scale(self, shifted: Traced) -> Traced:
         return shifted / (self.temperature / self.unit)
 
 
@@ -50,18 +49,18 @@ class AffineMap(Record, LogitMap):
     theta: Floats
     penalty: float = 0.0  # with which θ was fitted
 
-    def scale(self, shifted: Any) -> Any:
+    def scale(self, shifted: Traced) -> Traced:
         x = tempered(shifted, self.beta)
         latent = x + affine(self.theta, np.maximum(x, LOWEST_INPUT))
         return latent - latent.max(axis=0)
 
 
-def tempered(shifted: Any, beta: float) -> Any:
+def tempered(shifted: Traced, beta: float) -> Traced:
     """Return β times the log-probabilities."""
     return beta * (shifted - np.log(np.exp(shifted).sum(axis=0)))
 
 
-def affine(theta: Floats, inputs: Any) -> Any:
+def affine(theta: Floats, inputs: Traced) -> Traced:
     """Return W·x + b. A single column of W stands for a diagonal matrix."""
     slopes, offsets = theta[:, :-1], theta[:, -1:]
     values = slopes * inputs if slopes.shape[1] == 1 else slopes @ inputs
@@ -84,10 +83,10 @@ class UnchangedMap(Record, CommonMap):
             return super().logs(scores)
         return scores.with_bounds(ScoreBounds()).shifted_logits().astype(float)
 
-    def trace_mass(self, scores: TracedScores) -> Any:
+    def trace_mass(self, scores: TracedScores) -> Traced:
         return np.maximum(scores.probabilities, 1e-300)
 
-    def trace_logs(self, scores: TracedScores) -> Any:
+    def trace_logs(self, scores: TracedScores) -> Traced:
         is_as_given = self.logits and not self.has_bounds
         return scores.shifted if is_as_given else super().trace_logs(scores)
 
@@ -99,7 +98,7 @@ class HookedMap(Record, CommonMap):
     estimator_name: str
     apply: Callable[[Floats], Floats] = field(default=np.exp, metadata={"saved": False})
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Attributes:
         return {"estimator_name": self.estimator_name}
 
     def mass(self, scores: Scores) -> Floats:
@@ -115,7 +114,7 @@ class HookedMap(Record, CommonMap):
             )
         return possible.T
 
-    def trace_mass(self, scores: TracedScores) -> Any:
+    def trace_mass(self, scores: TracedScores) -> Traced:
         raise ValueError(
             f"{self.estimator_name} cannot be exported to ONNX, Python or PyTorch, since it is not "
             "built in. Serve the JSON file with gpcal.load or, for two classes, export to .sql or "

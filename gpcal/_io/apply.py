@@ -1,7 +1,6 @@
 """Calibrate a file batch by batch."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +20,7 @@ from gpcal._io.schema.top_label import OUTCOMES
 from gpcal._io.schema.view import View
 from gpcal._io.table import Batch, FileError, listing, quote
 from gpcal._shift.columns import ColumnCheck
-from gpcal._utils.types import Flags, Floats
+from gpcal._utils.types import Arguments, Flags, Floats
 
 
 class Application:
@@ -43,7 +42,7 @@ class Application:
     def scores(self, batch: Batch) -> Floats:
         return self._checked(self.view.scores(batch, self.columns), batch)
 
-    def read_all(self, weight: str | None) -> tuple[Floats, dict[str, Any]]:
+    def read_all(self, weight: str | None) -> tuple[Floats, Arguments]:
         """Return the scores of the whole file, and its features and weights as
         keyword arguments.
         """
@@ -103,7 +102,7 @@ class Application:
     def _checked(self, values: Floats, batch: Batch) -> Floats:
         return as_checked(values, self.kind, batch.rows, self.fit.is_multilabel)
 
-    def _features(self, batch: Batch, has_known: Flags) -> dict[str, Any]:
+    def _features(self, batch: Batch, has_known: Flags) -> Arguments:
         """Return the argument of `predict_proba`, in which all unknown levels are one new level."""
         table, as_read, has_new = {}, [], np.zeros(len(batch.rows), bool)
         for i, column in enumerate(self.fit.feature_columns):

@@ -13,7 +13,7 @@ from gpcal._io.schema.columns import candidate_columns
 from gpcal._io.schema.features import further_columns
 from gpcal._io.schema.labels import find_label_columns, read_cells
 from gpcal._io.schema.view import View
-from gpcal._io.table import FileError
+from gpcal._io.table import FileError, column_numbers
 from gpcal._utils.types import Floats
 
 ROLES = ("predicted", "weight", "group", "split", "time")
@@ -89,4 +89,6 @@ def _other_columns(view: View, skip: set[int]) -> list[int]:
     columns = view.whole([c for c in view.columns if c not in skip and not view.is_listed(c)])
     named = [c for c in columns if says_predicted(view.names[c]) or is_id_name(view.names[c])]
     cells = read_cells(view, view.sample, columns[:MOST_OTHERS])
-    return sorted({*named, *(c for c in cells if cells[c].str.len().mean() < LONGEST_LABEL)})
+    return sorted(
+        {*named, *(c for c in column_numbers(cells) if cells[c].str.len().mean() < LONGEST_LABEL)}
+    )

@@ -155,7 +155,7 @@ def _labels(cells: pd.Series) -> Array:
 
 def _feature(name: str, values: Array, is_text: bool, labels: Integers) -> pd.Series | None:
     """Return the column in its final type, or None if it identifies the rows."""
-    column = pd.Series(values)
+    column: pd.Series[Any] = pd.Series(values)
     if is_text:
         texts = column.astype("string").fillna("").str.strip()
         column = texts.mask(are_gaps(texts))

@@ -1,9 +1,9 @@
 """Read a whole file of scores with their labels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,7 @@ from gpcal._io.schema.features import (
 from gpcal._io.schema.join import joined_labels
 from gpcal._io.schema.kind import as_checked, as_scores, detect_kind
 from gpcal._io.schema.view import View
-from gpcal._io.table import FileError, listing, quote
+from gpcal._io.table import FileError, column_numbers, listing, quote
 from gpcal._utils.types import Array, Flags, Floats, Integers
 
 TWO_CLASSES = ["0", "1"]
@@ -138,7 +138,11 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     is_plain = [fold(names[column]) for column in label] == ["label"]
 
     def score_columns(classes: list[str]) -> list[int]:
-        return list(content.numbers) if given else find_score_columns(sample, classes, is_plain)
+        return (
+            column_numbers(content.numbers)
+            if given
+            else find_score_columns(sample, classes, is_plain)
+        )
 
     if list(votes) == TWO_CLASSES:
         # Fractions are classes, as a draw in chess is, if each has a column of scores.
@@ -284,5 +288,5 @@ def read_further(
         data.groups = labelling.tidied(roles["group"].cells, "group").to_numpy()
 
 
-def split_list(given: Any) -> list[str]:
+def split_list(given: Sequence[str] | None) -> list[str]:
     return given[0].split(",") if given and len(given) == 1 else list(given or [])

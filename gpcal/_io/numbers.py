@@ -64,7 +64,7 @@ def holds_numbers(cell: object) -> bool:
     return is_number(cell) or bool(NESTED.match(str(cell)))
 
 
-def plain_numbers(columns: list[Any]) -> Floats | None:
+def plain_numbers(columns: list[pa.Array]) -> Floats | None:
     """Return Arrow columns as one (n, m) array, if Arrow can read them.
 
     Single precision stays single.
@@ -88,7 +88,7 @@ def parse_cells(cells: list[Any]) -> Floats:
     return np.array([parse_number(cell, decimal) for cell in cells])
 
 
-def decimal_mark(cells: Iterable[Any]) -> str | None:
+def decimal_mark(cells: Iterable[object]) -> str | None:
     """Return the mark that most numbers show, such as 0,5 and 1.234.567, or None if none does."""
     votes: Counter[str] = Counter()
     for cell in cells:

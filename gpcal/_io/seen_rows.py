@@ -93,7 +93,7 @@ class Fingerprints(NamedTuple):
             )
             known = pd.Series(labels, _mixed(ids, scores))
             known = known[~known.index.duplicated()]
-            places = known.index.get_indexer(_mixed(self.ids, self.scores))
+            places = known.index.get_indexer(pd.Index(_mixed(self.ids, self.scores)))
             if self.is_row_number and (np.isin(self.ids, ids) & (places < 0)).any():
                 keyed = []  # The same number is on another score, so the numbers start afresh.
             else:
@@ -116,7 +116,7 @@ class Fingerprints(NamedTuple):
         )
         is_unclear = (lines["row"].duplicated() & ~lines.duplicated()).to_numpy() | (cells == "")
         if is_stated and is_unclear.any():
-            cell, row = cells[is_unclear].iloc[0], is_unclear.idxmax()
+            cell, row = cells[is_unclear].iloc[0], cells.index[is_unclear][0]
             cause = (
                 f"{quote(cell)} has the same score with another label or time"
                 if cell
@@ -168,7 +168,7 @@ class Fingerprints(NamedTuple):
         left, earlier = counts.copy(), [(entry.scores, entry.labels) for entry in entries]
         pooled = np.concatenate([s for s, _ in earlier]), np.concatenate([y for _, y in earlier])
         for scores, labels in [pooled, *earlier]:
-            found = pd.Index(distinct).get_indexer(_mixed(scores, labels))
+            found = pd.Index(distinct).get_indexer(pd.Index(_mixed(scores, labels)))
             matches = np.minimum(np.bincount(found[found >= 0], minlength=len(left)), left)
             n_found, by_chance = matches.sum(), chance * len(scores)
             is_contained = n_found == len(scores) and chance**n_found < CHANCE

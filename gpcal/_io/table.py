@@ -1,7 +1,7 @@
 """What every format returns, and the limits that all of them keep."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, NamedTuple
@@ -22,9 +22,14 @@ Row = tuple[int, list[Any]]  # its number as an editor shows it, and its cells
 class FileError(ValueError):
     """What is wrong with a file. The message leaves out its name, which the command adds."""
 
-    def __init__(self, cause: str, row: int | str | None = None) -> None:
+    def __init__(self, cause: str, row: Hashable = None) -> None:
         super().__init__(cause if row is None else f"row {row}: {cause}")
         self.row = row
+
+
+def column_numbers(cells: pd.DataFrame) -> list[int]:
+    """Return the places in the file of the columns that a frame of its cells holds."""
+    return list(map(int, cells.columns))
 
 
 def damaged(error: Exception) -> FileError:
@@ -32,7 +37,7 @@ def damaged(error: Exception) -> FileError:
 
 
 class Batch(NamedTuple):
-    columns: list[Any]  # Arrow arrays; one that no other type would hold exactly is JSON text
+    columns: list[pa.Array]  # Arrow arrays; one that no other type would hold exactly is JSON text
     rows: pd.Index  # their numbers, for messages
 
     def cells(self, column: int) -> list[Any]:
@@ -91,7 +96,7 @@ def quote(cell: object) -> str:
     return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
-def listing(names: Iterable[Any], limit: int = 6) -> str:
+def listing(names: Iterable[object], limit: int = 6) -> str:
     shown = [quote(name) for name in names]
     if len(shown) > limit:
         shown = [*shown[: limit - 2], "...", shown[-1]]

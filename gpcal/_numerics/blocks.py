@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from threading import Lock, current_thread, local
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from joblib import cpu_count
@@ -21,6 +21,7 @@ UFUNC_BUFFER = 512  # entries; with more, NumPy copies rows of 1,000 scores befo
 THREAD_NAME = "gpcal"
 SMALL_BLOCK_ENTRIES = 2**15  # for few classes, which are computed in double precision
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _controller = cache(ThreadpoolController)  # finding the libraries takes milliseconds
@@ -53,7 +54,7 @@ def for_each_block(work: Callable[[slice], None], n_rows: int, width: int) -> No
 
 
 def in_threads(
-    work: Callable[[Any], Result], items: Iterable[Any], n_entries: int
+    work: Callable[[Item], Result], items: Iterable[Item], n_entries: int
 ) -> Iterator[Result]:
     """Map on threads if all the items hold many numbers, unless this is one of those threads."""
     if n_entries < THREADED_ENTRIES or current_thread().name.startswith(THREAD_NAME):
@@ -61,7 +62,7 @@ def in_threads(
     return _in_pool(work, items)
 
 
-def _in_pool(work: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[Result]:
+def _in_pool(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     cap = os.environ.get("OMP_NUM_THREADS", "")
     n_threads = min(MAX_THREADS, int(cap) if cap.isdigit() and int(cap) else _cores())
     with (

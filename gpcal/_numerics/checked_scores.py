@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.softmax import at_least, softmax
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Floats, Integers, RowIndex, Traced
 
 # The shifted logit of a masked class. A softmax sends it to 0, and its square fits in float32.
 MASKED_LOGIT = -1e15
@@ -50,15 +50,13 @@ class Scores:
         """Whether some logits of -inf rule their classes out."""
         return self.logits and self.has_zeros and self.bounds.floor == MASKED_LOGIT
 
-    def take(self, rows: Any) -> Self:
+    def take(self, rows: RowIndex) -> Self:
         if isinstance(rows, slice) and rows.indices(len(self.values)) == (0, len(self.values), 1):
             return self
-        are_numbers = (
-            isinstance(rows, np.ndarray)
-            and rows.dtype.kind == "i"
-            and self.values.flags.c_contiguous
-        )
-        values = self.values.take(rows, axis=0) if are_numbers else self.values[rows]  # the faster
+        if isinstance(rows, slice) or rows.dtype.kind != "i" or not self.values.flags.c_contiguous:
+            values = self.values[rows]
+        else:  # This is faster.
+            values = self.values.take(rows, axis=0)
         groups = None if self.groups is None else self.groups[rows]
         form = self.logits, self.n_columns, self.has_zeros
         return type(self)(values, *form, self.bounds, groups)
@@ -158,19 +156,19 @@ class Scores:
 class TracedScores(NamedTuple):
     """The scores of an exported model: tensors that record the NumPy operations applied to them."""
 
-    shifted: Any  # (K, n), as from `Scores.shifted_logits`
-    log_odds: Any  # (K, n) and `log_total` (n,), as from `to_log_odds`
-    log_total: Any
-    tops: Any  # (n,), as from `Scores.tops`
-    probabilities: Any  # (K, n), as from `Scores.probabilities`
+    shifted: Traced  # (K, n), as from `Scores.shifted_logits`
+    log_odds: Traced  # (K, n) and `log_total` (n,), as from `to_log_odds`
+    log_total: Traced
+    tops: Traced  # (n,), as from `Scores.tops`
+    probabilities: Traced  # (K, n), as from `Scores.probabilities`
 
 
 HUGE = float(np.finfo(float).max)
 
 
 def trace_scores(
-    scores: Any, are_logits: bool, n_columns: int, bounds: ScoreBounds
-) -> tuple[TracedScores, Any]:
+    scores: Traced, are_logits: bool, n_columns: int, bounds: ScoreBounds
+) -> tuple[TracedScores, Traced | None]:
     """Return the forms that a map reads, and which classes are masked if any can be."""
     logits, is_zero, probabilities = _to_logits(scores, are_logits, n_columns == 1)
     (floor, soft_floor, unit), tops = bounds, logits.max(axis=0)
@@ -190,7 +188,7 @@ def trace_scores(
     return traced, is_zero if has_masks else None
 
 
-def _to_logits(scores: Any, are_logits: bool, is_one_column: bool) -> tuple[Any, Any, Any]:
+def _to_logits(scores: Traced, are_logits: bool, is_one_column: bool) -> tuple[Traced, Traced, Any]:
     """Return for each class a logit, whether its probability is 0, and that probability."""
     signs = np.array([[-1.0], [1.0]])
     if are_logits:
@@ -211,7 +209,7 @@ def _to_logits(scores: Any, are_logits: bool, is_one_column: bool) -> tuple[Any,
     )
 
 
-def _to_log_odds(shifted: Any) -> tuple[Any, Any]:
+def _to_log_odds(shifted: Traced) -> tuple[Traced, Traced]:
     is_rival = shifted < 0
     n_tied = np.where(is_rival, 0, 1).sum(axis=0) - 1  # A tie for the top is a rival too.
     rest = np.where(is_rival, shifted, 2 * MASKED_LOGIT)

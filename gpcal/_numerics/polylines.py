@@ -1,11 +1,12 @@
 """Functions of one score: bins (a, b] on the unit interval, step functions and polylines."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gpcal._utils.types import Floats, Integers
+from gpcal._numerics.graph import constant_like
+from gpcal._utils.types import Floats, Integers, Traced
 
 
 class FilledBins(NamedTuple):
@@ -73,13 +74,13 @@ def simplify(x: Floats, y: Floats, tolerance: Floats | float) -> Integers:
     return np.sort(kept)
 
 
-def trace_steps(edges: Sequence[Floats], inputs: Any, *tables: Sequence[Floats]) -> list[Any]:
+def trace_steps(edges: Sequence[Floats], inputs: Traced, *tables: Sequence[Floats]) -> list[Traced]:
     """Look up entry `np.searchsorted(edges[k], inputs[k])` of each table, for (K, n) inputs."""
     width = 2 ** max(map(len, edges)).bit_length()
 
-    def flat(rows: Sequence[Floats]) -> Any:
+    def flat(rows: Sequence[Floats]) -> Traced:
         padded = [np.pad(row, (0, width - len(row)), constant_values=np.inf) for row in rows]
-        return inputs.constant(np.concatenate(padded))
+        return constant_like(inputs)(np.concatenate(padded))
 
     bounds, place = flat(edges), inputs * 0 + width * np.arange(len(edges))[:, None]
     for stride in width // 2 ** np.arange(1, width.bit_length()):  # a binary search, unrolled
@@ -88,7 +89,9 @@ def trace_steps(edges: Sequence[Floats], inputs: Any, *tables: Sequence[Floats])
     return [flat(table).take(place.astype(np.intp), axis=0) for table in tables]
 
 
-def trace_interpolation(knots: Sequence[Floats], values: Sequence[Floats], inputs: Any) -> Any:
+def trace_interpolation(
+    knots: Sequence[Floats], values: Sequence[Floats], inputs: Traced
+) -> Traced:
     """Trace `np.interp(inputs[k], knots[k], values[k])` for each k."""
     starts, bases = ([np.append(row[0], row) for row in rows] for rows in (knots, values))
     widths = [np.pad(np.diff(row), 1, constant_values=1.0) for row in knots]

@@ -13,7 +13,7 @@ the same for any calibrator.
 from dataclasses import astuple, dataclass, replace
 from functools import cache, reduce
 from operator import add
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ from scipy.optimize import isotonic_regression
 
 from gpcal._numerics.blocks import map_blocks, row_blocks
 from gpcal._numerics.checked_scores import Scores
-from gpcal._utils.types import Floats, Integers, Record
+from gpcal._utils.types import Arguments, Array, Floats, Integers, Record
 
 BINS_PER_OCTAVE = 8  # of the top class's margin
 
@@ -107,7 +107,7 @@ class Tally(Record):
         return cls(keys, predicted, margins, weights * is_right, weights * ~is_right).merged()
 
     def joined(self, other: "Tally") -> "Tally":
-        both: Any = {
+        both: Arguments = {
             name: np.append(column, getattr(other, name)) for name, column in self._columns()
         }
         return Tally(**both).merged().up_to(min(self.limit, other.limit))
@@ -160,7 +160,7 @@ class Tally(Record):
             return float(np.gcd.reduce(totals.astype(np.int64)))  # They may be a table of counts.
         return float(np.quantile(totals, 0.05))
 
-    def _columns(self) -> list[tuple[str, Any]]:
+    def _columns(self) -> list[tuple[str, Array]]:
         return [(name, column) for name, column in vars(self).items() if name != "limit"]
 
     def merged(self) -> Self:

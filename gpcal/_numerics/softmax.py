@@ -3,11 +3,9 @@
 `counts`, where given, is a column that says how many classes each entry stands for.
 """
 
-from typing import Any
-
 import numpy as np
 
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, Traced
 
 UNDERFLOW = 1e-30
 
@@ -50,7 +48,7 @@ def to_log_odds(shifted: Floats, counts: Floats | None = None) -> tuple[Floats, 
     return log_odds, np.log1p(rivals)
 
 
-def trace_expit(log_odds: Any) -> Any:
+def trace_expit(log_odds: Traced) -> Traced:
     """Return `scipy.special.expit`, in the operations that an export can trace."""
     return 1 / (1 + np.exp(np.minimum(-log_odds, 80)))  # Single precision holds e⁸⁰.
 
@@ -66,7 +64,7 @@ def log_normalised(logs: Floats) -> Floats:
     return logs - np.log1p(rivals.sum(axis=1, keepdims=True))
 
 
-def at_least(values: Any, bound: float) -> Any:
+def at_least(values: Traced, bound: float) -> Traced:
     """Apply `np.maximum` in place. NumPy is several times faster at it without a scalar operand."""
     if type(values) is np.ndarray and values.size > 4096 and values.ndim == 2:
         shape = (1, values.shape[1]) if values.flags.c_contiguous else (len(values), 1)

@@ -1,10 +1,11 @@
 """Use any scikit-learn estimator with `fit` and `predict_proba` as a calibrator."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Self, cast
 
 import numpy as np
-from scipy.sparse import issparse
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array, issparse
 from scipy.special import expit
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import has_fit_parameter
@@ -20,10 +21,10 @@ from gpcal._utils.pickles import PlainPickleMixin
 from gpcal._utils.types import Floats, Integers
 from gpcal.base import Calibrator
 
-Columns = Sequence[Any] | str | None
+Columns = Sequence[Hashable] | str | None
 
 
-def to_calibrator(given: object) -> Any:
+def to_calibrator(given: object) -> BaseEstimator:
     """Return a new, unfitted estimator from a method's name or from another estimator."""
     if isinstance(given, str):
         return make_calibrator(given)
@@ -39,7 +40,7 @@ def expects_logits(calibrator: BaseEstimator) -> bool:
     return bool(calibrator.get_params(deep=False).get("logits"))
 
 
-def configure(calibrator: BaseEstimator, **parameters: Any) -> Any:
+def configure(calibrator: BaseEstimator, **parameters: Any) -> BaseEstimator:
     """Set those of the `parameters` that the calibrator has, and return it."""
     known = calibrator.get_params(deep=False)
     return calibrator.set_params(**{k: v for k, v in parameters.items() if k in known})
@@ -69,7 +70,7 @@ def takes_features(calibrator: BaseEstimator) -> bool:
     return has_fit_parameter(calibrator, "features")
 
 
-def columns_of(X: Any, wanted: Columns) -> dict[str, Any] | None:
+def columns_of(X: Any, wanted: Columns) -> dict[str, ArrayLike] | None:
     """Return some of a classifier's inputs, by their names or, if they have none, as x0, x1 and so
     on.
     """
@@ -89,12 +90,14 @@ def columns_of(X: Any, wanted: Columns) -> dict[str, Any] | None:
                 f"X has no column {column!r} among {preview(np.array(known))}. In a pipeline, "
                 "set_output(transform='pandas') keeps the names."
             )
-        name = column if column in known else known[int(column)]
+        name = column if column in known else known[int(cast(int, column))]
         if names is not None:
             columns[str(name)] = X[name]
         else:
             columns[f"x{name}"] = (
-                X.tocsc()[:, [name]].toarray()[:, 0] if issparse(X) else X[:, name]
+                cast(csr_array, X).tocsc()[:, [cast(int, name)]].toarray()[:, 0]
+                if issparse(X)
+                else X[:, name]
             )
     return columns
 
@@ -112,7 +115,7 @@ def features_for(
     return {"features": taken if seen is None else taken.with_one_new_level(features.take(seen))}
 
 
-def fit_rows(calibrator: BaseEstimator, rows: FlatRows, **arguments: Any) -> Any:
+def fit_rows(calibrator: BaseEstimator, rows: FlatRows, **arguments: Any) -> BaseEstimator:
     """Our own calibrators also learn which rows belong together."""
     if isinstance(calibrator, PerLabel):
         return calibrator.fit(rows)

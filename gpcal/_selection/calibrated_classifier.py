@@ -48,7 +48,7 @@ from gpcal._selection.folds import (
 )
 from gpcal._selection.routing import group_arguments, takes_weights, weight_arguments
 from gpcal._utils.pickles import PlainPickleMixin, is_from_earlier_release
-from gpcal._utils.types import Array, Floats, Integers, TableLike
+from gpcal._utils.types import Arguments, Array, Attributes, Floats, Integers, TableLike
 from gpcal.base import Calibrator
 
 
@@ -318,7 +318,7 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         tags.input_tags = get_tags(self.estimator).input_tags
         return tags
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: Attributes) -> None:
         # Release 0.1.0 fitted on the estimator's own columns, and 0.2.0 read no features.
         earlier = {
             "_in_own_order": True,
@@ -335,10 +335,10 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         columns = self.estimator_.classes_ if self._in_own_order else self.classes_
         return class_scores(self.estimator_, self._method, X, np.asarray(columns))
 
-    def _further(self, X: Any, subgroups: TableLike | None) -> dict[str, Any]:
+    def _further(self, X: Any, subgroups: TableLike | None) -> Arguments:
         return feature_arguments(columns_of(X, self._features), subgroups)
 
-    def _new_calibrator(self, logits: bool, is_multilabel: bool) -> Any:
+    def _new_calibrator(self, logits: bool, is_multilabel: bool) -> BaseEstimator:
         given = "gp" if self.calibrator is None else self.calibrator
         is_default = is_multilabel and isinstance(given, str) and given == "gp"
         calibrator = MultilabelCalibration() if is_default else to_calibrator(given)
@@ -347,8 +347,8 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         return PerLabel(calibrator) if is_apart else calibrator
 
     def _route(
-        self, weights: Any, groups: ArrayLike | None, fit_params: dict[str, Any]
-    ) -> dict[str, Any]:
+        self, weights: Floats | None, groups: ArrayLike | None, fit_params: Arguments
+    ) -> Arguments:
         """Return the keyword arguments of the estimator's `fit`."""
         if not get_config()["enable_metadata_routing"]:
             weighting = {} if weights is None else weight_arguments(self.estimator, weights)
@@ -361,7 +361,9 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
             given = {**given, "groups": groups}
         return dict(process_routing(self, "fit", **given).estimator.fit)
 
-    def _folds(self, X: Any, targets: Array, groups: ArrayLike | None, classes: Any) -> list[Fold]:
+    def _folds(
+        self, X: Any, targets: Array, groups: ArrayLike | None, classes: Array | None
+    ) -> list[Fold]:
         if classes is None:
             splits = check_cv(
                 self.cv if groups is None or not _is_count(self.cv) else GroupKFold(self.cv)
@@ -446,6 +448,6 @@ def _fit_calibrator(
 
 def calibrator_input(
     model: CalibratedClassifier, X: ArrayLike, subgroups: TableLike | None
-) -> tuple[Floats, dict[str, Any]]:
+) -> tuple[Floats, Arguments]:
     """Return the scores and the further arguments that the model gives its calibrator."""
     return model._scores(X), model._further(X, subgroups)  # noqa: SLF001  The class is just above.

@@ -173,7 +173,7 @@ class Comparison(PlainPickleMixin):
         differences = values.sub(values[reference], axis=0)
 
         # Nadeau and Bengio (2003): splits share rows, so more of them cannot remove all the noise.
-        n_splits = differences.count().replace(0, np.nan)
+        n_splits = differences.count().where(lambda counts: counts > 0)
         variance = differences.var() * (1 / n_splits + self.n_test / (self.n_rows - self.n_test))
         if self._halves is not None and metric in self._halves:
             # That takes all the spread for the test rows'. Halving them shows their real part.
@@ -184,7 +184,7 @@ class Comparison(PlainPickleMixin):
             )
             size = rows["calibration_size"].iloc[0]
             of_fits = differences.var() * (1 / n_splits + size / self.n_rows)
-            variance = np.fmin(variance, of_fits + of_test * self.n_test / self.n_rows)
+            variance = variance.combine(of_fits + of_test * self.n_test / self.n_rows, np.fmin)
         margin = stdtrit(n_splits - 1, (1 + level) / 2) * np.sqrt(variance)
         summary = {
             "calibration_size": rows["calibration_size"].iloc[0],

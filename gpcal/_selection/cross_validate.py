@@ -36,19 +36,19 @@ from gpcal._selection.splits import RandomSplits, Splits, fixed_split, forward_s
 from gpcal._selection.trial import ON_HALF, TIMES, UPDATED, Outcome, Study, Trial, run_trial
 from gpcal._utils.files import PathLike
 from gpcal._utils.messages import progress_bar
-from gpcal._utils.types import Floats, IgnoreIndex, Integers, TableLike
+from gpcal._utils.types import Arguments, Floats, IgnoreIndex, Integers, RandomState, TableLike
 from gpcal.base import Calibrator
 from gpcal.baselines._logit_scaling import NoCalibration
 from gpcal.metrics._registry import STANDARD_METRICS, Metric, to_metric
 
-FLAT_ROWS: dict[str, Any] = {"classes": None, **USUAL_LAYOUT}
+FLAT_ROWS: Arguments = {"classes": None, **USUAL_LAYOUT}
 STATUS = ("failed", "reason", "warning")
 
 
 def cross_validate(
     scores: ArrayLike,
     labels: ArrayLike,
-    calibrators: Mapping[str, Any] | Iterable[Any] | None = None,
+    calibrators: Mapping[str, BaseEstimator | str] | Iterable[BaseEstimator | str] | None = None,
     *,
     logits: bool = False,
     classes: ArrayLike | None = None,
@@ -61,7 +61,7 @@ def cross_validate(
     scheduler: Any = None,
     cache: PathLike | None = None,
     progress: bool | None = None,
-    random_state: Any = 0,
+    random_state: RandomState = 0,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     class_axis: int = -1,
@@ -232,7 +232,7 @@ def _check_weighted(study: Study) -> None:
             raise ValueError(f"The metric {name!r} takes no sample_weight. Give it that argument.")
 
 
-def _by_name(calibrators: Any) -> dict[str, Any]:
+def _by_name(calibrators: Any) -> Arguments:
     if calibrators is None:
         calibrators = list(DEFAULT_METHODS)
     if isinstance(calibrators, str) or hasattr(calibrators, "fit"):
@@ -249,8 +249,8 @@ def _by_name(calibrators: Any) -> dict[str, Any]:
 
 
 def prepare(
-    name: str, given: object, logits: bool, multilabel: bool, layout: dict[str, Any]
-) -> Any:
+    name: str, given: object, logits: bool, multilabel: bool, layout: Arguments
+) -> BaseEstimator:
     """Return an unfitted copy that reads rows of this kind of scores, with column indices as
     labels.
     """
@@ -275,7 +275,7 @@ def _changes_nothing(calibrator: BaseEstimator) -> bool:
     return isinstance(inner, NoCalibration)
 
 
-def _named(given: object) -> tuple[str, Any]:
+def _named(given: object) -> tuple[str, object]:
     name = given if isinstance(given, str) else " ".join(repr(given).split()).removesuffix("()")
     return name, given
 

@@ -4,10 +4,13 @@ import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from gpcal._selection.trial import Outcome, Study, Trial, failure, run_trial
 from gpcal._utils.messages import require
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 distributed = require("distributed", "dask")
 
@@ -23,14 +26,14 @@ class StudyHolder(distributed.WorkerPlugin):  # type: ignore[name-defined]
 
 
 def run_on_dask(
-    study: Study, trials: list[Trial], scheduler: Any
+    study: Study, trials: list[Trial], scheduler: "Client | str"
 ) -> Iterator[tuple[Trial, Outcome]]:
     """Yield outcomes as they finish. `scheduler` is an address or a client, which stays open."""
     name = f"gpcal-{uuid.uuid4().hex}"
     with ExitStack() as stack:
-        client = scheduler
+        client = cast("Client", scheduler)
         if not isinstance(scheduler, distributed.Client):
-            client = stack.enter_context(_connect(scheduler))
+            client = stack.enter_context(_connect(cast(str, scheduler)))
         _require_gpcal(client)
         client.register_plugin(StudyHolder(study), name=name)
         stack.callback(_forget, client, name)
@@ -42,7 +45,7 @@ def run_on_dask(
                 yield futures[future], failure(error)
 
 
-def _connect(address: str) -> Any:
+def _connect(address: str) -> "Client":
     try:
         return distributed.Client(address, set_as_default=False)
     except (OSError, TypeError, ValueError) as error:
@@ -52,7 +55,7 @@ def _connect(address: str) -> Any:
         ) from error
 
 
-def _require_gpcal(client: Any) -> None:
+def _require_gpcal(client: "Client") -> None:
     def has_gpcal() -> bool:  # An inner function travels by value, and so needs no gpcal.
         return find_spec("gpcal") is not None
 
@@ -64,7 +67,7 @@ def _require_gpcal(client: Any) -> None:
         )
 
 
-def _forget(client: Any, name: str) -> None:
+def _forget(client: "Client", name: str) -> None:
     with suppress(OSError):  # a cluster that is gone holds nothing
         client.unregister_worker_plugin(name)
 

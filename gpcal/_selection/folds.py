@@ -1,12 +1,12 @@
 """A classifier's out-of-fold scores. No fold lacks a class, and copies of a row share a fold."""
 
 from copy import deepcopy
-from typing import Any
+from typing import Any, cast
 
 import joblib
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -16,7 +16,7 @@ from gpcal._data.arguments import preview
 from gpcal._data.labels import encode_labels
 from gpcal._numerics.repeats import MANY_TIES, row_keys
 from gpcal._utils.messages import warn
-from gpcal._utils.types import Array, Floats, Integers
+from gpcal._utils.types import Arguments, Array, Floats, Integers
 
 INNER_ESTIMATORS = ("best_estimator_", "final_estimator_", "estimator_")
 
@@ -101,7 +101,7 @@ def usable_folds(folds: list[Fold], labels: Integers, classes: Array) -> list[Fo
     return [(train, test) for train, test in kept if len(test)]
 
 
-def unfitted_copy(estimator: BaseEstimator) -> Any:
+def unfitted_copy(estimator: BaseEstimator) -> BaseEstimator:
     try:
         return clone(estimator)
     except RuntimeError:  # CatBoost copies a list among its parameters, which clone objects to.
@@ -114,7 +114,7 @@ def fold_scores(
     X: Any,
     y: Array,
     classes: Array | None,
-    params: dict[str, Any],
+    params: Arguments,
     fold: Fold,
 ) -> Floats:
     train = fold[0]
@@ -161,7 +161,7 @@ def with_copies_together(folds: list[Fold], X: Any, labels: Array) -> list[Fold]
     """
     if (features := _number_rows(X)) is None:
         return folds
-    rows = features * len(labels) + _number_rows(labels)
+    rows = features * len(labels) + np.unique(labels, axis=0, return_inverse=True)[1].ravel()
     if not _are_copies(features, rows):
         return folds
     shuffled = np.random.default_rng(0).permutation(len(rows))
@@ -183,12 +183,13 @@ def _are_copies(features: Integers, rows: Integers) -> bool:
     return bool(np.mean(n_labels[sizes > 1] > 1) <= MIXED_SHARE)
 
 
-def _number_rows(X: Any) -> Any:
+def _number_rows(X: Any) -> Integers | None:
     """Return a number for each row, which equal rows share, or None if X is no table, list or
     array.
     """
     if issparse(X):
-        keys = X @ np.random.default_rng(0).random(X.shape[1])
+        matrix = csr_array(cast(csr_array, X))
+        keys = matrix @ np.random.default_rng(0).random(matrix.shape[1])
     elif isinstance(X, list | tuple) and not np.isscalar(X[0]) and not isinstance(X[0], list):
         keys = np.array([joblib.hash(row) for row in X])
     elif not (hasattr(X, "__array__") or isinstance(X, list | tuple)):

@@ -1,7 +1,5 @@
 """Take weights and groups to the estimators inside others, without metadata routing."""
 
-from typing import Any
-
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import StackingClassifier, VotingClassifier
@@ -11,7 +9,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from gpcal._utils.messages import warn
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Arguments, Floats
 
 
 def takes_weights(estimator: BaseEstimator) -> bool:
@@ -30,7 +28,7 @@ def weight_arguments(estimator: BaseEstimator, weights: Floats) -> dict[str, Flo
     return {}
 
 
-def group_arguments(estimator: BaseEstimator, groups: ArrayLike | None) -> dict[str, Any]:
+def group_arguments(estimator: BaseEstimator, groups: ArrayLike | None) -> Arguments:
     """Return the argument of `fit` that takes the groups to an inner search that splits by them."""
     prefix, final = _last_step(estimator)
     needed = get_routing_for_object(getattr(final, "cv", None)).consumes("split", ["groups"])
@@ -38,7 +36,7 @@ def group_arguments(estimator: BaseEstimator, groups: ArrayLike | None) -> dict[
     return {f"{prefix}groups": groups} if needed and is_taken else {}
 
 
-def _weight_parameter(estimator: BaseEstimator) -> tuple[str, Any]:
+def _weight_parameter(estimator: BaseEstimator) -> tuple[str, BaseEstimator]:
     """Return the name by which an estimator takes weights, or else "" and the part
     that takes none.
     """
@@ -57,7 +55,7 @@ def _weight_parameter(estimator: BaseEstimator) -> tuple[str, Any]:
     return f"{prefix}sample_weight" if has_fit_parameter(final, "sample_weight") else "", final
 
 
-def _last_step(estimator: BaseEstimator) -> tuple[str, Any]:
+def _last_step(estimator: BaseEstimator) -> tuple[str, BaseEstimator]:
     prefix = ""
     while isinstance(estimator, Pipeline):
         step, estimator = estimator.steps[-1]

@@ -26,7 +26,9 @@ class RandomSplits:
     n_test: int
     n_splits: int
     seed: int
-    _latest: dict[Any, Any] = field(default_factory=dict)  # All methods share a split's rows.
+    _latest: dict[tuple[int, int], tuple[Integers, Integers]] = field(
+        default_factory=dict
+    )  # All methods share a split's rows.
 
     def rows(self, split: int, size: int) -> tuple[Integers, Integers]:
         if (rows := self._latest.get((split, size))) is None:
@@ -113,7 +115,7 @@ Splits = RandomSplits | FixedSplit | ForwardSplits
 
 
 def forward_splits(
-    times: Array, units: Integers, sizes: Any, test_size: Any, n_splits: int
+    times: Array, units: Integers, sizes: Any, test_size: float | None, n_splits: int
 ) -> ForwardSplits:
     """The rows of one unit all count as being from the time of its last."""
     ranks, latest = np.unique(times, return_inverse=True)[1], np.zeros(len(units), int)
@@ -134,7 +136,9 @@ def _nearest(boundaries: Integers, places: Array) -> Integers:
     return np.unique([boundaries[np.abs(boundaries - place).argmin()] for place in places])
 
 
-def random_splits(units: Integers, sizes: Any, test_size: Any, n_splits: int, seed: int) -> Splits:
+def random_splits(
+    units: Integers, sizes: Any, test_size: float | None, n_splits: int, seed: int
+) -> Splits:
     n_rows = len(units)
     n_test = None if test_size is None else _count("test_size", test_size, n_rows)
     if sizes is None:
@@ -177,7 +181,7 @@ def fixed_split(n_rows: int, split: Any) -> FixedSplit:
     return FixedSplit(parts[0], parts[1])
 
 
-def _count(name: str, size: Any, n_rows: int) -> int:
+def _count(name: str, size: object, n_rows: int) -> int:
     if isinstance(size, Integral) and not isinstance(size, bool) and int(size) > 0:
         return int(size)
     if isinstance(size, Real) and 0 < float(size) < 1:

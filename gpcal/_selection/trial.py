@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 
 from gpcal._data.dataset import Dataset
@@ -19,7 +19,7 @@ from gpcal._data.targets import Cells, Target
 from gpcal._numerics.blocks import single_blas_thread
 from gpcal._selection.adapter import features_for, fit_rows, predict_every_class
 from gpcal._selection.splits import ForwardSplits, Splits
-from gpcal._utils.types import Array, Floats, Integers
+from gpcal._utils.types import Arguments, Array, Floats, Integers
 from gpcal.baselines._one_vs_rest import OneVsRest
 from gpcal.metrics import Metric
 from gpcal.metrics._per_label import evaluate
@@ -48,14 +48,16 @@ class Study:
     weights: Floats | None  # None if they are all 1
     groups: Integers | None
     features: Features | None
-    calibrators: dict[str, Any]
+    calibrators: dict[str, BaseEstimator]
     splits: Splits
     metrics: dict[str, Metric]
     ignored: tuple[int, ...] = ()  # the columns of classes whose rows were left out
     order: Integers | None = None  # of the rows by their score, if `rows` is to sort them
     classes: Array | None = None
     event: int | None = 1  # its column among two classes
-    streams: dict[Trial, Any] = field(default_factory=dict)  # updated fits, as a trial left them
+    streams: dict[Trial, BaseEstimator] = field(
+        default_factory=dict
+    )  # updated fits, as a trial left them
     _sorted: dict[tuple[int, int], list[Integers]] = field(default_factory=dict)
 
     @classmethod
@@ -63,7 +65,7 @@ class Study:
         cls,
         dataset: Dataset,
         scores: Floats,
-        calibrators: dict[str, Any],
+        calibrators: dict[str, BaseEstimator],
         splits: Splits,
         metrics: dict[str, Metric],
     ) -> Self:
@@ -138,17 +140,18 @@ def _fit_and_score(study: Study, trial: Trial) -> Outcome:
 
 
 def _flat(study: Study, rows: Integers) -> FlatRows:
-    weights, groups = (None if x is None else x[rows] for x in (study.weights, study.groups))
+    weights = None if study.weights is None else study.weights[rows]
+    groups = None if study.groups is None else study.groups[rows]
     return FlatRows.of(study.scores.take(rows, axis=0), study.targets(rows), weights, groups)
 
 
-def _fit(study: Study, method: str, rows: Integers) -> Any:
+def _fit(study: Study, method: str, rows: Integers) -> BaseEstimator:
     calibrator = clone(study.calibrators[method])
     fit_rows(calibrator, _flat(study, rows), **features_for(calibrator, study.features, rows))
     return calibrator
 
 
-def _predict(study: Study, calibrator: Any, seen: Integers, rows: Integers) -> Floats:
+def _predict(study: Study, calibrator: BaseEstimator, seen: Integers, rows: Integers) -> Floats:
     features = features_for(calibrator, study.features, rows, seen)
     if isinstance(study.target, Cells):
         return calibrator.predict_proba(study.scores[rows], **features)
@@ -172,7 +175,7 @@ def _predict_in_turn(study: Study, splits: ForwardSplits, trial: Trial) -> Float
     return np.vstack(parts)
 
 
-def predictions_of(study: Study, trial: Trial) -> tuple[Any, Floats]:
+def predictions_of(study: Study, trial: Trial) -> tuple[BaseEstimator, Floats]:
     """Return the calibrator as it ends, and its probabilities for the test rows."""
     if isinstance(study.splits, ForwardSplits) and trial.method.endswith(UPDATED):
         probabilities = _predict_in_turn(study, study.splits, trial)
@@ -188,7 +191,7 @@ def _scorer(study: Study, rows: Integers, probabilities: Floats) -> Callable[[Me
         return partial(
             evaluate, predictions=check_multilabel(labels, probabilities, weights, None, -1, None)
         )
-    weighting: Any = {} if weights is None else {"sample_weight": weights}
+    weighting: Arguments = {} if weights is None else {"sample_weight": weights}
     predictions = check_predictions(labels, probabilities, None, np.arange(probabilities.shape[1]))
     predictions = replace(
         predictions, ignored=study.ignored, classes=study.classes, event=study.event

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse import coo_array
 from scipy.stats import chi2
 
@@ -132,7 +133,7 @@ def _copies(scores: Scores) -> float:
     return float(counts @ counts / counts.sum()) if len(counts) > MANY_SCORES else 1.0
 
 
-def _merged(old: Any, new: Floats, most: float) -> tuple[Any, Floats]:
+def _merged(old: sparse.csr_array, new: Floats, most: float) -> tuple[sparse.csr_array, Floats]:
     """Join neighbouring bins until each expects enough rows of either sample."""
     n_old, n_new = old.sum(), new.sum()
     pooled = (old.sum(axis=1) + new) / (n_old + n_new)
@@ -152,7 +153,7 @@ def _same_distribution(old: Floats, new: Floats) -> float:
     return float(chi2.sf(statistic, len(new) - 1)) if len(new) > 1 else 1.0
 
 
-def _best_mixture(old: Any, new: Floats) -> Floats:
+def _best_mixture(old: sparse.csr_array, new: Floats) -> Floats:
     """Return the class shares under which the labels' histograms best explain `new`, by EM."""
     sizes = np.maximum(old.sum(axis=0), 1e-9)
     shares = sizes / sizes.sum()
@@ -162,7 +163,7 @@ def _best_mixture(old: Any, new: Floats) -> Floats:
     return shares
 
 
-def _same_mixture(old: Any, new: Floats, shares: Floats, n_fitted: int) -> float:
+def _same_mixture(old: sparse.csr_array, new: Floats, shares: Floats, n_fitted: int) -> float:
     counts, observed = old.toarray(), new / new.sum()
     sizes = np.maximum(counts.sum(axis=0), 1e-9)
     expected = counts @ (shares / sizes)

@@ -1,14 +1,15 @@
 """What a fit keeps of its rows, to compare later scores with them."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse import coo_array
 
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.repeats import discount
-from gpcal._utils.types import Floats, Integers, Record
+from gpcal._utils.types import Floats, Integers, Record, RowIndex
 
 MOST_ROWS, MOST_SCORES = 50_000, 2**21  # in a sample
 OCTAVES = 12  # of the margin, on either side of 1
@@ -82,7 +83,7 @@ class ScoreSummary(Record):
         counts = np.append(self.counts[by_top], table[place, of_cells])
         return type(self)(self.totals, cells, counts, True)
 
-    def table(self) -> Any:
+    def table(self) -> sparse.csr_array:
         """Return the sparse (bins, K) counts."""
         n_classes = len(self.totals)
         shape = n_bins(n_classes), n_classes
@@ -98,7 +99,7 @@ class ScoreSummary(Record):
         )
 
 
-def sample_rows(scores: Scores) -> Any:
+def sample_rows(scores: Scores) -> RowIndex:
     size = min(MOST_ROWS, max(1000, MOST_SCORES // scores.n_classes))
     if len(scores) <= size:
         return slice(None)

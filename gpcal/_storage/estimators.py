@@ -11,12 +11,10 @@ from gpcal._registry import find_class
 from gpcal._storage.file import MissingClassError, decode, encode, write_file
 from gpcal._utils.files import PathLike
 from gpcal._utils.pickles import FORMAT_VERSION
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, Json
 from gpcal.gp.pickled_objects import PickledObject, is_gpflow_object
 
 INNER = "calibrator"  # the kind of a calibrator that is part of something else
-
-Description = dict[str, Any]  # as JSON holds it
 
 
 @runtime_checkable
@@ -47,7 +45,7 @@ def save(calibrator: Storable, fit: Fit, path: PathLike) -> None:
     write_file(path, content)
 
 
-def describe(calibrator: Storable, fit: Fit) -> Description:
+def describe(calibrator: Storable, fit: Fit) -> Json:
     kind, parameters = type(calibrator), calibrator.get_params(deep=False)
     if parameters.get("classes") is not None:
         parameters["classes"] = np.asarray(parameters["classes"]).tolist()
@@ -60,7 +58,7 @@ def describe(calibrator: Storable, fit: Fit) -> Description:
     }
 
 
-def rebuild(content: Description, version: int) -> Any:
+def rebuild(content: Json, version: int) -> Any:
     """Return the calibrator that `describe` gave this content, in any release."""
     module, method = content.get("module", "gpcal"), content["method"]
     if (kind := find_class(module, method)) is None:
@@ -97,7 +95,7 @@ def with_unshipped_state(fit: BayesianFit, text: str | None) -> BayesianFit:
     return fit if text is None else fit.with_unshipped(decode(json.loads(text)))
 
 
-def _rebuild(kind: type, content: Description, version: int) -> Any:
+def _rebuild(kind: type, content: Json, version: int) -> Any:
     def decode_part(data: Any) -> Any:
         if isinstance(data, list):
             return list(map(decode_part, data))
@@ -125,5 +123,5 @@ def _plain_parameter(value: object, fit: Fit) -> object:
     return fit.random_seed if is_generator and isinstance(fit, BayesianFit) else value
 
 
-def _each(convert: Callable[[Any], object], values: dict[str, Any]) -> dict[str, Any]:
+def _each(convert: Callable[[Any], object], values: Json) -> Json:
     return {name: convert(value) for name, value in values.items()}

@@ -25,7 +25,7 @@ import numpy as np
 from gpcal import __version__
 from gpcal._utils.files import PathLike, write_atomically
 from gpcal._utils.pickles import FORMAT_VERSION
-from gpcal._utils.types import Record
+from gpcal._utils.types import Json, Record
 
 LARGEST_TEXT_ARRAY = 2**26  # bytes; a file can declare any width for its strings
 
@@ -96,7 +96,7 @@ LARGEST_FILE = 2**30
 REMEDY = "Restore the original file, or fit and save again."
 
 
-def write_file(path: PathLike, description: dict[str, Any]) -> None:
+def write_file(path: PathLike, description: Json) -> None:
     content = {"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": __version__}
     content |= description
     content["checksum"] = _checksum(content)
@@ -106,7 +106,7 @@ def write_file(path: PathLike, description: dict[str, Any]) -> None:
         file.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
 
 
-def read_file(name: str) -> dict[str, Any]:
+def read_file(name: str) -> Json:
     """Return the content of an intact file, in a format that this version knows."""
     content = _read_json(name)
     if not isinstance(content, dict) or content.get("format") != FORMAT:
@@ -136,7 +136,7 @@ def _read_json(name: str) -> Any:
     return None
 
 
-def _checksum(content: dict[str, Any]) -> str:
+def _checksum(content: Json) -> str:
     """Hash the values and not the text, so that indenting or changing line ends does no harm."""
     text = json.dumps(_by_value(content), sort_keys=True, separators=(",", ":"))
     return "sha256:" + hashlib.sha256(text.encode()).hexdigest()

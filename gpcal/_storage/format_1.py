@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpcal._fits.binary_maps import BetaMap, Polyline, Sigmoid, Steps
+from gpcal._utils.types import Json
 from gpcal.gp.kernel import Curve, MaternCurve, TabulatedCurve
 from gpcal.gp.model import Model
 from gpcal.gp.optional_terms import Confusion, Offsets, Slopes, TopConfusion
@@ -31,7 +32,7 @@ ATTRIBUTES = {
 }
 
 
-def migrate(content: dict[str, Any]) -> dict[str, Any]:
+def migrate(content: Json) -> Json:
     """Return the content with today's keys. Its values are still for `decode` to read."""
     learned = {
         ATTRIBUTES[key]: {"kind": "arrays", "value": value}

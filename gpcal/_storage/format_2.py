@@ -1,7 +1,6 @@
 """The migration from release 0.2.0: the records of its JSON format 2 and of its pickles."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -9,11 +8,11 @@ from gpcal._data.dataset import WeightScale
 from gpcal._data.inputs import InputForm
 from gpcal._data.levels import Levels
 from gpcal._numerics.checked_scores import ScoreBounds
-from gpcal._utils.types import Floats, Record
+from gpcal._utils.types import Attributes, Floats, Record
 from gpcal.gp.engine import Options
 from gpcal.gp.features.effects import FeatureEffects
 from gpcal.gp.features.model import FeatureModel
-from gpcal.gp.features.terms import PerLevel
+from gpcal.gp.features.terms import PerLevel, TableTerm
 from gpcal.gp.fit import GPFit, Order
 from gpcal.gp.increasing import IncreasingMap
 from gpcal.gp.kernel import MaternCurve
@@ -35,7 +34,9 @@ class SubgroupEffects(Record):
 
     def migrated(self) -> FeatureEffects:
         names = self.names or [f"subgroup_{i}" for i in range(len(self.levels))]
-        terms: Any = [PerLevel((i,), side) for i in range(len(names)) for side in (False, True)]
+        terms: list[TableTerm] = [
+            PerLevel((i,), side) for i in range(len(names)) for side in (False, True)
+        ]
         n_classes = self.offsets[0].shape[1]
         model = FeatureModel(list(map(Levels, names, self.levels)), terms, np.zeros(n_classes))
         theta = np.zeros(model.size)
@@ -86,7 +87,7 @@ class LabelMaps(Record):
         )
 
 
-def migrate(attributes: dict[str, Any]) -> dict[str, Any]:
+def migrate(attributes: Attributes) -> Attributes:
     """Return a calibrator's attributes, with the records above as those of today."""
     migrated = dict(attributes)
     if "_subgroups" in migrated:

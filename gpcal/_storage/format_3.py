@@ -19,6 +19,7 @@ from gpcal._numerics.checked_scores import ScoreBounds
 from gpcal._numerics.repeats import Clustering
 from gpcal._storage import format_1, format_2
 from gpcal._storage.file import to_array
+from gpcal._utils.types import Attributes, Json
 from gpcal.gp.engine import Options
 from gpcal.gp.features.effects import FeatureEffects
 from gpcal.gp.fit import GPFit, Order
@@ -27,13 +28,11 @@ from gpcal.gp.packing import with_unpacked_hessian
 from gpcal.gp.stream import Stream
 from gpcal.gp.weighting import Weighting
 
-Attributes = dict[str, Any]
-
 NO_LONGER_NEEDED = ("feature_names_in_", "_is_common", "_sizes", "_weight_scale")
 
 
 def read_content(
-    kind: type, content: dict[str, Any], version: int, decode: Callable[[Any], Any]
+    kind: type, content: Json, version: int, decode: Callable[[Any], Any]
 ) -> tuple[Attributes, Fit, Attributes]:
     """Return the parameters, the fit and a subclass's own state from the content of a file."""
     if version == 1:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 PathLike = str | os.PathLike[str]
 
@@ -58,6 +58,6 @@ def _copy_owner(source: Path, target: Path) -> None:
 FORMULA = r"(?s)^\s*(=.|[+@-].*([A-Za-z][\w.]*\s*\(|\||\S![\w$]))"
 
 
-def inert(cell: object) -> Any:
+def inert(cell: object) -> object:
     """Return the cell, after an apostrophe if a spreadsheet would run it."""
     return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell

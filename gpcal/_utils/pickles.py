@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Any, SupportsIndex
 
 import gpcal
-from gpcal._utils.types import Record
+from gpcal._utils.types import Attributes, Record
 
 FORMAT_VERSION = 4  # of saved files and of pickles
 KIND, VERSION = "gpcal_kind", "gpcal_format_version"
@@ -26,16 +26,16 @@ class PlainPickleMixin:
             return gpcal._new, (type(self).__name__,), self.__getstate__()
         return super().__reduce_ex__(protocol)  # A user's subclass is named by its own module.
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Attributes:
         attributes: Any = super().__getstate__()
         plain = {name: to_plain(value) for name, value in attributes.items()}
         return plain | {VERSION: FORMAT_VERSION}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: Attributes) -> None:
         vars(self).update(unpickled(state))
 
 
-def unpickled(state: dict[str, Any]) -> dict[str, Any]:
+def unpickled(state: Attributes) -> Attributes:
     """Return the attributes in a pickle's state."""
     if (version := state.get(VERSION, 0)) > FORMAT_VERSION:
         raise ValueError(
@@ -45,7 +45,7 @@ def unpickled(state: dict[str, Any]) -> dict[str, Any]:
     return {name: from_plain(value) for name, value in state.items() if name != VERSION}
 
 
-def is_from_earlier_release(state: dict[str, Any]) -> bool:
+def is_from_earlier_release(state: Attributes) -> bool:
     return state.get(VERSION, 0) < FORMAT_VERSION  # Releases 0.1.0 and 0.2.0 wrote no version.
 
 

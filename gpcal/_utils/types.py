@@ -11,8 +11,15 @@ Array = NDArray[Any]  # of a type that the user chose, as labels and columns of 
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
-Precision = type[np.float32] | type[np.float64]
+Precision = type[np.floating[Any]]
 RowIndex = slice | Integers | Flags
+
+# An export runs NumPy code on tensors that record it. That code may treat them as arrays.
+Traced = NDArray[Any]
+
+Arguments = dict[str, Any]  # the keyword arguments of a call
+Attributes = dict[str, Any]  # of an object, as a pickle holds them
+Json = dict[str, Any]  # an object, as the module json reads and writes it
 
 Label = str | float | np.generic
 IgnoreIndex = Label | Collection[Label] | None
@@ -40,6 +47,7 @@ class Record:
     kinds: ClassVar[dict[str, Any]] = {}
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         Record.kinds[cls.__name__] = cls
 
     def __getstate__(self: Any) -> dict[str, Any]:

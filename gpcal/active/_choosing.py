@@ -12,7 +12,7 @@ from gpcal._data.labels import column_names, match_labels
 from gpcal._data.scores import check_scores
 from gpcal._estimators.gp import GPCalibration
 from gpcal._numerics.score_bounds import with_fitted_bounds
-from gpcal._utils.types import Array, Integers, RandomState
+from gpcal._utils.types import Arguments, Array, Integers, RandomState
 from gpcal.active._information import most_informative
 
 STRATEGIES = ("auto", "informative", "random")
@@ -64,12 +64,12 @@ def calibrate_actively(
     n_rows, seed = len(check_scores(scores, logits=logits, name="scores")), draw_seed(random_state)
     if check_count("budget", budget) > n_rows:
         raise ValueError(f"budget is {budget}, but there are only {n_rows} rows. Lower it.")
-    options: dict[str, Any] = {"logits": logits, "classes": classes}
+    options: Arguments = {"logits": logits, "classes": classes}
     rows = np.empty(0, dtype=int)
     answers: list[Array] = []
     while len(rows) < budget:
         size = min(max(FIRST_ROUND, len(rows)), budget - len(rows))
-        known: Any = {"labelled": rows, "labels": np.concatenate(answers)} if answers else {}
+        known: Arguments = {"labelled": rows, "labels": np.concatenate(answers)} if answers else {}
         new = choose_rows(scores, size, strategy=strategy, random_state=seed, **known, **options)
         answers.append(np.atleast_1d(to_numpy(ask(new), "the answer")))
         if len(answers[-1]) != size:
@@ -89,7 +89,7 @@ def choose_rows(
     labels: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     strategy: str = "auto",
-    random_state: Any = 0,
+    random_state: RandomState = 0,
 ) -> Integers:
     """The positions of the `n_rows` rows whose labels are worth most to a `GPCalibration`.
 

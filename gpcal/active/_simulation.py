@@ -197,7 +197,7 @@ def _evaluate(
     learner: Learner, X_test: Any, labels: Integers, measures: Mapping[str, Callable[..., float]]
 ) -> dict[str, float]:
     probabilities = learner.calibrated(learner.scores(X_test))
-    checked: Any = check_predictions(labels, probabilities, None, None)
+    checked = check_predictions(labels, probabilities, None, None)
     counts = {"n_labels": learner.n_labels, "n_calibration": len(learner.calibrated_on)}
     standard = {name: metric(labels, checked) for name, metric in RECORDED.items()}
     return counts | standard | {name: own(labels, probabilities) for name, own in measures.items()}

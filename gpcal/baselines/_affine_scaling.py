@@ -4,7 +4,7 @@ With x the log-probabilities over the best temperature, the new logits are x + W
 mean temperature scaling. W is a matrix, or a column that stands for a diagonal one.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
@@ -97,13 +97,13 @@ def _newton_step(
     mass = p * weights
     inverses = np.linalg.inv(_own_blocks(mass * (1 - p), inputs, precisions))
 
-    def times_hessian(flat: Floats) -> Any:
+    def times_hessian(flat: Floats) -> Floats:
         change = affine(step := flat.reshape(gradient.shape), inputs)
         change -= np.einsum("kn,kn->n", p, change)
         change *= mass
         return (_pull_back(change, inputs, step) + precisions * step).ravel()
 
-    def precondition(flat: Floats) -> Any:
+    def precondition(flat: Floats) -> Floats:
         return (inverses @ flat.reshape(*gradient.shape, 1)).ravel()
 
     hessian, inverse = (

@@ -59,9 +59,13 @@ def _logistic_regression(inputs: Floats, targets: Floats, weights: Floats) -> Fl
         p = expit(theta @ design)
         return (design * (shares * p * (1 - p))) @ design.T
 
-    options = {"gtol": 1e-10, "initial_trust_radius": 100.0, "max_trust_radius": 1e12}
     return minimize(
-        loss_and_gradient, [0, 0], method="trust-exact", jac=True, hess=hessian, options=options
+        loss_and_gradient,
+        np.zeros(2),
+        method="trust-exact",
+        jac=True,
+        hess=hessian,
+        options={"gtol": 1e-10, "initial_trust_radius": 100.0, "max_trust_radius": 1e12},
     ).x
 
 

@@ -65,8 +65,8 @@ class Prior:
         parameters that the data determine. A sparse GP also pays for its variance between the
         inducing points, which adds to its γ.
         """
-        determined = np.bincount(self.terms, 1 - marginals / variances[self.terms], len(variances))
-        determined += self._between_inducing_points(variances, unexplained)
+        determined = self._between_inducing_points(variances, unexplained)
+        determined += np.bincount(self.terms, 1 - marginals / variances[self.terms], len(variances))
         pull = (1 + self.degrees_of_freedom) * variances / (self.scales**2 + variances)
         squares = np.bincount(self.terms, mean**2, len(variances))
         return np.where(self.adapts, (squares + variances) / (determined + pull), variances)

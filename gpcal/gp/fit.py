@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from boltons.cacheutils import cachedproperty
@@ -15,7 +15,7 @@ from gpcal._fits.fit import BayesianFit
 from gpcal._fits.map import CalibrationMap, CommonMap, OrderRepair
 from gpcal._numerics.checked_scores import Scores, TracedScores
 from gpcal._numerics.softmax import softmax
-from gpcal._utils.types import Floats, Integers, Record, TableLike
+from gpcal._utils.types import Attributes, Floats, Integers, Record, TableLike, Traced
 from gpcal.gp.engine import Options
 from gpcal.gp.features.effects import FeatureEffects
 from gpcal.gp.increasing import IncreasingMap
@@ -45,7 +45,7 @@ class PosteriorMap(CommonMap):
             return self.posterior.probabilities(scores)
         return sum(self.posterior.sampled_probabilities(scores, self.draws), np.zeros((1, 1)))
 
-    def trace_mass(self, scores: TracedScores) -> Any:
+    def trace_mass(self, scores: TracedScores) -> Traced:
         return self.posterior.trace(scores, self.draws)
 
 
@@ -81,7 +81,7 @@ class GPFit(BayesianFit):
     fits_at_other_rates: tuple["GPFit", ...] = ()  # which `forgetting="auto"` tries
     losses_by_rate: Floats | None = None  # on recent rows
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Attributes:
         """Only the pickle of a stream may hold rows."""
         weighting = self.weighting if self.stream else self.weighting.without_rows()
         return super().__getstate__() | {"weighting": weighting}

@@ -12,10 +12,10 @@ from scipy.sparse import csr_array
 
 from gpcal._numerics.blocks import single_blas_thread
 from gpcal._numerics.checked_scores import MASKED_LOGIT, ScoreBounds, Scores, trace_scores
-from gpcal._numerics.graph import Graph, Tensor
+from gpcal._numerics.graph import Graph
 from gpcal._numerics.rows import Rows
 from gpcal._numerics.temperature import FIXED_PRIOR, is_separable
-from gpcal._utils.types import Floats, TableLike
+from gpcal._utils.types import Floats, TableLike, Traced
 from gpcal.gp.design import ScoreDesign
 from gpcal.gp.engine import Estimate, Options, first_model, to_estimate, total_weight
 from gpcal.gp.features.effects import FeatureEffects
@@ -67,13 +67,13 @@ def fit_gpflow(blocks: list[Rows], scores: Scores, options: Options, **parts: An
     return estimate._replace(gpflow_model=serialise(trained.model))
 
 
-def to_gpflow(fit: GPFit, origin_of: Callable[[GPFit], Origin]) -> Any:
+def to_gpflow(fit: GPFit, origin_of: Callable[[GPFit], Origin]) -> SharedSVGP | AdditiveSVGP:
     """Return the simplest model that holds the whole fit."""
     fit = fit.for_predictions()
     form, discount = fit.form, fit.weighting.discount
     is_plain = not fit.posterior.model.optional_terms and fit.stated_prior is None
     if fit.effects is not None:
-        model: Any = to_feature_svgp(fit, fit.effects, origin_of)
+        model: SharedSVGP | AdditiveSVGP = to_feature_svgp(fit, fit.effects, origin_of)
     elif is_plain and fit.gpflow_model is None:
         model = to_svgp(fit.posterior, form.logits, form.bounds, fit.seed)
     elif is_plain and fit.gpflow_model and fit.gpflow_model.pickled:
@@ -199,20 +199,20 @@ def _feature_inputs(
 
 def _trace_features(model: Model, form: tuple[bool, int, ScoreBounds]) -> FeatureGraph:
     graph, curve = Graph(model.n_classes), model.curve
-    scores, _ = trace_scores(Tensor(graph, "columns"), *form)
+    scores, _ = trace_scores(graph.named("columns"), *form)
     features = model.features(Inputs(*scores[:4], model.scaling))
 
-    def read(table: Any) -> Tensor:
+    def read(table: Floats | float) -> Traced:
         rows = np.broadcast_to(
             table, np.broadcast_shapes(np.shape(table), (1, len(curve.residual)))
         )
         return trace_tables(np.eye(len(rows)), rows, features[curve.name])
 
-    def name(feature: Any) -> str:
-        results.append(feature if isinstance(feature, Tensor) else graph.constant(feature))
-        return results[-1].name
+    def name(feature: object) -> str:
+        results.append(graph.named(found := graph.name_of(feature)))
+        return found
 
-    results: list[Tensor] = []
+    results: list[Traced] = []
     fixed = [
         name(tensor)
         for tensor in (

@@ -6,7 +6,6 @@ of the solver keeps the shared curve rising.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.optimize import isotonic_regression, nnls
@@ -18,7 +17,7 @@ from gpcal._numerics.binned_rows import as_two_classes
 from gpcal._numerics.checked_scores import MASKED_LOGIT, Scores, TracedScores
 from gpcal._numerics.polylines import simplify, trace_interpolation
 from gpcal._numerics.softmax import trace_expit
-from gpcal._utils.types import Floats, Record
+from gpcal._utils.types import Floats, Record, Traced
 from gpcal.gp.kernel import Curve
 from gpcal.gp.model import Model
 from gpcal.gp.uncertainty import DECISIVE
@@ -46,7 +45,7 @@ class IncreasingMap(Record, CommonMap):
     def log_probabilities(self, scores: Scores) -> Floats:
         return log_expit(2 * self.logs(scores).T)
 
-    def trace_mass(self, scores: TracedScores) -> Any:
+    def trace_mass(self, scores: TracedScores) -> Traced:
         signs = np.array([[-1.0], [1.0]])
         calibrated = trace_interpolation([self.knots], [self.values], signs.T @ scores.shifted)
         return trace_expit(signs * calibrated)
@@ -79,7 +78,8 @@ def find_increasing_map(
     rising = isotonic_regression(fitted - least, weights=information).x + least
     kept, signs = simplify(u, rising, 1e-4), 2 * labels - 1
     free, ordered = (log_expit(signs * np.interp(seen, u, values)) for values in (fitted, rising))
-    return IncreasingMap(u[kept], np.maximum.accumulate(rising[kept])), weights @ (free - ordered)
+    cost = float(weights @ (free - ordered))
+    return IncreasingMap(u[kept], np.maximum.accumulate(rising[kept])), cost
 
 
 def nearest_line(logs_of: Callable[[Scores], Floats], rows: Dataset) -> IncreasingMap | None:

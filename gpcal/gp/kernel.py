@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self, cast
 
 import numpy as np
 from boltons.cacheutils import cachedproperty
 from numpy.typing import DTypeLike
 
-from gpcal._utils.types import Floats, Integers
-from gpcal.gp.terms import Inputs, SharedTerm
+from gpcal._numerics.graph import constant_like
+from gpcal._utils.types import Floats, Integers, Traced
+from gpcal.gp.terms import AnySharedTerm, Inputs, ScoreTerm, Translation
 
 N_NODES = 1025
 LENGTH_SCALE = 0.5  # as a share of the curve's range
@@ -72,9 +73,9 @@ def interpolate(table: Floats, position: Position) -> Floats:
     return Lookup.of(table, position.fraction.dtype).read(position.node, position.fraction)
 
 
-def trace_tables(weights: Floats, tables: Floats, position: Any) -> Any:
+def trace_tables(weights: Floats, tables: Floats, position: Position) -> Traced:
     """Interpolate each row of `weights @ tables` at a traced position: a (rows, K, n) tensor."""
-    constant, lookup = position.node.constant, Lookup.of(tables, float)
+    constant, lookup = constant_like(position.node), Lookup.of(tables, float)
     is_small = len(weights) <= len(tables)  # or else the graph holds the two factors
     values, rises = (constant(weights @ t) if is_small else constant(weights) @ t for t in lookup)
     return rises.take(position.node, axis=1) * position.fraction + values.take(
@@ -83,7 +84,7 @@ def trace_tables(weights: Floats, tables: Floats, position: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Curve(SharedTerm):
+class Curve(AnySharedTerm[Position, Lookup]):
     """h(u) = offset(u) + basis(u)·w on [low, high], and constant outside.
 
     Its features are the rows of `basis`, so a `Position` among the nodes stands for them all.
@@ -112,7 +113,7 @@ class Curve(SharedTerm):
 
     def read(self, inputs: Inputs) -> Floats:
         """Return the curve's input u."""
-        return inputs.shifted + inputs.tops if self.reads_logits else inputs.log_odds
+        return inputs.shifted + cast(Floats, inputs.tops) if self.reads_logits else inputs.log_odds
 
     def nodes(self) -> Floats:
         return np.linspace(self.low, self.high, len(self.residual))
@@ -147,11 +148,12 @@ class Curve(SharedTerm):
             features.nearest, axis=1, out=out, mode="clip"
         )
 
-    def trace(self, weights: Floats, features: Position) -> Any:
+    def trace(self, weights: Floats, features: Position) -> Traced:
         tables = np.vstack([self.basis, np.broadcast_to(self.offset, self.residual.shape)])
         return trace_tables(np.column_stack([weights, np.ones(len(weights))]), tables, features)
 
-    def translation(self, successor: Any, ratio: float, shift: float) -> dict[str, Any]:
+    def translation(self, successor: ScoreTerm, ratio: float, shift: float) -> Translation:
+        successor = cast(Curve, successor)
         position = self.locate(successor.nodes())
         curves = np.stack([interpolate(row, position) for row in self.basis])
         return {self.name: np.linalg.lstsq(successor.basis.T, curves.T, rcond=None)[0]}

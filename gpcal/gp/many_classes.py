@@ -5,12 +5,13 @@ finely on that, and read at the nearest node.
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
 from gpcal._numerics.softmax import at_least, to_log_odds
 from gpcal._utils.types import Floats
+from gpcal.gp.kernel import Lookup
 from gpcal.gp.model import CURVE, TEMPERATURE, LatentFunction, Model
 from gpcal.gp.terms import Inputs
 
@@ -56,7 +57,9 @@ class TabulatedFunction:
             top_odds[far] = to_log_odds(shifted[:, far])[0].max(axis=0)
         latent[top] = self._curve(top_odds)
         latent += np.multiply(
-            shifted, self.function.parts[TEMPERATURE][1] * self.model.temperature.unit, out=work
+            shifted,
+            cast(Floats, self.function.parts[TEMPERATURE][1]) * self.model.temperature.unit,
+            out=work,
         )
         inputs = Inputs(shifted, np.empty(0), log_total, None, self.model.scaling)
         for term, weights in self.function.parts[CURVE + 1 :]:
@@ -69,4 +72,4 @@ class TabulatedFunction:
 
     def _curve(self, log_odds: Floats) -> Floats:
         curve = self.model.curve
-        return curve.evaluate(self.function.parts[CURVE][1], curve.locate(log_odds))
+        return curve.evaluate(cast(Lookup, self.function.parts[CURVE][1]), curve.locate(log_odds))

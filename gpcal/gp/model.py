@@ -2,22 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, Self
+from operator import add
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from boltons.cacheutils import cachedproperty
 from numpy.typing import DTypeLike
 
-from gpcal._utils.types import Floats, Integers, Record
+from gpcal._utils.types import Floats, Integers, Record, Traced
 from gpcal.gp.kernel import Curve
 from gpcal.gp.terms import (
+    AnySharedTerm,
     ClassTerm,
     Inputs,
     OwnScoreTerm,
     Scaling,
     ScoreTerm,
-    SharedTerm,
     Temperature,
 )
 
@@ -42,9 +44,9 @@ class Layout:
 
     def __init__(self, terms: Sequence[ScoreTerm], n_classes: int) -> None:
         self.names, self.n_classes = [term.name for term in terms], n_classes
-        shared = [term for term in terms if isinstance(term, SharedTerm)]
+        shared = [term for term in terms if isinstance(term, AnySharedTerm)]
         self.shared, self.n_shared = _slices(shared, n_classes)
-        others = [term for term in terms if not isinstance(term, SharedTerm)]
+        others = [term for term in terms if not isinstance(term, AnySharedTerm)]
         self.per_class, self.n_per_class = _slices(others, n_classes)
         self.size = self.n_shared + n_classes * self.n_per_class
 
@@ -88,8 +90,8 @@ class Model(Record):
         return self.temperature, self.curve, *self.optional_terms
 
     @cachedproperty
-    def shared_terms(self) -> list[SharedTerm]:
-        return [term for term in self.terms if isinstance(term, SharedTerm)]
+    def shared_terms(self) -> list[AnySharedTerm]:
+        return [term for term in self.terms if isinstance(term, AnySharedTerm)]
 
     @cachedproperty
     def class_terms(self) -> list[ClassTerm]:
@@ -111,10 +113,12 @@ class Model(Record):
         weights = self.layout.split(theta)
         return LatentFunction([(t, t.prepare(weights[t.name], precision)) for t in self.terms])
 
-    def trace(self, thetas: Floats, features: TermFeatures) -> Any:
+    def trace(self, thetas: Floats, features: TermFeatures) -> Traced:
         """Return f for each row of `thetas`, from traced features: a (draws, K, n) tensor."""
         weights = self.layout.split(thetas)
-        return sum(term.trace(weights[term.name], features[term.name]) for term in self.terms)
+        return reduce(
+            add, (term.trace(weights[term.name], features[term.name]) for term in self.terms)
+        )
 
     def shared_jacobian(self, features: TermFeatures, out: Floats) -> Floats:
         """Return ∂f/∂w of the shared terms' weights, written into the (S, J, m) array `out`."""
@@ -133,7 +137,7 @@ class Model(Record):
 class LatentFunction(NamedTuple):
     """The latent function at one θ: each term with its prepared weights."""
 
-    parts: list[tuple[ScoreTerm, Any]]
+    parts: list[tuple[ScoreTerm, object]]
 
     def __call__(self, features: TermFeatures, class_indices: Integers | None = None) -> Floats:
         """Return f of shape (J, m).
@@ -144,7 +148,9 @@ class LatentFunction(NamedTuple):
         latent = temperature.evaluate(beta, features[temperature.name])
         for term, weights in self.parts[CURVE:]:
             if class_indices is not None and isinstance(term, OwnScoreTerm):
-                values = term.evaluate_pooled(weights, features[term.name], class_indices)
+                values = term.evaluate_pooled(
+                    cast(Floats, weights), features[term.name], class_indices
+                )
                 latent[: len(values)] += values
             else:
                 latent += term.evaluate(weights, features[term.name])

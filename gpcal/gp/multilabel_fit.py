@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,8 +15,9 @@ from gpcal._fits.fit import BayesianFit
 from gpcal._fits.map import CalibrationMap, Codes
 from gpcal._numerics.blocks import for_each_block
 from gpcal._numerics.checked_scores import Scores
+from gpcal._numerics.graph import constant_like
 from gpcal._shift.summary import ScoreSummary
-from gpcal._utils.types import Floats, Integers, TableLike
+from gpcal._utils.types import Floats, Integers, TableLike, Traced
 from gpcal.gp.features.effects import FeatureEffects
 from gpcal.gp.fit import GPFit
 
@@ -112,15 +113,17 @@ class MultilabelFit(BayesianFit):
         drawn = self.whole_cells().drawn_rows(*self._as_cells(*matrix[:2]), n_draws)
         return map(matrix.restore, drawn)
 
-    def trace(self, columns: Any, codes: Codes, logs: bool) -> Any:
+    def trace(self, columns: Traced, codes: Codes, logs: bool) -> Traced:
         zeros = np.where(columns > 0, 0, 0)
         as_numbers = [
-            columns.constant(np.arange(column.size)).take(c, axis=0)
+            constant_like(columns)(np.arange(column.size)).take(c, axis=0)
             for column, c in zip(self.feature_columns, codes, strict=True)
         ]
         by_cell = [(zeros + c).reshape(-1).astype(int) for c in self._cell_codes(as_numbers)]
         both = self.cells.trace(columns.reshape(1, -1), by_cell, logs)
-        return both.take(columns.constant([1]).astype(int), axis=0).reshape(self.form.n_columns, -1)
+        return both.take(constant_like(columns)([1]).astype(int), axis=0).reshape(
+            self.form.n_columns, -1
+        )
 
     # Features
 
@@ -186,7 +189,7 @@ class MultilabelFit(BayesianFit):
         table = features_of_rows(positions, features, subgroups)
         return NewMatrix(values, codes_of(self.schema, table), positions)
 
-    def _cell_codes(self, codes: Codes) -> list[Any]:
+    def _cell_codes(self, codes: Codes) -> list[Traced]:
         """Add the labels' codes as an (L, 1) array, and that of a gap for any unread feature."""
         labels = np.arange(len(self.form.classes))
         return list(codes) + [

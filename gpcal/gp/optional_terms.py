@@ -3,13 +3,11 @@
 A new term is one class here, listed in `OPTIONAL_TERMS`. docs/method.md defines the symbols.
 """
 
-from typing import Any
-
 import numpy as np
 
 from gpcal._numerics.rows import MAX_UNPOOLED
 from gpcal._utils.types import Floats
-from gpcal.gp.terms import Inputs, OwnScoreTerm, RowTerm, ScoreTerm, SharedTerm
+from gpcal.gp.terms import Inputs, OwnScoreTerm, RowTerm, ScoreTerm, SharedTerm, Translation
 
 MAX_CONFUSED_CLASSES = 12  # among more, K² parameters are too expensive
 ROWS_PER_CLASS_PAIR = 20  # needed for the second set of confusion terms, which triples the cost
@@ -28,10 +26,10 @@ class Offsets(OwnScoreTerm):
     def features(self, inputs: Inputs) -> Floats:
         return ONE
 
-    def evaluate(self, weights: Any, features: Any) -> Floats:
+    def evaluate(self, weights: Floats, features: Floats) -> Floats:
         return weights
 
-    def gradient(self, error: Floats, features: Any) -> Floats:
+    def gradient(self, error: Floats, features: Floats) -> Floats:
         return error.sum(axis=1, keepdims=True)
 
 
@@ -47,7 +45,7 @@ class Slopes(OwnScoreTerm):
     def features(self, inputs: Inputs) -> Floats:
         return inputs.standardised
 
-    def translation(self, successor: ScoreTerm, ratio: float, shift: float) -> dict[str, Any]:
+    def translation(self, successor: ScoreTerm, ratio: float, shift: float) -> Translation:
         return {self.name: ratio, Offsets.name: shift}
 
 
@@ -69,7 +67,7 @@ class Confusion(RowTerm):
         x = inputs.standardised
         return (x - x.mean(axis=0)) * len(x) ** -0.5
 
-    def translation(self, successor: ScoreTerm, ratio: float, shift: float) -> dict[str, Any]:
+    def translation(self, successor: ScoreTerm, ratio: float, shift: float) -> Translation:
         return {self.name: ratio}
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from boltons.cacheutils import cachedproperty
@@ -10,7 +10,7 @@ from scipy.special import log_expit
 
 from gpcal._numerics.checked_scores import MASKED_LOGIT, Scores, TracedScores
 from gpcal._numerics.softmax import at_least, to_log_odds
-from gpcal._utils.types import Floats, Record
+from gpcal._utils.types import Floats, Record, Traced
 from gpcal.gp.kernel import interpolate, trace_tables
 from gpcal.gp.many_classes import TabulatedFunction
 from gpcal.gp.model import CURVE, TEMPERATURE, LatentFunction, Model, with_beta
@@ -90,7 +90,7 @@ class Posterior(Record):
             latent += scatter * noise[:, None].astype(scatter.dtype)
             yield self._link(latent)
 
-    def trace(self, scores: TracedScores, draws: Draws | None) -> Any:
+    def trace(self, scores: TracedScores, draws: Draws | None) -> Traced:
         """Return the traced (K, n) probabilities at the centre, or summed over `draws`."""
         features = self.model.features(Inputs(*scores[:4], self.model.scaling))
         latent = self.model.trace(self.centre[None] if draws is None else draws.thetas, features)

@@ -5,7 +5,7 @@ The latent function is linear in β and the other parameters, so the expansion i
 
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -79,8 +79,10 @@ class QuadraticApproximation(Record):
         return Curvature(self.dense, self.diagonal, self.unexplained)
 
     def weighted(self, weight: float) -> "QuadraticApproximation":
-        parts: Any = self.loss, self.gradient, self.dense, self.diagonal, self.unexplained
-        return QuadraticApproximation(self.anchor, *(weight * part for part in parts))
+        arrays = (weight * part for part in (self.gradient, self.dense, self.diagonal))
+        gradient, dense, diagonal = arrays
+        loss, unexplained = weight * self.loss, weight * self.unexplained
+        return QuadraticApproximation(self.anchor, loss, gradient, dense, diagonal, unexplained)
 
     def rearranged(self, places: Integers, size: int, n_dense: int) -> "QuadraticApproximation":
         """Move each parameter to its place among `size` new ones, or drop it if that is -1."""
@@ -144,7 +146,7 @@ class AllRows:
         return both._replace(times=lambda vector: past.product(vector) + times(vector))
 
 
-def translation(source: Model, target: Model) -> Any:
+def translation(source: Model, target: Model) -> sparse.csr_array:
     """Return the sparse matrix that takes parameters of `source` to those of `target` with a like
     map.
     """
@@ -163,4 +165,4 @@ def translation(source: Model, target: Model) -> Any:
             block = matrix[rows[name], columns[term.name]]
             block += factor if np.ndim(factor) else factor * np.eye(*block.shape)
     classes = sparse.kron(sparse.eye_array(source.n_classes), one_class)
-    return sparse.block_diag([shared, classes], format="csr")
+    return sparse.csr_array(sparse.block_diag([shared, classes]))

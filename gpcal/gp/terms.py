@@ -15,7 +15,9 @@ NumPy's arithmetic, its common functions and its reductions, and never branch on
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import reduce
+from operator import add
+from typing import ClassVar, Generic, TypeVar, cast
 
 import numpy as np
 from boltons.cacheutils import cachedproperty
@@ -23,7 +25,11 @@ from numpy.typing import DTypeLike
 
 from gpcal._numerics.softmax import at_least
 from gpcal._numerics.temperature import CAUCHY_PRIOR
-from gpcal._utils.types import Floats, Integers, Record
+from gpcal._utils.types import Floats, Integers, Record, Traced
+
+Phi = TypeVar("Phi")  # a term's features
+Prepared = TypeVar("Prepared")  # its weights, as `evaluate` takes them
+Translation = dict[str, float | Floats]  # from the name of a term to a factor or a matrix
 
 X_FLOOR = -5.0  # in standard deviations; below it a score only says "not this class"
 
@@ -44,7 +50,7 @@ class Inputs:
     shifted: Floats  # (J, m) logits less the row's largest; a softmax cannot tell them from lp
     log_odds: Floats  # (J, m) u
     log_total: Floats  # (m,) with lp = shifted − log_total
-    tops: Any  # (m,) each row's largest logit, if the curve reads raw logits
+    tops: Floats | None  # (m,) each row's largest logit, if the curve reads raw logits
     scaling: Scaling
 
     @cachedproperty
@@ -65,7 +71,7 @@ class Term(Record, ABC):
         """Return the scale of the prior on the standard deviation of the term's weights."""
 
 
-class ScoreTerm(Term):
+class ScoreTerm(Term, Generic[Phi, Prepared]):
     """A term whose features are functions of a row's scores."""
 
     name: ClassVar[str]  # also what `summary` calls it
@@ -81,50 +87,57 @@ class ScoreTerm(Term):
         return 1
 
     @abstractmethod
-    def features(self, inputs: Inputs) -> Any:
+    def features(self, inputs: Inputs) -> Phi:
         """Return φ, in the shape that the term's form asks for."""
 
-    def prepare(self, weights: Floats, precision: DTypeLike) -> Any:
+    def prepare(self, weights: Floats, precision: DTypeLike) -> Prepared:
         """Return the weights as `evaluate` takes them, computed once for many blocks of rows."""
-        return weights.astype(precision)
+        return cast(Prepared, weights.astype(precision))
 
     @abstractmethod
-    def evaluate(self, weights: Any, features: Any) -> Floats:
+    def evaluate(self, weights: Prepared, features: Phi) -> Floats:
         """Return the term's values, as an array that broadcasts to (J, m)."""
 
     @abstractmethod
-    def gradient(self, error: Floats, features: Any) -> Floats:
+    def gradient(self, error: Floats, features: Phi) -> Floats:
         """Return Σ error·∂f/∂w over all entries, shaped like the weights."""
 
-    def trace(self, weights: Floats, features: Any) -> Any:
+    def trace(self, weights: Floats, features: Phi) -> Traced:
         """Evaluate the term on traced features, for weights with a first axis of draws."""
-        return self.evaluate(weights, features)
+        return self.evaluate(cast(Prepared, weights), features)
 
-    def translation(self, successor: "ScoreTerm", ratio: float, shift: float) -> dict[str, Any]:
+    def translation(self, successor: "ScoreTerm", ratio: float, shift: float) -> Translation:
         """Say how the weights carry over when a stream rescales x, so that x = ratio·x' + shift.
 
-        The result maps the name of each term that receives weight to a factor or a matrix.
         `successor` is the term that takes this one's place.
         """
         return {self.name: 1.0}
 
 
-class SharedTerm(ScoreTerm):
-    """A term whose weights all classes share."""
+class AnySharedTerm(ScoreTerm[Phi, Prepared]):
+    """A term whose weights all classes share. It may hold its features in a form of its own."""
 
-    def evaluate(self, weights: Any, features: Any) -> Any:
-        return sum(weights[..., s, None, None] * feature for s, feature in enumerate(features))
+    @abstractmethod
+    def write_jacobian(self, features: Phi, out: Floats) -> None:
+        """Write ∂f/∂w into the (size, J, m) array `out`."""
 
-    def gradient(self, error: Floats, features: Any) -> Floats:
+
+class SharedTerm(AnySharedTerm[list[Floats], Floats]):
+    """A shared term with a plain feature for each weight."""
+
+    def evaluate(self, weights: Floats, features: list[Floats]) -> Floats:
+        parts = (weights[..., s, None, None] * feature for s, feature in enumerate(features))
+        return reduce(add, parts)
+
+    def gradient(self, error: Floats, features: list[Floats]) -> Floats:
         return np.array([np.einsum("jm,jm->", error, feature) for feature in features])
 
-    def write_jacobian(self, features: Any, out: Floats) -> None:
-        """Write ∂f/∂w into the (size, J, m) array `out`."""
+    def write_jacobian(self, features: list[Floats], out: Floats) -> None:
         for s, feature in enumerate(features):
             out[s] = feature
 
 
-class ClassTerm(ScoreTerm):
+class ClassTerm(ScoreTerm[Floats, Floats]):
     """A term in which each class has weights of its own."""
 
     @abstractmethod
@@ -138,10 +151,10 @@ class OwnScoreTerm(ClassTerm):
     There, `class_indices` holds the class of each leading entry, or K where it has none.
     """
 
-    def evaluate(self, weights: Any, features: Any) -> Floats:
+    def evaluate(self, weights: Floats, features: Floats) -> Floats:
         return weights * features
 
-    def gradient(self, error: Floats, features: Any) -> Floats:
+    def gradient(self, error: Floats, features: Floats) -> Floats:
         return np.einsum("km,km->k", error, features)[:, None]
 
     def jacobian(self, features: Floats) -> Floats:
@@ -155,10 +168,10 @@ class OwnScoreTerm(ClassTerm):
 class RowTerm(ClassTerm):
     """Each class weighs the same features of the whole row. Pooled rows leave such terms out."""
 
-    def evaluate(self, weights: Any, features: Any) -> Floats:
+    def evaluate(self, weights: Floats, features: Floats) -> Floats:
         return weights @ features
 
-    def gradient(self, error: Floats, features: Any) -> Floats:
+    def gradient(self, error: Floats, features: Floats) -> Floats:
         return error @ features.T
 
     def jacobian(self, features: Floats) -> Floats:
@@ -177,12 +190,3 @@ class Temperature(SharedTerm):
 
     def features(self, inputs: Inputs) -> list[Floats]:
         return [inputs.shifted if self.unit == 1 else self.unit * inputs.shifted]
-
-    def prepare(self, weights: Floats, precision: DTypeLike) -> float:
-        return weights.item()
-
-    def evaluate(self, weights: Any, features: Any) -> Floats:
-        return weights * features[0]
-
-    def trace(self, weights: Floats, features: Any) -> Any:
-        return super().evaluate(weights, features)

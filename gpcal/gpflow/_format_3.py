@@ -1,10 +1,10 @@
 """The migration of a model with features that was pickled with release 0.3.0."""
 
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
+from gpcal._utils.types import Attributes
 from gpcal.gpflow._additive_model import AdditiveSVGP, Prediction
 from gpcal.gpflow._tables import FeatureTables, TermTables
 
@@ -14,7 +14,7 @@ Structure, Term = SimpleNamespace, TermTables
 class FeatureSVGP(AdditiveSVGP):
     """It becomes the model of today as soon as the unpickler hands it its old attributes."""
 
-    def __setstate__(self, old: dict[str, Any]) -> None:
+    def __setstate__(self, old: Attributes) -> None:
         structure, scales, factor = old["structure"], old["scales"], old["q_sqrt"].numpy()[0]
         head, tail = np.split(scales, [len(factor)])
         mean, deviations = old["q_mu"].numpy()[:, 0], old["q_deviations"].numpy()[:-1]

@@ -6,7 +6,7 @@ from typing import Any
 import gpflow
 import tensorflow as tf
 from check_shapes import check_shapes, inherit_check_shapes
-from gpflow.base import InputData, MeanAndVariance, RegressionData
+from gpflow.base import InputData, MeanAndVariance, RegressionData, TensorType
 from gpflow.conditionals.util import sample_mvn
 
 from gpcal.gpflow._likelihood import SoftmaxCategorical, column_indices
@@ -34,7 +34,7 @@ class SharedSVGP(gpflow.models.SVGP):
         self,
         kernel: gpflow.kernels.Kernel,
         likelihood: SoftmaxCategorical,
-        inducing_variable: Any,
+        inducing_variable: gpflow.inducing_variables.InducingVariables | TensorType,
         *,
         transform: Callable[[tf.Tensor], tf.Tensor] | None = None,
         **options: Any,

@@ -5,7 +5,6 @@ of independent rows (Kish), so weights and copies keep their effect on the noise
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from scipy.special import gammaincc, logit
@@ -13,7 +12,7 @@ from scipy.special import gammaincc, logit
 from gpcal._numerics.blocks import map_blocks
 from gpcal._numerics.observations import Observations
 from gpcal._utils.messages import if_slow
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Arguments, Floats, Integers
 from gpcal.metrics._per_label import evaluate
 from gpcal.metrics._predictions import Predictions
 from gpcal.metrics._resampling import CalibrationTest, Interval, bootstrap_intervals
@@ -129,7 +128,7 @@ def _steps(values: Floats, step: float) -> Integers:
     return np.ceil((values.clip(-REACH, REACH) + REACH) / step).astype(int)
 
 
-def _tally(predictions: Predictions, cells: Integers) -> tuple[Integers, Floats, dict[str, Any]]:
+def _tally(predictions: Predictions, cells: Integers) -> tuple[Integers, Floats, Arguments]:
     """Return the cells that have weight, that weight, and a memo with their counts."""
     weights = predictions.weights
     totals = np.bincount(cells, weights).astype(float)

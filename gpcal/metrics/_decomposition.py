@@ -3,8 +3,6 @@
 The best probabilities with the same ranking come from isotonic regression, so no bins are needed.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.isotonic import isotonic_regression
@@ -144,10 +142,10 @@ def _recalibrated(risks: Risks) -> Floats:
     return isotonic_regression(risks.rates, sample_weight=risks.shares)
 
 
-def _mean_loss(p: Any, risks: Risks, loss: str) -> float:
+def _mean_loss(p: Floats | float, risks: Risks, loss: str) -> float:
     """Return the mean loss, as `log_loss` or `brier_score` gives it."""
     if check_choice("loss", loss, LOSSES) == "brier":
         if_positive, if_negative = 2 * (1 - p) ** 2, 2 * p**2
     else:
-        if_positive, if_negative = -np.log(np.maximum([p, 1 - p], SMALLEST_PROBABILITY))
+        if_positive, if_negative = -np.log(np.maximum(np.array([p, 1 - p]), SMALLEST_PROBABILITY))
     return float(risks.shares @ (risks.rates * if_positive + (1 - risks.rates) * if_negative))

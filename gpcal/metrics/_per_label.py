@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from gpcal._data.dense import USUAL_LAYOUT
 from gpcal._data.multilabel import is_multilabel
-from gpcal._utils.types import Floats, IgnoreIndex
+from gpcal._utils.types import Arguments, Floats, IgnoreIndex
 from gpcal.metrics._predictions import (
     Predictions,
     check_multilabel,
@@ -63,7 +63,9 @@ def per_label(
     return of_each_label(metric, predictions, options)
 
 
-def of_each_label(metric: Callable[..., float], predictions: Predictions, options: Any) -> Floats:
+def of_each_label(
+    metric: Callable[..., float], predictions: Predictions, options: Arguments
+) -> Floats:
     values = []
     for label in predictions.of_each_label():
         y_prob, used = fastest_form(label, metric), label.weights > 0
@@ -79,7 +81,9 @@ def of_each_label(metric: Callable[..., float], predictions: Predictions, option
     return np.array(values, float)
 
 
-def mean_over_labels(metric: Callable[..., float], predictions: Predictions, options: Any) -> float:
+def mean_over_labels(
+    metric: Callable[..., float], predictions: Predictions, options: Arguments
+) -> float:
     """Return the mean over the labels for which the metric is defined."""
     values = of_each_label(metric, predictions, options)
     return float(np.nan if np.isnan(values).all() else np.nanmean(values))

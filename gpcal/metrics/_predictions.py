@@ -1,10 +1,12 @@
 """Checked labels and probabilities, and the views of them that the metrics read."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from sklearn.base import BaseEstimator
 
 from gpcal._data.arguments import check_choice, to_numpy
 from gpcal._data.dataset import Dataset
@@ -22,7 +24,7 @@ from gpcal._data.targets import MISSING, Cells, SoftLabels
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.observations import Observations, find_observations
-from gpcal._utils.types import Array, Floats, IgnoreIndex, Integers, Label
+from gpcal._utils.types import Arguments, Array, Floats, IgnoreIndex, Integers, Label
 
 TARGETS = ("auto", "top_label", "classwise", "positive_class")
 
@@ -72,6 +74,10 @@ class Predictions:
             yield Predictions(
                 p, labels, weights, given, groups=groups if has_groups else None, memo=memo
             )
+
+    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> Array:
+        """Predictions may stand wherever probabilities do."""
+        return np.asarray(self.given, dtype)
 
     @property
     def precision(self) -> float:
@@ -215,7 +221,7 @@ def fastest_form(predictions: Predictions, metric: object) -> Any:
     return predictions if home.startswith("gpcal.metrics.") else predictions.given
 
 
-def options_of(estimator: Any) -> dict[str, Any]:
+def options_of(estimator: BaseEstimator) -> Arguments:
     """Return what a metric must know to read the probabilities of a fitted estimator."""
     layout = {name: getattr(estimator, name, default) for name, default in USUAL_LAYOUT.items()}
     is_usual = layout["class_axis"] == -1 and layout["ignore_index"] is None
@@ -225,15 +231,15 @@ def options_of(estimator: Any) -> dict[str, Any]:
 def check_predictions(
     y_true: Any,
     y_prob: Any,
-    sample_weight: Any,
-    classes: Any,
-    class_axis: Any = -1,
+    sample_weight: ArrayLike | None,
+    classes: ArrayLike | None,
+    class_axis: int = -1,
     ignore_index: IgnoreIndex = None,
     pos_label: Label | None = None,
 ) -> Predictions:
     """`y_prob` may be `Predictions` already, if `y_true` holds its column indices."""
     if isinstance(y_prob, Predictions):
-        weights = y_prob.weights if sample_weight is None else sample_weight
+        weights = y_prob.weights if sample_weight is None else np.asarray(sample_weight)
         event = y_prob.event
         if pos_label is not None and y_prob.classes is not None:
             event = find_event(y_prob.classes, pos_label)
@@ -265,23 +271,23 @@ def check_predictions(
     )
 
 
-def _with_event_second(y_true: Any, pos_label: Any, score_names: list[Any]) -> list[Any] | None:
+def _with_event_second(
+    y_true: Any, pos_label: Label, score_names: list[Hashable]
+) -> ArrayLike | None:
     """A single column is the event's, as in scikit-learn, unless its name says otherwise."""
     seen = list(dict.fromkeys(to_numpy(y_true, "y_true").ravel().tolist()))
     others = [label for label in seen if label != pos_label]
     if len(others) > 1 or names_its_class(score_names, seen):
         return None
-    return [
-        *(others or [f"not {pos_label}" if isinstance(pos_label, str) else 1 - pos_label]),
-        pos_label,
-    ]
+    opposite = f"not {pos_label}" if isinstance(pos_label, str) else 1 - cast(float, pos_label)
+    return cast(ArrayLike, [*(others or [opposite]), pos_label])
 
 
 def check_multilabel(
     y_true: Any,
     y_prob: Any,
-    sample_weight: Any,
-    classes: Any,
+    sample_weight: ArrayLike | None,
+    classes: ArrayLike | None,
     class_axis: int,
     ignore_index: IgnoreIndex,
 ) -> Predictions:

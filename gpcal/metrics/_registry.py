@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import Any
 
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from gpcal._data.arguments import check_choice, check_flag
 from gpcal._data.events import event_of, required_event
@@ -129,7 +130,7 @@ def scorer(
 def _score(
     metric: Callable[..., float],
     sign: int,
-    estimator: Any,
+    estimator: BaseEstimator,
     X: Any,
     y: ArrayLike,
     sample_weight: ArrayLike | None = None,

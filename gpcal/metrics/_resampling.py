@@ -13,7 +13,7 @@ from gpcal._data.arguments import check_count, check_level, draw_seed
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.repeats import row_keys
 from gpcal._utils.messages import if_slow
-from gpcal._utils.types import Floats, IgnoreIndex, Integers, RandomState
+from gpcal._utils.types import Arguments, Array, Floats, IgnoreIndex, Integers, RandomState
 from gpcal.metrics._calibration_error import expected_calibration_error
 from gpcal.metrics._per_label import evaluate
 from gpcal.metrics._predictions import Predictions, check_predictions
@@ -30,7 +30,7 @@ def resampled_weights(predictions: Predictions, rng: np.random.Generator) -> Ite
     rows, total = np.flatnonzero(counts), counts.sum()
     while True:
         if total == len(rows):
-            repeats: Any = np.bincount(rng.choice(rows, total), minlength=len(counts))
+            repeats: Array = np.bincount(rng.choice(rows, total), minlength=len(counts))
         else:
             repeats = rng.multinomial(total, counts / total) / np.maximum(counts, 1)
         yield weights * repeats[observations.ids]
@@ -165,7 +165,7 @@ def bootstrap_intervals(
     level: float,
     n_resamples: int,
     random_state: RandomState,
-    options: dict[str, Any],
+    options: Arguments,
 ) -> list[Interval]:
     """Return the interval of each metric, from the same resamples."""
     tail = (1 - check_level(level)) / 2
@@ -216,7 +216,7 @@ def calibration_test(
     *,
     metric: MetricFunction = expected_calibration_error,
     n_resamples: int = 999,
-    random_state: Any = 0,
+    random_state: RandomState = 0,
     sample_weight: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     class_axis: int = -1,
@@ -274,9 +274,7 @@ def calibration_test(
     return CalibrationTest(statistic, float(p_value), float(defined.mean()))
 
 
-def _bind(
-    metric: MetricFunction, predictions: Predictions, options: dict[str, Any]
-) -> MetricFunction:
+def _bind(metric: MetricFunction, predictions: Predictions, options: Arguments) -> MetricFunction:
     """Return `metric` as a function of column indices and, optionally, other weights."""
     if not callable(metric):
         raise ValueError(f"metric must be a function such as metrics.log_loss, not {metric!r}.")

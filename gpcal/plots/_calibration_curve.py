@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
+from sklearn.base import BaseEstimator
 
 from gpcal._data.arguments import check_count, check_level
 from gpcal._data.features import feature_arguments
@@ -114,7 +115,7 @@ class CalibrationCurveDisplay(PlainPickleMixin):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         X: Any,
         y: ArrayLike,
         *,

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from gpcal._data.arguments import check_bins
 from gpcal._data.features import feature_arguments
@@ -86,7 +87,7 @@ class ConfidenceDisplay(PlainPickleMixin):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         X: Any,
         y: ArrayLike,
         *,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from gpcal._data.dense import USUAL_LAYOUT
 from gpcal._data.events import class_name, event_of, required_event
@@ -89,7 +90,7 @@ class DecisionCurveDisplay(PlainPickleMixin):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         X: Any,
         y: ArrayLike,
         *,

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from textwrap import shorten
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from gpcal._data.arguments import check_level
 from gpcal._data.levels import MISSING
@@ -40,7 +41,7 @@ class FeatureEffectDisplay(PlainPickleMixin):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *, features: Sequence[str] | None = None, level: float = 0.9
+        cls, estimator: BaseEstimator, *, features: Sequence[str] | None = None, level: float = 0.9
     ) -> Self:
         """Compute the effects of a calibrator that was fitted with features or subgroups.
 
@@ -105,7 +106,7 @@ class FeatureEffectDisplay(PlainPickleMixin):
             label = f"Shift in log-odds ({first['class']})" if is_shift else "Sharpness"
             panel.set_ylabel(label, parse_math=False)
             panel.spines[["top", "right"]].set_visible(False)
-            set_name(panel, name)
+            set_name(panel, str(name))
         return panels
 
 

@@ -1,10 +1,11 @@
 """The latent function of GP calibration."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy.special import ndtri
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from gpcal._data.arguments import check_level
@@ -40,7 +41,7 @@ class LatentDisplay(PlainPickleMixin):
     reads_logits: bool
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, level: float = 0.9) -> Self:
+    def from_estimator(cls, estimator: BaseEstimator, *, level: float = 0.9) -> Self:
         """Compute the curve of a fitted `GPCalibration`.
 
         Parameters

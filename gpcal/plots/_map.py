@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from itertools import cycle
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy.special import expit
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from gpcal._fits.fit import Fit
@@ -47,7 +48,7 @@ class MapDisplay(PlainPickleMixin):
     log: bool
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, log: bool | None = None) -> Self:
+    def from_estimator(cls, estimator: BaseEstimator, *, log: bool | None = None) -> Self:
         """Compute the map of a fitted calibrator, for log-odds from −12 to 12.
 
         Parameters

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binom
+from sklearn.base import BaseEstimator
 
 from gpcal._data.arguments import check_choice, check_level
 from gpcal._data.features import feature_arguments
@@ -128,7 +129,7 @@ class ReliabilityDisplay(PlainPickleMixin):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         X: Any,
         y: ArrayLike,
         *,

@@ -94,7 +94,7 @@ def _to_table(name: str, fetch: Callable[[], Array], others: dict[str, Any]) -> 
     return Table(names, batches(), bool(name), scores={name: list(range(width))} if name else {})
 
 
-def _to_arrow(array: Array) -> Any:
+def _to_arrow(array: Array) -> pa.Array:
     if array.ndim > 1 and array.size != len(array):
         inner = _to_arrow(array.reshape(-1, *array.shape[2:])) if array.size else pa.nulls(0)
         return pa.ListArray.from_arrays(np.arange(len(array) + 1) * len(inner) // len(array), inner)

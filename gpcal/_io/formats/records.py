@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from gpcal._io.table import Batch, FileError, Row, Table, rows_per_chunk
+from gpcal._utils.types import Json
 
 MAX_ARRAY = 2**27  # characters, since an array is read whole
 MAX_DEPTH = 64
@@ -27,7 +28,7 @@ def read_json(lines: Callable[..., Iterator[tuple[int, str]]]) -> Table | None:
     is_wrapped = re.match(r'\{\s*([\r\n]|"(data|records|results|schema)":.*\s*$)', text)
     is_array = (text[0] == "[" or is_wrapped) and not COMMENT.match(start[0])
     records: Any = _array(lines(MAX_ARRAY)).copy if is_array else partial(_objects, lines)
-    fields: dict[str, Any] = {}  # a first pass, since any row may bring a new one
+    fields: Json = {}  # a first pass, since any row may bring a new one
     for _, record in records():
         if not record.keys() <= fields.keys():
             fields |= {name: value for name, value in record.items() if name not in fields}
@@ -77,7 +78,7 @@ def _array(lines: Iterator[tuple[int, str]]) -> list[tuple[int, Any]]:
     return [(number, _shallow(record, number)) for number, record in enumerate(records, 1)]
 
 
-def _shallow(record: dict[str, Any], number: int) -> dict[str, Any]:
+def _shallow(record: Json, number: int) -> Json:
     level: list[Any] = [record]
     for _ in range(MAX_DEPTH):
         inner = chain.from_iterable(
@@ -108,7 +109,7 @@ def to_batches(rows: Callable[[], Iterable[Row]], width: int, size: int) -> Iter
         yield Batch(list(map(_to_array, columns, kinds)), numbers)
 
 
-def _type_of(cells: list[Any], so_far: Any) -> Any:
+def _type_of(cells: list[Any], so_far: pa.DataType) -> pa.DataType:
     with suppress(OverflowError, RecursionError, TypeError, ValueError, pa.ArrowException):
         array = pa.array(cells)
         if array.to_pylist() == cells and "struct<>" not in str(array.type):
@@ -116,7 +117,7 @@ def _type_of(cells: list[Any], so_far: Any) -> Any:
     return pa.json_()
 
 
-def _to_array(cells: list[Any], kind: Any) -> Any:
+def _to_array(cells: list[Any], kind: pa.DataType) -> pa.Array:
     if kind == pa.json_():
         cells = [None if cell is None else json.dumps(cell, default=str) for cell in cells]
     return pa.array(cells, kind)

@@ -51,11 +51,11 @@ def write_table(path: str, names: list[str], batches: Batches, encoding: str) ->
     return n_escaped or 0
 
 
-def _rows(batch: Batch) -> Iterator[tuple[Any, ...]]:
+def _rows(batch: Batch) -> Iterator[tuple[object, ...]]:
     return zip(*map(batch.cells, range(len(batch.columns))), strict=True)
 
 
-def _plain(cell: object) -> Any:
+def _plain(cell: object) -> object:
     """Return a value as data that JSON can hold."""
     if isinstance(cell, dict):
         return {key: _plain(item) for key, item in cell.items()}
@@ -66,7 +66,7 @@ def _plain(cell: object) -> Any:
     return b64encode(cell).decode() if isinstance(cell, bytes) else str(cell)
 
 
-def _flat(cell: object) -> Any:
+def _flat(cell: object) -> object:
     cell = _plain(cell)
     return json.dumps(cell, ensure_ascii=False) if isinstance(cell, list | dict) else cell
 
@@ -95,7 +95,7 @@ def _write_csv(
     return n_escaped
 
 
-def _csv_texts(batch: Batch, column: int) -> Any:
+def _csv_texts(batch: Batch, column: int) -> pa.Array:
     array = batch.columns[column]
     if pa.types.is_floating(array.type):
         texts = array.cast(pa.float64()).cast(pa.string())
@@ -110,7 +110,7 @@ def _csv_texts(batch: Batch, column: int) -> Any:
 def _write_json_lines(file: IO[bytes], names: list[str], batches: Batches) -> None:
     keys = _distinct(names)
     for row in chain.from_iterable(map(_rows, batches)):
-        file.write(json.dumps(dict(zip(keys, _plain(row), strict=True))).encode() + b"\n")
+        file.write(json.dumps(dict(zip(keys, map(_plain, row), strict=True))).encode() + b"\n")
 
 
 def _write_npy(file: IO[bytes], names: list[str], batches: Batches) -> None:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ from gpcal._data.names import find_families, folding_for, tidy, tidy_label
 from gpcal._io.numbers import MISSING
 from gpcal._io.table import FileError, listing, quote
 from gpcal._numerics.checked_scores import Scores
-from gpcal._utils.types import Floats, Integers
+from gpcal._utils.types import Array, Floats, Integers
 
 WHOLE = re.compile(r"-?\d{1,18}")
 REMEDY = "List the class of each column, in order, with --classes."
@@ -58,7 +57,7 @@ def find_classes(names: list[str], scores: Scores, labels: pd.Series, weights: F
     raise FileError(f"the labels {listing(common)} do not say which column is theirs. {REMEDY}")
 
 
-def event_named(classes: Any, text: str) -> int:
+def event_named(classes: Array, text: str) -> int:
     """Return the place of the class that --event names."""
     key = folding_for(names := list(map(tidy_label, classes.tolist())))
     if key(tidy_label(text)) not in (keys := list(map(key, names))):
@@ -88,7 +87,7 @@ def to_indices(labels: pd.Series, classes: Sequence[str]) -> Integers:
     return indices.to_numpy(int)
 
 
-def typed(classes: Sequence[str], spellings: Iterable[Any] = ()) -> Any:
+def typed(classes: Sequence[str], spellings: Iterable[object] = ()) -> Array:
     """Return the labels as integers if all are, unless the file writes some with leading zeros."""
     codes = {tidy_label(code): code for code in map(tidy, spellings) if re.fullmatch(r"0\d+", code)}
     whole = all(map(WHOLE.fullmatch, classes)) and not codes.keys() & set(classes)

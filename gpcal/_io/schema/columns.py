@@ -12,7 +12,7 @@ from gpcal._data.names import Family, find_families, fold
 from gpcal._io.names import is_no_score_name, is_one_score_name, option, says_confidence, says_score
 from gpcal._io.schema.kind import evident_kind
 from gpcal._io.schema.view import View
-from gpcal._io.table import FileError, listing, quote
+from gpcal._io.table import FileError, column_numbers, listing, quote
 from gpcal._utils.types import Floats
 
 SAMPLE_CELLS, MOST_CHOICES = 2**20, 30
@@ -29,7 +29,7 @@ class ColumnSample:
     @classmethod
     def of(cls, names: list[str], numbers: pd.DataFrame) -> "ColumnSample":
         numbers = numbers.iloc[:: 1 + numbers.size // SAMPLE_CELLS]
-        return cls({column: names[column] for column in numbers}, numbers)
+        return cls({column: names[column] for column in column_numbers(numbers)}, numbers)
 
     def values(self, columns: Sequence[int]) -> Floats:
         return self.numbers[list(columns)].to_numpy()

@@ -9,7 +9,7 @@ import pandas as pd
 from gpcal._data.names import class_named_by
 from gpcal._io.names import is_weight_name, option, says_predicted, says_score
 from gpcal._io.schema.labels import alike, comparable
-from gpcal._io.table import FileError, listing, quote
+from gpcal._io.table import FileError, column_numbers, listing, quote
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.repeats import row_keys
 from gpcal._utils.types import Floats, Integers
@@ -54,7 +54,7 @@ def ask_about_counts(
     values: Floats, indices: Integers, cells: pd.DataFrame, names: list[str]
 ) -> None:
     """In a table of counts, scores recur, but never with the same label and the same levels."""
-    for column in (column for column in cells if is_weight_name(names[column])):
+    for column in (column for column in column_numbers(cells) if is_weight_name(names[column])):
         levels = [c for c in cells if c != column and not cells[c].is_unique]
         rows = cells[levels].assign(score=row_keys(values), label=indices)
         if rows["score"].nunique() <= 0.75 * len(rows) and not rows.duplicated().any():

@@ -1,6 +1,7 @@
 """Columns of features, weights and times: numbers, dates, durations or categories."""
 
 import re
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, Self
@@ -22,7 +23,7 @@ from gpcal._io.names import (
 from gpcal._io.numbers import is_number, parse_cells, parse_quantities
 from gpcal._io.schema.labels import read_cells
 from gpcal._io.schema.view import View
-from gpcal._io.table import FileError, quote
+from gpcal._io.table import FileError, column_numbers, quote
 from gpcal._utils.types import Array, Floats
 
 YEAR_FIRST = r"\d{4}([./-])\d\d?\1\d\d?([ T].*)?"
@@ -74,7 +75,7 @@ class TextColumn(NamedTuple):
             form = "mixed" if cells[~is_gap].str.fullmatch(MONTH_NAME).all() else "ISO8601"
             texts = cells.mask(is_gap | cells.str.fullmatch(r"[\d.]{1,7}"))  # Numbers are no dates.
             dates = pd.to_datetime(texts, errors="coerce", utc=True, format=form)
-            values = dates.dt.tz_localize(None).to_numpy()
+            values: Array = dates.dt.tz_localize(None).to_numpy()
         elif quantity == "durations":
             values = pd.to_timedelta(cells.where(cells.str.fullmatch(DURATION))).to_numpy()
         else:
@@ -93,7 +94,7 @@ class TextColumn(NamedTuple):
         )
         return self.quantities("durations" if are_durations else column.quantity)
 
-    def _fault(self, row: int, cell: str, quantity: Quantity) -> FileError:
+    def _fault(self, row: Hashable, cell: str, quantity: Quantity) -> FileError:
         name = quote(self.name)
         if quantity == "numbers" and is_number(cell):
             cause = f"{quote(cell)} in column {name} could have a decimal or a thousands mark."
@@ -195,7 +196,8 @@ def dated_columns(cells: pd.DataFrame, names: list[str]) -> list[str]:
     order.
     """
     found = []
-    for column, texts in cells.iloc[:: 1 + len(cells) // 200].items():
+    for column in column_numbers(cells):
+        texts = cells[column].iloc[:: 1 + len(cells) // 200]
         are_dates = (
             texts.str.fullmatch(CLEAR_DATE) | texts.str.fullmatch(OTHER_DATE)
         ).mean() > MOST

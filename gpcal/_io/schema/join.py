@@ -10,7 +10,7 @@ from gpcal._io.names import FileOptions, is_id_name, is_label_name, option
 from gpcal._io.schema.features import Further, further_columns
 from gpcal._io.schema.labels import find_label_columns, no_label, read_cells, tidied
 from gpcal._io.schema.view import View
-from gpcal._io.table import FileError, quote
+from gpcal._io.table import FileError, column_numbers, quote
 from gpcal._utils.types import Integers
 
 
@@ -28,7 +28,7 @@ def joined_labels(
     if not columns:
         raise no_label(view.names)
     theirs = {c: view.names[c] for c in view.columns if c not in columns}
-    shared = shared_columns({c: names[c] for c in cells}, theirs)
+    shared = shared_columns({c: names[c] for c in column_numbers(cells)}, theirs)
     wanted = list({*columns, *shared.values(), *features, *by})
     read = pd.concat(read_cells(view, batch, wanted) for batch in view.table.batches)
     may_lack_header = is_lone and not is_label_name(first := view.names[0])
@@ -52,8 +52,12 @@ def shared_columns(ours: dict[int, str], theirs: dict[int, str]) -> dict[int, in
 
 
 def matching_rows(
-    ours: Any, theirs: Any, shared: dict[int, int], names: list[str], options: FileOptions
-) -> Any:
+    ours: pd.DataFrame,
+    theirs: pd.DataFrame,
+    shared: dict[int, int],
+    names: list[str],
+    options: FileOptions,
+) -> Integers:
     """Return the place of each row of scores among the labels, or -1 if that is pending.
 
     That is by --key or a shared column that is unique in both, else by ids, and else by position.
@@ -82,7 +86,7 @@ def matching_rows(
     return np.arange(len(ours))
 
 
-def _places(of_scores: pd.DataFrame, of_labels: pd.DataFrame, is_partial: bool) -> Any:
+def _places(of_scores: pd.DataFrame, of_labels: pd.DataFrame, is_partial: bool) -> Integers:
     wanted, listed = _keys(of_scores, "scores"), _keys(of_labels, "labels")
     for keys, other, side in ((wanted, listed, "label"), (listed, wanted, "scores")):
         if not is_partial and len(lone := keys.difference(other)):

@@ -14,7 +14,7 @@ from gpcal._data.votes import doubt_about_votes, stems
 from gpcal._io import names as naming
 from gpcal._io.numbers import parse_cells
 from gpcal._io.schema.view import View
-from gpcal._io.table import MAX_LABEL, Batch, FileError, is_blank, listing
+from gpcal._io.table import MAX_LABEL, Batch, FileError, column_numbers, is_blank, listing
 from gpcal._utils.types import Flags, Floats
 
 SEVERAL_LABELS = "If a row can have several labels, add --multilabel."
@@ -91,10 +91,12 @@ def alike(cells: pd.DataFrame, labels: pd.Series) -> list[int]:
     the same rows.
     """
     classes = set(truth := comparable(labels.iloc[:2000]))
-    others = {column: comparable(cells[column].iloc[:2000]) for column in cells}
+    others = {column: comparable(cells[column].iloc[:2000]) for column in column_numbers(cells)}
     least = 0.5 / len(classes)
     return [
-        c for c, v in others.items() if v.isin(classes).mean() > 0.5 and (v == truth).mean() > least
+        c
+        for c in others
+        if others[c].isin(classes).mean() > 0.5 and (others[c] == truth).mean() > least
     ]
 
 
@@ -118,7 +120,7 @@ def to_labels(cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
 
     One column's cells are labels as they are. Of several, the largest names the class.
     """
-    headings = [names[column] for column in cells]
+    headings = [names[column] for column in column_numbers(cells)]
     if (votes := _votes(cells)) is not None:
         if votes.max() > 1 and (doubt := doubt_about_votes(votes, headings)):
             raise FileError(

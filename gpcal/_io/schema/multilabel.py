@@ -13,7 +13,7 @@ from gpcal._io import names as naming
 from gpcal._io.numbers import MISSING
 from gpcal._io.schema.labels import read_cells, to_marks
 from gpcal._io.schema.view import View
-from gpcal._io.table import Batch, FileError, listing, quote
+from gpcal._io.table import Batch, FileError, column_numbers, listing, quote
 from gpcal._utils.types import Floats
 
 REMEDY = "Name them with wildcards, as in --scores 'p_*' --label 'y_*'."
@@ -107,7 +107,7 @@ def _label_columns(view: View, pattern: str | None, skip: Sequence[int]) -> list
 def _mark_columns(view: View, columns: list[int]) -> list[int]:
     """The scores of a rare label may be 0 in many rows, so a whole batch must lack fractions."""
     cells = read_cells(view, view.sample, columns)
-    marks = [column for column in cells if _are_marks(cells[column])]
+    marks = [column for column in column_numbers(cells) if _are_marks(cells[column])]
     fractions = (np.nan_to_num(view.numbers(view.table.peek(), marks)) % 1).any(axis=0)
     return [column for column, has_one in zip(marks, fractions, strict=True) if not has_one]
 

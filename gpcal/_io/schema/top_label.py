@@ -6,7 +6,7 @@ import pandas as pd
 from gpcal._io.names import option, says_confidence, says_label, says_predicted
 from gpcal._io.numbers import MISSING
 from gpcal._io.schema.labels import alike, comparable, no_label, tidied
-from gpcal._io.table import FileError, quote
+from gpcal._io.table import FileError, column_numbers, quote
 from gpcal._utils.types import Floats, Integers
 
 OUTCOMES = ["prediction is wrong", "prediction is right"]  # the classes that a confidence is for
@@ -15,12 +15,16 @@ UNPARSED = MISSING | {"invalid", "[invalid]"}
 
 def find_truth(cells: pd.DataFrame, numbers: pd.DataFrame, names: list[str]) -> list[int]:
     """Where no name says so, find the one column that is like that of the predicted labels."""
-    predicted = [c for c in cells if says_predicted(names[c]) and cells[c].any()]
+    predicted = [c for c in column_numbers(cells) if says_predicted(names[c]) and cells[c].any()]
     for column in predicted:
         if len(found := alike(cells.drop(columns=predicted), cells[column])) == 1:
             return found
     scores, likely = numbers.rename(columns=names.__getitem__).fillna(-np.inf), []
-    for column in (c for c in cells if c not in predicted and cells[c].isin(scores.columns).all()):
+    for column in (
+        c
+        for c in column_numbers(cells)
+        if c not in predicted and cells[c].isin(scores.columns).all()
+    ):
         # It names columns of scores, and is not just the model's own answer.
         if (scores[cells[column].unique()].idxmax(axis=1) != cells[column]).any():
             likely.append(names[column])

@@ -15,14 +15,14 @@ from boltons.cacheutils import cachedproperty
 from gpcal._io.names import select_columns
 from gpcal._io.numbers import NESTED, decimal_mark, is_number, parse_cells, plain_numbers
 from gpcal._io.table import MAX_COLUMNS, Batch, FileError, Table, is_blank, quote
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, Json
 
 WRAPPER = re.compile(r"^\s*\w+\(([\[{].*[\]}])(, *\w+=.*)?\)\s*$", re.DOTALL)  # tensor([...], ...)
 SCALAR = re.compile(r"(?:np\.\w+|tensor)\(([^()]*)\)")
 SPARK_VECTOR = {"type", "size", "indices", "values"}
 
 
-def entries(cell: object) -> list[Any] | dict[str, Any] | None:
+def entries(cell: object) -> list[Any] | Json | None:
     """Return what a cell holds by position or by name, or None if it is a single value."""
     if isinstance(cell, str):
         cell = _parse(cell) if NESTED.match(cell) and "[" * 9 not in cell else None
@@ -64,7 +64,7 @@ def _dense(size: Any, indices: Any, values: Any) -> list[Any] | None:
     return None
 
 
-def _by_label(pairs: Any) -> dict[str, Any] | None:
+def _by_label(pairs: Any) -> Json | None:
     """Read pairs, or objects such as {"label": "cat", "score": 0.9}, in any order."""
     with suppress(AttributeError, LookupError, TypeError, ValueError):
         if isinstance(pairs[0], dict):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from boltons.cacheutils import cachedproperty
@@ -12,7 +12,7 @@ from gpcal._data.levels import Levels
 from gpcal._data.row_counts import are_enough
 from gpcal._fits.map import AffineStage, Codes
 from gpcal._numerics.blocks import row_blocks
-from gpcal._utils.types import Floats, Integers, Record
+from gpcal._utils.types import Floats, Integers, Record, Traced
 from gpcal.gp.bound import Covariance
 from gpcal.gp.features.design import TableDesign
 from gpcal.gp.features.model import FeatureModel, Tables
@@ -105,8 +105,8 @@ class FeatureEffects(Record, AffineStage):
         return {key: table[:, 0] for key, table in tables.items()}
 
     def coefficients(
-        self, codes: Codes, constant: Callable[[Floats], Any] = np.asarray
-    ) -> tuple[Any, Any]:
+        self, codes: Codes, constant: Callable[[Floats], Traced] = np.asarray
+    ) -> tuple[Traced, Traced]:
         rows = {
             key: self.model.joint_codes(key, codes, constant) for key in self.slopes | self.offsets
         }

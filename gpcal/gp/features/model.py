@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from boltons.cacheutils import cachedproperty
 
 from gpcal._data.features import Column
 from gpcal._data.levels import Levels
-from gpcal._utils.types import Array, Floats, Integers, Record
+from gpcal._utils.types import Array, Floats, Integers, Record, Traced
 from gpcal.gp.features.terms import Basis, Key, PerLevel, TableTerm
 
 # These many weights have their covariances kept. The numbers decide the layout of stored fits.
@@ -102,8 +102,8 @@ class FeatureModel(Record):
         return tables
 
     def joint_codes(
-        self, key: Key, codes: Sequence[Any], constant: Callable[[Any], Any] = np.asarray
-    ) -> Any:
+        self, key: Key, codes: Sequence[Integers], constant: Callable[[Array], Traced] = np.asarray
+    ) -> Integers:
         """Return the row of a table that each row of the data reads.
 
         An export passes `constant`.

@@ -58,7 +58,7 @@ def effect_curves(
     model, parts = effects.model, []
     thetas = effects.weights + np.vstack([0 * effects.weights, effects.draws(4 * N_DRAWS, seed)])
     for name, row in effect_table(effects).set_index("feature").loc[names].iterrows():
-        i = effects.schema.names.index(name)
+        i = effects.schema.names.index(str(name))
         on_slope = bool(model.spread * row["sharpness"] >= row["shift"])
         shares, column = _shares(effects, (i,)), model.columns[i]
         mean = _centred(_table(model, thetas[0], i, on_slope), shares)

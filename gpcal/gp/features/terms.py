@@ -12,7 +12,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -21,11 +21,11 @@ from scipy.special import ndtri
 from gpcal._data.bins import Bins
 from gpcal._data.features import Column
 from gpcal._numerics.rows import Rows
-from gpcal._utils.types import Flags, Floats, Integers
+from gpcal._utils.types import Array, Flags, Floats, Integers
 from gpcal.gp.terms import Term
 
 Key = tuple[int, ...]  # the numbers of the columns whose codes index a table
-Basis = Any  # a dense or sparse matrix, with a row for each code and a column for each weight
+Basis = Array | sparse.csr_array  # with a row for each code and a column for each weight
 
 N_COSINES = 10
 LENGTH_SCALE = 0.3  # as a share of the range of the ranks
@@ -115,8 +115,8 @@ class Gap(TableTerm):
 class Trend(TableTerm):
     """A line in the normal score of the rank."""
 
-    def bases(self, columns: Sequence[Any]) -> dict[Key, Basis]:
-        bins = columns[self.columns[0]]
+    def bases(self, columns: Sequence[Column]) -> dict[Key, Basis]:
+        bins = cast(Bins, columns[self.columns[0]])
         line = centred(bins, ndtri(bins.ranks)[:, None])
         return {self.columns: line / (np.sqrt(bins.shares @ line[:-1] ** 2).item() or 1)}
 
@@ -124,8 +124,8 @@ class Trend(TableTerm):
 class Bend(TableTerm):
     """A GP in the rank, with a Matérn-3/2 kernel."""
 
-    def bases(self, columns: Sequence[Any]) -> dict[Key, Basis]:
-        basis, frequencies = cosines(columns[self.columns[0]], N_COSINES)
+    def bases(self, columns: Sequence[Column]) -> dict[Key, Basis]:
+        basis, frequencies = cosines(cast(Bins, columns[self.columns[0]]), N_COSINES)
         return {self.columns: basis * matern_deviations(frequencies**2, LENGTH_SCALE, 1)}
 
 
