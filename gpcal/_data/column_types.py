@@ -29,8 +29,11 @@ SAMPLED_CELLS = 50
 MOSTLY, FEW_VALUES = 0.98, 10
 
 
-def typed(column: object, argument: str) -> tuple[Array, bool]:
-    """Return the values of a column from any library, and whether they are categories."""
+def typed(column: object, argument: str, is_fitted: bool = False) -> tuple[Array, bool]:
+    """Return the values of a column from any library, and whether they are categories.
+
+    Once a fit has decided what the column holds, its text is not searched for numbers again.
+    """
     import pandas as pd
 
     cells = _as_series(column, argument)
@@ -47,7 +50,7 @@ def typed(column: object, argument: str) -> tuple[Array, bool]:
     if quantity == "durations":
         return pd.to_timedelta(cells).to_numpy(), False
     values = _exact_values(cells)
-    return values, quantity is None and not _are_untidy_numbers(cells, values)
+    return values, quantity is None and (is_fitted or not _are_untidy_numbers(cells, values))
 
 
 def quantity_of(column: Array) -> Quantity:

@@ -126,11 +126,16 @@ def codes_of(schema: FeatureSchema | None, features: Features | None) -> list[In
 
 
 def check_features(
-    n_rows: int, features: TableLike | None = None, subgroups: TableLike | None = None
+    n_rows: int,
+    features: TableLike | None = None,
+    subgroups: TableLike | None = None,
+    is_fitted: bool = False,
 ) -> Features | None:
     """Return both arguments as one table, or None if neither is given."""
     given = {"features": features, "subgroups": subgroups}
-    tables = [_read(table, n_rows, name) for name, table in given.items() if table is not None]
+    tables = [
+        _read(table, n_rows, name, is_fitted) for name, table in given.items() if table is not None
+    ]
     return tables[0].beside(tables[1]) if len(tables) == 2 else next(iter(tables), None)
 
 
@@ -151,14 +156,15 @@ def feature_arguments(
     return {name: table for name, table in given.items() if table is not None}
 
 
-def _read(given: object, n_rows: int, argument: str) -> Features:
+def _read(given: object, n_rows: int, argument: str, is_fitted: bool) -> Features:
     if isinstance(given, Features):
         return given
     names, series = _split(given, argument)
     if not series or not all(map(_is_column, series)):
         raise ValueError(f"{argument} must hold one or more columns, with a value for each row.")
     _refuse_repeated(names or [])
-    columns, is_categorical = map(list, zip(*(typed(x, argument) for x in series), strict=True))
+    pairs = [typed(column, argument, is_fitted) for column in series]
+    columns, is_categorical = map(list, zip(*pairs, strict=True))
     for column in columns:
         check_length(column, n_rows, argument)
     made_up = [f"{argument[:-1]}_{i}" for i in range(len(columns))]

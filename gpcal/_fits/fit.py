@@ -78,7 +78,7 @@ class Fit(Record, ABC):
         self, X: ArrayLike, subgroups: TableLike | None, features: TableLike | None, class_axis: int
     ) -> tuple[Scores, list[Integers], Positions]:
         scores, positions = self.form.check_scores(X, class_axis)
-        table = check_features(positions.shape[0], features, subgroups)
+        table = check_features(positions.shape[0], features, subgroups, is_fitted=True)
         codes = [column[positions.owners()] for column in codes_of(self.schema, table)]
         return scores, codes, positions
 

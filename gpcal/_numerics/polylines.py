@@ -60,18 +60,20 @@ def simplify(x: Floats, y: Floats, tolerance: Floats | float) -> Integers:
 
     This is the algorithm of Douglas and Peucker, with vertical distances. `x` rises strictly.
     """
-    allowed, kept, spans = np.broadcast_to(tolerance, y.shape), [len(x) - 1], [(0, len(x) - 1)]
-    while spans:
-        start, end = spans.pop()
-        inner = slice(start + 1, end)
-        line = y[start] + (x[inner] - x[start]) / (x[end] - x[start]) * (y[end] - y[start])
-        excess = np.abs(y[inner] - line) / allowed[inner]
-        if len(excess) and excess.max() > 1:
-            worst = start + 1 + int(excess.argmax())
-            spans += [(start, worst), (worst, end)]
-        else:
-            kept.append(start)
-    return np.sort(kept)
+    allowed, kept = np.broadcast_to(tolerance, y.shape), np.array([0, len(x) - 1])
+    open_points = np.arange(1, len(x) - 1)
+    while len(open_points):  # Each round splits every span that still misses a point.
+        spans = np.searchsorted(kept, open_points)
+        start, end = kept[spans - 1], kept[spans]
+        line = y[start] + (x[open_points] - x[start]) / (x[end] - x[start]) * (y[end] - y[start])
+        excess = np.abs(y[open_points] - line) / allowed[open_points]
+        firsts = np.flatnonzero(np.diff(spans, prepend=0))
+        largest = np.maximum.reduceat(excess, firsts).repeat(np.diff(firsts, append=len(spans)))
+        worst = np.flatnonzero((excess == largest) & (is_open := largest > 1))
+        worst = worst[np.diff(spans[worst], prepend=0) > 0]
+        is_open[worst] = False
+        kept, open_points = np.sort(np.append(kept, open_points[worst])), open_points[is_open]
+    return kept
 
 
 def trace_steps(edges: Sequence[Floats], inputs: Traced, *tables: Sequence[Floats]) -> list[Traced]:

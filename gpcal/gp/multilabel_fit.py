@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from boltons.cacheutils import cachedproperty
 from numpy.typing import ArrayLike
 
 from gpcal._data.features import Column, FeatureSchema, codes_of, features_of_rows
@@ -191,10 +192,14 @@ class MultilabelFit(BayesianFit):
 
     def _cell_codes(self, codes: Codes) -> list[Traced]:
         """Add the labels' codes as an (L, 1) array, and that of a gap for any unread feature."""
+        return [*codes, *self._codes_without_features[len(codes) :]]
+
+    @cachedproperty
+    def _codes_without_features(self) -> list[Integers]:
         labels = np.arange(len(self.form.classes))
-        return list(codes) + [
+        return [
             column.codes(labels)[:, None] if column.name == LABEL else np.array([column.size - 1])
-            for column in self.cells.feature_columns[len(codes) :]
+            for column in self.cells.feature_columns
         ]
 
     def _as_cells(self, values: Floats, codes: list[Integers]) -> tuple[Scores, list[Integers]]:

@@ -46,6 +46,9 @@ class StackedTables:
         starts = np.arange(len(lines) + 1, dtype=np.int32) * len(sizes)
         entries = ones[: lines.size], lines.ravel(), starts
         self.marks = sparse.csr_array(entries, shape=(len(lines), ends[-1]))
+        # Transposing a sparse matrix takes longer than a product with a few thousand rows.
+        self._by_line = self.marks.T
+        self._transposed = [{key: basis.T for key, basis in b.bases.items()} for b in self.blocks]
 
     def __call__(self, theta: Floats) -> Floats:
         """Return the rows' slopes or offsets, as an array of shape (width, n)."""
@@ -55,15 +58,15 @@ class StackedTables:
 
     def add_transposed(self, values: Floats, out: Floats) -> None:
         """Add Σ value·φ over the rows to `out`, which is shaped like θ."""
-        sums = self.marks.T @ values.T
-        for block in self.blocks:
+        sums = self._by_line @ values.T
+        for block, bases in zip(self.blocks, self._transposed, strict=True):
             weights = block.weights(out)
-            for key, basis in block.bases.items():
-                weights += basis.T @ sums[self.spans[key]]
+            for key, basis in bases.items():
+                weights += basis @ sums[self.spans[key]]
 
     def add_squares(self, values: Floats, out: Floats) -> None:
         """Add Σ value·φ² likewise, for the terms that are not dense."""
-        sums = self.marks.T @ values.T
+        sums = self._by_line @ values.T
         for block in (block for block in self.blocks if not block.is_dense):
             weights, ((key, basis), *others) = block.weights(out), block.bases.items()
             if others:
