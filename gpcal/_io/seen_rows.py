@@ -39,7 +39,7 @@ class Entry(NamedTuple):
 
 
 class Fingerprints(NamedTuple):
-    """Those of each row of a file."""
+    """The fingerprints of each row of a file."""
 
     key: str | None
     is_row_number: bool  # whether the ids count from 0 or 1, and so may start afresh in each file

@@ -33,7 +33,7 @@ class Rows:
 
     @cachedproperty  # Unlike that of functools in Python 3.11, it takes no lock.
     def log_odds(self) -> tuple[Floats, Floats]:
-        """As `to_log_odds` returns them."""
+        """Each entry's log-odds, and the logarithm of each row's total."""
         return to_log_odds(self.shifted, self.counts)
 
     @property

@@ -25,7 +25,7 @@ from gpcal.gp.weighting import Weighting
 
 @dataclass(frozen=True)
 class SubgroupEffects(Record):
-    """For each column, one entry per level and then zeros for any other."""
+    """Each column has an entry for each level, and then zeros for any other."""
 
     names: list[str] | None
     levels: list[list[str]]

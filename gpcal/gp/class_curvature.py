@@ -15,7 +15,7 @@ from gpcal.gp.terms import RowTerm
 
 
 class ClassCurvature:
-    """For any class terms."""
+    """The general way to sum that Hessian, which suits any class terms."""
 
     def __init__(self, model: Model) -> None:
         self.model, self.shape = model, (model.n_classes, model.layout.n_per_class)

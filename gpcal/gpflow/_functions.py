@@ -75,7 +75,7 @@ class FlooredScores:
 
 
 class LogOdds(FlooredScores):
-    """Each class's log-odds."""
+    """The transform from scores to each class's log-odds."""
 
     def __call__(self, scores: tf.Tensor) -> tf.Tensor:
         shifted, _ = self._shifted(scores)

@@ -56,7 +56,7 @@ class FeatureModel(Record):
 
     @cachedproperty
     def blocks(self) -> list[TermBlock]:
-        """In the order of the terms."""
+        """The place of each term in θ, in the order of the terms."""
         blocks, n_dense = [], 0
         for term in self.terms:
             bases = term.bases(self.columns)
