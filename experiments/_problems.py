@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
@@ -56,6 +58,9 @@ def _from_table(run: Run, data: Any, label: str) -> Problem:
     X = encode(features, ~is_held_out)
     if identifiers:
         run.notes.append(f"Left out as identifiers: {', '.join(map(repr, identifiers))}.")
+    if groups is not None and reading["group"] is None:
+        n_units = len(np.unique(units))
+        run.notes.append(f"The rows seem to be of {n_units:,} units, which no split divides.")
     run.settings["data"] = {
         "classes": classes.tolist(),
         "features": features.dtypes.astype(str).to_dict(),
@@ -70,15 +75,19 @@ def _from_table(run: Run, data: Any, label: str) -> Problem:
 
 
 def _units(features: pd.DataFrame, groups: Any) -> Integers:
-    """The rows that stay on one side: a group, or else the copies of a row.
+    """Number the rows that stay on one side: those of a group, and the copies of a row.
 
     Rows of a few categories are equal by chance, and a classifier has to see each kind of them.
     """
-    if groups is not None:
-        return pd.factorize(groups)[0]
     copies = pd.factorize(pd.util.hash_pandas_object(features, index=False))[0]
-    has_detail = features.nunique().max() > (copies.max() + 1) / 2 > FEWEST_ROWS / 2
-    return copies if has_detail or copies.max() + 1 >= len(copies) / 2 else np.arange(len(copies))
+    n_rows, n_distinct = len(copies), copies.max() + 1
+    has_detail = features.nunique().max() > n_distinct / 2 > FEWEST_ROWS / 2
+    if groups is None:
+        return copies if has_detail or n_distinct >= n_rows / 2 else np.arange(n_rows)
+    units = pd.factorize(groups)[0]
+    links = coo_array((np.ones(n_rows), (units, n_rows + copies)), (2 * n_rows, 2 * n_rows))
+    joined = connected_components(links, directed=False)[1][units]
+    return joined if has_detail and np.bincount(joined).max() <= n_rows / 10 else units
 
 
 def hold_out(labels: Integers, units: Integers, seed: int) -> np.ndarray:

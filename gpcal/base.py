@@ -177,7 +177,14 @@ class Calibrator(PlainPickleMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         """
         self.__dict__.update(state)
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Learn the calibration map. If this raises, an earlier fit stays intact.
 
         Parameters
@@ -190,16 +197,19 @@ class Calibrator(PlainPickleMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
             counts or shares for each class or, of two classes, the second one's share. An item
             counts as one row, however many votes it has.
         sample_weight : array-like of shape (n,), optional
-            Whole weights count rows, and of any others only the ratios matter. Copies and large
-            weights count by the information that they carry, not by their number. Dense outputs
-            take one per position or per example.
+            Whole weights count rows if no score and label come twice, and of any others only the
+            ratios matter. Copies and large weights count by the information that they carry, not by
+            their number. Dense outputs take one per position or per example.
+        groups : array-like of shape (n,), optional
+            Rows with the same value belong together, as the visits of a patient do. They count
+            only as far as their outcomes are independent.
 
         Returns
         -------
         self
             The fitted calibrator.
         """
-        self._fit_rows(self._flatten(X, y, sample_weight))
+        self._fit_rows(self._flatten(X, y, sample_weight).with_groups(groups))
         return self
 
     def fit_batches(

@@ -4,6 +4,7 @@ from argparse import Namespace
 from dataclasses import replace
 
 import pandas as pd
+from sklearn.utils.validation import has_fit_parameter
 
 import gpcal
 from gpcal._cli._console import (
@@ -20,6 +21,7 @@ from gpcal._cli._console import (
 from gpcal._cli._new_rows import locked
 from gpcal._cli._shares import with_stated_shares
 from gpcal._cli._terminal import printable
+from gpcal._fits.fit import BayesianFit
 from gpcal._io.apply import Application
 from gpcal._io.formats.open import open_table
 from gpcal._io.formats.writers import output_suffix, write_table
@@ -29,6 +31,7 @@ from gpcal._io.seen_rows import Fingerprints
 from gpcal._io.table import listing
 from gpcal._registry import make_calibrator
 from gpcal._selection.adapter import configure, takes_features
+from gpcal._storage.estimators import unshipped_state
 from gpcal._utils.types import Arguments
 
 
@@ -50,12 +53,17 @@ def run_fit(options: Namespace) -> None:
         calibrator.set_params(increasing=options.increasing)
     for flag, columns in {"--by": data.subgroups, "--features": data.features}.items():
         _require(columns is None or takes_features(calibrator), flag, options.method)
-    given = {"sample_weight": data.weights, "subgroups": data.subgroups, "features": data.features}
-    arguments: Arguments = {name: value for name, value in given.items() if value is not None}
+    given: Arguments = {"sample_weight": data.weights, "groups": data.groups}
+    given |= {"subgroups": data.subgroups, "features": data.features}
+    _require(
+        data.groups is None or has_fit_parameter(calibrator, "groups"), "--group", options.method
+    )
+    arguments = {name: value for name, value in given.items() if value is not None}
     labels = data.targets if data.targets.ndim == 2 else data.classes[data.indices]
     calibrator.fit(scores, labels, **arguments)
     scale = data.kind if data.kind in ("percentages", "counts") else None
-    form = replace(calibrator.fit_.form, file_scale=scale, file_label=options.label)
+    named_columns = {"file_label": options.label, "file_group": options.group}
+    form = replace(calibrator.fit_.form, file_scale=scale, **named_columns)
     if data.is_risk:
         # Classes that are listed would make the second the event.
         form = replace(form, file_event=data.event, are_classes_listed=data.event is not None)
@@ -65,9 +73,9 @@ def run_fit(options: Namespace) -> None:
         calibrator = with_stated_shares(calibrator, options.class_prior)
     fingerprints = Fingerprints.of(data, options.key, None)
     with locked(options.out) as (ledger, _):
-        save_version(
-            calibrator, fingerprints.entry(~data.is_pending, data.is_pending), ledger, None
-        )
+        entry, fit = fingerprints.entry(~data.is_pending, data.is_pending), calibrator.fit_
+        private = unshipped_state(fit) if isinstance(fit, BayesianFit) else None
+        save_version(calibrator, entry, ledger, None, private)
     if options.json:
         temperature = getattr(calibrator, "temperature_", None)
         print_json(describe(data) | {"method": options.method, "temperature": temperature})

@@ -97,10 +97,9 @@ def _predict_alike(watched: Fit, fit: Fit, rows: NewRows) -> bool:
 def _add(monitor: CalibrationMonitor, rows: NewRows) -> None:
     data = rows.data
     if len(new := np.flatnonzero(rows.is_new & (data.weights is None or data.weights > 0))):
-        given = {"time": data.times, "groups": data.groups}
-        keys = {name: column[new] for name, column in given.items() if column is not None}
+        times = None if data.times is None else data.times[new]
         with muted(True):  # The command reports broken columns itself.
-            monitor.update(**rows.take(new), **keys)
+            monitor.update(**rows.take(new), time=times)
 
 
 def _counted_by_an_earlier_release(monitor: CalibrationMonitor, rows: NewRows) -> Flags:

@@ -174,6 +174,7 @@ def _read_for(fit: Fit, options: Namespace, key: str | None) -> LabelledScores:
     as_fitted = replace(
         given,
         label=given.label or fit.form.file_label,
+        group=given.group or fit.form.file_group,
         scores=given.scores or list(map(str, fit.form.columns or ())) or None,
         kind=given.kind
         or fit.form.file_scale
@@ -206,4 +207,5 @@ def _arguments(fit: Fit, data: LabelledScores) -> Arguments:
     texts = [by_name[name] for name in names] if set(names) == set(by_name) else data.further
     if features := {c.name: text.read_as(c) for c, text in zip(columns, texts, strict=True)}:
         arguments["features"] = pd.DataFrame(features)
-    return arguments | ({} if data.weights is None else {"sample_weight": data.weights})
+    further = {"sample_weight": data.weights, "groups": data.groups}
+    return arguments | {name: column for name, column in further.items() if column is not None}

@@ -83,7 +83,6 @@ def _compare(command: ArgumentParser) -> None:
     when.add_argument(
         "--shuffle", action="store_true", help="split at random, although it has dates"
     )
-    add("--group", metavar="COLUMN", help="rows with the same value stay on one side of a split")
     add(
         "--n-jobs", type=int, metavar="N", help="processes; -1 for all cores (default: by the size)"
     )
@@ -136,11 +135,6 @@ def _update(command: ArgumentParser) -> None:
 def _monitor(command: ArgumentParser) -> None:
     _add_new_rows(command)
     add = command.add_argument
-    add(
-        "--group",
-        metavar="COLUMN",
-        help="rows with the same value, such as a day, share their luck",
-    )
     add("--state", metavar="STATE.json", help="what it has seen (default: MODEL.monitor.json)")
     add("--alpha", type=float, help="the chance of ever raising a false alarm (default: 0.05)")
     add("--plot", metavar="PICTURE.png", help="also draw the rates and the evidence over time")
@@ -292,6 +286,11 @@ def _add_labelled_file(command: ArgumentParser) -> None:
         help="a row may have any number of labels, each with its own score",
     )
     command.add_argument("--weight", metavar="COLUMN", help="a weight for each row")
+    command.add_argument(
+        "--group",
+        metavar="COLUMN",
+        help="rows with the same value, such as a patient, belong together",
+    )
     _add_by(command, "categorical columns, such as a site, whose levels are treated apart")
     _add_features(command, "numbers, dates or categories on which the probabilities may depend")
     group.add_argument(

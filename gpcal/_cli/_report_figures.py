@@ -14,7 +14,7 @@ from gpcal import Comparison, GPCalibration, plots
 from gpcal._io.labelled import LabelledScores
 from gpcal._selection.adapter import takes_features
 from gpcal._selection.cross_validate import FLAT_ROWS, prepare
-from gpcal._selection.data import group_codes, sample_to_shuffle
+from gpcal._selection.data import sample_to_shuffle
 from gpcal._selection.splits import Splits, fixed_split, forward_splits, random_splits
 from gpcal._selection.trial import UPDATED, Study, Trial, predictions_of
 from gpcal._utils.types import Arguments, Array, Floats
@@ -37,11 +37,12 @@ def first_split(data: LabelledScores, comparison: Comparison, seed: int) -> Exam
     dataset, rows = data.dataset(), np.arange(len(data.scores))
     if data.times is not None:
         n_periods = comparison.table["split"].nunique()
-        units = rows if data.groups is None else group_codes(data.groups, len(rows))
-        splits: Splits = forward_splits(data.times, units, int(size), None, n_periods)
+        splits: Splits = forward_splits(
+            data.times, dataset.scores.groups, int(size), None, n_periods
+        )
         size = splits.sizes[-1]
     elif data.is_calibration is None:
-        used, weights, units = sample_to_shuffle(dataset, data.groups)
+        used, weights, units = sample_to_shuffle(dataset)
         dataset = dataset.take(used).with_weights(weights)
         rows, splits = rows[used], random_splits(units, size, comparison.n_test, 1, seed)
     else:

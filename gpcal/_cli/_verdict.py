@@ -103,11 +103,14 @@ def own_predictions(data: LabelledScores) -> Predictions:
     """
     if data.is_multilabel:
         cells = expit(data.scores) if data.logits else data.scores
-        return check_multilabel(data.indices, cells, data.weights, data.classes, -1, None)
+        predictions = check_multilabel(data.indices, cells, data.weights, data.classes, -1, None)
+        return predictions.with_groups(data.groups)
     probabilities = own_probabilities(data.scores, data.logits)
     predictions = check_predictions(data.targets, probabilities, data.weights, None)
     return replace(
-        predictions, is_confidence=data.predicted_classes is not None, classes=data.classes
+        predictions.with_groups(data.groups),
+        is_confidence=data.predicted_classes is not None,
+        classes=data.classes,
     )
 
 

@@ -9,13 +9,15 @@ from typing_extensions import TypeVar
 
 from gpcal._data.arguments import check_length, first_row, to_numpy
 from gpcal._data.features import Features
+from gpcal._data.groups import find_units
 from gpcal._data.row_counts import RowCounter
 from gpcal._data.targets import Target
 from gpcal._data.unfit_features import refuse_unfit_features
 from gpcal._numerics.checked_scores import Scores
+from gpcal._numerics.groups import are_named
 from gpcal._numerics.observations import Observations, find_observations
 from gpcal._numerics.repeats import count_repeats, row_keys
-from gpcal._utils.types import Floats, Integers, Record, RowIndex
+from gpcal._utils.types import Flags, Floats, Integers, Record, RowIndex
 
 Kind = TypeVar("Kind", bound=Target, default=Target, covariant=True)
 
@@ -46,11 +48,11 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
 
 @dataclass(frozen=True)
 class WeightScale(Record):
-    """Whole weights count rows. Any others are relative, so they are scaled to a mean of 1."""
+    """Whole weights may count rows. Any others are relative, so they are scaled to a mean of 1."""
 
     total: float
     n_rows: int  # with a positive weight
-    are_whole: bool = True
+    are_whole: bool = True  # and are counts
 
     @classmethod
     def of(cls, weights: Floats) -> Self:
@@ -107,6 +109,26 @@ class Dataset(Generic[Kind]):
         scores, target = self.scores.take(rows), self.target.take(rows)
         return type(self)(scores, target, self.weights[rows], features)
 
+    def with_groups(self, groups: Integers | None) -> Self:
+        """Say which rows belong together. Unless they are named, the features may reveal more."""
+        features = self.features
+        if features is not None and not are_named(groups):
+            units = find_units(features)
+            groups = groups if units is None or self._is_table_of_counts() else units
+        if features is not None and are_named(groups) and not are_named(features.origins):
+            features = replace(features, origins=groups)
+        if groups is None:
+            return self
+        return replace(self, scores=replace(self.scores, groups=groups), features=features)
+
+    def weight_scale(self) -> WeightScale:
+        """A table of counts lists each score and label once, and a sample does not."""
+        scale = WeightScale.of(self.weights)
+        is_sample = (
+            scale.are_whole and scale.total > scale.n_rows and self._repeats(with_label=True).any()
+        )
+        return replace(scale, are_whole=False) if is_sample else scale
+
     def with_hard_labels(self) -> "Dataset":
         """Return the rows as a fit reads them, with any other kind of target taken apart.
 
@@ -123,25 +145,31 @@ class Dataset(Generic[Kind]):
 
     def check_features(self) -> None:
         if self.features is not None:
-            is_wrong = self.scores.values.argmax(axis=1) != self.labels
-            refuse_unfit_features(self.features, [(self.labels, is_wrong)])
+            refuse_unfit_features(self.features, [(self.scores, self.labels)])
 
     def row_counter(self) -> RowCounter:
         """Only in a table of counts can one line stand for the five rows behind a correction."""
         origins = None if self.features is None else self.features.origins
+        if are_named(origins):  # A discount for the groups must not count against them again.
+            return RowCounter(self.weights / self.weights.mean(), origins)
         return RowCounter(self.weights, origins, np.inf if self._is_table_of_counts() else 1.0)
 
     def _is_table_of_counts(self) -> bool:
         """Such a table lists the same scores and features with several labels, but each once."""
-        import pandas as pd
-
         if self.features is None or self.weights.max() <= 1 or self.n_items is not None:
             return False
-        table = pd.DataFrame(
-            dict(enumerate([row_keys(self.scores.values), *self.features.columns]))
+        return bool(
+            self._repeats(with_label=False).mean() > TWINS
+            and not self._repeats(with_label=True).any()
         )
-        has_twins = table.duplicated().mean() > TWINS
-        return bool(has_twins and not table.assign(label=self.labels).duplicated().any())
+
+    def _repeats(self, with_label: bool) -> Flags:
+        """Return whether an earlier row has the same scores and features, and perhaps label."""
+        import pandas as pd
+
+        columns = [row_keys(self.scores.values), *(self.features.columns if self.features else ())]
+        table = pd.DataFrame(dict(enumerate(columns + [self.labels] * with_label)))
+        return table.duplicated().to_numpy()
 
     def with_weights(self, weights: Floats) -> Self:
         return replace(self, weights=weights)

@@ -1,6 +1,5 @@
 """Scores, labels and weights of any rank as rows, from which a `Dataset` is made."""
 
-from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from sklearn.utils import _safe_indexing
 from gpcal._data.arguments import to_numpy
 from gpcal._data.dataset import Dataset, check_weights
 from gpcal._data.features import Features, features_of_rows
+from gpcal._data.groups import check_groups
 from gpcal._data.positions import Positions, with_shape
 from gpcal._data.soft_labels import match_targets
 from gpcal._numerics.checked_scores import Scores
@@ -40,6 +40,13 @@ class FlatRows(NamedTuple):
         table = features_of_rows(self.positions, features, subgroups)
         return self if table is None else self._replace(features=table)
 
+    def with_groups(self, groups: ArrayLike | None) -> "FlatRows":
+        """Add the groups, which have a row for each example. They take the examples' place."""
+        if groups is None:
+            return self
+        aligned = self.positions.aligned(groups, "groups")
+        return self._replace(groups=check_groups(aligned, len(self.positions.numbers())))
+
     def dataset(
         self, scores: Scores, classes: ArrayLike | None, name: str = "y"
     ) -> tuple[Dataset, Array]:
@@ -47,7 +54,7 @@ class FlatRows(NamedTuple):
         with self.positions.explained():
             weights = check_weights(self.sample_weight, len(scores))
             target, found = match_targets(self.y, scores, self.X, classes, weights, name)
-        return Dataset(replace(scores, groups=self.groups), target, weights, self.features), found
+        return Dataset(scores, target, weights, self.features).with_groups(self.groups), found
 
 
 def flatten(

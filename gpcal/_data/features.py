@@ -12,6 +12,7 @@ from gpcal._data.column_types import typed
 from gpcal._data.levels import NEW_LEVEL, Levels
 from gpcal._data.positions import Positions
 from gpcal._data.row_counts import RowCounter
+from gpcal._numerics.groups import are_named, numbered
 from gpcal._utils.types import Arguments, Array, Integers, Record, TableLike
 
 Column = Levels | Bins  # how a fit turns a column's values into codes
@@ -26,7 +27,7 @@ class Features(Record):
     columns: list[Array]
     is_categorical: list[bool]
     by_name: bool = True  # or else the names are made up, and columns match by position
-    origins: Integers | None = None  # the row of the user's table that each row was taken from
+    origins: Integers | None = None  # each row's group, or the user's row that it was taken from
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -52,8 +53,10 @@ class Features(Record):
         first, second = (
             np.arange(len(t)) if t.origins is None else t.origins for t in (self, other)
         )
+        if not (are_named(first) and are_named(second)):
+            first, second = numbered(first), numbered(first).max() + 1 + numbered(second)
         columns = list(map(_joined, self.columns, other.columns))
-        return replace(self, columns=columns, origins=np.append(first, first.max() + 1 + second))
+        return replace(self, columns=columns, origins=np.append(first, second))
 
     def matched(self, names: list[str], by_name: bool) -> Self:
         """Return the columns of a fit: by name if both have names, and else by position."""

@@ -34,6 +34,7 @@ class InputForm(Record):
     file_scale: str | None = None  # "percentages" or "counts", if `gpcal fit` read its file so
     file_label: str | None = None  # the column that `gpcal fit --label` named
     file_event: int | None = None  # the column of the event, if `gpcal fit` could tell it
+    file_group: str | None = None  # the column that `gpcal fit --group` named
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "bounds", ScoreBounds(*self.bounds))  # It is stored as a tuple.
@@ -122,7 +123,7 @@ def check_first_rows(
     dataset, found = rows.dataset(scores, classes)
     dataset = _with_weight(dataset)
     dataset.check_features()
-    scale = WeightScale.of(dataset.weights)
+    scale = dataset.weight_scale()
     dataset = dataset.with_weights(scale.in_rows(dataset.weights)).with_hard_labels()
     scores = with_fitted_bounds(dataset.scores, dataset.labels)
     form = InputForm(estimator_name, found, scores.n_columns, scores.logits, scores.bounds)

@@ -93,8 +93,8 @@ def check_label_matrix(
         listed = theirs or (ours and stems(ours))
         are_distinct = listed and len(set(listed)) == len(listed)
         classes = cast(ArrayLike, listed) if are_distinct else range(values.shape[1])
-    scores = Scores(values, logits, values.shape[1], has_zeros=True, groups=rows.groups)
-    dataset = Dataset(scores, Cells.of(outcomes), weights, rows.features)
+    scores = Scores(values, logits, values.shape[1], has_zeros=True)
+    dataset = Dataset(scores, Cells.of(outcomes), weights, rows.features).with_groups(rows.groups)
     return dataset, check_classes(classes, values.shape[1])
 
 

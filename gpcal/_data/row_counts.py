@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from gpcal._numerics.groups import numbered
 from gpcal._utils.types import Flags, Floats, Integers
 
 LEAST_ROWS = 5
@@ -16,7 +17,7 @@ LEAST_ROWS = 5
 class RowCounter(NamedTuple):
     """A row counts by its weight, but for no more than `most`, however heavy it is.
 
-    Rows with the same origin count as one, such as the labels of a row or the pixels of an image.
+    Rows with the same origin count as one, such as a patient's visits or the labels of a row.
     """
 
     weights: Floats
@@ -27,8 +28,10 @@ class RowCounter(NamedTuple):
         """Return the number of rows with each code."""
         weights = self.weights
         if self.origins is not None and not (np.diff(self.origins) > 0).all():
-            shape = self.origins.max() + 1, size
-            merged = sparse.coo_array((weights, (self.origins, codes)), shape).tocsr()
+            origins = numbered(self.origins)
+            merged = sparse.coo_array(
+                (weights, (origins, codes)), (origins.max() + 1, size)
+            ).tocsr()
             codes, weights = merged.indices, merged.data
         return np.bincount(codes, np.minimum(weights, self.most), size).astype(float)
 

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpcal._data.features import check_features, feature_arguments
+from gpcal._data.groups import check_groups
 from gpcal._data.positions import Positions
 from gpcal._data.segments import Segment
 from gpcal._data.times import check_times
 from gpcal._fits.fit import Fit
 from gpcal._numerics.repeats import row_keys
-from gpcal._selection.data import group_codes
 from gpcal._utils.types import Array, Flags, Floats, Integers, TableLike
 from gpcal.base import Calibrator
 from gpcal.metrics._predictions import Predictions, check_multilabel, check_predictions
@@ -171,7 +171,7 @@ def check_batch(
 
 def _sorted_codes(groups: ArrayLike, n_rows: int) -> Integers:
     """Number the groups by their names, and not by where they first occur."""
-    _, first, places = np.unique(group_codes(groups, n_rows), True, True)
+    _, first, places = np.unique(check_groups(groups, n_rows), True, True)
     return np.asarray(groups)[first].astype(str).argsort().argsort()[places]
 
 

@@ -245,6 +245,7 @@ class GPCalibration(Calibrator):
         subgroups: TableLike | None = None,
         *,
         features: TableLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Learn the calibration map. If this raises, an earlier fit stays intact.
 
@@ -258,13 +259,17 @@ class GPCalibration(Calibrator):
             What else is known of each row: numbers, text, booleans or dates, with or without gaps.
             The probabilities then depend on them, as far as the rows support that. Dense outputs
             take one row per example.
+        groups : array-like of shape (n,), optional
+            As in `Calibrator.fit`. A correction then rests on at least five groups. By default,
+            rows that agree in two fine-grained numeric features form a group.
 
         Returns
         -------
         self
             The fitted calibrator.
         """
-        self._fit_rows(self._flatten(X, y, sample_weight).with_features(features, subgroups))
+        rows = self._flatten(X, y, sample_weight).with_features(features, subgroups)
+        self._fit_rows(rows.with_groups(groups))
         return self
 
     def predict_proba(
@@ -354,6 +359,7 @@ class GPCalibration(Calibrator):
         subgroups: TableLike | None = None,
         *,
         features: TableLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Update the fit with more rows, at a cost that does not grow with those seen before.
 
@@ -373,6 +379,8 @@ class GPCalibration(Calibrator):
             As in `fit`.
         subgroups, features : optional
             As in `fit`; required once the calibrator has any. New levels join the known ones.
+        groups : array-like of shape (n,), optional
+            As in `fit`. A group may return in later batches.
 
         Returns
         -------
@@ -382,6 +390,7 @@ class GPCalibration(Calibrator):
         if classes is not None and _are_some_columns(classes, X, self.class_axis):
             classes = None
         rows = self._flatten(X, y, sample_weight).with_features(features, subgroups)
+        rows = rows.with_groups(groups)
         with lock_of(self):
             self.fit_ = self._with_further_rows(rows, classes)
         return self

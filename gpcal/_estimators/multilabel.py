@@ -17,11 +17,14 @@ from gpcal._data.multilabel import (
     flatten_labels,
 )
 from gpcal._data.positions import Positions
+from gpcal._data.scores import check_scores
 from gpcal._data.targets import MISSING, Cells
 from gpcal._data.unfit_features import refuse_unfit_features
 from gpcal._estimators.gp import GPCalibration
 from gpcal._fits.fit import Fit
 from gpcal._numerics.checked_scores import ScoreBounds
+from gpcal._numerics.groups import are_named
+from gpcal._numerics.repeats import row_keys
 from gpcal._utils.locks import lock_of
 from gpcal._utils.types import Array, Floats, IgnoreIndex, Integers, RandomState, TableLike
 from gpcal.base import Calibrator, stored_fit, with_fit
@@ -124,6 +127,7 @@ class MultilabelCalibration(Calibrator):
         subgroups: TableLike | None = None,
         *,
         features: TableLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Learn the calibration map. If this raises, an earlier fit stays intact.
 
@@ -131,7 +135,7 @@ class MultilabelCalibration(Calibrator):
         ----------
         X, y : array-like of shape (n, L)
             The scores, and labels of 0, 1 or NaN.
-        sample_weight, subgroups, features : optional
+        sample_weight, subgroups, features, groups : optional
             For each row, as in `GPCalibration.fit`.
 
         Returns
@@ -139,7 +143,8 @@ class MultilabelCalibration(Calibrator):
         self
             The fitted calibrator.
         """
-        self._fit_rows(self._flatten(X, y, sample_weight).with_features(features, subgroups))
+        rows = self._flatten(X, y, sample_weight).with_features(features, subgroups)
+        self._fit_rows(rows.with_groups(groups))
         return self
 
     def partial_fit(
@@ -150,12 +155,13 @@ class MultilabelCalibration(Calibrator):
         subgroups: TableLike | None = None,
         *,
         features: TableLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Update the fit with more rows, as `GPCalibration.partial_fit` does.
 
         Parameters
         ----------
-        X, y, sample_weight, subgroups, features
+        X, y, sample_weight, subgroups, features, groups
             As in `fit`.
 
         Returns
@@ -164,6 +170,7 @@ class MultilabelCalibration(Calibrator):
             The updated calibrator.
         """
         rows = self._flatten(X, y, sample_weight).with_features(features, subgroups)
+        rows = rows.with_groups(groups)
         with lock_of(self):
             self.fit_ = self._with_further_rows(rows)
         return self
@@ -322,22 +329,24 @@ class MultilabelCalibration(Calibrator):
             form.check_columns(rows.X, rows.positions)
             if fit.schema is None:
                 codes_of(None, rows.features)  # It refuses any features.
-            features = fit.schema.matched(rows.features) if fit.schema else None
             matrix, _ = check_label_matrix(rows, form.logits, self.ignore_index, form.classes)
+            features = fit.schema.matched(matrix.features) if fit.schema else None
             cells = cell_rows(matrix, features, fit.has_label_terms)
         return MultilabelFit(form, None, None, calibrator.partial_fit(cells, cells.y).fit_)
 
     def _first_cells(self, rows: FlatRows) -> tuple[InputForm, Any]:
         logits = check_flag("logits", self.logits)
         matrix, names = check_label_matrix(rows, logits, self.ignore_index, self.classes)
-        by_label, even_odds = (
-            zip(matrix.scores.values.T, matrix.target.outcomes.T, strict=True),
-            0.5 * (not logits),
+        of_labels = (
+            (check_scores(scores, logits=logits, trusted=True), outcomes)
+            for scores, outcomes in zip(
+                matrix.scores.values.T, matrix.target.outcomes.T, strict=True
+            )
         )
-        refuse_unfit_features(rows.features, ((y, (x > even_odds) != y) for x, y in by_label))
+        refuse_unfit_features(matrix.features, of_labels)
         name = type(self).__name__
         form = InputForm(name, names, len(names), logits, ScoreBounds()).with_names_of(rows.X)
-        return form, cell_rows(matrix, rows.features, check_flag("classwise", self.classwise))
+        return form, cell_rows(matrix, matrix.features, check_flag("classwise", self.classwise))
 
     def _of_cells(self, form: InputForm) -> GPCalibration:
         """Return an unfitted calibrator for the cells."""
@@ -352,11 +361,14 @@ def cell_rows(matrix: Dataset[Cells], features: Features | None, has_labels: boo
     is_known = matrix.target.outcomes != MISSING
     rows, labels = (i[is_known] for i in np.indices(is_known.shape, np.int32))
     features = features and features.take(rows)
+    groups = None if matrix.scores.groups is None else matrix.scores.groups[rows]
     if has_labels:
-        of_labels = Features("features", [LABEL], [labels], [True], origins=rows)
+        origins = groups if are_named(groups) else rows
+        of_labels = Features("features", [LABEL], [labels], [True], origins=origins)
         features = features.beside(of_labels) if features else of_labels
     weights = None if (matrix.weights == 1).all() else matrix.weights[rows]
-    groups = None if matrix.scores.groups is None else matrix.scores.groups[rows]
+    if groups is not None and are_named(groups):  # Opposite labels would hide a group's errors.
+        groups = -1 - row_keys(np.column_stack([groups, labels]).astype(float))
     cells = FlatRows.of(
         matrix.scores.values[is_known], matrix.target.outcomes[is_known], weights, groups
     )

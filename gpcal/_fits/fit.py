@@ -231,7 +231,7 @@ class BayesianFit(Fit):
 
     @abstractmethod
     def unshipped(self) -> list[Any]:
-        """Return what a stream needs to go on counting rare levels, which a file must not name."""
+        """Return what a stream needs to count rare levels and groups, which no file may name."""
 
     @abstractmethod
     def with_unshipped(self, state: list[Any]) -> Self:

@@ -12,11 +12,9 @@ from numpy.typing import NDArray
 from gpcal._data.dataset import Dataset, check_weights
 from gpcal._data.dense import FlatRows
 from gpcal._data.events import find_event
-from gpcal._data.features import check_features
 from gpcal._data.multilabel import check_label_matrix
 from gpcal._data.names import fold, tidy_label
 from gpcal._data.scores import check_scores
-from gpcal._data.targets import SoftLabels, Target
 from gpcal._io.content import load_content
 from gpcal._io.formats.open import open_table
 from gpcal._io.names import FileOptions
@@ -74,13 +72,12 @@ class LabelledScores:
         return self.indices if self.shares is None else self.shares
 
     def dataset(self) -> Dataset:
-        values, weights = self.scores, check_weights(self.weights, len(self.scores))
-        features = check_features(len(values), self.features, self.subgroups)
+        rows = FlatRows.of(self.scores, self.targets, self.weights, None)
+        rows = rows.with_features(self.features, self.subgroups).with_groups(self.groups)
         if self.is_multilabel:
-            rows = FlatRows.of(values, self.indices, weights, None)._replace(features=features)
             return check_label_matrix(rows, self.logits, None, None)[0]
-        target = Target(self.indices) if self.shares is None else SoftLabels.of(self.shares)
-        return Dataset(check_scores(values, logits=self.logits), target, weights, features)
+        scores = check_scores(self.scores, logits=self.logits)
+        return rows.dataset(scores, range(scores.n_classes))[0]
 
     @property
     def is_risk(self) -> bool:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpcal._numerics.checked_scores import Scores
-from gpcal._numerics.repeats import TALLIED_ROWS, Clustering, Tally, discount, row_keys
+from gpcal._numerics.groups import Clustering
+from gpcal._numerics.repeats import TALLIED_ROWS, Tally, discount, row_keys
 from gpcal._utils.types import Floats, Integers
 
 
@@ -14,7 +15,7 @@ class Observations(NamedTuple):
 
     ids: Integers  # for each row, the first row of its observation
     unit: float = np.inf
-    design_effect: float | None = None  # if the ids are those of examples, whose rows differ
+    design_effect: float | None = None  # if the ids are those of groups, whose rows differ
     known_counts: Integers | None = None  # of a table whose rows each have a unit of their own
 
     def counts(self, weights: Floats) -> Integers:
@@ -36,7 +37,7 @@ def find_observations(scores: Scores, labels: Integers, weights: Floats) -> Obse
 
     Rows with equal scores, label and weight are copies, as far as honest ties do not explain them.
     Whole weights are counts if no score and label come twice, yet scores recur with other labels.
-    The rows of one image or text belong together.
+    The rows of a group, such as an image or a patient, belong together.
     """
     if scores.groups is not None:
         _, first, place = np.unique(scores.groups, return_index=True, return_inverse=True)

@@ -10,75 +10,17 @@ the top class is right, less an isotonic fit of that to its margin. So φ descri
 the same for any calibrator.
 """
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, reduce
-from operator import add
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression
 
 from gpcal._numerics.blocks import map_blocks, row_blocks
 from gpcal._numerics.checked_scores import Scores
+from gpcal._numerics.groups import Clustering
 from gpcal._utils.types import Arguments, Array, Floats, Integers, Record
-
-BINS_PER_OCTAVE = 8  # of the top class's margin
-
-
-@dataclass(frozen=True)
-class Clustering(Record):
-    """The design effect's sums where an image's pixels, or a text's tokens, form a cluster."""
-
-    between: float = 0.0  # Σ_examples (Σ w·e)²
-    within: float = 0.0  # Σ_rows w·e²
-    n_examples: int = 0
-
-    @classmethod
-    def of(
-        cls, scores: Scores, labels: Integers, weights: Floats, predicted: Floats | None = None
-    ) -> Self:
-        """Residuals are from the `predicted` probabilities, or else from a fit on these rows."""
-        if scores.groups is None:
-            return cls()
-        top, margins, is_right = scores.leads(labels)
-        examples = scores.groups - scores.groups.min()
-        n_examples = np.count_nonzero(np.bincount(examples, weights))
-        if predicted is not None:
-            residuals, correction = is_right - predicted[np.arange(len(top)), top], 1.0
-            residuals[top < 0] = 0
-        else:
-            residuals = is_right - _accuracies(margins, is_right, weights)
-            correction = n_examples / max(n_examples - 1, 1)
-        if not residuals.any():  # Then nothing shows that an example is worth more than one row.
-            residuals = np.full(len(top), 1e-9)
-        totals = np.bincount(examples, weights * residuals)
-        return cls(
-            float(correction * totals @ totals), float(weights @ residuals**2), int(n_examples)
-        )
-
-    def joined(self, later: "Clustering") -> "Clustering":
-        return Clustering(*map(add, astuple(self), astuple(later)))
-
-    def scaled(self, factor: float) -> "Clustering":
-        """Multiply every weight by `factor`."""
-        return Clustering(factor**2 * self.between, factor * self.within, self.n_examples)
-
-    def design_effect(self) -> float:
-        """Return the design effect if it lies over two standard errors above 1, and otherwise 1."""
-        effect = self.between / self.within if self.within else 1.0
-        return effect if effect > 1 + 2 * np.sqrt(2 / max(self.n_examples, 1)) else 1.0
-
-
-def _accuracies(margins: Floats, is_right: NDArray[np.bool_], weights: Floats) -> Floats:
-    """Return the isotonic fit of being right to the margin, in narrow bins."""
-    bins = (BINS_PER_OCTAVE * np.log2(margins.clip(2.0**-40) * 2.0**40)).astype(int)
-    totals = np.bincount(bins, weights)
-    used, rates = totals > 0, np.zeros(len(totals))
-    observed = np.bincount(bins, weights * is_right)[used] / totals[used]
-    rates[used] = isotonic_regression(observed, weights=totals[used]).x
-    return rates.round(12)[bins]
-
 
 KEY_BITS = 48  # so that a JSON number holds a key exactly
 NEGLIGIBLE = 1.2  # honest ties can give a design effect below this by chance
@@ -100,20 +42,24 @@ class Tally(Record):
     right: Floats  # the weight of the rows whose label is a top class
     wrong: Floats
     limit: int = 2**KEY_BITS
+    squares: Floats = field(default_factory=lambda: np.empty((0, 2)))  # Σ w² of both kinds of row
 
     @classmethod
     def of(cls, scores: Scores, labels: Integers, weights: Floats, keys: Integers) -> Self:
         predicted, margins, is_right = scores.leads(labels)
-        return cls(keys, predicted, margins, weights * is_right, weights * ~is_right).merged()
+        right, wrong = weights * is_right, weights * ~is_right
+        squares = np.column_stack([right, wrong]) ** 2
+        return cls(keys, predicted, margins, right, wrong, squares=squares).merged()
 
     def joined(self, other: "Tally") -> "Tally":
         both: Arguments = {
-            name: np.append(column, getattr(other, name)) for name, column in self._columns()
+            name: np.concatenate([column, getattr(other, name)]) for name, column in self._columns()
         }
         return Tally(**both).merged().up_to(min(self.limit, other.limit))
 
     def scaled(self, factor: float) -> "Tally":
-        return replace(self, right=factor * self.right, wrong=factor * self.wrong)
+        right, wrong, squares = factor * self.right, factor * self.wrong, factor**2 * self.squares
+        return replace(self, right=right, wrong=wrong, squares=squares)
 
     def sample(self, size: int) -> "Tally":
         """Return at most `size` clusters."""
@@ -148,9 +94,26 @@ class Tally(Record):
         mixed = min(squares[is_mixed].sum(), self._most_copies() * variances[is_mixed].sum())
         return float((squares[~is_mixed].sum() + mixed) / variances.sum())
 
-    def discount(self) -> float:
-        """Return the number by which a fit divides the weights."""
-        effect = self.design_effect() if len(self.keys) else 1.0
+    def sampling_effect(self) -> float:
+        """Return Σ w²e² / Σ w·e², which is φ if each row is one draw, whatever it ties with.
+
+        Heavy rows that happen to have small residuals would hide their noise. So the weights of
+        the rows with the same top class and outcome also stand in for each other.
+        """
+        p, weights = self.accuracies(), np.column_stack([self.right, self.wrong])
+        errors = np.column_stack([1 - p, p]) ** 2 + 1e-18
+        kinds = (2 * (self.predicted[:, None] + 1) + np.arange(2)).ravel()
+        totals, squares, within = (
+            np.bincount(kinds, sums.ravel()) for sums in (weights, self.squares, weights * errors)
+        )
+        pooled = within @ (squares / np.maximum(totals, 1e-300))
+        return float(max(pooled, np.vdot(self.squares, errors)) / within.sum())
+
+    def discount(self, is_sample: bool = False) -> float:
+        """Return the number by which a fit divides the weights. Those of a sample are no counts."""
+        if not len(self.keys):
+            return 1.0
+        effect = max(self.design_effect(), self.sampling_effect() if is_sample else 1.0)
         return effect if effect > NEGLIGIBLE else 1.0
 
     def _most_copies(self) -> float:
@@ -166,7 +129,9 @@ class Tally(Record):
     def merged(self) -> Self:
         keys, first, place = np.unique(self.keys, return_index=True, return_inverse=True)
         right, wrong = (np.bincount(place, part).astype(float) for part in (self.right, self.wrong))
-        return type(self)(keys, self.predicted[first], self.margins[first], right, wrong)
+        squares = np.column_stack([np.bincount(place, part) for part in self.squares.T])
+        tops = self.predicted[first], self.margins[first]
+        return type(self)(keys, *tops, right, wrong, squares=squares.astype(float))
 
     def up_to(self, limit: int) -> "Tally":
         kept = self.keys <= limit
@@ -174,7 +139,7 @@ class Tally(Record):
 
 
 def count_repeats(
-    scores: Scores, labels: Integers, weights: Floats, size: int
+    scores: Scores, labels: Integers, weights: Floats, size: int, is_sample: bool = False
 ) -> tuple[float, Tally]:
     """Return the discount for copies and weights, and a sample of at most `size` of
     their clusters.
@@ -183,7 +148,7 @@ def count_repeats(
     if len(scores) > 2 * TALLIED_ROWS:
         if _has_few_distinct_rows(scores.values):
             tally = _tally_blocks(scores, labels, weights)
-            return tally.discount(), tally.sample(size)
+            return tally.discount(is_sample), tally.sample(size)
         limit = limit * TALLIED_ROWS // len(scores)
         rows = _rows_up_to(scores.values, limit)
         scores, labels, weights = scores.take(rows), labels[rows], weights[rows]
@@ -191,7 +156,7 @@ def count_repeats(
     ordered = np.sort(keys)
     if weights.max() > 1 or (ordered[1:] == ordered[:-1]).any():
         tally = replace(Tally.of(scores, labels, weights, keys), limit=limit)
-        return tally.discount(), tally.sample(size)
+        return tally.discount(is_sample), tally.sample(size)
     rows = np.flatnonzero(keys <= ordered[: size + 1][-1])
     return 1.0, Tally.of(scores.take(rows), labels[rows], weights[rows], keys[rows]).sample(size)
 
@@ -220,8 +185,8 @@ def _rows_up_to(values: Floats, limit: int) -> Integers:
 
 def discount(scores: Scores, labels: Integers, weights: Floats) -> float:
     """Return the number by which to divide the weights, so that they count independent rows."""
-    of_examples = Clustering.of(scores, labels, weights).design_effect()
-    return max(count_repeats(scores, labels, weights, 1)[0], of_examples)
+    of_groups = Clustering.of(scores, labels, weights).design_effect()
+    return max(count_repeats(scores, labels, weights, 1)[0], of_groups)
 
 
 def row_keys(values: Floats) -> Integers:

@@ -119,7 +119,11 @@ def fit_rows(calibrator: BaseEstimator, rows: FlatRows, **arguments: Any) -> Bas
     """Our own calibrators also learn which rows belong together."""
     if isinstance(calibrator, PerLabel):
         return calibrator.fit(rows)
-    if rows.groups is not None and isinstance(calibrator, Calibrator):
+    if (
+        rows.groups is not None
+        and isinstance(calibrator, Calibrator)
+        and has_fit_parameter(calibrator, "groups")
+    ):
         return calibrator.fit(cast(Any, rows), rows.y, **arguments)
     from gpcal._selection.routing import weight_arguments  # which imports scikit-learn's ensembles
 

@@ -43,8 +43,10 @@ from gpcal._selection.folds import (
     fold_scores,
     score_method,
     unfitted_copy,
+    units_of,
     usable_folds,
     with_copies_together,
+    with_units_together,
 )
 from gpcal._selection.routing import group_arguments, takes_weights, weight_arguments
 from gpcal._utils.pickles import PlainPickleMixin, is_from_earlier_release
@@ -130,7 +132,8 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
             Weights, for both parts.
         groups : array-like of shape (n,), optional
             Rows with the same value stay in one fold, also in an inner search that splits by group.
-            Without it, copies of a row stay in one fold.
+            The calibrator counts them as a group. Without it, copies of a row stay in one fold, and
+            so do rows that agree in two fine-grained numeric columns of X.
         subgroups : optional
             For the calibrator, as in `GPCalibration.fit`. Predictions then need them too.
         **fit_params
@@ -157,6 +160,7 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         weights = check_weights(sample_weight, len(targets))
         features = check_features(len(targets), columns_of(X, self.features), subgroups)
 
+        units = units_of(X) if groups is None else None
         classes: Any = None  # as it stays for several labels
         if isinstance(self.estimator, FrozenEstimator):
             estimator, rows = self.estimator, np.arange(len(targets))
@@ -170,7 +174,7 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
             estimator = unfitted_copy(self.estimator).fit(X, targets, **params)
             method = score_method(estimator)
             classes = None if is_multilabel else _sorted_classes(estimator, targets)
-            folds = self._folds(X, targets, groups, classes)
+            folds = self._folds(X, targets, groups, units, classes)
             parts = Parallel(self.n_jobs)(
                 delayed(fold_scores)(self.estimator, method, X, targets, classes, params, fold)
                 for fold in folds
@@ -180,7 +184,15 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         calibrator = self._new_calibrator(method != "predict_proba", is_multilabel)
         labels = targets[rows] if is_multilabel else encode_labels(targets[rows], classes)
         weighting = None if sample_weight is None else weights
-        _fit_calibrator(calibrator, scores, labels, rows, weighting, features)
+        _fit_calibrator(
+            calibrator,
+            scores,
+            labels,
+            rows,
+            weighting,
+            features,
+            groups if units is None else units,
+        )
         self._in_own_order, self._is_multilabel, self._features = (
             False,
             is_multilabel,
@@ -362,13 +374,18 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         return dict(process_routing(self, "fit", **given).estimator.fit)
 
     def _folds(
-        self, X: Any, targets: Array, groups: ArrayLike | None, classes: Array | None
+        self,
+        X: Any,
+        targets: Array,
+        groups: ArrayLike | None,
+        units: Integers | None,
+        classes: Array | None,
     ) -> list[Fold]:
         if classes is None:
             splits = check_cv(
                 self.cv if groups is None or not _is_count(self.cv) else GroupKFold(self.cv)
             )
-            return _as_folds(splits.split(X, targets, groups), X, targets, groups)
+            return _as_folds(splits.split(X, targets, groups), X, targets, groups, units)
         labelled, labels = _is_labelled(targets, classes), np.full(len(targets), -1)
         labels[labelled] = encode_labels(targets[labelled], classes)
         if len(np.unique(labels[labelled])) < 2:
@@ -376,7 +393,7 @@ class CalibratedClassifier(PlainPickleMixin, ClassifierMixin, MetaEstimatorMixin
         splits = self._splitter(labels, groups).split(
             X, targets if labelled.all() else labels, groups
         )
-        return usable_folds(_as_folds(splits, X, labels, groups), labels, classes)
+        return usable_folds(_as_folds(splits, X, labels, groups, units), labels, classes)
 
     def _splitter(self, targets: Array, groups: ArrayLike | None) -> Any:
         if not _is_count(self.cv):
@@ -400,9 +417,13 @@ def _label_matrix(y: ArrayLike) -> Array:
     return labels.astype(int)
 
 
-def _as_folds(splits: Any, X: Any, labels: Array, groups: ArrayLike | None) -> list[Fold]:
+def _as_folds(
+    splits: Any, X: Any, labels: Array, groups: ArrayLike | None, units: Integers | None
+) -> list[Fold]:
     rows = np.arange(len(labels))
     folds = [(rows[train], rows[test]) for train, test in splits]
+    if units is not None:
+        return with_units_together(folds, units)
     return with_copies_together(folds, X, labels) if groups is None else folds
 
 
@@ -429,6 +450,7 @@ def _fit_calibrator(
     rows: Integers,
     weights: Floats | None,
     features: Features | None,
+    groups: ArrayLike | None,
 ) -> None:
     """`rows` says whose scores these are. A row that several folds scored counts only once."""
     if not isinstance(calibrator, Calibrator) and np.isneginf(scores).any():
@@ -443,6 +465,8 @@ def _fit_calibrator(
     else:
         shares = (1 if weights is None else weights[rows]) / repeats
         flat = FlatRows.of(scores, labels, shares, groups=rows)
+    if groups is not None:
+        flat = flat.with_groups(to_numpy(groups, "groups")[rows])
     fit_rows(calibrator, flat, **feature_arguments(features and features.take(rows)))
 
 

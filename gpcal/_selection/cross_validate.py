@@ -31,7 +31,7 @@ from gpcal._selection.adapter import (
 )
 from gpcal._selection.cache import Cache
 from gpcal._selection.comparison import Comparison
-from gpcal._selection.data import check_rows, check_sides, group_codes, sample_to_shuffle
+from gpcal._selection.data import check_rows, check_sides, sample_to_shuffle
 from gpcal._selection.splits import RandomSplits, Splits, fixed_split, forward_splits, random_splits
 from gpcal._selection.trial import ON_HALF, TIMES, UPDATED, Outcome, Study, Trial, run_trial
 from gpcal._utils.files import PathLike
@@ -102,8 +102,9 @@ def cross_validate(
     sample_weight : array-like of shape (n,), optional
         Weights for the fits and for the metrics, which must all take `sample_weight`.
     groups : array-like of shape (n,), optional
-        Rows with the same value stay on one side of every split, as copies of a row always do.
-        The sizes are then met as nearly as whole groups allow.
+        Rows with the same value stay on one side of every split, as copies of a row always do, and
+        the fits count them as a group. The sizes are then met as nearly as whole groups allow. By
+        default, rows that agree in two fine-grained numeric features form a group.
     class_axis, ignore_index
         For dense outputs and padding, as for a calibrator. No image or text is ever divided. Sizes
         count positions, while `split` and `groups` may be given per example.
@@ -136,26 +137,28 @@ def cross_validate(
     layout = {"classes": classes, "class_axis": class_axis, "ignore_index": ignore_index}
     flat = flatten_labels if multilabel else partial(flatten, name="scores")
     rows = flat(scores, labels, sample_weight, class_axis, ignore_index)
-    rows, positions = rows.with_features(features, subgroups), rows.positions
+    rows, positions = rows.with_features(features, subgroups).with_groups(groups), rows.positions
     logits = check_flag("logits", logits)
     dataset, values, names = check_rows(rows, logits, multilabel, classes, ignore_index)
-    groups = positions.aligned(groups, "groups")
     if time is not None:
         if split is not None:
             raise ValueError("split and time both say which rows test. Pass only one of them.")
         times = check_times(time, positions.shape[0])[positions.owners()]
-        units = np.arange(len(times)) if groups is None else group_codes(groups, len(times))
         splits: Splits = forward_splits(
-            times, units, calibration_size, test_size, check_count("n_splits", n_splits)
+            times,
+            dataset.scores.groups,
+            calibration_size,
+            test_size,
+            check_count("n_splits", n_splits),
         )
     elif split is None:
         n_splits, seed = check_count("n_splits", n_splits), draw_seed(random_state)
-        used, weights, units = sample_to_shuffle(dataset, groups)
+        used, weights, units = sample_to_shuffle(dataset)
         dataset, values = dataset.take(used).with_weights(weights), values[used]
         splits = random_splits(units, calibration_size, test_size, n_splits, seed)
     elif calibration_size is None and test_size is None:
         splits = fixed_split(positions.shape[0], split).of_rows(positions.owners())
-        check_sides(dataset, groups, splits.rows(0, 0))
+        check_sides(dataset, splits.rows(0, 0), groups is not None)
     else:
         raise ValueError("split fixes the sizes. Leave out calibration_size and test_size.")
 

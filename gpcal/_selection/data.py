@@ -1,18 +1,20 @@
 """The validated rows of a comparison, and the units among them that a split keeps together."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from gpcal._data.arguments import check_length, first_row, to_numpy
+from gpcal._data.arguments import first_row
 from gpcal._data.dataset import Dataset
 from gpcal._data.dense import FlatRows
 from gpcal._data.multilabel import check_label_matrix
 from gpcal._data.scores import as_float_matrix, check_scores
+from gpcal._numerics.groups import are_named, numbered
+from gpcal._numerics.observations import Observations
 from gpcal._utils.messages import warn
 from gpcal._utils.types import Array, Floats, IgnoreIndex, Integers, RowIndex
 
@@ -45,9 +47,13 @@ class Sample(NamedTuple):
     units: Integers  # for each row, the first row of its unit
 
 
-def sample_to_shuffle(dataset: Dataset, groups: ArrayLike | None) -> Sample:
+def sample_to_shuffle(dataset: Dataset) -> Sample:
     """Return the rows that have weight. A table of counts becomes the rows that it stands for."""
-    scores, weights, observations = dataset.scores, dataset.weights, dataset.observations()
+    (groups, observations), scores, weights = (
+        _groups_and_copies(dataset),
+        dataset.scores,
+        dataset.weights,
+    )
     if groups is None and np.isfinite(observations.unit):
         counts = observations.counts(weights)
         if counts.sum() * scores.n_classes > MOST_COUNTED_SCORES:
@@ -60,30 +66,34 @@ def sample_to_shuffle(dataset: Dataset, groups: ArrayLike | None) -> Sample:
         return Sample(rows, weights[rows] / counts[rows], np.arange(len(rows)))
     units = observations.ids
     if groups is not None:
-        units = _joined(group_codes(groups, len(units)), units)
+        units = _joined(numbered(groups), units)
     used = slice(None) if weights.all() else weights > 0
     _, first, place = np.unique(units[used], return_index=True, return_inverse=True)
     return Sample(used, weights[used], first[place])
 
 
-def check_sides(
-    dataset: Dataset, groups: ArrayLike | None, sides: tuple[Integers, Integers]
-) -> None:
+def check_sides(dataset: Dataset, sides: tuple[Integers, Integers], are_groups_given: bool) -> None:
     """Refuse a fixed split that divides a group, and warn if it separates many copies."""
-    fit, test = sides
-    if groups is not None:
-        codes = group_codes(groups, len(dataset))
-        if (shared := np.isin(codes[test], codes[fit])).any():
-            raise ValueError(
-                f"split has the group of row {test[first_row(shared)]} on both sides. Split by "
-                "group, or leave groups out."
-            )
-    ids = dataset.observations().ids
+    (fit, test), (groups, copies) = sides, _groups_and_copies(dataset)
+    ids = copies.ids if groups is None else _joined(numbered(groups), copies.ids)
+    is_shared = np.zeros(1, bool) if groups is None else np.isin(groups[test], groups[fit])
+    if are_groups_given and is_shared.any():
+        raise ValueError(
+            f"split has the group of row {test[first_row(is_shared)]} on both sides. Split by "
+            "group, or leave groups out."
+        )
     if (copied := np.isin(ids[test], ids[fit])).mean() > 0.05:
         warn(
-            f"{copied.sum():,} test rows are copies of calibration rows, which flatters flexible "
-            "methods. Keep copies on one side, as random splits do."
+            f"{copied.sum():,} test rows are copies of calibration rows, or of the same units, "
+            "which flatters flexible methods. Keep them on one side, as random splits do."
         )
+
+
+def _groups_and_copies(dataset: Dataset) -> tuple[Integers | None, Observations]:
+    """Return any named groups, and the observations that the rows would be without them."""
+    if not are_named(groups := dataset.scores.groups):
+        return None, dataset.observations()
+    return groups, replace(dataset, scores=replace(dataset.scores, groups=None)).observations()
 
 
 def _joined(groups: Integers, copies: Integers) -> Integers:
@@ -92,16 +102,3 @@ def _joined(groups: Integers, copies: Integers) -> Integers:
     graph = coo_array((np.ones(n_rows), (groups, groups[copies])), (n_rows, n_rows))
     joined = connected_components(graph, directed=False)[1][groups]
     return joined if np.bincount(joined).max() <= n_rows / 2 else groups
-
-
-def group_codes(groups: ArrayLike | None, n_rows: int) -> Integers:
-    values = to_numpy(groups, "groups")
-    if values.ndim != 1:
-        raise ValueError(f"groups has shape {values.shape}. Pass one value per row.")
-    check_length(values, n_rows, "groups")
-    codes = pd.factorize(values)[0]
-    if (missing := codes < 0).any():
-        raise ValueError(
-            f"Row {first_row(missing)} of groups is missing. Give it a group, or one of its own."
-        )
-    return codes

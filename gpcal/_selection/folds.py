@@ -12,7 +12,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 
-from gpcal._data.arguments import preview
+from gpcal._data.arguments import preview, to_numpy
+from gpcal._data.features import check_features
+from gpcal._data.groups import find_units
 from gpcal._data.labels import encode_labels
 from gpcal._numerics.repeats import MANY_TIES, row_keys
 from gpcal._utils.messages import warn
@@ -150,6 +152,7 @@ def _spread(folds: list[Fold], labels: Integers, confined: Integers) -> list[Fol
     ]
 
 
+WIDEST_TABLE = 100  # columns; the pixels of images agree without being of one unit
 MOST_COPIES = 20  # of the average row; beyond that, the features simply take few values
 MIXED_SHARE = 0.1  # of the sets of equal rows, beyond which their labels show them to be ties
 
@@ -164,6 +167,22 @@ def with_copies_together(folds: list[Fold], X: Any, labels: Array) -> list[Fold]
     rows = features * len(labels) + np.unique(labels, axis=0, return_inverse=True)[1].ravel()
     if not _are_copies(features, rows):
         return folds
+    return with_units_together(folds, rows)
+
+
+def units_of(X: Any) -> Integers | None:
+    """Return the units that the numeric columns of a narrow table reveal, if they reveal any."""
+    if len(getattr(X, "shape", ())) != 2 or X.shape[1] > WIDEST_TABLE or issparse(X):
+        return None
+    table = X if hasattr(X, "iloc") else pd.DataFrame(to_numpy(X, "X")).infer_objects()
+    numeric = table.select_dtypes("number", exclude="complex")
+    columns = {str(i): column for i, (_, column) in enumerate(numeric.items())}
+    features = check_features(len(table), columns or None)
+    return None if features is None else find_units(features)
+
+
+def with_units_together(folds: list[Fold], rows: Integers) -> list[Fold]:
+    """Move the rows that share a number to wherever one of them, drawn at random, is."""
     shuffled = np.random.default_rng(0).permutation(len(rows))
     _, first, place = np.unique(rows[shuffled], return_index=True, return_inverse=True)
     leaders = shuffled[first][place][np.argsort(shuffled)]

@@ -115,9 +115,10 @@ Splits = RandomSplits | FixedSplit | ForwardSplits
 
 
 def forward_splits(
-    times: Array, units: Integers, sizes: Any, test_size: float | None, n_splits: int
+    times: Array, groups: Integers | None, sizes: Any, test_size: float | None, n_splits: int
 ) -> ForwardSplits:
-    """The rows of one unit all count as being from the time of its last."""
+    """The rows of one group all count as being from the time of its last."""
+    units = np.arange(len(times)) if groups is None else np.unique(groups, return_inverse=True)[1]
     ranks, latest = np.unique(times, return_inverse=True)[1], np.zeros(len(units), int)
     np.maximum.at(latest, units, ranks)
     order = np.argsort(ranks := latest[units], kind="stable")

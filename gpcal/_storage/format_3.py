@@ -9,6 +9,8 @@ from dataclasses import replace
 from inspect import signature
 from typing import Any
 
+import numpy as np
+
 from gpcal._data.dataset import WeightScale
 from gpcal._data.inputs import InputForm
 from gpcal._fits.fit import BaselineFit, Fit
@@ -16,7 +18,8 @@ from gpcal._fits.map import CommonMap
 from gpcal._fits.one_vs_rest import OneVsRestMap
 from gpcal._fits.scalings import HookedMap, TemperatureMap, UnchangedMap
 from gpcal._numerics.checked_scores import ScoreBounds
-from gpcal._numerics.repeats import Clustering
+from gpcal._numerics.groups import Clustering
+from gpcal._numerics.repeats import Tally
 from gpcal._storage import format_1, format_2
 from gpcal._storage.file import to_array
 from gpcal._utils.types import Attributes, Json
@@ -96,6 +99,8 @@ def _migrated(attributes: Attributes) -> Attributes:
     attributes = dict(attributes)
     if isinstance(stream := attributes.get("_stream"), Stream) and stream.approximation:
         attributes["_stream"] = replace(stream, approximation=stream.approximation.from_log_beta())
+    if isinstance(tally := attributes.get("_tally"), Tally):  # Its rows are taken to weigh 1.
+        attributes["_tally"] = replace(tally, squares=np.column_stack([tally.right, tally.wrong]))
     if isinstance(effects := attributes.get("_effects"), FeatureEffects):
         attributes["_effects"] = _without_first_parameter(effects)
     return format_2.migrate(attributes)

@@ -14,6 +14,7 @@ from gpcal._data.levels import Levels
 from gpcal._fits.fit import BayesianFit
 from gpcal._fits.map import CalibrationMap, CommonMap, OrderRepair
 from gpcal._numerics.checked_scores import Scores, TracedScores
+from gpcal._numerics.groups import Clustering
 from gpcal._numerics.softmax import softmax
 from gpcal._utils.types import Attributes, Floats, Integers, Record, TableLike, Traced
 from gpcal.gp.engine import Options
@@ -56,6 +57,14 @@ class Order(Record):
     increasing_map: IncreasingMap | None = None  # It replaces the posterior's map, if that dips.
     is_straight: bool = False  # whether that map is a line, which the features' terms build on
     is_decreasing: bool = False  # whether the rows are clearly against the order
+
+
+@dataclass(frozen=True)
+class Unshipped(Record):
+    """The parts of a fit that name rare levels or follow single groups."""
+
+    effects: FeatureEffects | None
+    clustering: Clustering
 
 
 @dataclass(frozen=True)
@@ -210,17 +219,26 @@ class GPFit(BayesianFit):
             fits_at_other_rates=tuple(fit.unpacked() for fit in self.fits_at_other_rates),
         )
 
-    def unshipped(self) -> list[FeatureEffects]:
-        effects = [fit.effects for fit in (self, *self.fits_at_other_rates) if fit.effects]
-        columns = (column for each in effects for column in each.model.columns)
+    def unshipped(self) -> list[Unshipped]:
+        fits = self, *self.fits_at_other_rates
+        columns = (column for fit in fits for column in fit.feature_columns)
         has_rare_levels = any(isinstance(column, Levels) and column.rare for column in columns)
-        return list(map(with_packed_hessian, effects)) if has_rare_levels else []
+        if not (has_rare_levels or self.weighting.clustering.followed):
+            return []
+        return [
+            Unshipped(fit.effects and with_packed_hessian(fit.effects), fit.weighting.clustering)
+            for fit in fits
+        ]
 
-    def with_unshipped(self, state: list[FeatureEffects]) -> Self:
-        own, *others = map(with_unpacked_hessian, state)
+    def with_unshipped(self, state: list[Unshipped]) -> Self:
+        own, *others = state
         pairs = zip(self.fits_at_other_rates, others, strict=True)
-        fits = tuple(replace(fit, effects=effects) for fit, effects in pairs)
-        return replace(self, effects=own, fits_at_other_rates=fits)
+        return replace(
+            self,
+            effects=own.effects and with_unpacked_hessian(own.effects),
+            weighting=replace(self.weighting, clustering=own.clustering),
+            fits_at_other_rates=tuple(fit.with_unshipped([its]) for fit, its in pairs),
+        )
 
     def _stream_without_rows(self) -> Stream | None:
         if (stream := self.stream) is None or not len(stream.values):

@@ -20,7 +20,7 @@ from gpcal._numerics.graph import constant_like
 from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.types import Floats, Integers, TableLike, Traced
 from gpcal.gp.features.effects import FeatureEffects
-from gpcal.gp.fit import GPFit
+from gpcal.gp.fit import GPFit, Unshipped
 
 LABEL = "(label)"  # the name of the last column of the cells' features
 
@@ -174,10 +174,10 @@ class MultilabelFit(BayesianFit):
     def unpacked(self) -> Self:
         return replace(super().unpacked(), cells=self.cells.unpacked())
 
-    def unshipped(self) -> list[FeatureEffects]:
+    def unshipped(self) -> list[Unshipped]:
         return self.cells.unshipped()
 
-    def with_unshipped(self, state: list[FeatureEffects]) -> Self:
+    def with_unshipped(self, state: list[Unshipped]) -> Self:
         return replace(self, cells=self.cells.with_unshipped(state))
 
     def _check_matrix(

@@ -17,9 +17,7 @@ from gpcal.gp.uncertainty import DECISIVE, term_evidence
 def describe_fit(fit: GPFit) -> str:
     title = f"GP calibration of {len(fit.form.classes)} classes on {fit.n_rows:,} rows"
     if (discount := fit.weighting.discount) > 1:
-        is_dense = discount == fit.weighting.clustering.design_effect()
-        cause = "correlation within examples" if is_dense else "copies and weights"
-        title += f", discounted by {discount:.4g} for {cause}"
+        title += f", discounted by {discount:.4g} for copies, groups or weights"
     lines = [title, *_describe_terms(fit.posterior, fit.temperature)]
     if fit.forgetting:
         lines.append(f"{'forgetting':20} about the last {1 / fit.forgetting:,.0f} rows count")

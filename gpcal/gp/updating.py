@@ -76,7 +76,7 @@ def _row_losses(fit: GPFit, rows: Dataset) -> Floats:
 
 
 def _at_one_rate(earlier: GPFit, given: Dataset, rate: float) -> GPFit:
-    rescaled = earlier.weighting.rescaled(given.weights)
+    rescaled = earlier.weighting.rescaled(given.weight_scale())
     given = replace(given, scores=given.scores.with_bounds(earlier.form.bounds))
     given = given.with_weights(rescaled.scale.in_rows(given.weights)).with_hard_labels()
     if earlier.schema is not None:

@@ -1,6 +1,7 @@
 """Whether events occur as often as they are forecast to, within each level of some columns."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -9,9 +10,11 @@ from scipy.special import betainc, gammainc
 
 from gpcal._data.bins import Bins
 from gpcal._data.features import features_of_rows
+from gpcal._data.groups import find_units
 from gpcal._data.levels import Levels
 from gpcal._data.positions import Positions
 from gpcal._data.row_counts import RowCounter
+from gpcal._numerics.groups import are_named
 from gpcal._utils.types import Floats, IgnoreIndex, Integers, Label, TableLike
 from gpcal.metrics._predictions import Predictions, check_predictions
 
@@ -94,6 +97,7 @@ def calibration_by_subgroup(
     class_axis: int = -1,
     ignore_index: IgnoreIndex = None,
     pos_label: Label | None = None,
+    groups: ArrayLike | None = None,
 ) -> "pd.DataFrame":
     """Compare the predicted and the observed rate in each level, worst first.
 
@@ -119,6 +123,9 @@ def calibration_by_subgroup(
         For dense outputs and padding, as in the calibrators.
     pos_label : label, optional
         The class that is the event. A single column of probabilities is taken for it.
+    groups : array-like of shape (n,), optional
+        Rows with the same value belong together, as the visits of a patient do. By default, so do
+        those that agree in two fine-grained numeric features.
 
     Returns
     -------
@@ -131,10 +138,14 @@ def calibration_by_subgroup(
     """
     predictions = check_predictions(
         y_true, y_prob, sample_weight, classes, class_axis, ignore_index, pos_label
-    ).with_event_last()
+    )
     positions = predictions.positions or Positions(predictions.labels.shape)
     if (table := features_of_rows(positions, features, subgroups)) is None:
         raise ValueError("There are no columns to compare by. Pass subgroups or features.")
+    if groups is None and not are_named(predictions.groups):
+        units = find_units(table)
+        predictions = replace(predictions, positions=None).with_groups(units)
+    predictions = predictions.with_groups(groups).with_event_last()
     n_copies = 1 if predictions.label_names is None else len(predictions.label_names)
     columns = []
     for i, (name, values) in enumerate(zip(table.names, table.columns, strict=True)):

@@ -12,6 +12,7 @@ from gpcal._data.arguments import check_choice, to_numpy
 from gpcal._data.dataset import Dataset
 from gpcal._data.dense import USUAL_LAYOUT, flatten, ignored_columns
 from gpcal._data.events import class_name, find_event, names_its_class
+from gpcal._data.groups import check_groups
 from gpcal._data.labels import names_of_scores
 from gpcal._data.multilabel import (
     check_label_matrix,
@@ -61,6 +62,15 @@ class Predictions:
         groups = np.tile(np.arange(n_rows) if scores.groups is None else scores.groups, n_labels)
         both, labels = np.hstack([1 - p, p]), (outcomes == 1).astype(np.intp)
         return cls(both, labels, weights * (outcomes != MISSING), given, False, groups, names)
+
+    def with_groups(self, groups: ArrayLike | None) -> Self:
+        """Say which of the caller's rows belong together."""
+        if groups is None:
+            return self
+        n_labels = 1 if self.label_names is None else len(self.label_names)
+        aligned = self.positions.aligned(groups, "groups") if self.positions else groups
+        keys = check_groups(aligned, len(self.labels) // n_labels)
+        return replace(self, groups=np.tile(keys, n_labels), memo={})
 
     def of_each_label(self) -> Iterator["Predictions"]:
         n_labels = 1 if self.label_names is None else len(self.label_names)

@@ -116,12 +116,13 @@ def bootstrap_interval(
     classes: ArrayLike | None = None,
     class_axis: int = -1,
     ignore_index: IgnoreIndex = None,
+    groups: ArrayLike | None = None,
     **options: Any,
 ) -> Interval:
     """`metric`, called with `options`, and a bias-corrected interval from resampling rows.
 
     Copies of a row are resampled together, and a table of counts as the rows that it stands for.
-    So are the pixels of an image, the tokens of a text and the labels of a row.
+    So are the rows of a group, the pixels of an image, the tokens of a text and a row's labels.
     Resamples on which the metric is NaN are left out. The interval always contains the estimate.
     To ask whether a calibration error is 0, use `calibration_test`.
 
@@ -145,6 +146,8 @@ def bootstrap_interval(
         The label of each column of probabilities.
     class_axis, ignore_index
         For dense outputs and padding, as in the calibrators.
+    groups : array-like of shape (n,), optional
+        Rows with the same value belong together, as the visits of a patient do.
     **options
         Further arguments of `metric`.
 
@@ -155,7 +158,7 @@ def bootstrap_interval(
     """
     predictions = check_predictions(
         y_true, y_prob, sample_weight, classes, class_axis, ignore_index, options.get("pos_label")
-    )
+    ).with_groups(groups)
     return bootstrap_intervals(predictions, [metric], level, n_resamples, random_state, options)[0]
 
 
@@ -221,6 +224,7 @@ def calibration_test(
     classes: ArrayLike | None = None,
     class_axis: int = -1,
     ignore_index: IgnoreIndex = None,
+    groups: ArrayLike | None = None,
     **options: Any,
 ) -> CalibrationTest:
     """Test whether the model is calibrated; a small `p_value` says that it is not.
@@ -246,6 +250,8 @@ def calibration_test(
         The label of each column of probabilities.
     class_axis, ignore_index
         For dense outputs and padding, as in the calibrators.
+    groups : array-like of shape (n,), optional
+        Rows with the same value belong together, as the visits of a patient do.
     **options
         Further arguments of `metric`.
 
@@ -257,7 +263,7 @@ def calibration_test(
     check_count("n_resamples", n_resamples)
     predictions = check_predictions(
         y_true, y_prob, sample_weight, classes, class_axis, ignore_index, options.get("pos_label")
-    )
+    ).with_groups(groups)
     predictions.refuse_soft_labels("calibration_test", "Use bootstrap_interval.")
     statistic = _bind(metric, predictions, options)(predictions.labels)
     rng = np.random.default_rng(draw_seed(random_state))

@@ -122,7 +122,7 @@ def test_the_design_effect_is_that_of_equal_correlation():
     tokens = logits.repeat(10, axis=0).reshape(300, 100, 3) + noise
     fitted = GPCalibration(logits=True).fit(tokens, labels.repeat(10).reshape(300, 100))
     assert fitted.fit_.weighting.discount == pytest.approx(10, rel=0.2)
-    assert "correlation within examples" in fitted.summary()
+    assert "for copies, groups or weights" in fitted.summary()
 
 
 @pytest.mark.parametrize("as_stream", [False, True])

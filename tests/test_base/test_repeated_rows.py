@@ -98,7 +98,7 @@ def test_real_scores_in_batch_and_in_streams(name, case, tmp_path):
     ratios = [loss(calibrator) / plain for calibrator in (batch, stream, resumed)]
     print(f"{name}, {case}: batch, stream, fit and then stream {np.round(ratios, 3)}")
     assert max(ratios) <= (1.04 if case == "survey weights" else 1.02)
-    assert "for copies and weights" in batch.summary()
+    assert "for copies, groups or weights" in batch.summary()
 
 
 def test_forgetting_counts_rows_whatever_their_weights():

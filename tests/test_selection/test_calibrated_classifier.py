@@ -41,7 +41,8 @@ def test_it_calibrates_weighted_out_of_fold_scores_of_whole_groups(estimator, me
     groups, params = np.arange(300) // 7, {"sample_weight": WEIGHTS}
     cv = StratifiedGroupKFold(5)
     scores = cross_val_predict(estimator, X, Y, groups=groups, cv=cv, method=method, params=params)
-    calibrator = GPCalibration(logits=method == "decision_function").fit(scores, Y, WEIGHTS)
+    calibrator = GPCalibration(logits=method == "decision_function")
+    calibrator.fit(scores, Y, WEIGHTS, groups=groups)
     model = CalibratedClassifier(estimator, n_jobs=2).fit(X, WORDS, WEIGHTS, groups)
     assert not hasattr(estimator, "classes_")
     expected = calibrator.predict_proba(

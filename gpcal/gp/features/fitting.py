@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from operator import add
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -10,8 +11,9 @@ from scipy.special import softmax
 from gpcal._data.dataset import Dataset
 from gpcal._data.features import Column, Features
 from gpcal._data.levels import Levels
-from gpcal._data.row_counts import RowCounter
+from gpcal._data.row_counts import RowCounter, are_enough
 from gpcal._numerics.blocks import single_blas_thread
+from gpcal._numerics.groups import are_named
 from gpcal._numerics.rows import Rows
 from gpcal._utils.types import Array, Floats, Integers
 from gpcal.gp.bound import Prior
@@ -70,7 +72,11 @@ def encode_features(dataset: Dataset, earlier: FeatureEffects | None) -> Encoded
         ]
     codes, past = features.codes(columns), earlier.required_evidence() if earlier else None
     counts = [counter(x, column.size) for x, column in zip(codes, columns, strict=True)]
-    counts = _summed(counts, past.counts if past else [])
+    if past is not None:
+        before = _summed([0 * of_column for of_column in counts], past.counts)
+        counts = list(
+            map(_with_later_groups if are_named(counter.origins) else add, before, counts)
+        )
     columns = with_counts(columns, counts)
     rows = rows_under_any_map(dataset, codes, columns)
     return EncodedFeatures(features, columns, codes, counts, counter, rows)
@@ -227,6 +233,12 @@ def _carried(earlier: FeatureEffects | None, model: FeatureModel) -> QuadraticAp
         return None
     loss, places = earlier.required_evidence().loss, model.places_of(earlier.model)
     return loss.rearranged(places, model.size, model.n_dense)
+
+
+def _with_later_groups(earlier: Floats, later: Floats) -> Floats:
+    """The same few groups may return in every batch, so counts add up only once they are enough."""
+    most = np.maximum(earlier, later)
+    return np.where(are_enough(most), earlier + later, most)
 
 
 def _summed(new: list[Array], earlier: list[Floats]) -> list[Floats]:
