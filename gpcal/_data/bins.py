@@ -1,7 +1,7 @@
 """A numeric column: a fit reads only its ranks, so its scale, skew and outliers do not matter."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -13,17 +13,26 @@ from gpcal._data.row_counts import LEAST_ROWS, RowCounter, are_enough
 from gpcal._utils.types import Array, Flags, Floats, Integers, Record
 
 MOST_BINS = 64
+# Beyond the outer bins a correction is halved, and then ends. The distances from their inner edges
+# are these multiples of how far their median row lies.
+FADING = np.array([6, 12])
 
 
 @dataclass(frozen=True)
 class Bins(Record):
-    """Bins of about equal weight. The outer ones are open, and the last code stands for a gap."""
+    """Bins of about equal weight.
+
+    The codes run from the lowest values to the highest, and the last stands for a gap. With
+    `limits`, two codes on either side stand for values far beyond those that the fit saw.
+    """
 
     name: str
     edges: Floats  # A bin includes its upper edge.
     shares: Floats  # of the rows in each bin
     holds_dates: bool = False  # If so, the edges count the days since 1970 began, in UTC.
     holds_durations: bool | None = None  # in days; None if the fit did not note it
+    limits: tuple[float, ...] = ()  # the two further edges below, and the two above
+    is_empty: bool = False  # whether the fit saw only gaps, and so knows no quantity
 
     @classmethod
     def of(cls, name: str, column: Array, rows: RowCounter, most: int = MOST_BINS) -> Self:
@@ -33,7 +42,7 @@ class Bins(Record):
         distinct, places = np.unique(values, return_inverse=True)  # Any NaN comes last.
         known = ~np.isnan(distinct)
         if np.count_nonzero(known) < 2:
-            return cls(name, np.empty(0), np.ones(1), *kind)
+            return cls(name, np.empty(0), np.ones(1), *kind, is_empty=not known.any())
         below = np.cumsum(np.bincount(places, rows.weights)[known])
         n_bins = int(np.clip((below[-1] + 1e-6) // LEAST_ROWS, 2, most))
         # A value that fills a bin alone gets an edge on both sides.
@@ -48,7 +57,23 @@ class Bins(Record):
 
     @property
     def size(self) -> int:
-        return len(self.shares) + 1
+        return len(self.all_edges) + 2
+
+    @property
+    def all_edges(self) -> Floats:
+        """The edges between the codes."""
+        return np.concatenate([self.limits[:2], self.edges, self.limits[2:]])
+
+    @property
+    def bin_of_code(self) -> Integers:
+        """The bin whose correction each code but the last takes."""
+        return np.pad(np.arange(len(self.shares)), len(self.limits) // 2, mode="edge")
+
+    @property
+    def reach(self) -> Floats:
+        """How much of that correction each code takes."""
+        fading = [0.0, 0.5] if self.limits else []
+        return np.array([*fading, *np.ones(len(self.shares)), *fading[::-1], 0.0])
 
     @property
     def is_known(self) -> Flags:
@@ -71,24 +96,44 @@ class Bins(Record):
 
     def numbers(self, column: Array) -> Floats:
         """Return the values in the unit of the edges, with NaN for a gap."""
+        if self.is_empty and column.dtype.kind not in "biuf":
+            return np.full(len(column), np.nan)
         given = quantity_of(column)
         quantity = given if given in self.accepted_quantities else self.quantity
         return as_numbers(self.name, column, quantity)
 
     def codes(self, column: Array) -> Integers:
         values = self.numbers(column)
-        codes = np.searchsorted(self.edges, values).astype(np.int32)
+        codes = np.searchsorted(self.all_edges, values).astype(np.int32)
         codes[np.isnan(values)] = self.size - 1
         return codes
 
+    def within_limits(self, codes: Integers) -> Integers:
+        """Move far values to the outer bins, whose corrections must rest on all their rows."""
+        moved = np.append(self.bin_of_code + len(self.limits) // 2, self.size - 1)
+        return moved.astype(codes.dtype)[codes]
+
     def extended(self, column: Array) -> Self:
-        """Later rows leave the bins as they are."""
-        return self
+        """Move the limits out as far as five or more of these rows support. The bins stay."""
+        if not len(self.edges):
+            return self
+        values, (low, high) = self.numbers(column), self.edges[[0, -1]]
+        old = self.limits or (np.inf, np.inf, -np.inf, -np.inf)
+        with np.errstate(over="ignore"):
+            below = _limits_beyond(low - values[values <= low], low - old[1])
+            above = _limits_beyond(values[values > high] - high, old[2] - high)
+            lower = old[:2] if below is None else tuple((low - below[::-1]).tolist())
+            upper = old[2:] if above is None else tuple((high + above).tolist())
+        limits = lower + upper
+        return replace(self, limits=limits) if np.isfinite(limits).all() else self
 
     def descriptions(self) -> list[str]:
         """Return a few words for each code."""
         texts = self._edge_texts()
-        return [*(self.describe(i, i, texts) for i in range(len(self.shares))), MISSING]
+        words = [self.describe(i, i, texts) for i in range(len(self.shares))]
+        if self.limits:
+            words = ["(farther below)", "(far below)", *words, "(far above)", "(farther above)"]
+        return [*words, MISSING]
 
     def describe(self, first: int, last: int, edge_texts: list[str] | None = None) -> str:
         """Return a few words for a run of bins."""
@@ -112,6 +157,20 @@ class Bins(Record):
 
     def refuse_other_column(self, column: Array, codes: Integers) -> None:
         """Any numbers are plausible."""
+
+
+def _limits_beyond(distances: Floats, full_reach: float) -> Floats | None:
+    """Return how far the limits lie from an edge, unless too few rows call for wider ones.
+
+    The median is rounded up to one digit, so that it gives no row away.
+    """
+    if np.count_nonzero(distances > full_reach) < (LEAST_ROWS if full_reach > 0 else 1):
+        return None
+    if not 0 < (median := float(np.median(distances))) < np.inf:
+        return None
+    unit = 10.0 ** math.floor(math.log10(median))
+    reach = FADING * math.ceil(median / unit) * unit
+    return reach if reach[0] > full_reach else None
 
 
 def _with_enough_rows(cuts: Integers, below: Floats) -> NDArray[np.intp]:

@@ -76,10 +76,20 @@ class Features(Record):
     def encodings(self, rows: RowCounter) -> list[Column]:
         """Return the levels or the bins of each column."""
         columns = zip(self.names, self.columns, self.is_categorical, strict=True)
-        return [
-            Levels(name, []).extended(values) if is_categorical else Bins.of(name, values, rows)
-            for name, values, is_categorical in columns
-        ]
+        return [_encoding(*column, rows) for column in columns]
+
+    def later_encodings(self, earlier: Sequence[Column], rows: RowCounter) -> list[Column]:
+        """Extend those of a fit. A column that was empty or constant starts anew once it varies."""
+
+        def later(old: Column, values: Array, is_categorical: bool) -> Column:
+            had_one_bin = isinstance(old, Bins) and not len(old.edges)
+            if had_one_bin or (old.is_empty and not is_categorical):
+                new = _encoding(old.name, values, old.is_empty and is_categorical, rows)
+                if len(new.edges) if isinstance(new, Bins) else not new.is_empty:
+                    return new
+            return old.extended(values)
+
+        return list(map(later, earlier, self.columns, self.is_categorical))
 
     def codes(self, encodings: Sequence[Column]) -> list[Integers]:
         return [e.codes(column) for e, column in zip(encodings, self.columns, strict=True)]
@@ -157,6 +167,10 @@ def feature_arguments(
     """Return the keyword arguments that are given, since most estimators take neither."""
     given = {"features": features, "subgroups": subgroups}
     return {name: table for name, table in given.items() if table is not None}
+
+
+def _encoding(name: str, values: Array, is_categorical: bool, rows: RowCounter) -> Column:
+    return (Levels(name, []) if is_categorical else Bins.of(name, values, rows)).extended(values)
 
 
 def _read(given: object, n_rows: int, argument: str, is_fitted: bool) -> Features:

@@ -36,6 +36,16 @@ class Levels(Record):
         flags[[*self.rare, -1]] = False
         return flags
 
+    @property
+    def reach(self) -> Floats:
+        """How much of a correction each code takes."""
+        return self.is_known.astype(float)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the fit saw only gaps."""
+        return self.levels == [""] and not self.n_unnamed
+
     def with_counts(self, counts: Floats) -> Self:
         """Mark the rare levels, given the number of rows with each code."""
         return replace(self, rare=tuple(np.flatnonzero(~are_enough(counts[:-1])).tolist()))
@@ -66,7 +76,8 @@ class Levels(Record):
 
     def refuse_other_column(self, column: Array, codes: Integers) -> None:
         """Rows from one new level are plausible. Many rows of several, or of none, are not."""
-        if len(codes) < MANY_ROWS or not self.levels or (codes < len(self.levels)).any():
+        is_known = not self.levels or self.is_empty or (codes < len(self.levels)).any()
+        if len(codes) < MANY_ROWS or is_known:
             return
         found = sorted(set(factorize(self.name, column)[1]) - {""})
         if abs(len(found) - 1) > self.n_unnamed:  # They may be the levels that the fit dropped.

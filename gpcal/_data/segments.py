@@ -26,8 +26,12 @@ def segments_of(columns: list[Column], totals: list[Floats]) -> list[Segment]:
         shares, codes = weights / (weights.sum() or 1), np.arange(column.size)
         if isinstance(column, Bins):
             ranges = (N_RANGES * column.ranks).astype(int)
+            of_codes = ranges[column.bin_of_code]
             runs = [np.flatnonzero(ranges == number) for number in np.unique(ranges)]
-            parts = [(run, column.describe(run[0], run[-1])) for run in runs]
+            parts = [
+                (np.flatnonzero(of_codes == ranges[run[0]]), column.describe(run[0], run[-1]))
+                for run in runs
+            ]
             parts.append((codes[-1:], "missing"))
         else:
             commonest = np.argsort(-shares[:-1], kind="stable")[:MOST_LEVELS]

@@ -106,11 +106,12 @@ def _by_bin(bins: Bins, pieces: list[str]) -> str:
     name, value, booleans = bins.name, as_double(bins.name), ""
     if _holds_flags(bins):  # PostgreSQL cannot cast a BOOLEAN to a number.
         value, text = f"CAST({_as_text(name)} AS DOUBLE PRECISION)", _trimmed(name)
-        booleans = f"WHEN {text} = 'false' THEN {pieces[0]} "
-        booleans += f"WHEN {text} IN ('true', 'inf') THEN {pieces[-2]} "
+        false, true, infinite = (pieces[i] for i in bins.codes(np.array([0, 1, np.inf])))
+        booleans = f"WHEN {text} = 'false' THEN {false} WHEN {text} = 'true' THEN {true} "
+        booleans += f"WHEN {text} = 'inf' THEN {infinite} "
     is_last = np.array(pieces[:-2]) != np.array(pieces[1:-1])  # of a run of equal pieces
     runs = [pieces[i] for i in np.flatnonzero(is_last)] + [pieces[-2]]
-    found = search(value, bins.edges[is_last], runs)
+    found = search(value, bins.all_edges[is_last], runs)
     return f"CASE {booleans}WHEN {is_number(name)} THEN {found} ELSE {pieces[-1]} END"
 
 

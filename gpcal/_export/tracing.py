@@ -75,7 +75,7 @@ def _codes(fit: Fit, graph: Graph) -> list[Traced]:
     for i, bins in enumerate(numeric):
         place = graph.constant([i]).astype(int)
         x = graph.named("features").take(place, axis=1).reshape(-1)
-        n_edges_below = np.where(x > np.append(bins.edges, np.inf)[:, None], 1, 0).sum(axis=0)
+        n_edges_below = np.where(x > np.append(bins.all_edges, np.inf)[:, None], 1, 0).sum(axis=0)
         codes[bins.name] = (n_edges_below + _is_gap(x) * (bins.size - 1)).astype(int)
     return [codes[column.name] for column in fit.feature_columns]
 

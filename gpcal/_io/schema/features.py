@@ -87,6 +87,8 @@ class TextColumn(NamedTuple):
 
     def read_as(self, column: Column) -> Array:
         """Return the values of a column that a fit knows."""
+        if column.is_empty:
+            return self.typed()
         if not isinstance(column, Bins):
             return self.cells.to_numpy()
         are_durations = "durations" in column.accepted_quantities and (

@@ -8,6 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from scipy.special import softmax
 
+from gpcal._data.bins import Bins
 from gpcal._data.dataset import Dataset
 from gpcal._data.features import Column, Features
 from gpcal._data.levels import Levels
@@ -15,7 +16,7 @@ from gpcal._data.row_counts import RowCounter, are_enough
 from gpcal._numerics.blocks import single_blas_thread
 from gpcal._numerics.groups import are_named
 from gpcal._numerics.rows import Rows
-from gpcal._utils.types import Array, Floats, Integers
+from gpcal._utils.types import Floats, Integers
 from gpcal.gp.bound import Prior
 from gpcal.gp.engine import Options
 from gpcal.gp.features.design import TableDesign
@@ -29,7 +30,7 @@ from gpcal.gp.features.rows import (
     rows_under_any_map,
     spread_of_log_odds,
 )
-from gpcal.gp.features.terms import Shared, terms_of
+from gpcal.gp.features.terms import Gap, Shared, terms_of
 from gpcal.gp.likelihood import Likelihood
 from gpcal.gp.quadratic import AllRows, QuadraticApproximation
 from gpcal.gp.solver import Solution, solve
@@ -67,13 +68,14 @@ def encode_features(dataset: Dataset, earlier: FeatureEffects | None) -> Encoded
         columns = features.encodings(counter)
     else:
         features = earlier.schema.matched(features)
-        columns = [
-            c.extended(x) for c, x in zip(earlier.model.columns, features.columns, strict=True)
-        ]
-    codes, past = features.codes(columns), earlier.required_evidence() if earlier else None
+        columns = features.later_encodings(earlier.model.columns, counter)
+        if any(map(_is_renewed, earlier.model.columns, columns)):
+            dataset.check_features()
+    pairs = zip(columns, features.codes(columns), strict=True)
+    codes = [column.within_limits(x) if isinstance(column, Bins) else x for column, x in pairs]
     counts = [counter(x, column.size) for x, column in zip(codes, columns, strict=True)]
-    if past is not None:
-        before = _summed([0 * of_column for of_column in counts], past.counts)
+    if earlier is not None:
+        before = _by_later_code(earlier.required_evidence().counts, earlier.model.columns, columns)
         counts = list(
             map(_with_later_groups if are_named(counter.origins) else add, before, counts)
         )
@@ -88,13 +90,13 @@ def fit_features(
 ) -> FeatureEffects:
     """Return the effects after these rows and those behind any `earlier` ones."""
     features, columns, codes, counts, counter, rows_under = encoded
-    rows, past = rows_under(common), earlier.required_evidence() if earlier else None
+    rows = rows_under(common)
     has_offsets = not options.monotone
     if earlier is None:
         centre, spread = has_offsets * mean_logs(rows), spread_of_log_odds(rows)
         model = FeatureModel(columns, terms_of(columns, rows, has_offsets), centre, spread)
     else:
-        model = replace(earlier.model, columns=columns)
+        model = _with_columns(earlier.model, columns, rows, has_offsets)
     if model.size > MOST_WEIGHTS:
         raise ValueError(
             f"{features.argument} would need {model.size:,} weights, one per level and class, and "
@@ -117,7 +119,10 @@ def fit_features(
     mean_variances = shares @ np.array([candidate.solution.variances for candidate in candidates])
     variances, bound = best.solution.variances, best.solution.elbo
     sums = [np.bincount(x, rows.weights, c.size) for x, c in zip(rows.codes, columns, strict=True)]
-    totals = _summed(sums, past.totals if past else [])
+    totals = [of_column.astype(float) for of_column in sums]
+    if earlier is not None:
+        before = _by_later_code(earlier.required_evidence().totals, earlier.model.columns, columns)
+        totals = list(map(add, before, totals))
     evidence = FeatureEvidence(loss, variances, mean_variances, totals, bound, counts)
     weights = _predictive_weights(candidates, best, evidence)
     source = (
@@ -241,10 +246,36 @@ def _with_later_groups(earlier: Floats, later: Floats) -> Floats:
     return np.where(are_enough(most), earlier + later, most)
 
 
-def _summed(new: list[Array], earlier: list[Floats]) -> list[Floats]:
-    """Add each column's sums by code. New levels come before the last code, which is any other."""
-    sums = [of_column.astype(float) for of_column in new]
-    for total, old in zip(sums, earlier, strict=False):
-        total[: len(old) - 1] += old[:-1]
-        total[-1] += old[-1]
-    return sums
+def _is_renewed(old: Column, new: Column) -> bool:
+    if isinstance(old, Bins) and isinstance(new, Bins):
+        return len(old.edges) != len(new.edges)
+    return type(old) is not type(new)
+
+
+def _with_columns(
+    model: FeatureModel, columns: list[Column], rows: Rows, has_offsets: bool
+) -> FeatureModel:
+    """A column that starts anew gets new terms. Only what its gaps have taught still holds."""
+    renewed = [
+        (i,)
+        for i, pair in enumerate(zip(model.columns, columns, strict=True))
+        if _is_renewed(*pair)
+    ]
+    if not renewed:
+        return replace(model, columns=columns)
+    fresh = [term for term in terms_of(columns, rows, has_offsets) if term.columns in renewed]
+    stay = [term for term in fresh if isinstance(term, Gap | Shared) and term in model.terms]
+    kept = [term for term in model.terms if term.columns not in renewed or term in stay]
+    return replace(model, columns=columns, terms=kept + [t for t in fresh if t not in stay])
+
+
+def _by_later_code(sums: list[Floats], earlier: list[Column], later: list[Column]) -> list[Floats]:
+    """Move each column's sums to its later codes. The last code stays the last."""
+    moved = [np.zeros(column.size) for column in later]
+    for total, of_codes, old, new in zip(moved, sums, earlier, later, strict=True):
+        if _is_renewed(old, new):  # The earlier rows say nothing of its values.
+            total[-1] = of_codes.sum()
+            continue
+        start = (new.size - old.size) // 2 if isinstance(new, Bins) else 0  # after any new limits
+        total[start : start + old.size - 1], total[-1] = of_codes[:-1], of_codes[-1]
+    return moved

@@ -75,7 +75,7 @@ class Interaction(TableTerm):
     def _axes(self, columns: Sequence[Column]) -> list[Integers]:
         """Return the codes along each axis of the grid."""
         pairs = zip(self.columns, self.levels, strict=True)
-        return [np.array(levels or range(columns[i].size - 1)) for i, levels in pairs]
+        return [np.array(levels or np.flatnonzero(columns[i].reach == 1)) for i, levels in pairs]
 
 
 class PerRegion(Interaction):

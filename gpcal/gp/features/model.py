@@ -115,10 +115,10 @@ class FeatureModel(Record):
         return (starts + constant(second).take(codes[key[1]], axis=0)).astype(np.int32)
 
     def places_of(self, earlier: "FeatureModel") -> Integers:
-        """Return where each parameter of a model with fewer terms or levels lies in this one."""
-        places = np.zeros(earlier.size, int)
-        for old, new in zip(earlier.blocks, self.blocks, strict=False):
-            places[old.place] = new.start + np.arange(math.prod(old.shape))
+        """Return where each parameter of an earlier model lies in this one, or -1 if nowhere."""
+        places, starts = np.full(earlier.size, -1), {id(b.term): b.start for b in self.blocks}
+        for old in (block for block in earlier.blocks if id(block.term) in starts):
+            places[old.place] = starts[id(old.term)] + np.arange(math.prod(old.shape))
         return places
 
     def without_rare_levels(self) -> tuple["FeatureModel", Integers]:

@@ -63,7 +63,7 @@ class Shared(TableTerm):
     """
 
     def bases(self, columns: Sequence[Column]) -> dict[Key, Basis]:
-        return {(i,): columns[i].is_known[:, None] / len(self.columns) for i in self.columns}
+        return {(i,): columns[i].reach[:, None] / len(self.columns) for i in self.columns}
 
     def dilution(self, n_columns: int) -> float:
         return 1.0
@@ -117,8 +117,9 @@ class Trend(TableTerm):
 
     def bases(self, columns: Sequence[Column]) -> dict[Key, Basis]:
         bins = cast(Bins, columns[self.columns[0]])
-        line = centred(bins, ndtri(bins.ranks)[:, None])
-        return {self.columns: line / (np.sqrt(bins.shares @ line[:-1] ** 2).item() or 1)}
+        line = ndtri(bins.ranks)
+        deviation = np.sqrt(bins.shares @ (line - bins.shares @ line) ** 2)
+        return {self.columns: centred(bins, line[:, None]) / (deviation or 1)}
 
 
 class Bend(TableTerm):
@@ -149,8 +150,8 @@ def matern_deviations(squared_frequencies: Floats, length_scale: float, n_inputs
 
 
 def centred(bins: Bins, basis: Floats) -> Floats:
-    """Give the basis a mean of 0 over the rows, and a row of zeros for a gap."""
-    return np.vstack([basis - bins.shares @ basis, np.zeros(basis.shape[1])])
+    """Give a basis on the bins a mean of 0, and a row for each code. That of a gap is 0."""
+    return (basis - bins.shares @ basis)[np.append(bins.bin_of_code, 0)] * bins.reach[:, None]
 
 
 def terms_of(columns: Sequence[Column], rows: Rows, has_offsets: bool) -> list[TableTerm]:
