@@ -26,7 +26,7 @@ PARAMETERS = {
     "classwise": {"classwise": False},
     "monte_carlo": {"monte_carlo": True, "n_draws": 5},
 }
-DATA = ["weights", "clusters", "subgroups", "features", "dense", "soft", "multi-label"]
+DATA = ["weights", "clusters", "groups", "subgroups", "features", "dense", "soft", "multi-label"]
 CHANGES = ["partial_fit", "prior"]
 COPIES = ["save", "pickle"]
 EXPORTS = ["onnx", "py", "sql", "csv", "torch"]
@@ -100,6 +100,8 @@ class Case:
             arguments = self.levels(batch)
             if "weights" in self.features:
                 arguments["sample_weight"] = self.shaped(self.weights[batch])
+            if "groups" in self.features:
+                arguments["groups"] = self.shaped(batch // POSITIONS)
             learn = calibrator.partial_fit if is_stream else calibrator.fit
             learn(self.shaped(self.scores[batch]), self.shaped(self.labels[batch]), **arguments)
         if "prior" in self.features:

@@ -122,12 +122,16 @@ class Dataset(Generic[Kind]):
         return replace(self, scores=replace(self.scores, groups=groups), features=features)
 
     def weight_scale(self) -> WeightScale:
-        """A table of counts lists each score and label once, and a sample does not."""
+        """A table of counts lists each score and label once, and a sample does not.
+
+        The two differ only where equal scores come with different labels.
+        """
         scale = WeightScale.of(self.weights)
-        is_sample = (
-            scale.are_whole and scale.total > scale.n_rows and self._repeats(with_label=True).any()
-        )
-        return replace(scale, are_whole=False) if is_sample else scale
+        if not scale.are_whole or scale.total == scale.n_rows or self._is_table_of_counts():
+            return scale
+        keys = row_keys(self.scores.values)
+        n_scores, n_lines = (len(np.unique(x)) for x in (keys, keys ^ self.labels))
+        return replace(scale, are_whole=False) if n_scores < n_lines < len(self) else scale
 
     def with_hard_labels(self) -> "Dataset":
         """Return the rows as a fit reads them, with any other kind of target taken apart.

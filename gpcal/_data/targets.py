@@ -43,6 +43,10 @@ class Target:
         """Return the rows with hard labels that a fit reads, or None if these are they."""
         return None
 
+    def tilted(self, factors: Floats) -> tuple[Self, Floats]:
+        """Weigh each class by its factor. Return the target, and the factor on each row."""
+        return self, factors[self.labels]
+
     def to_find_copies(self, scores: Scores) -> Scores:
         """Return scores of which `labels` names a class."""
         return scores
@@ -64,6 +68,10 @@ class SoftLabels(Target):
 
     def at_targets(self, values: Floats) -> Floats:
         return np.sum(self.shares * values, axis=1)
+
+    def tilted(self, factors: Floats) -> tuple[Self, Floats]:
+        totals = self.shares @ factors
+        return self.of(self.shares * factors / totals[:, None]), totals
 
     def parts(self, scores: Floats) -> Parts:
         """Each class that has a share of a row gets a part.

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,10 +13,11 @@ from gpcal._data.dataset import check_weights
 from gpcal._data.events import event_of, required_event
 from gpcal._data.features import feature_arguments
 from gpcal._data.positions import Positions
+from gpcal._decisions.promise import Promise
 from gpcal._fits.fit import BayesianFit
 from gpcal._selection.calibrated_classifier import CalibratedClassifier, calibrator_input
 from gpcal._utils.pickles import PlainPickleMixin
-from gpcal._utils.types import Arguments, Flags, Floats, Label, TableLike
+from gpcal._utils.types import Arguments, Flags, Label, TableLike
 from gpcal.base import Calibrator, for_predictions
 
 N_DRAWS = 128
@@ -104,8 +104,8 @@ def choose_threshold(
     """Find the most rows that are right often enough, or the fewest that hold enough events.
 
     Of two classes, accepting a row means predicting the event. Among more, it means predicting its
-    top class. `level` is a posterior probability under the calibrator's model, and no
-    distribution-free bound.
+    top class. `level` is a posterior probability, and no distribution-free bound. The promise must
+    hold both under the calibrator's model and by the plain counts of its rows.
 
     Parameters
     ----------
@@ -161,46 +161,22 @@ def choose_threshold(
         Positions(chosen.shape).aligned(sample_weight, "sample_weight"), chosen.size
     )
     thresholds, places = np.unique(-chosen.ravel(), return_inverse=True)
-
-    def accepted(values: Floats) -> Floats:
-        """Return the weighted sums over the rows that each threshold accepts, from the highest
-        down.
-        """
-        return np.cumsum(np.bincount(places, weights * values.ravel()))
-
-    def surplus(values: Floats) -> Floats:
-        """Return by how many right rows each threshold exceeds the promise, at these
-        probabilities.
-        """
-        right = accepted(values)
-        return right - target * (totals if recall is None else right[-1])
-
-    totals, events = accepted(chosen**0), accepted(chosen)
-    mean, noise = surplus(chosen), accepted(weights * (chosen * (1 - chosen)).ravel())
-    drawn = (
-        fitted.fit_.of_decided_class(q, p, column, fitted.class_axis)
-        for q in fitted.fit_.posterior_draws(
-            scores, N_DRAWS, class_axis=fitted.class_axis, **further
-        )
-    )
-    variance = sum((surplus(values) - mean) ** 2 for values in drawn) / N_DRAWS
-    variance += (
-        noise if recall is None else (1 - target) ** 2 * noise + target**2 * (noise[-1] - noise)
-    )
-    holds, promise = (
-        mean >= ndtri(level) * np.sqrt(variance),
-        (measure, target, level, model, event),
-    )
+    chances, rule = chosen.ravel(), Promise(target, level, recall is not None, places, weights)
+    draws = fitted.fit_.posterior_draws(scores, N_DRAWS, class_axis=fitted.class_axis, **further)
+    drawn = (fitted.fit_.of_decided_class(q, p, column, fitted.class_axis).ravel() for q in draws)
+    support = fitted.fit_.support(scores, fitted.class_axis, column)
+    holds, expected = rule.holds(chances, drawn, support), rule.expected(chances, support)
+    totals, promise = rule.accepted(1.0), (measure, target, level, model, event)
     if recall is not None:
         if not holds[:-1].any():
             return ThresholdChoice(0.0, 1.0, 1.0, *promise)
-        place, expected = np.flatnonzero(holds)[0], events / events[-1]
+        place = np.flatnonzero(holds)[0]
     else:
         # With fewer calibration rows than could vouch for it if all were right, it is a guess.
         n_seen = fitted.fit_.n_independent_rows * totals / totals[-1]
         if not (holds := holds & (n_seen >= np.log1p(-level) / np.log(target))).any():
             return ThresholdChoice(None, 0.0, np.nan, *promise)
-        place, expected = np.flatnonzero(holds)[-1], events / np.maximum(totals, 1e-300)
+        place = np.flatnonzero(holds)[-1]
     threshold = _rounded_down(*np.append(-thresholds, 0)[place : place + 2].tolist())
     share = float(totals[place] / totals[-1])
     return ThresholdChoice(threshold, share, float(expected[place]), *promise)

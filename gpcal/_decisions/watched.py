@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpcal._data.features import check_features, feature_arguments
-from gpcal._data.groups import check_groups
+from gpcal._data.groups import check_groups, find_units
 from gpcal._data.positions import Positions
 from gpcal._data.segments import Segment
 from gpcal._data.times import check_times
 from gpcal._fits.fit import Fit
+from gpcal._numerics.groups import numbered
 from gpcal._numerics.repeats import row_keys
 from gpcal._utils.types import Array, Flags, Floats, Integers, TableLike
 from gpcal.base import Calibrator
@@ -148,18 +149,21 @@ def check_batch(
     time: ArrayLike | None = None,
     groups: ArrayLike | None = None,
 ) -> WatchedRows:
-    """The positions of an image or a text form a group, unless `groups` joins several."""
+    """The positions of an example form a group, unless `groups` or the features join several."""
     p = calibrator.predict_proba(X, **feature_arguments(features, subgroups))
     check = check_multilabel if calibrator.fit_.is_multilabel else check_predictions
     layout = calibrator.classes_, calibrator.class_axis, calibrator.ignore_index
     predictions = check(y, p, sample_weight, *layout)
     positions = predictions.positions or Positions(predictions.labels.shape)
     n_examples, owners = positions.shape[0], positions.owners()
-    codes = calibrator.fit_.checked_codes(check_features(n_examples, features, subgroups))
+    table = check_features(n_examples, features, subgroups)
+    codes = calibrator.fit_.checked_codes(table)
     times = None if time is None else check_times(time, n_examples)[owners]
     units = positions.examples()
     if groups is not None:
         units = _sorted_codes(groups, n_examples)[owners]
+    elif table is not None and (found := find_units(table)) is not None:
+        units = numbered(found)[owners]
     batch = WatchedRows.of(
         predictions, subjects, [column[owners] for column in codes], times, units
     )

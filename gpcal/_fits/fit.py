@@ -17,6 +17,7 @@ from gpcal._numerics.checked_scores import Scores, trace_scores
 from gpcal._numerics.graph import Tensor
 from gpcal._shift.columns import warn_of_faults
 from gpcal._shift.summary import ScoreSummary
+from gpcal._shift.support import Support
 from gpcal._utils.types import Floats, Integers, Record, TableLike, Traced
 
 
@@ -228,6 +229,10 @@ class BayesianFit(Fit):
         class_axis: int = -1,
     ) -> Iterator[Floats]:
         """Yield what `predict_proba` would return under each draw from the posterior."""
+
+    @abstractmethod
+    def support(self, X: ArrayLike, class_axis: int, event: int) -> Support:
+        """Return what the calibration rows say of new ones, in the order of `of_decided_class`."""
 
     @abstractmethod
     def unshipped(self) -> list[Any]:

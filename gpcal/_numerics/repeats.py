@@ -48,7 +48,7 @@ class Tally(Record):
     def of(cls, scores: Scores, labels: Integers, weights: Floats, keys: Integers) -> Self:
         predicted, margins, is_right = scores.leads(labels)
         right, wrong = weights * is_right, weights * ~is_right
-        squares = np.column_stack([right, wrong]) ** 2
+        squares = np.square(np.column_stack([right, wrong]), dtype=float)
         return cls(keys, predicted, margins, right, wrong, squares=squares).merged()
 
     def joined(self, other: "Tally") -> "Tally":

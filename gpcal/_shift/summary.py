@@ -1,6 +1,6 @@
 """What a fit keeps of its rows, to compare later scores with them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -25,6 +25,7 @@ class ScoreSummary(Record):
     cells: Integers  # bin·K + label, where the first K + 1 bins are those of the top class
     counts: Floats  # the weight in each cell, from a sample of the rows
     is_blurred: bool = False
+    hits: Floats | None = None  # among over two classes, the weight of right rows by their margin
 
     @classmethod
     def of(
@@ -38,13 +39,18 @@ class ScoreSummary(Record):
         unit *= (
             effect if effect and unit == 1 else discount(sample, labels[rows], weights[rows] / unit)
         )
-        cells = np.concatenate([bins * n_classes + labels[rows] for bins in find_bins(sample)])
-        return cls(np.divide(totals, unit), cells, np.tile(weights[rows] / unit, 2)).merged()
+        (by_top, by_margin), counts, hits = find_bins(sample), weights[rows] / unit, None
+        cells = np.concatenate([bins * n_classes + labels[rows] for bins in (by_top, by_margin)])
+        if n_classes > 2:
+            is_right, size = by_top == labels[rows] + 1, n_bins(n_classes) - n_classes - 1
+            hits = np.bincount(by_margin - n_classes - 1, counts * is_right, size).astype(float)
+        return cls(np.divide(totals, unit), cells, np.tile(counts, 2), hits=hits).merged()
 
     def joined(self, later: "ScoreSummary", fading: float) -> "ScoreSummary":
         cells = np.append(self.cells, later.cells)
         counts = np.append(fading * self.counts, later.counts)
-        return ScoreSummary(fading * self.totals + later.totals, cells, counts).merged()
+        hits = None if self.hits is None or later.hits is None else fading * self.hits + later.hits
+        return ScoreSummary(fading * self.totals + later.totals, cells, counts, hits=hits).merged()
 
     def class_prior(self) -> Floats:
         """Return the labels' shares, which lean towards equal ones as far as few rows leave that
@@ -71,17 +77,17 @@ class ScoreSummary(Record):
         used, place = np.unique(bins[~by_top], return_inverse=True)
         table = np.zeros((len(used), n_classes))
         table[place, labels[~by_top]] = self.counts[~by_top]
-        sizes, start = table.sum(axis=1), 0
-        for end in range(1, len(used) + 1):
-            if min(sizes[start:end].sum(), sizes[end:].sum()) >= CROWD or end == len(used):
-                run = slice(start, start := end)
-                table[run] = np.outer(sizes[run], table[run].sum(axis=0)) / max(
-                    sizes[run].sum(), 1e-9
-                )
+        sizes, hits = table.sum(axis=1), None if self.hits is None else self.hits.copy()
+        for run in crowds(sizes):
+            shares = sizes[run] / max(sizes[run].sum(), 1e-9)
+            table[run] = np.outer(shares, table[run].sum(axis=0))
+            if hits is not None:
+                margins = used[run] - n_classes - 1
+                hits[margins] = (shares * hits[margins].sum()).round(3)
         place, of_cells = np.nonzero(table := table.round(3))
         cells = np.append(self.cells[by_top], used[place] * n_classes + of_cells)
         counts = np.append(self.counts[by_top], table[place, of_cells])
-        return type(self)(self.totals, cells, counts, True)
+        return type(self)(self.totals, cells, counts, True, hits)
 
     def table(self) -> sparse.csr_array:
         """Return the sparse (bins, K) counts."""
@@ -92,11 +98,20 @@ class ScoreSummary(Record):
     def merged(self) -> Self:
         if self.cells.max() < len(self.cells):  # Counting is then faster than sorting.
             counts = np.bincount(self.cells, self.counts)
-            return type(self)(self.totals, cells := np.flatnonzero(counts), counts[cells].round(3))
+            cells = np.flatnonzero(counts)
+            return replace(self, cells=cells, counts=counts[cells].round(3))
         cells, place = np.unique(self.cells, return_inverse=True)
-        return type(self)(
-            self.totals, cells, np.bincount(place, self.counts).round(3).astype(float)
-        )
+        counts = np.bincount(place, self.counts)
+        return replace(self, cells=cells, counts=counts.round(3).astype(float))
+
+
+def crowds(sizes: Floats) -> list[slice]:
+    """Divide bins of these sizes into runs that each have enough rows to hide any one."""
+    runs, start, below = [], 0, [0.0, *np.cumsum(sizes).tolist()]
+    for end in range(1, len(below)):
+        if min(below[end] - below[start], below[-1] - below[end]) >= CROWD or end == len(sizes):
+            runs.append(slice(start, start := end))
+    return runs
 
 
 def sample_rows(scores: Scores) -> RowIndex:

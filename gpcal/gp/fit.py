@@ -16,10 +16,12 @@ from gpcal._fits.map import CalibrationMap, CommonMap, OrderRepair
 from gpcal._numerics.checked_scores import Scores, TracedScores
 from gpcal._numerics.groups import Clustering
 from gpcal._numerics.softmax import softmax
+from gpcal._shift.support import Support, distances_beyond
 from gpcal._utils.types import Attributes, Floats, Integers, Record, TableLike, Traced
 from gpcal.gp.engine import Options
 from gpcal.gp.features.effects import FeatureEffects
 from gpcal.gp.increasing import IncreasingMap
+from gpcal.gp.model import TEMPERATURE
 from gpcal.gp.packing import (
     check_draws,
     packed,
@@ -82,6 +84,7 @@ class GPFit(BayesianFit):
     gpflow_model: PickledObject | None = None
     order: Order = Order()
     effects: FeatureEffects | None = None
+    seen_range: tuple[float, float] = (-np.inf, np.inf)  # of the scores, as `seen_range` finds it
 
     # Only `partial_fit` sets these.
     stream: Stream | None = None
@@ -89,6 +92,7 @@ class GPFit(BayesianFit):
     forgetting: float = 0.0  # the rate at which it was last updated
     fits_at_other_rates: tuple["GPFit", ...] = ()  # which `forgetting="auto"` tries
     losses_by_rate: Floats | None = None  # on recent rows
+    for_population: float = 0.0  # nats of evidence that new rows have the stated class shares
 
     def __getstate__(self) -> Attributes:
         """Only the pickle of a stream may hold rows."""
@@ -168,13 +172,27 @@ class GPFit(BayesianFit):
     ) -> tuple[Floats, Floats]:
         common = self.map.without_stages().probabilities(scores)
         lower, upper = credible_intervals(self.posterior, scores, common, level, self.seed)
-        if not self.map.stages:
+        # Beyond the scores that it saw, the map may as well be flat, or twice as steep.
+        margins = np.abs(self.overreach(scores))[:, None]
+        if not (self.map.stages or margins.any()):
             return lower, upper
-        margins = np.zeros(1)
         if self.effects is not None:
             spread = self.effects.log_odds_deviations(codes, self.common_logs(scores), self.seed)
-            margins = ndtri((1 + level) / 2) * spread
+            margins = np.hypot(margins, ndtri((1 + level) / 2) * spread)
         return moved_intervals(lower, upper, common, self.map.probabilities(scores, codes), margins)
+
+    def overreach(self, scores: Scores) -> Floats:
+        """Return the log-odds that the map adds beyond the scores that the fit saw."""
+        model, beta = self.posterior.model, self.posterior.centre[TEMPERATURE]
+        slope = max(model.scaling.beta, model.temperature.unit * beta)
+        return slope * distances_beyond(self.seen_range, scores)
+
+    def support(self, X: ArrayLike, class_axis: int, event: int) -> Support:
+        return self.support_of(self.form.check_scores(X, class_axis)[0], event)
+
+    def support_of(self, scores: Scores, event: int) -> Support:
+        p = self.probabilities_at_own_shares(scores)
+        return Support.of(self.summary, scores, p, self.overreach(scores), event)
 
     def drawn_rows(self, scores: Scores, codes: list[Integers], n_draws: int) -> Iterator[Floats]:
         logs = self.map.log_probabilities(scores, codes).T

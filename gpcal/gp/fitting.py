@@ -13,6 +13,7 @@ from gpcal._numerics.binned_rows import MOST_UNBINNED, binned_rows
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.rows import Rows, compact_rows, exact_rows
 from gpcal._shift.summary import ScoreSummary
+from gpcal._shift.support import seen_range
 from gpcal._utils.messages import warn
 from gpcal.gp.engine import Estimate, Options, fit_posterior
 from gpcal.gp.features.effects import FeatureEffects
@@ -94,6 +95,7 @@ def assemble(
         n_iter=estimate.n_iter,
         histogram=estimate.posterior.input_histogram(rows.scores, rows.weights),
         gpflow_model=estimate.gpflow_model,
+        seen_range=(-np.inf, np.inf) if summary is None else seen_range(summary),
     )
 
 

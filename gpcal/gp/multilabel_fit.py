@@ -18,6 +18,7 @@ from gpcal._numerics.blocks import for_each_block
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.graph import constant_like
 from gpcal._shift.summary import ScoreSummary
+from gpcal._shift.support import Support
 from gpcal._utils.types import Floats, Integers, TableLike, Traced
 from gpcal.gp.features.effects import FeatureEffects
 from gpcal.gp.fit import GPFit, Unshipped
@@ -114,6 +115,14 @@ class MultilabelFit(BayesianFit):
         drawn = self.whole_cells().drawn_rows(*self._as_cells(*matrix[:2]), n_draws)
         return map(matrix.restore, drawn)
 
+    def support(self, X: ArrayLike, class_axis: int, event: int) -> Support:
+        values, positions = self._check_values(X, class_axis)
+        found = self.cells.support_of(self._as_cells(values, [])[0], event)
+        bins, chances, overreach = (
+            positions.restore(of_cells.reshape(values.shape)).ravel() for of_cells in found[:3]
+        )
+        return found._replace(bins=bins, chances=chances, overreach=overreach)
+
     def trace(self, columns: Traced, codes: Codes, logs: bool) -> Traced:
         zeros = np.where(columns > 0, 0, 0)
         as_numbers = [
@@ -183,12 +192,16 @@ class MultilabelFit(BayesianFit):
     def _check_matrix(
         self, X: ArrayLike, subgroups: TableLike | None, features: TableLike | None, class_axis: int
     ) -> NewMatrix:
+        values, positions = self._check_values(X, class_axis)
+        table = features_of_rows(positions, features, subgroups)
+        return NewMatrix(values, codes_of(self.schema, table), positions)
+
+    def _check_values(self, X: ArrayLike, class_axis: int) -> tuple[Floats, Positions]:
         rows, positions = flatten_scores(plain_scores(X), class_axis)
         with positions.explained():
             values = self.form.check_columns(rows, positions)
             check_cells(values, self.form.logits, "X")
-        table = features_of_rows(positions, features, subgroups)
-        return NewMatrix(values, codes_of(self.schema, table), positions)
+        return values, positions
 
     def _cell_codes(self, codes: Codes) -> list[Traced]:
         """Add the labels' codes as an (L, 1) array, and that of a gap for any unread feature."""

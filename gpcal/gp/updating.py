@@ -17,6 +17,7 @@ from gpcal.gp.features.rows import LOWEST_LOG
 from gpcal.gp.fit import GPFit
 from gpcal.gp.fitting import assemble, with_effects, with_order
 from gpcal.gp.forgetting import FEWEST_ROWS, RATES, best_rate, recent_losses
+from gpcal.gp.stated_prior import as_sampled, with_ratio_of
 from gpcal.gp.stream import Stream, faded_weights, recent_rows, update
 from gpcal.gp.weighting import Weighting
 
@@ -39,9 +40,11 @@ def start_stream(first: FirstRows, options: Options, seed: int) -> GPFit:
 def add_rows(fit: GPFit, given: Dataset, options: Options) -> GPFit:
     """Add rows to the fit. Their weights are as the user gave them."""
     fit = replace(fit, options=options)
+    if fit.stated_prior is not None:
+        fit, given = as_sampled(fit, given, _own_logs(fit, given))
     if options.forgetting is None and fit.n_rows >= FEWEST_ROWS:
-        return _at_the_best_rate(fit, given)
-    return _at_one_rate(fit, given, options.forgetting or 0.0)
+        return with_ratio_of(fit, _at_the_best_rate(fit, given))
+    return with_ratio_of(fit, _at_one_rate(fit, given, options.forgetting or 0.0))
 
 
 def _at_the_best_rate(fit: GPFit, given: Dataset) -> GPFit:
@@ -49,7 +52,7 @@ def _at_the_best_rate(fit: GPFit, given: Dataset) -> GPFit:
     fits, row_losses = [], []
     for rate in RATES:
         earlier = _fit_at_rate(fit, rate)
-        row_losses.append(_row_losses(earlier, given))
+        row_losses.append(-given.target.at_targets(_own_logs(earlier, given)))
         with muted(rate != fit.forgetting):
             fits.append(_at_one_rate(earlier, given, rate))
     weights = fits[0].weighting.scale.in_rows(given.weights) / fits[0].weighting.discount
@@ -67,12 +70,11 @@ def _fit_at_rate(fit: GPFit, rate: float) -> GPFit:
     return replace(source, form=form, stated_prior=fit.stated_prior, options=fit.options)
 
 
-def _row_losses(fit: GPFit, rows: Dataset) -> Floats:
-    """Return each row's log-loss at the stream's own class shares, whatever prior was stated."""
+def _own_logs(fit: GPFit, rows: Dataset) -> Floats:
+    """Return the rows' log-probabilities at the fit's own class shares, whatever was stated."""
     codes = fit.schema.matched(rows.features).codes(fit.schema.columns) if fit.schema else []
     scores = rows.scores.with_bounds(fit.form.bounds)
-    logs = fit.map.without_class_prior().log_probabilities(scores, codes).clip(LOWEST_LOG)
-    return -rows.target.at_targets(logs)
+    return fit.map.without_class_prior().log_probabilities(scores, codes).clip(LOWEST_LOG)
 
 
 def _at_one_rate(earlier: GPFit, given: Dataset, rate: float) -> GPFit:

@@ -88,8 +88,8 @@ def test_each_bin_and_level_of_a_default_fit_rests_on_five_patients():
     *bins, levels = fit.feature_columns
     assert levels.levels == []
     for column in bins:
-        patients = pd.Series(WHO).groupby(column.codes(FRAME[column.name].to_numpy())).nunique()
-        assert patients[column.shares[patients.index] > 0].min() >= 5
+        places = np.searchsorted(column.edges, FRAME[column.name])
+        assert pd.Series(WHO).groupby(places).nunique().min() >= 5
 
 
 def test_multi_label_rows_take_groups():
@@ -210,10 +210,11 @@ def test_whole_weights_on_tied_scores_are_counts_only_in_a_table():
     counted = GPCalibration().fit(table["p"], table["y"], table["count"])
     assert width(counted) == pytest.approx(width(sample), rel=0.05)
 
-    weights = rng.choice([1, 20], 300, p=[0.9, 0.1])
-    kish = 300 * np.sum(weights**2) / np.sum(weights) ** 2
+    p = rng.choice([0.2, 0.5, 0.8], 3000)
+    y, weights = 1 * (rng.random(3000) < p), rng.choice([1, 20], 3000, p=[0.9, 0.1])
+    kish = 3000 * np.sum(weights**2) / np.sum(weights) ** 2
     discount = GPCalibration().fit(p, y, weights).fit_.weighting.discount
-    assert discount == pytest.approx(kish, rel=0.2)
+    assert discount == pytest.approx(kish, rel=0.1)
 
 
 @pytest.mark.parametrize("n_exceptions", [0, 1, 20])
