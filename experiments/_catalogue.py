@@ -187,6 +187,9 @@ EXPERIMENTS = {
     "decisions": Experiment(
         "the monitor's false alarms and delays, and the promises of thresholds", SPLITS
     ),
+    "real-rows": Experiment(
+        "every promise on copies, visits, weights, ties, rare events and missing ranges", SPLITS
+    ),
     "network-speed": Experiment("the memory of fit_batches, and the time of the torch module"),
     "gpflow-speed": Experiment("both engines against GPflow evaluated at every score"),
     "gpu-check": Experiment("each path that can use a GPU, against the CPU", "device"),
