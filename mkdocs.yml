@@ -58,6 +58,7 @@ nav:
   - Guides:
       - calibrating.md
       - features.md
+      - rows.md
       - decisions.md
       - deploying.md
       - commands.md
