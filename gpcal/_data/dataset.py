@@ -14,7 +14,7 @@ from gpcal._data.row_counts import RowCounter
 from gpcal._data.targets import Target
 from gpcal._data.unfit_features import refuse_unfit_features
 from gpcal._numerics.checked_scores import Scores
-from gpcal._numerics.groups import are_named
+from gpcal._numerics.groups import are_named, residuals_of
 from gpcal._numerics.observations import Observations, find_observations
 from gpcal._numerics.repeats import count_repeats, row_keys
 from gpcal._utils.types import Flags, Floats, Integers, Record, RowIndex
@@ -113,7 +113,7 @@ class Dataset(Generic[Kind]):
         """Say which rows belong together. Unless they are named, the features may reveal more."""
         features = self.features
         if features is not None and not are_named(groups):
-            units = find_units(features)
+            units = find_units(features, self._residuals)
             groups = groups if units is None or self._is_table_of_counts() else units
         if features is not None and are_named(groups) and not are_named(features.origins):
             features = replace(features, origins=groups)
@@ -157,6 +157,10 @@ class Dataset(Generic[Kind]):
         if are_named(origins):  # A discount for the groups must not count against them again.
             return RowCounter(self.weights / self.weights.mean(), origins)
         return RowCounter(self.weights, origins, np.inf if self._is_table_of_counts() else 1.0)
+
+    def _residuals(self) -> Floats:
+        scores = self.target.to_find_copies(self.scores)
+        return residuals_of(scores, self.labels, self.weights, None)
 
     def _is_table_of_counts(self) -> bool:
         """Such a table lists the same scores and features with several labels, but each once."""

@@ -1,5 +1,6 @@
 """Which rows belong together: the groups that a user names, or the units that features reveal."""
 
+from collections.abc import Callable
 from itertools import combinations
 
 import numpy as np
@@ -36,11 +37,13 @@ def check_groups(groups: ArrayLike, n_rows: int) -> Integers:
     return -1 - (hashes % np.uint64(KEY_RANGE)).astype(np.int64)[places]
 
 
-def find_units(features: Features) -> Integers | None:
+def find_units(
+    features: Features, residuals: Callable[[], Floats] | None = None
+) -> Integers | None:
     """Return keys that rows share if they agree in two fine-grained numeric features.
 
     Those are the two in which the most rows agree beyond chance. If there are none, neither are
-    there units.
+    there units. Nor are there if the rows' `residuals` show an effect of those features themselves.
     """
     origins = features.origins
     rows = np.arange(len(features)) if origins is None else np.unique(origins, True)[1]
@@ -54,6 +57,8 @@ def find_units(features: Features) -> Integers | None:
     if not any(excess.values()):
         return None
     pair = max(excess, key=excess.__getitem__)
+    if residuals and _neighbours_agree(ranks[pair[0]], ranks[pair[1]], residuals()[rows]):
+        return None
     values = np.column_stack([as_numbers(name, features[name]) for name in pair])
     keys, origins = row_keys(values), np.arange(len(values)) if origins is None else origins
     first = np.unique(origins, return_index=True)[1]
@@ -88,3 +93,22 @@ def _excess_of_pairs(first: Integers, second: Integers) -> float:
     if n_agreeing < 2 * by_chance + 5 or abs(np.corrcoef(first, second)[0, 1]) > SAME_ORDER:
         return 0.0
     return n_agreeing - by_chance
+
+
+def _neighbours_agree(first: Integers, second: Integers, residuals: Floats) -> bool:
+    """Return whether rows at the nearest other point are nearly as alike as those at the same.
+
+    So it is with houses by their coordinates, but not with patients by their age and weight.
+    """
+    from scipy.spatial import KDTree
+
+    known = (first > 0) & (second > 0)
+    points, places = np.unique((first + 1j * second)[known], return_inverse=True)
+    sizes, sums, squares = (np.bincount(places, residuals[known] ** k) for k in range(3))
+    coordinates = np.column_stack([points.real / first.max(), points.imag / second.max()])
+    if len(points) < FINE_VALUES:
+        return False
+    nearest = np.asarray(KDTree(coordinates).query(coordinates, [2])[1])[:, 0]
+    products = (sums / sizes) * (sums / sizes)[nearest]
+    within = np.sum(sums**2 - squares) / np.sum(sizes * (sizes - 1))
+    return bool(products.mean() > max(within / 2, 4 * products.std() / np.sqrt(len(products))))

@@ -76,7 +76,7 @@ class Clustering(Record):
         """Residuals are from the `predicted` probabilities, or else from a fit on these rows."""
         if scores.groups is None:
             return cls()
-        residuals, groups = _residuals(scores, labels, weights, predicted), scores.groups
+        residuals, groups = residuals_of(scores, labels, weights, predicted), scores.groups
         places = numbered(groups)
         totals = np.bincount(places, weights * residuals).astype(float)
         n_groups = int(np.count_nonzero(np.bincount(places, weights)))
@@ -104,7 +104,7 @@ class Clustering(Record):
         return effect if effect > 1 + 2 * np.sqrt(2 / max(self.n_examples, 1)) else 1.0
 
 
-def _residuals(
+def residuals_of(
     scores: Scores, labels: Integers, weights: Floats, predicted: Floats | None
 ) -> Floats:
     """Return how far each row's outcome lies from its probability."""

@@ -119,6 +119,14 @@ def test_rows_that_agree_for_another_reason_are_no_units(kind):
     assert units_of(pd.DataFrame({"first": first, "second": second})) is None
 
 
+def test_houses_at_one_place_are_no_unit_if_their_neighbours_are_like_them():
+    rng = np.random.default_rng(0)
+    places = pd.DataFrame(rng.random((400, 2)).repeat(4, axis=0), columns=["east", "north"])
+    y = rng.logistic(size=1600) < 3 * np.sin(9 * places["east"])
+    fit = GPCalibration().fit(rng.uniform(0.4, 0.6, 1600), y, features=places).fit_
+    assert fit.weighting.discount == 1
+
+
 def test_a_bootstrap_interval_is_as_wide_as_with_one_visit_each():
     options = {"metric": metrics.log_loss, "n_resamples": 300}
     grouped = metrics.bootstrap_interval(Y, P, groups=WHO, **options)
