@@ -44,11 +44,30 @@ class Promise:
         whole = hits + self.rejected(high) if self.is_recall else self.accepted(1.0)
         return hits / np.maximum(whole, 1e-300)
 
-    def holds(self, chances: Floats, draws: Iterable[Floats], support: Support) -> Flags:
-        """`chances` are each row's of a hit, and `draws` are those under the posterior."""
+    def doubt(self, chances: Floats, draws: Iterable[Floats]) -> Floats:
+        """Return the surplus's variance over the posterior's `draws` of the chances of a hit."""
+        mean = self._surplus(chances, chances)
+        return _mean_square(self._surplus(p, p) - mean for p in draws)
+
+    def growth_needed(self, chances: Floats, doubt: Floats, n_fitted: float) -> float:
+        """Return by what factor the fit's rows must grow for a precision, if they go on as so far.
+
+        The factor is infinite if no threshold would keep the promise even with a perfect fit.
+        """
+        noise, sizes = self.accepted(self.weights * chances * (1 - chances)), self.accepted(1.0)
+        room = (self._surplus(chances, chances).clip(0) / ndtri(self.level)) ** 2 - noise
+        to_vouch = self.rows_to_vouch / (n_fitted * sizes / sizes[-1] + 1e-300)
+        growth = np.maximum(doubt / np.maximum(room, 1e-100), to_vouch)
+        return float(growth.min(initial=np.inf, where=room > 0))
+
+    @property
+    def rows_to_vouch(self) -> float:
+        """With fewer calibration rows, even if all were right, a precision would be a guess."""
+        return float(np.log1p(-self.level) / np.log(self.target))
+
+    def holds(self, chances: Floats, doubt: Floats, support: Support) -> Flags:
         (low, high), z = _cautious(chances, support), ndtri(self.level)
-        mean, cautious = self._surplus(chances, chances), self._surplus(low, high)
-        doubt = _mean_square(self._surplus(p, p) - mean for p in draws)
+        cautious = self._surplus(low, high)
         variances = self.weights * low * (1 - low), self.weights * high * (1 - high)
         if self.is_recall:
             noise = (1 - self.target) ** 2 * self.accepted(variances[0])

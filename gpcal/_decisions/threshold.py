@@ -21,6 +21,7 @@ from gpcal._utils.types import Arguments, Flags, Label, TableLike
 from gpcal.base import Calibrator, for_predictions
 
 N_DRAWS = 128
+LEAST_GROWTH = 1.5  # of the calibration rows; fewer further ones would seldom change the answer
 EXPORT_ERROR = 1e-4
 
 
@@ -41,6 +42,9 @@ class ThresholdChoice(PlainPickleMixin):
         What was promised, and with what probability.
     event : label or None
         The class that accepting a row predicts, if there are two.
+    more_labels : int or None
+        If there is no threshold, about how many further calibration rows might give one. It is None
+        if no number would, as far as the fit can tell.
     """
 
     threshold: float | None
@@ -51,6 +55,7 @@ class ThresholdChoice(PlainPickleMixin):
     level: float
     _calibrator: Calibrator | CalibratedClassifier = field(repr=False)
     event: Label | None = None
+    more_labels: int | None = None
 
     def accepts(
         self, X: ArrayLike, subgroups: TableLike | None = None, *, features: TableLike | None = None
@@ -78,9 +83,13 @@ class ThresholdChoice(PlainPickleMixin):
         promise = f"a {self.measure} of {100 * self.target:g}%"
         chance = f"with a probability of {100 * self.level:g}%"
         if self.threshold is None:
+            remedy = (
+                "More labels are unlikely to change that, so promise less."
+                if self.more_labels is None
+                else f"Promise less, or add about {self.more_labels:,} labels, which might do."
+            )
             return (
-                f"No threshold gives {promise}{of_event} {chance}, so nothing is accepted. Promise "
-                "less, or calibrate on more rows."
+                f"No threshold gives {promise}{of_event} {chance}, so nothing is accepted. {remedy}"
             )
         return (
             f"Accept calibrated probabilities of at least {self.threshold}{of_event}: "
@@ -165,17 +174,21 @@ def choose_threshold(
     draws = fitted.fit_.posterior_draws(scores, N_DRAWS, class_axis=fitted.class_axis, **further)
     drawn = (fitted.fit_.of_decided_class(q, p, column, fitted.class_axis).ravel() for q in draws)
     support = fitted.fit_.support(scores, fitted.class_axis, column)
-    holds, expected = rule.holds(chances, drawn, support), rule.expected(chances, support)
+    doubt = rule.doubt(chances, drawn)
+    holds, expected = rule.holds(chances, doubt, support), rule.expected(chances, support)
     totals, promise = rule.accepted(1.0), (measure, target, level, model, event)
     if recall is not None:
         if not holds[:-1].any():
             return ThresholdChoice(0.0, 1.0, 1.0, *promise)
         place = np.flatnonzero(holds)[0]
     else:
-        # With fewer calibration rows than could vouch for it if all were right, it is a guess.
-        n_seen = fitted.fit_.n_independent_rows * totals / totals[-1]
-        if not (holds := holds & (n_seen >= np.log1p(-level) / np.log(target))).any():
-            return ThresholdChoice(None, 0.0, np.nan, *promise)
+        n_fitted = fitted.fit_.n_independent_rows
+        if not (holds := holds & (n_fitted * totals / totals[-1] >= rule.rows_to_vouch)).any():
+            n_more = n_fitted * (
+                max(rule.growth_needed(chances, doubt, n_fitted), LEAST_GROWTH) - 1
+            )
+            rounded = None if np.isinf(n_more) else max(int(float(f"{n_more:.1e}")), 1)
+            return ThresholdChoice(None, 0.0, np.nan, *promise, rounded)
         place = np.flatnonzero(holds)[-1]
     threshold = _rounded_down(*np.append(-thresholds, 0)[place : place + 2].tolist())
     share = float(totals[place] / totals[-1])
