@@ -2,6 +2,8 @@ from . import active as active
 from . import gpflow as gpflow
 from . import metrics as metrics
 from . import plots as plots
+from ._audit.estimate import estimate as estimate
+from ._audit.result import Estimate as Estimate
 from ._data.labels import encode_labels as encode_labels
 from ._decisions.monitor import CalibrationMonitor as CalibrationMonitor
 from ._decisions.threshold import ThresholdChoice as ThresholdChoice

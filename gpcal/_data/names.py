@@ -11,6 +11,8 @@ Folding = Callable[[object], str]
 NEGATIVES = {"no", "n", "false", "f", "negative", "neg", "nein", "falsch", "non", "faux", "falso"}
 POSITIVES = {"yes", "y", "true", "t", "positive", "pos", "ja", "wahr", "oui", "vrai", "sí"}
 POSITIVES |= {"verdadero", "vero"}
+FAILS, PASSES = ("fail", "failed", "incorrect", "wrong"), ("pass", "passed", "correct", "right")
+VERDICTS = dict.fromkeys([*NEGATIVES, *FAILS], 0.0) | dict.fromkeys([*POSITIVES, *PASSES], 1.0)
 WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})([.,]0*)?|(\d(?:\.\d+)?[eE]\+\d\d)")
 
 
@@ -95,3 +97,11 @@ def find_families(names: Mapping[int, str], labels: Sequence[str]) -> list[Famil
         if len(family.classes) > 1
         and not any(f.marked and family.classes.keys() < f.classes.keys() for f in families)
     ]
+
+
+def as_verdicts(labels: Sequence[object]) -> list[str] | None:
+    """Return the words for a fail and a pass, if these distinct labels are such."""
+    found = {VERDICTS.get(fold(word)): word for word in labels if isinstance(word, str)}
+    if not labels or None in found or len(found) < len(labels):
+        return None
+    return [found.get(0.0, "fail"), found.get(1.0, "pass")]

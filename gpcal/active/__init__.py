@@ -1,6 +1,7 @@
 """Active learning with calibrated probabilities, and the choice of rows to calibrate on."""
 
 from gpcal.active._choosing import calibrate_actively, choose_rows
+from gpcal.active._drawing import draw_rows
 from gpcal.active._querying import BeforeTraining, FixedSchedule, WhenMiscalibrated, uncertainty
 from gpcal.active._simulation import Simulation, simulate
 
@@ -11,6 +12,7 @@ __all__ = [
     "WhenMiscalibrated",
     "calibrate_actively",
     "choose_rows",
+    "draw_rows",
     "simulate",
     "uncertainty",
 ]
