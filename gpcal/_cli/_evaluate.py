@@ -10,13 +10,17 @@ from gpcal._cli._tables import NEED_EVERY_CLASS, certain_scores, interval_cells,
 from gpcal._cli._terminal import printable
 from gpcal._cli._verdict import count_resamples, judge, own_predictions
 from gpcal._io.labelled import LabelledScores
+from gpcal._io.table import FileError, MissingLabelError
 from gpcal.metrics._condensed import quick_intervals
 from gpcal.metrics._registry import METRICS, STANDARD_METRICS
 from gpcal.metrics._resampling import Interval, bootstrap_intervals
 
 
 def run(options: Namespace) -> None:
-    data = read_scores(options).with_event_last()
+    try:
+        data = read_scores(options).with_event_last()
+    except MissingLabelError as error:
+        raise FileError(f"{error} If only a few rows have labels, use `gpcal estimate`.") from None
     if data.is_multilabel:
         _evaluate_labels(data, options)
         return

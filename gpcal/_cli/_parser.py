@@ -33,6 +33,8 @@ def build_parser() -> ArgumentParser:
     for name, purpose, declare in [
         ("evaluate", "say whether a model is miscalibrated", _evaluate),
         ("compare", "find the method that recalibrates it best, by cross-validation", _compare),
+        ("estimate", "estimate a rate or an accuracy from a few labelled rows", _estimate),
+        ("sample", "choose the rows to label for such an estimate", _sample),
         ("fit", "fit a calibrator and save it", _fit),
         ("apply", "add calibrated probabilities to a file of any size", _apply),
         ("update", "add new labelled rows to a saved calibrator", _update),
@@ -53,6 +55,34 @@ def _evaluate(command: ArgumentParser) -> None:
     _add_labelled_file(command)
     command.add_argument(
         "--level", type=float, default=0.9, help="of the intervals (default: %(default)s)"
+    )
+
+
+def _estimate(command: ArgumentParser) -> None:
+    _evaluate(command)
+    add = command.add_argument
+    add(
+        "--of",
+        choices=("rate", "accuracy", "precision", "recall"),
+        help="what to estimate (default: the rate of two classes, and else the accuracy)",
+    )
+    add("--threshold", type=float, help="the probability from which a row counts as predicted")
+    add(
+        "--chosen-by",
+        choices=("score", "label"),
+        help="how the labelled rows were chosen, if not at random or by gpcal sample",
+    )
+    add("--margin", type=float, help="also say how many labels this margin takes, such as 0.02")
+    add("--difference", nargs=2, metavar="LEVEL", help="also compare these two levels of --by")
+
+
+def _sample(command: ArgumentParser) -> None:
+    _add_labelled_file(command)
+    command.add_argument(
+        "-n", "--n-rows", type=int, required=True, metavar="N", help="rows to draw"
+    )
+    command.add_argument(
+        "-o", "--out", default="-", help="a table (default: CSV on standard output)"
     )
 
 

@@ -13,7 +13,7 @@ from gpcal._data.dataset import Dataset, check_weights
 from gpcal._data.dense import FlatRows
 from gpcal._data.events import find_event
 from gpcal._data.multilabel import check_label_matrix
-from gpcal._data.names import fold, tidy_label
+from gpcal._data.names import as_verdicts, fold, tidy_label
 from gpcal._data.scores import check_scores
 from gpcal._io.content import load_content
 from gpcal._io.formats.open import open_table
@@ -115,18 +115,21 @@ class Matched(NamedTuple):
 
 def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     with open_table(path, options.encoding, options.sheet) as table:
-        view = View(table)
+        view = View(table, options.reads_verdicts and bool(options.scores))
         options = with_plain_time(view, options)
         given, (ours, theirs) = view.given_scores(options.scores), divided(view, options)
         content = load_content(view, given, ours)
     names, roles, others = view.names, content.roles, content.cells[content.others]
     further, joined = Further.of(view, content.cells, content.features, content.by), Further([], [])
+    label: list[int] = []
     if options.labels:
         with in_labels_file(options), open_table(options.labels, options.encoding) as other:
             keys = content.cells.drop(columns=list(set(roles.values()) - {roles.get("group")}))
             cells, joined = joined_labels(labels_view := View(other), theirs, keys, names)
-            label, (known, targets) = [], _known_labels(cells, labels_view.names, options)
+            known, targets = _known_labels(cells, labels_view.names, options)
         targets = targets.set_axis(others.index[known])
+    elif options.may_lack_labels and not content.label:
+        known, targets = np.zeros(len(others), bool), pd.DataFrame({0: []}, dtype=object)
     else:
         label = content.label or top_label.find_truth(others, content.numbers, names)
         known, targets = _known_labels(content.cells[label], names, options)
@@ -194,6 +197,8 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
             raise FileError(f"{cause} classes. List one for each, or choose others with --scores.")
         if options.event and not listed and len(columns) == 1:
             listed = with_event_second(occurring, options.event, own_names)
+        if options.reads_verdicts and not listed and len(columns) == 1:
+            listed = as_verdicts(occurring) or []
         found = list(map(tidy_label, listed)) or find_classes(own_names, scores, labels, weights)
         matched = Matched(to_indices(labels, found), typed(found, spellings), bool(listed))
         if len(voted):
@@ -214,9 +219,10 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     doubts.ask_about_models(labels, others[rows], names)
     used = [*columns, *label, *roles.values(), *content.by, *content.features]
     unused = view.unused([*used, *content.ids * options.may_be_pending])
+    source = listing([names[column] for column in label] or [options.labels])
     notes = [
         f"{len(values):,} rows of {kind} in {listing(chosen)}",
-        f"labels in {listing([names[c] for c in label] or [options.labels])}, {meaning}",
+        f"labels in {source}, {meaning}" if label or options.labels else "there are no labels",
         *table.notes,
         *doubts.remarks(values[rows], matched.indices, weights, unused, "weight" in roles),
     ]
@@ -228,7 +234,7 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
         score_names = own_names or [""] * len(columns)
         data.event = find_event(classes, are_listed=matched.are_listed, score_names=score_names)
         data.event = event_named(classes, options.event) if options.event else data.event
-    elif options.event:
+    elif options.event and not options.reads_verdicts:  # An audit may be of one class among many.
         raise FileError("--event needs the scores of two classes. Leave it out.")
     data.unused, data.dated = unused, dated_columns(others, names)
     data.ids = {names[column]: content.cells[column] for column in content.ids}
@@ -260,7 +266,7 @@ def in_labels_file(options: FileOptions) -> Iterator[None]:
     try:
         yield
     except FileError as error:
-        raise FileError(f"its labels in {options.labels}: {error}") from None
+        raise type(error)(f"its labels in {options.labels}: {error}") from None
 
 
 def read_further(

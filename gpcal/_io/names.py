@@ -30,9 +30,11 @@ class FileOptions:
     time: str | None = None
     encoding: str | None = None
     sheet: str | None = None
-    # These are no options, but what a scheduled run needs of its file.
+    # These are no options, but what a scheduled run or an audit needs of its file.
     id_column: str | None = None  # to be read if it is there
     may_be_pending: bool = False  # whether a row may lack its label
+    may_lack_labels: bool = False  # whether the whole column of labels may be missing
+    reads_verdicts: bool = False  # whether a stated column of scores may hold "pass" and "fail"
     finds_time: bool = False  # whether a column that is plainly the time stands for --time
 
 

@@ -27,6 +27,10 @@ class FileError(ValueError):
         self.row = row
 
 
+class MissingLabelError(FileError):
+    """A row has no label, where all rows need one."""
+
+
 def column_numbers(cells: pd.DataFrame) -> list[int]:
     """Return the places in the file of the columns that a frame of its cells holds."""
     return list(map(int, cells.columns))

@@ -10,8 +10,10 @@ from gpcal._io.names import FileOptions, is_id_name, is_label_name, option
 from gpcal._io.schema.features import Further, further_columns
 from gpcal._io.schema.labels import find_label_columns, no_label, read_cells, tidied
 from gpcal._io.schema.view import View
-from gpcal._io.table import FileError, column_numbers, quote
+from gpcal._io.table import FileError, MissingLabelError, column_numbers, quote
 from gpcal._utils.types import Integers
+
+SOURCE_ROW = "source_row"  # from 1; `gpcal sample` writes it for a file without ids
 
 
 def joined_labels(
@@ -29,12 +31,17 @@ def joined_labels(
         raise no_label(view.names)
     theirs = {c: view.names[c] for c in view.columns if c not in columns}
     shared = shared_columns({c: names[c] for c in column_numbers(cells)}, theirs)
-    wanted = list({*columns, *shared.values(), *features, *by})
+    sources = [c for c, name in theirs.items() if name == SOURCE_ROW and name not in names]
+    wanted = list({*columns, *shared.values(), *features, *by, *sources})
     read = pd.concat(read_cells(view, batch, wanted) for batch in view.table.batches)
     may_lack_header = is_lone and not is_label_name(first := view.names[0])
     if may_lack_header and tidy_label(first) in set(tidied(read[0])):
         read = pd.DataFrame([first, *read[0]], pd.RangeIndex(1, len(read) + 2), dtype=object)
-    joined = taken_rows(read, matching_rows(cells, read, shared, names, options))
+    if sources:
+        rows = _by_source_row(cells, read, sources[0], shared, is_partial)
+    else:
+        rows = matching_rows(cells, read, shared, names, options)
+    joined = taken_rows(read, rows)
     return joined[columns], Further.of(view, joined, features, by)
 
 
@@ -86,11 +93,27 @@ def matching_rows(
     return np.arange(len(ours))
 
 
+def _by_source_row(
+    ours: pd.DataFrame, theirs: pd.DataFrame, source: int, shared: dict[int, int], is_partial: bool
+) -> Integers:
+    numbers = pd.DataFrame({0: np.arange(1, len(ours) + 1).astype(str).astype(object)})
+    rows = _places(numbers, theirs[[source]], is_partial)
+    found = rows[rows >= 0]
+    pairs = ((ours[c][rows >= 0], theirs[other].iloc[found]) for c, other in shared.items())
+    if len(found) < len(theirs) or any(list(tidied(a)) != list(tidied(b)) for a, b in pairs):
+        raise FileError(
+            f"its column {SOURCE_ROW} does not suit the file of scores. Pass the file from which "
+            "the rows were drawn, in its earlier order."
+        )
+    return rows
+
+
 def _places(of_scores: pd.DataFrame, of_labels: pd.DataFrame, is_partial: bool) -> Integers:
     wanted, listed = _keys(of_scores, "scores"), _keys(of_labels, "labels")
     for keys, other, side in ((wanted, listed, "label"), (listed, wanted, "scores")):
         if not is_partial and len(lone := keys.difference(other)):
-            raise FileError(f"the id {quote(lone[0])} has no {side}. List the same ids in both.")
+            kind = MissingLabelError if side == "label" else FileError
+            raise kind(f"the id {quote(lone[0])} has no {side}. List the same ids in both.")
     return listed.get_indexer(wanted)
 
 

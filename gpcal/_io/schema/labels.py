@@ -14,7 +14,15 @@ from gpcal._data.votes import doubt_about_votes, stems
 from gpcal._io import names as naming
 from gpcal._io.numbers import parse_cells
 from gpcal._io.schema.view import View
-from gpcal._io.table import MAX_LABEL, Batch, FileError, column_numbers, is_blank, listing
+from gpcal._io.table import (
+    MAX_LABEL,
+    Batch,
+    FileError,
+    MissingLabelError,
+    column_numbers,
+    is_blank,
+    listing,
+)
 from gpcal._utils.types import Flags, Floats
 
 SEVERAL_LABELS = "If a row can have several labels, add --multilabel."
@@ -37,7 +45,8 @@ def _texts(view: View, batch: Batch, column: int) -> Any:
 def tidied(cells: pd.Series, what: str = "") -> pd.Series:
     """Return cells as labels. If they are `what` a row needs, none may be blank."""
     if what and (blank := cells == "").any():
-        raise FileError(f"it has no {what}. Fill it in or remove the row.", blank.idxmax())
+        kind = MissingLabelError if what == "label" else FileError
+        raise kind(f"it has no {what}. Fill it in or remove the row.", blank.idxmax())
     if len(longest := max(distinct := cells.unique(), key=len, default="")) > MAX_LABEL and what:
         cause = f"its {what} is over the limit of {MAX_LABEL:,} characters. Shorten or remove it."
         raise FileError(cause, (cells == longest).idxmax())

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from boltons.cacheutils import cachedproperty
 
+from gpcal._data.names import VERDICTS, fold
 from gpcal._io.names import select_columns
 from gpcal._io.numbers import NESTED, decimal_mark, is_number, parse_cells, plain_numbers
 from gpcal._io.table import MAX_COLUMNS, Batch, FileError, Table, is_blank, quote
@@ -83,8 +84,8 @@ OPTIONS = "filtered_resps"  # the log-likelihood of each option, in lm-evaluatio
 class View:
     """The field `p` adds the columns p_0, p_1 or p_cat, p_dog. They are decoded only if read."""
 
-    def __init__(self, table: Table) -> None:
-        first = table.peek()
+    def __init__(self, table: Table, reads_verdicts: bool = False) -> None:
+        first, self._reads_verdicts = table.peek(), reads_verdicts
         self.table, self.names, self.groups = table, list(table.names), dict(table.scores)
         self.sample = Batch([column[:200] for column in first.columns], first.rows[:200])
         self._keys: dict[int, Any] = {}  # of each nested column
@@ -137,7 +138,10 @@ class View:
             elif (plain := plain_numbers([batch.columns[c] for c in group])) is not None:
                 parts.append(plain)
             elif len(group) == 1:
-                parts.append(parse_cells(batch.cells(group[0])))
+                cells = batch.cells(group[0])
+                if self._reads_verdicts:
+                    cells = [VERDICTS.get(fold(str(cell).strip()), cell) for cell in cells]
+                parts.append(parse_cells(cells))
             else:
                 half = len(group) // 2  # Few columns hold text, so halving finds them soon.
                 parts += [self.numbers(batch, group[:half]), self.numbers(batch, group[half:])]
