@@ -55,10 +55,12 @@ nav:
       - A risk model: tutorials/risk-model.md
       - A neural network: tutorials/network.md
       - A language model: tutorials/language-model.md
+      - An audit: tutorials/audit.md
   - Guides:
       - calibrating.md
       - features.md
       - rows.md
+      - audits.md
       - decisions.md
       - deploying.md
       - commands.md
