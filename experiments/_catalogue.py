@@ -187,6 +187,7 @@ EXPERIMENTS = {
     "decisions": Experiment(
         "the monitor's false alarms and delays, and the promises of thresholds", SPLITS
     ),
+    "audits": Experiment("estimates from a few labels, beside ppi_py", SPLITS),
     "real-rows": Experiment(
         "every promise on copies, visits, weights, ties, rare events and missing ranges", SPLITS
     ),

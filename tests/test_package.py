@@ -87,7 +87,8 @@ def test_every_imported_package_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     lines = chain(project["dependencies"], *project["optional-dependencies"].values())
     declared = {Requirement(line).name.replace("-", "_") for line in lines}
-    declared |= {"sklearn", "PIL"} if {"scikit_learn", "pillow"} <= declared else set()
+    modules = {"scikit_learn": "sklearn", "pillow": "PIL", "ppi_python": "ppi_py"}
+    declared = {modules.get(name, name) for name in declared}
     ours, imported = {"gpcal", "classifiers", "experiments"}, set()
     for path in chain(*((Path(gpcal.__file__).parents[1] / own).rglob("*.py") for own in ours)):
         imports = r"^ *(?:import (\w+)[\w.]*(?: as \w+)?$|from (\w+)[\w.]* import )"
