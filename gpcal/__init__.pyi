@@ -4,6 +4,7 @@ from . import metrics as metrics
 from . import plots as plots
 from ._audit.estimate import estimate as estimate
 from ._audit.result import Estimate as Estimate
+from ._data.censored import Censored as Censored
 from ._data.labels import encode_labels as encode_labels
 from ._decisions.monitor import CalibrationMonitor as CalibrationMonitor
 from ._decisions.threshold import ThresholdChoice as ThresholdChoice

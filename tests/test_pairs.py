@@ -27,6 +27,7 @@ PARAMETERS = {
     "monte_carlo": {"monte_carlo": True, "n_draws": 5},
 }
 DATA = ["weights", "clusters", "groups", "subgroups", "features", "dense", "soft", "multi-label"]
+DATA += ["censored"]
 CHANGES = ["partial_fit", "prior"]
 COPIES = ["save", "pickle"]
 EXPORTS = ["onnx", "py", "sql", "csv", "torch"]
@@ -40,6 +41,9 @@ REFUSED = {
     ("multi-label", "sql"): "an expression has one value",
     ("multi-label", "csv"): "a table has one score",
     ("soft", "multi-label"): "votes are shares of one class per row",
+    ("soft", "censored"): "a follow-up has one outcome",
+    ("multi-label", "censored"): "a follow-up is about one event",
+    ("dense", "censored"): "a follow-up is that of a whole row",
     ("features", "csv"): "a table has no column for further numbers",
 }
 N_ROWS, N_NEW, POSITIONS = 600, 120, 4
@@ -53,7 +57,9 @@ def short_streams_try_every_rate(monkeypatch):
 def cases():
     for pair in combinations(FEATURES, 2):
         if pair not in REFUSED and not set(pair) <= set(EXPORTS):
-            for n_classes in [2] if {"increasing", "sql", "csv"} & set(pair) else [2, 4]:
+            for n_classes in (
+                [2] if {"increasing", "sql", "csv", "censored"} & set(pair) else [2, 4]
+            ):
                 yield pytest.param(pair, n_classes, id=f"{'-'.join(pair)}-{n_classes}")
 
 
@@ -103,7 +109,12 @@ class Case:
             if "groups" in self.features:
                 arguments["groups"] = self.shaped(batch // POSITIONS)
             learn = calibrator.partial_fit if is_stream else calibrator.fit
-            learn(self.shaped(self.scores[batch]), self.shaped(self.labels[batch]), **arguments)
+            labels = self.shaped(self.labels[batch])
+            if "censored" in self.features:
+                ends = np.resize(0.3 + batch % 7 / 3, labels.shape)
+                times = np.where(labels == 1, 0.5, 9)
+                labels = gpcal.Censored(np.minimum(ends, times), times < ends, horizon=1)
+            learn(self.shaped(self.scores[batch]), labels, **arguments)
         if "prior" in self.features:
             shares = np.geomspace(1, 12, self.n_classes)
             calibrator = calibrator.with_class_prior(shares / shares.sum())
@@ -195,6 +206,7 @@ def test_a_pair_keeps_the_promises(pair, n_classes, tmp_path):
 @pytest.mark.slow
 def test_everything_at_once(target, left_out, tmp_path):
     features = {*PARAMETERS, *DATA, *CHANGES, *COPIES, target} - {"multi-label", left_out}
+    features -= {"censored"}
     features -= {"features"} if target == "csv" else set()
     has_two = "increasing" in features or target in ("sql", "csv")
     run(Case(features, 2 if has_two else 5), tmp_path)
@@ -214,5 +226,6 @@ def run(case, folder):
 @pytest.mark.parametrize("pair", REFUSED, ids="-".join)
 def test_the_other_pairs_are_refused(pair, tmp_path):
     cause = "unexpected keyword|one class per row|two classes|holds numbers|must be 0 or 1"
+    cause += "|one time for each row"
     with pytest.raises((AttributeError, TypeError, ValueError), match=cause):
         run(Case(pair, 2), tmp_path)

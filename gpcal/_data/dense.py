@@ -7,12 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import _safe_indexing
 
-from gpcal._data.arguments import to_numpy
+from gpcal._data.arguments import check_length, to_numpy
+from gpcal._data.censored import Censored, outcomes_of, passed_on, with_strata, with_subgroups
+from gpcal._data.classes import check_classes
 from gpcal._data.dataset import Dataset, check_weights
 from gpcal._data.features import Features, features_of_rows
 from gpcal._data.groups import check_groups
 from gpcal._data.positions import Positions, with_shape
 from gpcal._data.soft_labels import match_targets
+from gpcal._data.targets import Target
 from gpcal._numerics.checked_scores import Scores
 from gpcal._utils.types import Arguments, Array, IgnoreIndex, Integers, TableLike
 
@@ -53,8 +56,24 @@ class FlatRows(NamedTuple):
         """Validate the rest, given the checked `scores`. Return the dataset and its classes."""
         with self.positions.explained():
             weights = check_weights(self.sample_weight, len(scores))
-            target, found = match_targets(self.y, scores, self.X, classes, weights, name)
+            if isinstance(self.y, Censored):
+                _check_censored(self.y, scores, name)
+                y = with_strata(with_subgroups(self.y, self.features), weights)
+                weights = passed_on(y, weights)
+                target = Target(outcomes_of(self.y))
+                found = check_classes(range(2) if classes is None else classes, 2)
+            else:
+                target, found = match_targets(self.y, scores, self.X, classes, weights, name)
         return Dataset(scores, target, weights, self.features).with_groups(self.groups), found
+
+
+def _check_censored(y: Censored, scores: Scores, name: str) -> None:
+    check_length(y.time, len(scores), name)
+    if scores.n_classes != 2:
+        raise ValueError(
+            f"Censored outcomes have two classes, but the scores have {scores.n_classes}. Pass "
+            "each row's probability of the event by the horizon."
+        )
 
 
 def flatten(

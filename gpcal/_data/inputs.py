@@ -35,6 +35,8 @@ class InputForm(Record):
     file_label: str | None = None  # the column that `gpcal fit --label` named
     file_event: int | None = None  # the column of the event, if `gpcal fit` could tell it
     file_group: str | None = None  # the column that `gpcal fit --group` named
+    file_follow_up: str | None = None  # the column that `gpcal fit --follow-up` named
+    file_horizon: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "bounds", ScoreBounds(*self.bounds))  # It is stored as a tuple.

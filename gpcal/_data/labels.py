@@ -177,5 +177,6 @@ def _narrow(labels: Array, name: str) -> Array:
 def _missing_label(row: int, labels: Array, name: str) -> ValueError:
     return ValueError(
         f"Row {row} of {name} is {labels[row]}, which is missing (NaN) or not a label. "
-        "Drop such rows, and use strings, integers or booleans as labels."
+        "Labels are strings, integers or booleans. If some rows were not followed long enough, "
+        "pass Censored(time, event, horizon). Drop rows only if the reason is not their outcome."
     )

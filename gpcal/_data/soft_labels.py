@@ -29,7 +29,9 @@ def match_targets(
     Unanimous votes are hard labels.
     """
     names = column_names(y)
-    shares = _shares(_as_numbers(to_numpy(y, name)), names, scores.n_classes, classes, name)
+    if (values := to_numpy(y, name)).dtype.names:
+        raise ValueError(f"{name} holds records. Pass follow-up as Censored({name}, horizon=...).")
+    shares = _shares(_as_numbers(values), names, scores.n_classes, classes, name)
     if shares is None:
         labels, found = match_labels(y, scores, X, classes, weights, name)
         return Target(labels), found

@@ -70,7 +70,8 @@ def doubt_about_votes(votes: Floats, names: Sequence[Hashable] | None) -> str | 
         and times.max() > LONG_FOLLOW_UP
         and spread
     ):
-        return "a time and whether an event ended it. Say of each row whether the event occurred"
+        remedy = "Pass them as Censored(time, event, horizon), or with --follow-up and --horizon"
+        return f"a time and whether an event ended it. {remedy}"
     return None
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpcal._data.arguments import to_numpy
+from gpcal._data.censored import Censored
 from gpcal._data.dense import FlatRows
 from gpcal._data.labels import encode_labels
 from gpcal._data.positions import find_class_axis
@@ -21,7 +22,8 @@ def most_probable(
 def accuracy(fit: Fit, rows: FlatRows) -> float:
     """Against soft labels, a prediction is as right as its class's share."""
     predicted, classes = most_probable(fit, rows.X, None, rows.features, -1), fit.form.classes
-    if np.ndim(rows.y) == 1 and to_numpy(rows.y, "y").dtype.kind != "f":
+    is_plain = np.ndim(rows.y) == 1 and not isinstance(rows.y, Censored)
+    if is_plain and to_numpy(rows.y, "y").dtype.kind != "f":
         from sklearn.metrics import accuracy_score  # which allows labels that the fit lacks
 
         return float(accuracy_score(rows.y, predicted, sample_weight=rows.sample_weight))

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.special import betainc, gammainc
 
 from gpcal._data.bins import Bins
-from gpcal._data.features import features_of_rows
+from gpcal._data.censored import Censored, with_subgroups
+from gpcal._data.features import check_features, features_of_rows
 from gpcal._data.groups import find_units
 from gpcal._data.levels import Levels
 from gpcal._data.positions import Positions
@@ -136,6 +137,9 @@ def calibration_by_subgroup(
         `miscalibrated` at 5% come first, by their gap; the others follow by their evidence.
         Of two classes, `class` names the one whose rates these are.
     """
+    if isinstance(y_true, Censored):
+        further = check_features(len(y_true), features, subgroups)
+        y_true = with_subgroups(y_true, further)
     predictions = check_predictions(
         y_true, y_prob, sample_weight, classes, class_axis, ignore_index, pos_label
     )
@@ -156,29 +160,38 @@ def calibration_by_subgroup(
             bins = Bins.of(name, values, RowCounter(np.ones(len(values))), N_RANGES)
             levels, codes = bins.descriptions()[:-1], bins.codes(values)
         columns.append((name if table.by_name else i, levels, np.tile(codes, n_copies)))
-    found = compare_levels(Events.of(predictions), columns)
+    found = compare_levels(Events.of(predictions), columns, predictions.row_weights)
     if predictions.subject and predictions.classes is not None:
         found["class"] = predictions.classes.tolist()[1]
     return found
 
 
 def compare_levels(
-    events: Events, columns: Iterable[tuple[Any, list[Any], Integers]]
+    events: Events,
+    columns: Iterable[tuple[Any, list[Any], Integers]],
+    row_weights: Floats | None = None,
 ) -> "pd.DataFrame":
-    """Each column is its name, its levels and each row's place among them."""
+    """Each column is its name, its levels and each row's place among them.
+
+    The predicted rates are means under any `row_weights`, by which censored rows count too.
+    """
     import pandas as pd
 
-    parts = []
+    parts, weights = [], events.weights if row_weights is None else row_weights
     for name, levels, codes in columns:
         whole = events.test_rates(codes, len(levels) + 1)
         of_halves, gap = events.test_halves(codes, whole)
+        sums, totals = (
+            np.bincount(codes, x, len(levels) + 1) for x in (weights * events.forecasts, weights)
+        )
+        predicted = sums / np.where(whole.n_rows > 0, totals, np.nan)
         part = {
             "column": name,
             "level": [*levels, ""],
             "n_rows": np.bincount(codes, minlength=len(levels) + 1),
-            "predicted": whole.predicted,
+            "predicted": predicted,
             "observed": whole.observed,
-            "ratio": whole.observed / np.where(whole.predicted > 0, whole.predicted, np.nan),
+            "ratio": whole.observed / np.where(predicted > 0, predicted, np.nan),
             "gap": gap,
             "p_value": 2 * np.minimum(whole.p_value, of_halves),
         }

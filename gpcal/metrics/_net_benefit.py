@@ -1,11 +1,14 @@
 """What acting on the probabilities is worth (Vickers and Elkin, 2006)."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpcal._data.arguments import to_numpy
 from gpcal._utils.types import Floats, IgnoreIndex, Label
-from gpcal.metrics._risks import Risks, check_two_classes, risks_of
+from gpcal.metrics._predictions import Predictions
+from gpcal.metrics._risks import check_two_classes, risks_of
 
 
 def net_benefit(
@@ -53,7 +56,7 @@ def net_benefit(
     """
     data = y_true, y_prob, sample_weight, classes, class_axis, ignore_index, pos_label
     predictions = check_two_classes(*data, needs_event=True)
-    return benefit_of(risks_of(predictions), thresholds, predictions.precision)
+    return benefit_of(predictions, thresholds)
 
 
 def least_to_meet(thresholds: ArrayLike, precision: float) -> Floats:
@@ -63,13 +66,26 @@ def least_to_meet(thresholds: ArrayLike, precision: float) -> Floats:
     return given.astype(float) * (1 - max(precision, own, 1e-12))
 
 
-def benefit_of(risks: Risks, thresholds: ArrayLike, precision: float) -> Floats:
+def benefit_of(predictions: Predictions, thresholds: ArrayLike) -> Floats:
     t = to_numpy(thresholds, "thresholds").astype(float)
     if not ((t >= 0) & (t < 1)).all():
         raise ValueError("thresholds must be probabilities from 0 to below 1, such as 0.1 for 10%.")
-    first = np.searchsorted(risks.probabilities, least_to_meet(thresholds, precision))
-    caught, false_alarms = (
-        np.append(np.cumsum((risks.shares * rates)[::-1])[::-1], 0)[first]
-        for rates in (risks.rates, 1 - risks.rates)
-    )
+    least = least_to_meet(thresholds, predictions.precision)
+    if predictions.follow_up is None:
+        risks = risks_of(predictions)
+        first = np.searchsorted(risks.probabilities, least)
+        caught, false_alarms = (
+            np.append(np.cumsum((risks.shares * rates)[::-1])[::-1], 0)[first]
+            for rates in (risks.rates, 1 - risks.rates)
+        )
+    else:
+        caught, false_alarms = np.vectorize(partial(_under_censoring, predictions))(least)
     return caught - false_alarms * t / (1 - t)
+
+
+def _under_censoring(predictions: Predictions, least: float) -> tuple[float, float]:
+    """The rows that are acted on have their own Kaplan–Meier rate (Vickers et al., 2008)."""
+    ((risks, outcomes),), weights = predictions.events("positive_class"), predictions.row_weights
+    acted_on = weights * (risks >= least) / weights.sum()
+    caught = float(predictions.with_row_weights(acted_on).weights @ outcomes)
+    return caught, float(acted_on.sum()) - caught

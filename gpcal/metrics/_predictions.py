@@ -2,14 +2,15 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import BaseEstimator
 
 from gpcal._data.arguments import check_choice, to_numpy
-from gpcal._data.dataset import Dataset
+from gpcal._data.censored import Censored, passed_on, with_strata
+from gpcal._data.dataset import Dataset, check_weights
 from gpcal._data.dense import USUAL_LAYOUT, flatten, ignored_columns
 from gpcal._data.events import class_name, find_event, names_its_class
 from gpcal._data.groups import check_groups
@@ -30,6 +31,11 @@ from gpcal._utils.types import Arguments, Array, Floats, IgnoreIndex, Integers, 
 TARGETS = ("auto", "top_label", "classwise", "positive_class")
 
 
+class FollowUp(NamedTuple):
+    outcomes: Censored  # with their strata
+    weights: Floats  # before the censored rows pass theirs on
+
+
 @dataclass(frozen=True)
 class Predictions:
     probabilities: Floats  # (n, K); may be the caller's array
@@ -44,6 +50,7 @@ class Predictions:
     ignored: tuple[int, ...] = ()  # the columns of classes whose rows were left out
     shares: Floats | None = None  # (n, K) soft labels; `labels` then has the largest of each
     event: int | None = 1  # the column of the event among two classes, if anything tells it
+    follow_up: FollowUp | None = None  # of censored outcomes, whose rows then have no `weights`
     memo: dict[str, Any] = field(default_factory=dict)  # shared by copies with other labels
 
     @classmethod
@@ -71,6 +78,22 @@ class Predictions:
         aligned = self.positions.aligned(groups, "groups") if self.positions else groups
         keys = check_groups(aligned, len(self.labels) // n_labels)
         return replace(self, groups=np.tile(keys, n_labels), memo={})
+
+    @property
+    def row_weights(self) -> Floats:
+        """The weights with which each row counts as itself, also if it is censored."""
+        return self.weights if self.follow_up is None else self.follow_up.weights
+
+    def with_row_weights(self, weights: Floats) -> Self:
+        if self.follow_up is None:
+            return replace(self, weights=weights)
+        known = passed_on(self.follow_up.outcomes, weights)
+        return replace(self, weights=known, follow_up=self.follow_up._replace(weights=weights))
+
+    def expected_rate(self) -> float:
+        """Return the mean probability of the second class. A censored row has one too."""
+        risks = self._pick(np.ones_like(self.labels))
+        return float(np.average(risks, weights=self.row_weights))
 
     def of_each_label(self) -> Iterator["Predictions"]:
         n_labels = 1 if self.label_names is None else len(self.label_names)
@@ -262,10 +285,14 @@ def check_predictions(
         remedy = "If these are logits, apply a softmax first."
         scores = check_scores(values, logits=False, name="y_prob", remedy=remedy)
         score_names = names_of_scores(rows.X, values.shape[1])
-        if classes is None and pos_label is not None and len(score_names) == 1:
+        is_censored = isinstance(rows.y, Censored)
+        if classes is None and pos_label is not None and len(score_names) == 1 and not is_censored:
             classes = _with_event_second(rows.y, pos_label, score_names)
     dataset, names = rows.dataset(scores, classes, "y_true")
-    event = None
+    event, follow_up = None, None
+    if is_censored:
+        weights = check_weights(sample_weight, len(scores))
+        follow_up = FollowUp(with_strata(rows.y, weights), weights)
     if len(names) == 2:
         event = find_event(
             names, pos_label, are_listed=classes is not None, score_names=score_names
@@ -278,6 +305,7 @@ def check_predictions(
         positions=rows.positions,
         ignored=ignored_columns(names, ignore_index),
         event=event,
+        follow_up=follow_up,
     )
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import islice, starmap
 from typing import Any, NamedTuple
 
@@ -25,6 +24,8 @@ def resampled_weights(predictions: Predictions, rng: np.random.Generator) -> Ite
     """Yield the rows' weights when the observations are drawn anew with
     replacement, without end.
     """
+    if predictions.follow_up is not None:  # Censored rows are drawn like any others.
+        predictions = replace(predictions, weights=predictions.row_weights, memo={})
     observations, weights = predictions.observations(), predictions.weights
     counts = observations.counts(weights)
     rows, total = np.flatnonzero(counts), counts.sum()
@@ -173,15 +174,16 @@ def bootstrap_intervals(
     """Return the interval of each metric, from the same resamples."""
     tail = (1 - check_level(level)) / 2
     check_count("n_resamples", n_resamples)
-    bound = [partial(_bind(metric, predictions, options), predictions.labels) for metric in metrics]
-    resampled = resampled_weights(predictions, np.random.default_rng(draw_seed(random_state)))
-    table = [
-        [measure(weights) for measure in bound]
-        for weights in if_slow(islice(resampled, n_resamples), "Resampling", n_resamples)
-    ]
+
+    def measured(rows: Predictions) -> list[Any]:
+        return [_bind(metric, rows, options)(rows.labels) for metric in metrics]
+
+    estimates, rng = measured(predictions), np.random.default_rng(draw_seed(random_state))
+    drawn = map(predictions.with_row_weights, resampled_weights(predictions, rng))
+    table = list(map(measured, if_slow(islice(drawn, n_resamples), "Resampling", n_resamples)))
     return [
-        _intervals(measure(), np.array([row[i] for row in table]), tail)
-        for i, measure in enumerate(bound)
+        _intervals(estimate, np.array([row[i] for row in table]), tail)
+        for i, estimate in enumerate(estimates)
     ]
 
 

@@ -63,7 +63,7 @@ def observed_over_expected(
         pos_label,
         needs_event=True,
     )
-    predicted, observed = map(predictions.mean, next(predictions.events("positive_class")))
+    predicted, observed = predictions.expected_rate(), predictions.mean(predictions.outcomes(1))
     return observed / predicted if predicted else np.nan
 
 

@@ -83,7 +83,7 @@ class DecisionCurveDisplay(PlainPickleMixin):
         risks = risks_of(predictions)
         usual = np.linspace(0, min(risks.probabilities[-1], 0.99), 100)
         given = usual if thresholds is None else np.ravel(thresholds)
-        benefit, t = benefit_of(risks, given, predictions.precision), given.astype(float)
+        benefit, t = benefit_of(predictions, given), given.astype(float)
         treat_all = risks.observed - (1 - risks.observed) * t / (1 - t)
         return cls(t, benefit, treat_all, predictions.subject)
 
