@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, settings
 from support import CALIBRATORS, marks_of
 
 ALLOWED_SKIP = "array_api"  # scikit-learn's checks of the array API do not concern gpcal.
+collect_ignore = ["test_censored/against_scikit_survival.py"]  # CI runs it by its name.
 
 matplotlib.use("Agg")
 settings.register_profile(

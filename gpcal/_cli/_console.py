@@ -45,6 +45,8 @@ def event_column(calibrator: Calibrator, text: str | None) -> int | None:
 
 
 def read_scores(options: Namespace) -> LabelledScores:
+    if options.multilabel and (options.follow_up or options.horizon):
+        raise ValueError("--follow-up is about one event. Leave out --multilabel.")
     read = read_multilabel if options.multilabel else read_labelled
     data = read(options.file, file_options(options))
     announce(data.notes)

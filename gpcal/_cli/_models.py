@@ -59,10 +59,10 @@ def run_fit(options: Namespace) -> None:
         data.groups is None or has_fit_parameter(calibrator, "groups"), "--group", options.method
     )
     arguments = {name: value for name, value in given.items() if value is not None}
-    labels = data.targets if data.targets.ndim == 2 else data.classes[data.indices]
-    calibrator.fit(scores, labels, **arguments)
+    calibrator.fit(scores, data.named_targets, **arguments)
     scale = data.kind if data.kind in ("percentages", "counts") else None
     named_columns = {"file_label": options.label, "file_group": options.group}
+    named_columns |= {"file_follow_up": options.follow_up, "file_horizon": options.horizon}
     form = replace(calibrator.fit_.form, file_scale=scale, **named_columns)
     if data.is_risk:
         # Classes that are listed would make the second the event.

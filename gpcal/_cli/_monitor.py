@@ -96,7 +96,7 @@ def _predict_alike(watched: Fit, fit: Fit, rows: NewRows) -> bool:
 
 def _add(monitor: CalibrationMonitor, rows: NewRows) -> None:
     data = rows.data
-    if len(new := np.flatnonzero(rows.is_new & (data.weights is None or data.weights > 0))):
+    if len(new := np.flatnonzero(rows.is_new & (rows.weights is None or rows.weights > 0))):
         times = None if data.times is None else data.times[new]
         with muted(True):  # The command reports broken columns itself.
             monitor.update(**rows.take(new), time=times)

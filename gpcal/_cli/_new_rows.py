@@ -9,8 +9,10 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from boltons.cacheutils import cachedproperty
 
 from gpcal._cli._console import announce, file_options
+from gpcal._data.censored import passed_on, with_strata
 from gpcal._data.names import fold
 from gpcal._fits.fit import Fit
 from gpcal._io.labelled import LabelledScores, read_labelled
@@ -106,12 +108,21 @@ class NewRows:
             )
         return self
 
+    @cachedproperty
+    def weights(self) -> Floats | None:
+        """The rows' weights. New rows stand in for the censored ones among themselves."""
+        if self.data.censored is None or not self.is_new.any():
+            return self.data.weights
+        weights = self.is_new * (1.0 if self.data.weights is None else self.data.weights)
+        return passed_on(with_strata(self.data.censored, weights), weights)
+
     def take(self, rows: Integers) -> Arguments:
-        return {name: column.take(rows, axis=0) for name, column in self.arguments.items()}
+        given = self.arguments | ({} if self.weights is None else {"sample_weight": self.weights})
+        return {name: column.take(rows, axis=0) for name, column in given.items()}
 
     def predictions(self, fit: Fit, rows: Integers) -> Floats:
-        given = {name: x for name, x in self.take(rows).items() if name in ("X", "features")}
-        return fit.predict_proba(**given)
+        names = {"X", "features"} & set(self.arguments)
+        return fit.predict_proba(**{n: self.arguments[n].take(rows, axis=0) for n in names})
 
     def faults(self, fit: Fit) -> list[Fault]:
         """Compare the features of the rows that were not seen before with those of the fit."""
@@ -157,7 +168,8 @@ class NewRows:
             return False
         rows = np.flatnonzero(self.is_new | self.is_pending)
         p, is_new = self.predictions(fit, rows), self.is_new[rows]
-        targets = self.data.targets[rows[is_new]]
+        targets = self.data.indices if self.data.shares is None else self.data.shares
+        targets = targets[rows[is_new]]
         outcomes = targets if targets.ndim == 2 else np.equal.outer(targets, range(p.shape[1]))
         return depend_on_outcomes(p[is_new], outcomes, p[~is_new])
 
@@ -175,6 +187,8 @@ def _read_for(fit: Fit, options: Namespace, key: str | None) -> LabelledScores:
         given,
         label=given.label or fit.form.file_label,
         group=given.group or fit.form.file_group,
+        follow_up=given.follow_up or fit.form.file_follow_up,
+        horizon=given.horizon or fit.form.file_horizon,
         scores=given.scores or list(map(str, fit.form.columns or ())) or None,
         kind=given.kind
         or fit.form.file_scale
@@ -186,6 +200,8 @@ def _read_for(fit: Fit, options: Namespace, key: str | None) -> LabelledScores:
         may_be_pending=True,
         finds_time=not options.shuffle,
     )
+    if fit.form.file_horizon not in (None, as_fitted.horizon):
+        raise FileError(f"the calibrator has a horizon of {fit.form.file_horizon:g}. Keep that.")
     read = read_multilabel if fit.is_multilabel else read_labelled
     data = read(options.file, as_fitted)
     announce(data.notes)
@@ -207,5 +223,4 @@ def _arguments(fit: Fit, data: LabelledScores) -> Arguments:
     texts = [by_name[name] for name in names] if set(names) == set(by_name) else data.further
     if features := {c.name: text.read_as(c) for c, text in zip(columns, texts, strict=True)}:
         arguments["features"] = pd.DataFrame(features)
-    further = {"sample_weight": data.weights, "groups": data.groups}
-    return arguments | {name: column for name, column in further.items() if column is not None}
+    return arguments | ({} if data.groups is None else {"groups": data.groups})

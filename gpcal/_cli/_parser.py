@@ -53,13 +53,13 @@ def build_parser() -> ArgumentParser:
 
 def _evaluate(command: ArgumentParser) -> None:
     _add_labelled_file(command)
-    command.add_argument(
-        "--level", type=float, default=0.9, help="of the intervals (default: %(default)s)"
-    )
+    _add_follow_up(command)
+    _add_level(command)
 
 
 def _estimate(command: ArgumentParser) -> None:
-    _evaluate(command)
+    _add_labelled_file(command)
+    _add_level(command)
     add = command.add_argument
     add(
         "--of",
@@ -88,6 +88,7 @@ def _sample(command: ArgumentParser) -> None:
 
 def _compare(command: ArgumentParser) -> None:
     _add_labelled_file(command)
+    _add_follow_up(command)
     add = command.add_argument
     add("--report", metavar="PAGE.html", help="also write a page with the table and plots")
     add(
@@ -123,6 +124,7 @@ def _compare(command: ArgumentParser) -> None:
 
 def _fit(command: ArgumentParser) -> None:
     _add_labelled_file(command)
+    _add_follow_up(command)
     _add_import(command)
     command.add_argument("-o", "--out", required=True, metavar="MODEL.json")
     command.add_argument(
@@ -239,6 +241,7 @@ def _add_model(command: ArgumentParser) -> None:
 def _add_new_rows(command: ArgumentParser) -> None:
     _add_model(command)
     _add_labelled_file(command)
+    _add_follow_up(command)
     when = command.add_mutually_exclusive_group()
     when.add_argument(
         "--time", metavar="COLUMN", help="when each row was (default: a column named date or time)"
@@ -334,6 +337,24 @@ def _add_labelled_file(command: ArgumentParser) -> None:
         "--seed", type=int, default=0, help="of everything random (default: %(default)s)"
     )
     _add_json(command)
+
+
+def _add_follow_up(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--follow-up",
+        metavar="COLUMN",
+        help="how long each row was followed; the label is then 0 if it was censored, 1 for the "
+        "event, and 2 for a competing one",
+    )
+    command.add_argument(
+        "--horizon", type=float, metavar="TIME", help="by when the scores say that the event comes"
+    )
+
+
+def _add_level(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--level", type=float, default=0.9, help="of the intervals (default: %(default)s)"
+    )
 
 
 def _add_event(command: ArgumentParser) -> None:

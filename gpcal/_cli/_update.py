@@ -84,7 +84,7 @@ def _previous(model: str) -> str:
 
 def _in_time(rows: NewRows, seed: int) -> Integers:
     """Return the new rows by time, and otherwise in a random order that ignores the file's."""
-    marks, has_weight = rows.fingerprints, rows.data.weights is None or rows.data.weights > 0
+    marks, has_weight = rows.fingerprints, rows.weights is None or rows.weights > 0
     new = np.flatnonzero(rows.is_new & has_weight)
     columns = marks.ids, marks.weights, marks.labels, marks.scores
     keys = [column[new] for column in columns if len(column) == len(marks.scores)]

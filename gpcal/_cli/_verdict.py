@@ -44,7 +44,8 @@ def judge_rates(predictions: Predictions, options: Arguments) -> tuple[float, st
     labels, events = predictions.labels, Events.of(predictions)
     rows = condensed(predictions)
     whole = events.test_rates(everyone := np.zeros_like(labels), 1)
-    n_rows, predicted, observed, of_rate = (float(value[0]) for value in whole)
+    n_rows, _, observed, of_rate = (float(value[0]) for value in whole)
+    predicted = predictions.expected_rate()
     of_shape = min(
         events.test_halves(everyone, whole)[0][0],
         metrics.calibration_test(rows.labels, rows, metric=metrics.log_loss, **options).p_value,

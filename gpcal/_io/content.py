@@ -16,7 +16,7 @@ from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, column_numbers
 from gpcal._utils.types import Floats
 
-ROLES = ("predicted", "weight", "group", "split", "time")
+ROLES = ("predicted", "weight", "group", "split", "time", "follow_up")
 MOST_OTHERS, LONGEST_LABEL = 100, 60  # columns, and characters on average
 
 
@@ -70,7 +70,8 @@ def load_content(view: View, given: list[int], options: FileOptions) -> Content:
 
 def find_roles(view: View, options: FileOptions) -> dict[str, int]:
     named = {role: name for role in ROLES if (name := getattr(options, role)) is not None}
-    return {role: find_column(view.names, name, f"--{role}") for role, name in named.items()}
+    flags = {role: "--" + role.replace("_", "-") for role in named}
+    return {role: find_column(view.names, name, flags[role]) for role, name in named.items()}
 
 
 def find_ids(view: View, options: FileOptions, skip: set[int]) -> list[int]:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gpcal._data.censored import Censored, describe_follow_up, outcomes_of
 from gpcal._data.dataset import Dataset, check_weights
 from gpcal._data.dense import FlatRows
 from gpcal._data.events import find_event
@@ -18,7 +19,7 @@ from gpcal._data.scores import check_scores
 from gpcal._io.content import load_content
 from gpcal._io.formats.open import open_table
 from gpcal._io.names import FileOptions
-from gpcal._io.schema import doubts, top_label
+from gpcal._io.schema import doubts, follow_up, top_label
 from gpcal._io.schema import labels as labelling
 from gpcal._io.schema.classes import event_named, find_classes, to_indices, typed, with_event_second
 from gpcal._io.schema.columns import ColumnSample, find_score_columns
@@ -66,10 +67,20 @@ class LabelledScores:
     is_pending: Flags = field(default_factory=lambda: np.zeros(0, bool))  # without a label so far
     has_features_with_labels: bool = False  # so that a pending row lacks them too
     event: int | None = 1  # its place among two classes, if anything tells it
+    censored: Censored | None = None  # `indices` then says whether the event came by the horizon
 
     @property
-    def targets(self) -> Array:
+    def targets(self) -> Any:
+        """What the metrics take for labels, with each class known by its column."""
+        if self.censored is not None:
+            return self.censored
         return self.indices if self.shares is None else self.shares
+
+    @property
+    def named_targets(self) -> Any:
+        """What a calibrator of these `classes` takes for labels."""
+        is_plain = self.targets is self.indices and not self.is_multilabel
+        return self.classes[self.indices] if is_plain else self.targets
 
     def dataset(self) -> Dataset:
         rows = FlatRows.of(self.scores, self.targets, self.weights, None)
@@ -114,6 +125,7 @@ class Matched(NamedTuple):
 
 
 def read_labelled(path: str, options: FileOptions) -> LabelledScores:
+    follow_up.check_follow_up(options)
     with open_table(path, options.encoding, options.sheet) as table:
         view = View(table, options.reads_verdicts and bool(options.scores))
         options = with_plain_time(view, options)
@@ -134,6 +146,8 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
         label = content.label or top_label.find_truth(others, content.numbers, names)
         known, targets = _known_labels(content.cells[label], names, options)
     written, votes = targets.iloc[:, 0], targets.iloc[:, 1:]
+    if options.follow_up:
+        written, competes = follow_up.without_competing_events(written)
     listed, sample = split_list(options.classes), ColumnSample.of(names, content.numbers)
     is_plain = [fold(names[column]) for column in label] == ["label"]
 
@@ -239,6 +253,13 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
     data.unused, data.dated = unused, dated_columns(others, names)
     data.ids = {names[column]: content.cells[column] for column in content.ids}
     read_further(data, further, joined, texts)
+    if options.follow_up:
+        follow_up.check_event(classes, data.event, data.shares is not None)
+        times = follow_up.read_follow_up(texts["follow_up"], data.is_pending)
+        events = indices + 2 * _for_every_row(competes, known)
+        data.censored = Censored(times, events, options.horizon, subgroups=data.subgroups)
+        data.indices = outcomes_of(data.censored)
+        notes.append(describe_follow_up(data.censored[known]))
     return data
 
 

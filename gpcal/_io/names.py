@@ -28,6 +28,8 @@ class FileOptions:
     features: Sequence[str] | None = None
     split: str | None = None
     time: str | None = None
+    follow_up: str | None = None
+    horizon: float | None = None
     encoding: str | None = None
     sheet: str | None = None
     # These are no options, but what a scheduled run or an audit needs of its file.
@@ -71,6 +73,7 @@ is_one_score_name = _named(
 is_id_name = _named(r"(.* )?(id|uid|uuid|key|idx|index|file ?name|path)|file|image")
 is_weight_name = _named(r"(.* )?(weights?|wt|wgt)( .*)?|w|n|freq|frequency|counts?")
 is_time_name = _named(r"(?!.*birth)((.* )?(date|time ?stamp|date ?time)( .*)?|time|ts|.* at)")
+is_follow_up_name = _named(r"(.* )?(follow ?up|survival|fu ?time|time to event|tte)( .*)?")
 is_plain_time_name = _named(r"date|time|time ?stamp|date ?time|ts")
 is_no_score_name = _named(
     r"|unnamed.*|(.*\W)?(id|idx|index|weights?)|index level.*|level \d|#|n[or]\.?|row.*|key"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpcal._data.names import class_named_by
-from gpcal._io.names import is_weight_name, option, says_predicted, says_score
+from gpcal._io.names import is_follow_up_name, is_weight_name, option, says_predicted, says_score
 from gpcal._io.schema.labels import alike, comparable
 from gpcal._io.table import FileError, column_numbers, listing, quote
 from gpcal._numerics.checked_scores import Scores
@@ -82,6 +82,9 @@ def of_unused(unused: list[str], weighted: bool) -> Iterator[str]:
         yield f"did not use {listing(unused)}"
     for name in [] if weighted else list(filter(is_weight_name, unused))[:1]:
         yield f"{quote(name)} looks like weights; add {option('--weight', name)} to use them"
+    for name in list(filter(is_follow_up_name, unused))[:1]:
+        flags = f"{option('--follow-up', name)} --horizon TIME"
+        yield f"{quote(name)} looks like a follow-up; if some rows are censored, add {flags}"
 
 
 def remarks(
