@@ -61,6 +61,7 @@ nav:
       - features.md
       - rows.md
       - audits.md
+      - censoring.md
       - decisions.md
       - deploying.md
       - commands.md
