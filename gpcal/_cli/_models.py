@@ -83,6 +83,8 @@ def run_fit(options: Namespace) -> None:
         print("\n".join(map(printable, calibrator.summary().split("\n"))))
     elif hasattr(calibrator, "temperature_"):
         print(f"Temperature {calibrator.temperature_:.3g}")
+    elif isinstance(calibrator, gpcal.PlattScaling) and calibrator.fit_.is_binary:
+        print(f"Intercept {calibrator.intercept_:.4f}, slope {calibrator.slope_:.4f}")
     announce([f"wrote {options.out}"])
 
 

@@ -2,13 +2,17 @@
 
 import threading
 import warnings
+from dataclasses import astuple
+from typing import cast
 
 import betacal
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from gpcal._fits.binary_maps import EPSILON, BetaMap, BinaryMap, Sigmoid, Steps
+from gpcal._fits.fit import Fit
+from gpcal._fits.one_vs_rest import OneVsRestMap
 from gpcal._numerics.binned_rows import TwoClassRows, bin_blocks
 from gpcal._utils.types import Floats, Integers
 from gpcal.baselines._one_vs_rest import OneVsRest
@@ -27,9 +31,25 @@ class PlattScaling(OneVsRest):
         The label of each column of scores.
     class_axis, ignore_index
         For dense outputs and padding, as in `Calibrator`.
+
+    Attributes
+    ----------
+    intercept_, slope_ : float, or ndarray of shape (K,) for more than two classes
+        The second class's calibrated log-odds are `intercept_ + slope_ * log_odds`, under any
+        stated class shares. Of more classes, each has such a line before the row is normalised.
     """
 
     _reads_log_odds = True
+
+    @property
+    def intercept_(self) -> float | Floats:
+        """The calibrated log-odds where the classifier's are 0."""
+        return _lines(self.fit_)[1]
+
+    @property
+    def slope_(self) -> float | Floats:
+        """The factor on the classifier's log-odds."""
+        return _lines(self.fit_)[0]
 
     def _reduced(self, inputs: Floats, outcomes: Integers, weights: Floats) -> TwoClassRows:
         return bin_blocks(lambda rows: (inputs[rows], outcomes[rows], weights[rows]), len(inputs))
@@ -42,6 +62,19 @@ class PlattScaling(OneVsRest):
             return Steps.constant(float(np.average(targets, weights=weights)))
         slope, intercept = _logistic_regression((inputs - centre) / spread, targets, weights)
         return Sigmoid(float(slope / spread), float(intercept - slope / spread * centre))
+
+
+def _lines(fit: Fit) -> tuple[float | Floats, float | Floats]:
+    """Return the slopes and the intercepts. Where nothing could be learned, the map is flat."""
+    slopes, intercepts = np.transpose(
+        [
+            astuple(curve) if isinstance(curve, Sigmoid) else (0, logit(curve(np.zeros(1))[0]))
+            for curve in cast(OneVsRestMap, fit.map.common).maps
+        ]
+    )
+    if fit.is_binary:
+        return float(slopes[0]), float(intercepts[0] + fit.map.line()[1])
+    return slopes, intercepts
 
 
 def _logistic_regression(inputs: Floats, targets: Floats, weights: Floats) -> Floats:
