@@ -21,12 +21,15 @@ def by_subgroup(data: LabelledScores) -> pd.DataFrame:
 
 def to_cells(table: pd.DataFrame) -> list[list[str]]:
     """Return a header, then the worst levels."""
-    rows = [["Subgroup", "Rows", "Predicted", "Observed", "Ratio", "p", "Miscalibrated"]]
+    tests = {"p_value": "p"} | ({"jeffreys_p_value": "Jeffreys p"} if "class" in table else {})
+    rows = [
+        ["Subgroup", "Rows", "Predicted", "Observed", "Ratio", *tests.values(), "Miscalibrated"]
+    ]
     for row in table.head(MOST_SHOWN).to_dict("records"):
         name = f"{row['column']}: {' '.join(row['level'].split()) or '(missing)'}"
         rates = percent(row["predicted"]), percent(row["observed"]), figure(row["ratio"], "#.3g")
-        p_value = "<0.001" if row["p_value"] < 0.001 else f"{row['p_value']:.3f}"
-        rows.append([name, f"{row['n_rows']:,}", *rates, p_value, "yes" * row["miscalibrated"]])
+        p_values = ("<0.001" if row[test] < 0.001 else f"{row[test]:.3f}" for test in tests)
+        rows.append([name, f"{row['n_rows']:,}", *rates, *p_values, "yes" * row["miscalibrated"]])
     return rows
 
 
@@ -35,6 +38,7 @@ def conclusion(table: pd.DataFrame) -> str:
     shown = f" The worst {MOST_SHOWN} are shown; --json lists all." * (len(table) > MOST_SHOWN)
     if "class" in table:
         shown += f" The rates are those of class {table['class'].tolist()[0]!r}."
+        shown += " The Jeffreys test asks of each level alone whether its risks are too low."
     return f"Miscalibrated levels: {n_found:,} of {len(table):,}, allowing for their number.{shown}"
 
 

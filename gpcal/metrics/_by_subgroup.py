@@ -135,6 +135,8 @@ def calibration_by_subgroup(
         `observed`, their `ratio` observed / predicted, the mean `gap` between them in the level's
         two halves, and a `p_value` that allows for the number of levels (Holm). Levels that are
         `miscalibrated` at 5% come first, by their gap; the others follow by their evidence.
+        `jeffreys_p_value` is that of the one-sided test for rating grades: it is small if the
+        level's rate exceeds the predicted one, and does not allow for the number of levels.
         Of two classes, `class` names the one whose rates these are.
     """
     if isinstance(y_true, Censored):
@@ -194,6 +196,7 @@ def compare_levels(
             "ratio": whole.observed / np.where(predicted > 0, predicted, np.nan),
             "gap": gap,
             "p_value": 2 * np.minimum(whole.p_value, of_halves),
+            "jeffreys_p_value": _jeffreys(whole),
         }
         parts.append(pd.DataFrame(part).dropna(subset="predicted"))
     table = pd.concat(parts).sort_values("p_value", kind="stable", ignore_index=True)
@@ -201,6 +204,12 @@ def compare_levels(
     table["miscalibrated"] = table["p_value"] <= FALSE_ALARMS
     order = np.argsort(-table["gap"].where(table["miscalibrated"], -1).to_numpy(), kind="stable")
     return table.iloc[order].reset_index(drop=True)
+
+
+def _jeffreys(rates: RateTests) -> Floats:
+    """Return the chance, under Jeffreys' prior, that the true rate is at most the predicted one."""
+    n_events = rates.n_rows * rates.observed
+    return betainc(n_events + 0.5, rates.n_rows - n_events + 0.5, rates.predicted)
 
 
 def _holm(ascending: Floats) -> Floats:
