@@ -33,6 +33,7 @@ from gpcal.metrics._risk_models import (
     roc_auc,
 )
 from gpcal.metrics._scoring_rules import brier_score, error_rate, log_loss
+from gpcal.metrics._smooth_curve import integrated_calibration_index
 
 __all__ = [
     "METRICS",
@@ -48,6 +49,7 @@ __all__ = [
     "discrimination",
     "error_rate",
     "expected_calibration_error",
+    "integrated_calibration_index",
     "log_loss",
     "maximum_calibration_error",
     "miscalibration",

@@ -84,7 +84,7 @@ def benefit_of(predictions: Predictions, thresholds: ArrayLike) -> Floats:
 
 
 def _under_censoring(predictions: Predictions, least: float) -> tuple[float, float]:
-    """The rows that are acted on have their own Kaplan–Meier rate (Vickers et al., 2008)."""
+    """The rows that are acted on have their own Kaplan-Meier rate (Vickers et al., 2008)."""
     ((risks, outcomes),), weights = predictions.events("positive_class"), predictions.row_weights
     acted_on = weights * (risks >= least) / weights.sum()
     caught = float(predictions.with_row_weights(acted_on).weights @ outcomes)

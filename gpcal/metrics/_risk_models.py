@@ -5,14 +5,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq
-from scipy.special import expit, log_expit, logit
+from scipy.special import expit, logit
 
 from gpcal._utils.types import Floats, IgnoreIndex, Label
 from gpcal.metrics._per_label import averages_labels
-from gpcal.metrics._risks import Risks, check_two_classes, is_certain, tally_risks
+from gpcal.metrics._risks import (
+    Risks,
+    check_two_classes,
+    is_certain,
+    logistic_regression,
+    tally_risks,
+)
 from gpcal.metrics._scoring_rules import SMALLEST_PROBABILITY
-
-N_RUNS = 5000
 
 
 class CertainScores(NamedTuple):
@@ -159,7 +163,8 @@ def calibration_slope(
     positive, negative = log_odds[risks.rates > 0], log_odds[risks.rates < 1]
     if not (risks.has_both_classes() and positive[0] < negative[-1] and negative[0] < positive[-1]):
         return np.nan
-    return float(_logistic_line(log_odds - risks.shares @ log_odds, risks)[1])
+    design = np.stack([np.ones_like(log_odds), log_odds - risks.shares @ log_odds])
+    return float(logistic_regression(design, risks)[1])
 
 
 def certain_scores(
@@ -251,36 +256,3 @@ def _log_odds(risks: Risks) -> Floats:
     return logit(risks.probabilities).clip(
         logit(SMALLEST_PROBABILITY), -logit(SMALLEST_PROBABILITY)
     )
-
-
-def _logistic_line(x: Floats, risks: Risks) -> Floats:
-    """Return the intercept and slope by Newton's method, whose steps are halved until they lower
-    the loss.
-
-    On many rows it starts from the line through the means of runs of them.
-    """
-    design, coefficients = np.stack([np.ones_like(x), x]), np.array([logit(risks.observed), 0])
-
-    def loss(coefficients: Floats) -> float:
-        latent = coefficients @ design
-        return float(risks.shares @ ((1 - risks.rates) * latent - log_expit(latent)))
-
-    if len(x) > 10 * N_RUNS:
-        starts = np.arange(0, len(x), len(x) // N_RUNS)
-        shares, *sums = (np.add.reduceat(risks.shares * own, starts) for own in (1, x, risks.rates))
-        rough = _logistic_line(
-            sums[0] / shares, Risks(risks.probabilities[starts], shares, sums[1] / shares)
-        )
-        coefficients = min(coefficients, rough, key=loss)
-    current = loss(coefficients)
-    for _ in range(200):
-        p = expit(coefficients @ design)
-        gradient = design @ (risks.shares * (p - risks.rates))
-        hessian = design * (risks.shares * p * (1 - p)) @ design.T
-        step = np.linalg.lstsq(hessian, gradient, rcond=1e-15)[0]
-        if step @ gradient < 1e-12 * current:
-            return coefficients - step
-        while (lower := loss(coefficients - step)) > current:
-            step /= 2
-        coefficients, current = coefficients - step, lower
-    return coefficients

@@ -4,10 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit, log_expit, logit
 
 from gpcal._data.events import required_event
 from gpcal._utils.types import Floats
 from gpcal.metrics._predictions import Predictions, check_predictions
+
+N_RUNS = 5000
 
 
 class Risks(NamedTuple):
@@ -78,3 +81,36 @@ def _count(risks: Floats, outcomes: Floats) -> tuple[Floats, Any]:
     is_new = np.append(True, np.diff(bits := keys >> 1) != 0)
     cells = np.bincount(2 * np.cumsum(is_new) - 2 + (keys & 1), minlength=2 * is_new.sum())
     return bits[is_new].view(np.float64), cells
+
+
+def logistic_regression(design: Floats, risks: Risks) -> Floats:
+    """Return the coefficients of the rows of `design`, of which the first is constant.
+
+    It uses Newton's method, with steps that are halved until they lower the loss. On many rows it
+    starts from the fit to the means of runs of them.
+    """
+    coefficients = logit(risks.observed) * np.eye(len(design))[0]
+
+    def loss(coefficients: Floats) -> float:
+        latent = coefficients @ design
+        return float(risks.shares @ ((1 - risks.rates) * latent - log_expit(latent)))
+
+    if (n_risks := len(risks.shares)) > 10 * N_RUNS:
+        starts = np.arange(0, n_risks, n_risks // N_RUNS)
+        shares, events, sums = (
+            np.add.reduceat(risks.shares * own, starts, axis=-1) for own in (1, risks.rates, design)
+        )
+        runs = Risks(risks.probabilities[starts], shares, events / shares)
+        coefficients = min(coefficients, logistic_regression(sums / shares, runs), key=loss)
+    current = loss(coefficients)
+    for _ in range(200):
+        p = expit(coefficients @ design)
+        gradient = design @ (risks.shares * (p - risks.rates))
+        hessian = design * (risks.shares * p * (1 - p)) @ design.T
+        step = np.linalg.lstsq(hessian, gradient, rcond=1e-15)[0]
+        if step @ gradient < 1e-12 * current:
+            return coefficients - step
+        while (lower := loss(coefficients - step)) > current:
+            step /= 2
+        coefficients, current = coefficients - step, lower
+    return coefficients

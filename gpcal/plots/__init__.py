@@ -11,6 +11,7 @@ from gpcal.plots._feature_effects import FeatureEffectDisplay
 from gpcal.plots._latent import LatentDisplay
 from gpcal.plots._map import MapDisplay
 from gpcal.plots._reliability import ReliabilityDisplay, compare_reliability
+from gpcal.plots._smooth_curve import SmoothCurveDisplay
 from gpcal.plots._style import compare_curves
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "MapDisplay",
     "MonitorDisplay",
     "ReliabilityDisplay",
+    "SmoothCurveDisplay",
     "compare_calibration_curves",
     "compare_classes",
     "compare_curves",

@@ -174,20 +174,7 @@ class CalibrationCurveDisplay(PlainPickleMixin):
         if not shown.all():
             ax.plot(x[~shown], y[~shown], "v", color=BLUE, clip_on=False, label="None observed")
         ax.legend(frameon=False, fontsize="small")
-        of_class = f" of {self.subject}" if self.subject else ""
-        ax.set_ylabel(f"Observed rate{of_class}", parse_math=False)
-        ax.tick_params(labelbottom=False)
-
-        strip = ax.inset_axes((0, -0.26, 1, 0.22), sharex=ax)
-        strip.stairs(self.positives, self.edges, fill=True, color=RED, alpha=0.8)
-        strip.stairs(-self.negatives, self.edges, fill=True, color=GREY, alpha=0.8)
-        strip.set_yticks([-0.5, 0.5], ["Negative", "Positive"], fontsize="small")
-        strip.set(ylim=(-1.05, 1.05), xlabel="Predicted probability")
-        strip.tick_params(left=False)
-        for axes in (ax, strip):
-            axes.spines[["top", "right"]].set_visible(False)
-        set_probability_axis(ax, "x", start)
-        set_probability_axis(ax, "y", start)
+        add_histograms(ax, self.edges, self.negatives, self.positives, start, self.subject)
         set_name(ax, name)
         return ax
 
@@ -327,10 +314,40 @@ def _curve_of(
         # Far below one event in all the rows, probabilities cannot be told apart.
         smallest = min(predicted.min(), observed[observed > 0].min(initial=1)) / 1.5
         start = float(10 ** np.floor(np.log10(max(smallest, 0.3 / n_all))))
+    return kind(predicted, observed, low, high, n_rows, level, start, *histograms(events, start))
+
+
+def histograms(events: Events, start: float) -> tuple[Floats, Floats, Floats]:
+    """Return the edges, and each outcome's histogram of the probabilities with a peak of 1."""
+    forecasts, outcomes, weights, _ = events
     edges = (np.geomspace if start else np.linspace)(start, 1, HISTOGRAM_BINS + 1)
     negatives, positives = (
         np.histogram(forecasts.clip(start), edges, weights=weights * (outcomes == outcome))[0]
         for outcome in (0, 1)
     )
-    heights = (counts / (counts.max() or 1) for counts in (negatives, positives))
-    return kind(predicted, observed, low, high, n_rows, level, start, edges, *heights)
+    return edges, negatives / (negatives.max() or 1), positives / (positives.max() or 1)
+
+
+def add_histograms(
+    ax: "Axes",
+    edges: Floats,
+    negatives: Floats,
+    positives: Floats,
+    start: float,
+    subject: str | None,
+) -> None:
+    """Draw those beneath a calibration curve, and label its axes."""
+    of_class = f" of {subject}" if subject else ""
+    ax.set_ylabel(f"Observed rate{of_class}", parse_math=False)
+    ax.tick_params(labelbottom=False)
+
+    strip = ax.inset_axes((0, -0.26, 1, 0.22), sharex=ax)
+    strip.stairs(positives, edges, fill=True, color=RED, alpha=0.8)
+    strip.stairs(-negatives, edges, fill=True, color=GREY, alpha=0.8)
+    strip.set_yticks([-0.5, 0.5], ["Negative", "Positive"], fontsize="small")
+    strip.set(ylim=(-1.05, 1.05), xlabel="Predicted probability")
+    strip.tick_params(left=False)
+    for axes in (ax, strip):
+        axes.spines[["top", "right"]].set_visible(False)
+    set_probability_axis(ax, "x", start)
+    set_probability_axis(ax, "y", start)
