@@ -55,6 +55,9 @@ def _evaluate(command: ArgumentParser) -> None:
     _add_labelled_file(command)
     _add_follow_up(command)
     _add_level(command)
+    command.add_argument(
+        "--report", metavar="PAGE.html", help="for two classes, also write a validation to submit"
+    )
 
 
 def _estimate(command: ArgumentParser) -> None:

@@ -110,6 +110,28 @@ RISK_METRICS = (
 )
 
 
+SMOOTH_METRICS = tuple(
+    Metric(name, partial(metrics.integrated_calibration_index, quantile=quantile), title=title)
+    for name, quantile, title in [
+        ("ici", None, "Integrated calibration index"),
+        ("e50", 0.5, "E50"),
+        ("e90", 0.9, "E90"),
+    ]
+)
+FURTHER_TITLES = {
+    "brier": "Brier score, both classes",
+    "brier_of_event": "Brier score of the event",
+}
+
+
+def with_brier_of_event(intervals: dict[str, Interval]) -> dict[str, Interval]:
+    """Add the mean of (p − y)² that journals print, which is half of the sum over two classes."""
+    items = list(intervals.items())
+    place = list(intervals).index("brier") + 1
+    half = Interval(*(value / 2 for value in intervals["brier"]))
+    return dict([*items[:place], ("brier_of_event", half), *items[place:]])
+
+
 def risk_intervals(
     predictions: Predictions, has_event: bool, level: float, n_resamples: int, seed: int
 ) -> tuple[dict[str, Interval], list[str]]:
@@ -138,7 +160,10 @@ def certain_scores(predictions: Predictions) -> tuple[dict[str, float], list[str
 
 def interval_cells(intervals: dict[str, Interval], level: float) -> list[list[str]]:
     """Return a header, then one row per metric."""
-    titles = {metric.name: metric.title for metric in (*METRICS.values(), *RISK_METRICS)}
+    titles = {
+        metric.name: metric.title for metric in (*METRICS.values(), *RISK_METRICS, *SMOOTH_METRICS)
+    }
+    titles |= FURTHER_TITLES if "brier_of_event" in intervals else {}
     rows = [
         [titles[name], figure(estimate), "-" if isnan(low) else f"{figure(low)} to {figure(high)}"]
         for name, (estimate, low, high) in intervals.items()
