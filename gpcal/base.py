@@ -22,6 +22,7 @@ from gpcal._data.inputs import FirstRows, check_first_rows
 from gpcal._data.positions import Positions, with_shape
 from gpcal._fits.accuracy import accuracy, most_probable
 from gpcal._fits.class_shares import adapted, compare_with_fit
+from gpcal._fits.explanation import explain
 from gpcal._fits.fit import BaselineFit, Fit
 from gpcal._fits.map import CommonMap
 from gpcal._fits.scalings import HookedMap
@@ -31,9 +32,10 @@ from gpcal._shift.summary import ScoreSummary
 from gpcal._utils.files import PathLike
 from gpcal._utils.messages import progress_bar
 from gpcal._utils.pickles import PlainPickleMixin, is_from_earlier_release, unpickled
-from gpcal._utils.types import Array, Attributes, Floats, IgnoreIndex, Integers, TableLike
+from gpcal._utils.types import Array, Attributes, Floats, IgnoreIndex, Integers, Label, TableLike
 
 if TYPE_CHECKING:
+    import pandas as pd
     import torch
 
 
@@ -328,6 +330,35 @@ class Calibrator(PlainPickleMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
             The share of the labelled rows that `predict` gets right.
         """
         return accuracy(self.fit_, self._flatten(X, y, sample_weight))
+
+    def explain(
+        self,
+        X: ArrayLike,
+        subgroups: TableLike | None = None,
+        *,
+        features: TableLike | None = None,
+        label: Label | None = None,
+    ) -> "pd.DataFrame":
+        """Say why each row's probability moved, in log-odds.
+
+        Parameters
+        ----------
+        X : array-like
+            Scores in the form that `fit` was given. Dense outputs give a row for each position.
+        subgroups, features : optional
+            The columns that `fit` was given, if any.
+        label : label, optional
+            The class to explain. By default that is the event of two classes, and otherwise each
+            row's most probable class or label.
+
+        Returns
+        -------
+        DataFrame
+            The "raw" log-odds, the correction of the "score", each feature's part and that of any
+            stated "prior". They add up to the last column, "calibrated". Unless there are two
+            classes, the index has a further level that names each row's class.
+        """
+        return explain(self.fit_, X, subgroups, features, self.class_axis, label)
 
     def with_class_prior(self, class_prior: Any) -> Self:
         """Correct for known class shares, as after undersampling or in another population.

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 import gpcal
 
@@ -182,6 +182,9 @@ def check_promises(case, calibrator, p):
     assert_allclose(np.exp(case.call(calibrator.predict_log_proba)), p, rtol=1e-9)
     lower, upper = case.call(calibrator.predict_interval)
     assert ((lower <= p) & (p <= upper) & (lower < upper)).all()
+    parts = calibrator.explain(case.shaped(scores), **case.levels(case.new), label=1)
+    assert_allclose(expit(parts["calibrated"]), p[:, 1], rtol=1e-6)
+    assert_allclose(parts.iloc[:, :-1].sum(axis=1), parts["calibrated"], atol=1e-9)
     kinds = pd.DataFrame({"site": case.sites, "age": case.ages * ("features" in case.features)})
     alike = kinds.iloc[case.new].fillna(-1).groupby(["site", "age"]).indices.values()
     if "multi-label" in case.features:

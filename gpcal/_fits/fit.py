@@ -83,6 +83,25 @@ class Fit(Record, ABC):
         codes = [column[positions.owners()] for column in codes_of(self.schema, table)]
         return scores, codes, positions
 
+    def rows_to_explain(
+        self,
+        X: ArrayLike,
+        subgroups: TableLike | None,
+        features: TableLike | None,
+        class_axis: int,
+        column: int | None,
+    ) -> tuple[Scores, list[Integers], Integers, Integers]:
+        """Return what the map reads, and for each row which of its outcomes is which class.
+
+        That class is the one in this `column`, or else the most probable one.
+        """
+        scores, codes, _ = self.check_new_rows(X, subgroups, features, class_axis)
+        if column is None:
+            columns = self.map.probabilities(scores, codes).argmax(axis=1)
+        else:
+            columns = np.full(len(scores), column)
+        return scores, codes, columns, columns
+
     def probabilities_at_own_shares(self, scores: Scores, codes: Codes = ()) -> Floats:
         """Return (n, K) probabilities at the class shares of the calibration rows.
 

@@ -6,9 +6,9 @@ that record their operations when a fit is exported.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from gpcal._numerics.softmax import log_normalised
 from gpcal._utils.types import Floats, Integers, Traced
 
 Codes = Sequence[Integers]  # for each column of features, the place of each row's level or bin
+Cause = str | int  # a name, or the place of a column of features
 
 SMALLEST_FLOAT = 5e-324
 GAP = 1e-12  # between the logarithms of classes whose scores differ
@@ -54,6 +55,8 @@ class CommonMap(ABC):
 
 
 class Stage(ABC):
+    cause: ClassVar[str] = "score"  # under which an explanation lists it
+
     @abstractmethod
     def __call__(self, logs: Floats, scores: Floats, codes: Codes) -> Floats:
         """Return the new logarithms. The (K, n) `scores` rank the classes as the classifier did."""
@@ -61,6 +64,10 @@ class Stage(ABC):
     def trace(self, logs: Traced, scores: Traced, codes: Codes) -> Traced:
         """Apply the stage to recording tensors."""
         return self(logs, scores, codes)
+
+    def changes(self, logs: Floats, scores: Floats, codes: Codes) -> Iterator[tuple[Cause, Floats]]:
+        """Yield (K, n) parts that add up to what the stage does to the logarithms."""
+        yield self.cause, self(logs, scores, codes) - logs
 
 
 class AffineStage(Stage):
@@ -80,6 +87,8 @@ class AffineStage(Stage):
 @dataclass(frozen=True)
 class ClassPrior(AffineStage):
     """Bayes' rule for class shares that differ from those of the calibration rows."""
+
+    cause = "prior"
 
     ratio: Floats  # (K,) of the new shares to the old
 

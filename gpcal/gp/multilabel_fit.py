@@ -115,6 +115,25 @@ class MultilabelFit(BayesianFit):
         drawn = self.whole_cells().drawn_rows(*self._as_cells(*matrix[:2]), n_draws)
         return map(matrix.restore, drawn)
 
+    def rows_to_explain(
+        self,
+        X: ArrayLike,
+        subgroups: TableLike | None,
+        features: TableLike | None,
+        class_axis: int,
+        column: int | None,
+    ) -> tuple[Scores, list[Integers], Integers, Integers]:
+        values, codes, _ = self._check_matrix(X, subgroups, features, class_axis)
+        scores, codes = self._as_cells(values, codes)
+        if column is None:
+            labels = (
+                self.map.probabilities(scores, codes)[:, 1].reshape(values.shape).argmax(axis=1)
+            )
+        else:
+            labels = np.full(len(values), column)
+        cells = np.arange(len(values)) * values.shape[1] + labels
+        return scores.take(cells), [own[cells] for own in codes], np.ones_like(cells), labels
+
     def support(self, X: ArrayLike, class_axis: int, event: int) -> Support:
         values, positions = self._check_values(X, class_axis)
         found = self.cells.support_of(self._as_cells(values, [])[0], event)

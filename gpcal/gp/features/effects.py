@@ -10,7 +10,7 @@ from boltons.cacheutils import cachedproperty
 from gpcal._data.features import Column, FeatureSchema
 from gpcal._data.levels import Levels
 from gpcal._data.row_counts import are_enough
-from gpcal._fits.map import AffineStage, Codes
+from gpcal._fits.map import AffineStage, Cause, Codes
 from gpcal._numerics.blocks import row_blocks
 from gpcal._utils.types import Floats, Integers, Record, Traced
 from gpcal.gp.bound import Covariance
@@ -114,6 +114,18 @@ class FeatureEffects(Record, AffineStage):
         offsets = (constant(b.T).take(rows[key], axis=1) for key, b in self.offsets.items())
         slope = np.maximum(1 + sum(slopes), self.least_slope)
         return slope, sum(offsets) + (1 - slope) * self.model.centre[:, None]
+
+    def changes(self, logs: Floats, scores: Floats, codes: Codes) -> Iterator[tuple[Cause, Floats]]:
+        """A pair's part goes half to each. At the least slope, all parts of it shrink alike."""
+        rows = {key: self.model.joint_codes(key, codes) for key in self.slopes | self.offsets}
+        slopes = {key: table[rows[key]] for key, table in self.slopes.items()}
+        most_lost = 1 - self.least_slope
+        kept = most_lost / np.maximum(-sum(slopes.values()), most_lost)
+        for key, places in rows.items():
+            change = kept * slopes.get(key, 0) * (logs - self.model.centre[:, None])
+            if key in self.offsets:
+                change = change + self.offsets[key][places].T
+            yield from ((column, change / len(key)) for column in key)
 
     def log_odds_deviations(self, codes: list[Integers], logs: Floats, seed: int) -> Floats:
         """Return the posterior's spread of what the terms add to each log-odds, for
