@@ -97,9 +97,8 @@ def run_apply(options: Namespace) -> None:
     check_output(options.out, options)
     calibrator = load_calibrator(options.model)
     with open_table(options.file, options.encoding, options.sheet) as table:
-        job = Application(
-            calibrator.fit_, View(table), file_options(options), output_suffix(options.out)
-        )
+        output = output_suffix(options.out), options.explain
+        job = Application(calibrator.fit_, View(table), file_options(options), *output)
         n_escaped = write_table(options.out, job.names(), job.batches(), table.encoding)
     read = listing(job.view.names[column] for column in job.columns)
     counts = {

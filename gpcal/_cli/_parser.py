@@ -157,6 +157,9 @@ def _apply(command: ArgumentParser) -> None:
         help="a .csv, .tsv, .jsonl (also .gz), .parquet, .xlsx or .npy file "
         "(default: CSV on standard output)",
     )
+    command.add_argument(
+        "--explain", action="store_true", help="also add why each probability moved"
+    )
 
 
 def _update(command: ArgumentParser) -> None:

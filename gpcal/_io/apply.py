@@ -9,6 +9,7 @@ import pyarrow as pa
 from gpcal._data.bins import Bins
 from gpcal._data.levels import NEW_LEVEL
 from gpcal._data.names import find_families, folding_for, tidy_label
+from gpcal._fits.explanation import explain
 from gpcal._fits.fit import Fit
 from gpcal._io.names import FileOptions, find_column, is_label_name
 from gpcal._io.numbers import plain_numbers
@@ -20,13 +21,21 @@ from gpcal._io.schema.top_label import OUTCOMES
 from gpcal._io.schema.view import View
 from gpcal._io.table import Batch, FileError, listing, quote
 from gpcal._shift.columns import ColumnCheck
-from gpcal._utils.types import Arguments, Flags, Floats
+from gpcal._utils.types import Arguments, Flags, Floats, TableLike
+
+MOST_REASONS = 4
 
 
 class Application:
     """A calibrator matched to the columns of a table, for an output with this `suffix`."""
 
-    def __init__(self, fit: Fit, view: View, options: FileOptions, suffix: str) -> None:
+    def __init__(
+        self, fit: Fit, view: View, options: FileOptions, suffix: str, explains: bool = False
+    ) -> None:
+        if explains and suffix == ".npy":
+            raise ValueError("A .npy file has no place for reasons. Write a table, such as .csv.")
+        n_parts = 1 + len(fit.feature_columns) + len(fit.prior_stages)
+        self._n_reasons = min(n_parts, MOST_REASONS) * explains
         self.fit, self.view, self.suffix, self.n_rows = fit, view, suffix, 0
         self.columns = _match_columns(fit, view, options)
         values = view.scores(view.table.peek(), self.columns)
@@ -65,6 +74,9 @@ class Application:
         if self.suffix == ".npy":
             return added
         added += ["predicted_class"] * self._predicts_a_class
+        added += [
+            f"reason_{k + 1}{end}" for k in range(self._n_reasons) for end in ("", "_log_odds")
+        ]
         while set(added) & set(self.view.table.names):
             added = [f"{name}_new" for name in added]
         return [*self.view.table.names, *added]
@@ -75,7 +87,7 @@ class Application:
         for batch in self.view.table.batches:
             values, kept = self.view.scores(batch, self.columns), list(batch.columns)
             features = self._features(batch, has_known)
-            p = self.fit.predict_proba(self._checked(values, batch), **features)
+            p = self.fit.predict_proba(scores := self._checked(values, batch), **features)
             added = list(map(pa.array, p.T[self._is_confidence :]))
             # Scores that came as text become numbers, unless they are plain and stay text.
             for column, numbers in zip(self.columns, values.T, strict=True):
@@ -83,9 +95,22 @@ class Application:
                     stays = writes_text and plain_numbers([kept[column]]) is not None
                     kept[column] = kept[column] if stays else pa.array(numbers)
             best = [pa.array(self.fit.form.classes[p.argmax(axis=1)])] * self._predicts_a_class
+            best += self._reasons(scores, features.get("features"))
             self.n_rows += len(p)
             yield Batch(added if self.suffix == ".npy" else [*kept, *added, *best], batch.rows)
         self._refuse_other_columns(has_known)
+
+    def _reasons(self, scores: Floats, features: TableLike | None) -> list[pa.Array]:
+        """Return the name and the size of each row's largest part, then of the next ones."""
+        if not self._n_reasons:
+            return []
+        parts = explain(self.fit, scores, None, features, -1, None).iloc[:, 1:-1]
+        order = np.argsort(-np.abs(parts.to_numpy()), axis=1, kind="stable")[:, : self._n_reasons]
+        names, sizes = (
+            parts.columns.to_numpy()[order],
+            np.take_along_axis(parts.to_numpy(), order, 1),
+        )
+        return [pa.array(table[:, k]) for k in range(self._n_reasons) for table in (names, sizes)]
 
     def _refuse_other_columns(self, has_known: Flags) -> None:
         """A column without a known level in the whole file is what it is in Python: an error."""

@@ -7,6 +7,7 @@ from gpcal.plots._calibration_curve import (
 )
 from gpcal.plots._confidence import ConfidenceDisplay
 from gpcal.plots._decisions import DecisionCurveDisplay, MonitorDisplay
+from gpcal.plots._explanation import ExplanationDisplay
 from gpcal.plots._feature_effects import FeatureEffectDisplay
 from gpcal.plots._latent import LatentDisplay
 from gpcal.plots._map import MapDisplay
@@ -18,6 +19,7 @@ __all__ = [
     "CalibrationCurveDisplay",
     "ConfidenceDisplay",
     "DecisionCurveDisplay",
+    "ExplanationDisplay",
     "FeatureEffectDisplay",
     "LatentDisplay",
     "MapDisplay",
