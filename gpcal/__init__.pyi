@@ -6,8 +6,8 @@ from ._audit.estimate import estimate as estimate
 from ._audit.result import Estimate as Estimate
 from ._data.censored import Censored as Censored
 from ._data.labels import encode_labels as encode_labels
+from ._decisions.choice import ThresholdChoice as ThresholdChoice
 from ._decisions.monitor import CalibrationMonitor as CalibrationMonitor
-from ._decisions.threshold import ThresholdChoice as ThresholdChoice
 from ._decisions.threshold import choose_threshold as choose_threshold
 from ._estimators.gp import GPCalibration as GPCalibration
 from ._estimators.multilabel import MultilabelCalibration as MultilabelCalibration

@@ -40,7 +40,11 @@ def build_parser() -> ArgumentParser:
         ("update", "add new labelled rows to a saved calibrator", _update),
         ("undo", "bring back the calibrator that the latest update replaced", _add_model),
         ("monitor", "raise an alarm if new labelled rows show drift", _monitor),
-        ("threshold", "choose a threshold that keeps a promise of precision or recall", _threshold),
+        (
+            "threshold",
+            "choose a threshold for a precision, a recall, costs or a capacity",
+            _threshold,
+        ),
         ("check-shift", "test whether new scores differ from the calibration rows", _check_shift),
         ("adapt", "correct a saved calibrator for changed class shares", _adapt),
         ("export", "write a saved calibrator as ONNX, Python, SQL or a table", _export),
@@ -186,10 +190,17 @@ def _threshold(command: ArgumentParser) -> None:
     _add_model(command)
     _add_file(command)
     _add_further_columns(command)
-    promise = command.add_mutually_exclusive_group(required=True)
+    promise = command.add_mutually_exclusive_group()
     promise.add_argument("--precision", type=float, help="the share of accepted rows to be right")
     promise.add_argument("--recall", type=float, help="the share of all events to be accepted")
     add = command.add_argument
+    add(
+        "--costs",
+        nargs=2,
+        metavar=("FALSE_ALARM", "MISS"),
+        help="instead, what each mistake costs: a number, or a column",
+    )
+    add("--capacity", type=int, metavar="N", help="the most cases that can be accepted")
     add("--level", type=float, default=0.9, help="the promise's probability (default: %(default)s)")
     add("--weight", metavar="COLUMN", help="a weight for each row")
     _add_event(command)

@@ -1,101 +1,29 @@
-"""A threshold on the calibrated probability that keeps a promise of precision or of recall."""
+"""A threshold on the calibrated probability: for a precision, a recall, costs or a capacity."""
 
-from copy import copy
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from gpcal._data.arguments import check_level
 from gpcal._data.dataset import check_weights
 from gpcal._data.events import event_of, required_event
-from gpcal._data.features import feature_arguments
 from gpcal._data.positions import Positions
+from gpcal._decisions.choice import ThresholdChoice, frozen, unwrapped
+from gpcal._decisions.costs import Costs
 from gpcal._decisions.promise import Promise
 from gpcal._fits.fit import BayesianFit
-from gpcal._selection.calibrated_classifier import CalibratedClassifier, calibrator_input
-from gpcal._utils.pickles import PlainPickleMixin
-from gpcal._utils.types import Arguments, Flags, Label, TableLike
-from gpcal.base import Calibrator, for_predictions
+from gpcal._selection.calibrated_classifier import CalibratedClassifier
+from gpcal._shift.support import Support
+from gpcal._utils.types import Floats, Label, TableLike
+from gpcal.base import Calibrator
 
 N_DRAWS = 128
 LEAST_GROWTH = 1.5  # of the calibration rows; fewer further ones would seldom change the answer
 EXPORT_ERROR = 1e-4
-
-
-@dataclass(frozen=True, eq=False)
-class ThresholdChoice(PlainPickleMixin):
-    """What `choose_threshold` returns. Printing it gives a sentence.
-
-    Attributes
-    ----------
-    threshold : float or None
-        The least calibrated probability that is accepted; None if the promise cannot be kept.
-    share : float
-        The share of the given rows that it accepts.
-    expected : float
-        The precision or the recall to expect of those rows; NaN if there are none.
-    measure : {"precision", "recall"}
-    target, level : float
-        What was promised, and with what probability.
-    event : label or None
-        The class that accepting a row predicts, if there are two.
-    more_labels : int or None
-        If there is no threshold, about how many further calibration rows might give one. It is None
-        if no number would, as far as the fit can tell.
-    """
-
-    threshold: float | None
-    share: float
-    expected: float
-    measure: str
-    target: float
-    level: float
-    _calibrator: Calibrator | CalibratedClassifier = field(repr=False)
-    event: Label | None = None
-    more_labels: int | None = None
-
-    def accepts(
-        self, X: ArrayLike, subgroups: TableLike | None = None, *, features: TableLike | None = None
-    ) -> Flags:
-        """Decide on new rows.
-
-        Parameters
-        ----------
-        X, subgroups, features
-            As in the calibrator's `predict_proba`.
-
-        Returns
-        -------
-        boolean array
-            For each row, or each label of multi-label data, whether it reaches the threshold.
-        """
-        calibrator, scores, further = _unwrapped(self._calibrator, X, subgroups, features)
-        p, classes = calibrator.predict_proba(scores, **further), self._calibrator.classes_.tolist()
-        column = 1 if self.event is None else classes.index(self.event)
-        least = np.inf if self.threshold is None else self.threshold
-        return calibrator.fit_.of_decided_class(p, p, column, calibrator.class_axis) >= least
-
-    def __str__(self) -> str:
-        of_event = "" if self.event is None else f" for the class {self.event!r}"
-        promise = f"a {self.measure} of {100 * self.target:g}%"
-        chance = f"with a probability of {100 * self.level:g}%"
-        if self.threshold is None:
-            remedy = (
-                "More labels are unlikely to change that, so promise less."
-                if self.more_labels is None
-                else f"Promise less, or add about {self.more_labels:,} labels, which might do."
-            )
-            return (
-                f"No threshold gives {promise}{of_event} {chance}, so nothing is accepted. {remedy}"
-            )
-        return (
-            f"Accept calibrated probabilities of at least {self.threshold}{of_event}: "
-            f"{self.share:.1%} of the rows. That gives {promise} or more {chance}; expect "
-            f"{self.expected:.1%}."
-        )
 
 
 def choose_threshold(
@@ -104,13 +32,15 @@ def choose_threshold(
     *,
     precision: float | None = None,
     recall: float | None = None,
+    costs: tuple[ArrayLike, ArrayLike] | None = None,
+    capacity: float | None = None,
     level: float = 0.9,
     sample_weight: ArrayLike | None = None,
     subgroups: TableLike | None = None,
     features: TableLike | None = None,
     pos_label: Label | None = None,
 ) -> ThresholdChoice:
-    """Find the most rows that are right often enough, or the fewest that hold enough events.
+    """Find the rows to accept: for a promise of precision or recall, by cost, or by capacity.
 
     Of two classes, accepting a row means predicting the event. Among more, it means predicting its
     top class. `level` is a posterior probability, and no distribution-free bound. The promise must
@@ -118,8 +48,8 @@ def choose_threshold(
 
     Parameters
     ----------
-    calibrator : GPCalibration, MultilabelCalibration or CalibratedClassifier
-        A fitted one.
+    calibrator : Calibrator or CalibratedClassifier
+        A fitted one. A promise needs `GPCalibration` or `MultilabelCalibration`.
     scores : array-like
         Those of the rows to decide on, or of many rows like them. They need no labels. A
         `CalibratedClassifier` takes the rows themselves, here and in `accepts`.
@@ -127,8 +57,12 @@ def choose_threshold(
         The share of the accepted rows that must be right.
     recall : float, optional
         Instead, the share of all events that must be accepted. It needs two classes, or labels.
+    costs : pair, optional
+        Instead, the costs of a false alarm and of a miss. Each is a number, or one for each row.
+    capacity : float, optional
+        The most cases that can be accepted among these rows, alone or together with `costs`.
     level : float
-        The probability that the promise holds.
+        The probability that the promise holds, or each interval of what to expect.
     sample_weight, subgroups, features : optional
         For each row, as in the calibrator's `fit`.
     pos_label : label, optional
@@ -149,14 +83,13 @@ def choose_threshold(
     >>> choice.accepts([0.5, 0.95]).tolist()
     [False, True]
     """
-    if (precision is None) == (recall is None):
-        raise ValueError("Promise one thing: pass either precision= or recall=.")
-    measure = "recall" if precision is None else "precision"
-    target = check_level(recall if precision is None else precision, measure)
-    if check_level(level) <= 0.5:
+    is_promise = costs is None and capacity is None
+    if (precision is not None) + (recall is not None) + (not is_promise) != 1:
+        raise ValueError("Ask for one thing: either precision= or recall=, or costs= or capacity=.")
+    if check_level(level) <= 0.5 and is_promise:
         raise ValueError(f"A promise needs a level above 0.5, such as 0.9, not {level}.")
-    model = _frozen(calibrator)
-    fitted, scores, further = _unwrapped(model, scores, subgroups, features)
+    model = frozen(calibrator, is_promise)
+    fitted, scores, further = unwrapped(model, scores, subgroups, features)
     p, column, event = fitted.predict_proba(scores, **further), 1, None
     if fitted.fit_.is_binary:
         column = required_event(event_of(model, pos_label), model.classes_)
@@ -169,24 +102,76 @@ def choose_threshold(
     weights = check_weights(
         Positions(chosen.shape).aligned(sample_weight, "sample_weight"), chosen.size
     )
+    fit, axis = fitted.fit_, fitted.class_axis
+    draws = (
+        fit.posterior_draws(scores, N_DRAWS, class_axis=axis, **further)
+        if isinstance(fit, BayesianFit)
+        else ()
+    )
+    drawn = (fit.of_decided_class(q, p, column, axis).ravel() for q in draws)
+    cases = Cases(chosen, weights, drawn, model, event, level)
+    if not is_promise:
+        return _by_cost(cases, costs, capacity)
+    measure = "recall" if precision is None else "precision"
+    target = check_level(recall if precision is None else precision, measure)
+    support = fit.support(scores, axis, column)
+    return _by_promise(cases, measure, target, support, fit.n_independent_rows)
+
+
+class Cases(NamedTuple):
+    """The rows to decide on."""
+
+    chances: Floats  # of a hit, in the rows' own shape
+    weights: Floats
+    draws: Iterator[Floats]  # of the flat chances from the posterior, if there is one
+    model: BaseEstimator
+    event: Label | None
+    level: float
+
+
+def _by_cost(cases: Cases, given: object, capacity: float | None) -> ThresholdChoice:
+    """Without costs, only misses count, so the most probable rows fill the capacity."""
+    chances, weights = cases.chances.ravel(), cases.weights
+    costs = Costs.of((0, 1) if given is None else given, cases.chances.shape)
+    if capacity is not None and not (isinstance(capacity, Real) and capacity >= 1):
+        raise ValueError(f"capacity is {capacity!r}. Pass a number of cases of at least 1.")
+    least = 0.0 if capacity is None else costs.least_saving(chances, weights, capacity)
+    thresholds = costs.thresholds(least)
+    is_accepted = chances >= thresholds
+    outlook = costs.outlook(chances, is_accepted, weights, cases.draws, cases.level)
+    if given is None:
+        del outlook["cost"]
+    return ThresholdChoice(
+        thresholds.reshape(cases.chances.shape) if costs.differ_by_row else float(thresholds),
+        float(np.average(is_accepted, weights=weights)),
+        outlook.get("cost", outlook["hits"])[0],
+        "capacity" if given is None else "cost",
+        np.nan if capacity is None else capacity,
+        cases.level,
+        cases.model,
+        cases.event,
+        outlook=outlook,
+        _least_saving=least,
+    )
+
+
+def _by_promise(
+    cases: Cases, measure: str, target: float, support: Support, n_fitted: float
+) -> ThresholdChoice:
+    chosen, weights, drawn, model, event, level = cases
     thresholds, places = np.unique(-chosen.ravel(), return_inverse=True)
-    chances, rule = chosen.ravel(), Promise(target, level, recall is not None, places, weights)
-    draws = fitted.fit_.posterior_draws(scores, N_DRAWS, class_axis=fitted.class_axis, **further)
-    drawn = (fitted.fit_.of_decided_class(q, p, column, fitted.class_axis).ravel() for q in draws)
-    support = fitted.fit_.support(scores, fitted.class_axis, column)
+    chances, rule = chosen.ravel(), Promise(target, level, measure == "recall", places, weights)
     doubt = rule.doubt(chances, drawn)
     holds, expected = rule.holds(chances, doubt, support), rule.expected(chances, support)
     totals, promise = rule.accepted(1.0), (measure, target, level, model, event)
-    if recall is not None:
+    if rule.is_recall:
         if not holds[:-1].any():
             return ThresholdChoice(0.0, 1.0, 1.0, *promise)
         place = np.flatnonzero(holds)[0]
     else:
-        n_fitted = fitted.fit_.n_independent_rows
         if not (holds := holds & (n_fitted * totals / totals[-1] >= rule.rows_to_vouch)).any():
-            n_more = n_fitted * (
-                max(rule.growth_needed(chances, doubt, n_fitted), LEAST_GROWTH) - 1
-            )
+            growth = max(rule.growth_needed(chances, doubt, n_fitted), LEAST_GROWTH)
+            n_more = n_fitted * (growth - 1)
             rounded = None if np.isinf(n_more) else max(int(float(f"{n_more:.1e}")), 1)
             return ThresholdChoice(None, 0.0, np.nan, *promise, rounded)
         place = np.flatnonzero(holds)[-1]
@@ -204,32 +189,3 @@ def _rounded_down(least_accepted: float, next_lower: float) -> float:
     candidates = (float(f"{least_accepted - 2 * slack:.{n}e}") for n in range(17))
     low, high = least_accepted - 3 * slack, least_accepted - slack
     return next((t for t in candidates if low <= t <= high and t > next_lower), least_accepted)
-
-
-def _frozen(model: BaseEstimator) -> BaseEstimator:
-    """Return a copy that later fits leave alone."""
-    calibrator = model
-    if isinstance(model, CalibratedClassifier):
-        check_is_fitted(model)
-        calibrator = model.calibrator_
-    if not (isinstance(calibrator, Calibrator) and isinstance(calibrator.fit_, BayesianFit)):
-        raise ValueError(
-            f"{type(calibrator).__name__} does not know how uncertain it is, so it can promise "
-            "nothing. Fit a GPCalibration."
-        )
-    if model is calibrator:
-        return for_predictions(calibrator)
-    model = copy(model)
-    model.calibrator_ = for_predictions(calibrator)
-    return model
-
-
-def _unwrapped(
-    model: object, X: ArrayLike, subgroups: TableLike | None, features: TableLike | None
-) -> tuple[BaseEstimator, ArrayLike, Arguments]:
-    """Return the calibrator, its scores and the further arguments of its predictions."""
-    if not isinstance(model, CalibratedClassifier):
-        return model, X, feature_arguments(features, subgroups)
-    if features is not None:
-        raise ValueError("A CalibratedClassifier reads its features from X. Leave features= out.")
-    return model.calibrator_, *calibrator_input(model, X, subgroups)

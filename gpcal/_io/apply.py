@@ -1,6 +1,6 @@
 """Calibrate a file batch by batch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from gpcal._data.names import find_families, folding_for, tidy_label
 from gpcal._fits.explanation import explain
 from gpcal._fits.fit import Fit
 from gpcal._io.names import FileOptions, find_column, is_label_name
-from gpcal._io.numbers import plain_numbers
+from gpcal._io.numbers import is_number, plain_numbers
 from gpcal._io.schema.columns import REMEDY, ColumnSample, candidate_columns, find_score_columns
 from gpcal._io.schema.features import TextColumn, further_columns, read_weights
 from gpcal._io.schema.kind import as_checked, evident_kind
@@ -51,21 +51,30 @@ class Application:
     def scores(self, batch: Batch) -> Floats:
         return self._checked(self.view.scores(batch, self.columns), batch)
 
-    def read_all(self, weight: str | None) -> tuple[Floats, Arguments]:
-        """Return the scores of the whole file, and its features and weights as
-        keyword arguments.
-        """
+    def read_all(
+        self, weight: str | None, costs: Sequence[str] | None = None
+    ) -> tuple[Floats, Arguments]:
+        """Return the whole file's scores, and as keyword arguments what else was asked for."""
+        priced = [
+            find_column(self.view.names, c, "--costs") for c in costs or () if not is_number(c)
+        ]
+        prices: dict[int, list[Floats]] = {column: [] for column in priced}
         weighting = [] if weight is None else [find_column(self.view.names, weight, "--weight")]
         has_known, scores, features, weights = np.zeros(len(self._further), bool), [], [], []
         for batch in self.view.table.batches:
             scores.append(self.scores(batch))
             features.append(pd.DataFrame(self._features(batch, has_known).get("features")))
             weights += [read_weights(self._column(batch, c)) for c in weighting]
+            for column, parts in prices.items():
+                parts.append(read_weights(self._column(batch, column), "--costs"))
         self._refuse_other_columns(has_known)
-        arguments = {"features": pd.concat(features)} if self._further else {}
-        return np.concatenate(scores), arguments | (
-            {"sample_weight": np.hstack(weights)} if weights else {}
-        )
+        arguments: Arguments = {"features": pd.concat(features)} if self._further else {}
+        if weights:
+            arguments["sample_weight"] = np.hstack(weights)
+        if costs:
+            read = (np.hstack(prices[column]) for column in priced)
+            arguments["costs"] = [float(cost) if is_number(cost) else next(read) for cost in costs]
+        return np.concatenate(scores), arguments
 
     def names(self) -> list[str]:
         """Return the table's columns, one per class and the prediction; for .npy, one per class."""

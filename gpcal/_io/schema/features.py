@@ -171,10 +171,10 @@ def read_times(column: TextColumn) -> Array:
     return times
 
 
-def read_weights(column: TextColumn) -> Floats:
+def read_weights(column: TextColumn, flag: str = "--weight") -> Floats:
     weights = parse_quantities(list(column.cells), column.decimal_mark)
     for row, cell in column.cells[~(np.isfinite(weights) & (weights >= 0))].items():
-        raise FileError(f"--weight found {quote(cell)}. Give a number of at least 0.", row)
+        raise FileError(f"{flag} found {quote(cell)}. Give a number of at least 0.", row)
     return weights
 
 
