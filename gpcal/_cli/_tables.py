@@ -110,13 +110,10 @@ RISK_METRICS = (
 )
 
 
-SMOOTH_METRICS = tuple(
-    Metric(name, partial(metrics.integrated_calibration_index, quantile=quantile), title=title)
-    for name, quantile, title in [
-        ("ici", None, "Integrated calibration index"),
-        ("e50", 0.5, "E50"),
-        ("e90", 0.9, "E90"),
-    ]
+SMOOTH_METRICS = (
+    METRICS["ici"],
+    Metric("e50", partial(metrics.integrated_calibration_index, quantile=0.5), title="E50"),
+    Metric("e90", partial(metrics.integrated_calibration_index, quantile=0.9), title="E90"),
 )
 FURTHER_TITLES = {
     "brier": "Brier score, both classes",

@@ -49,7 +49,7 @@ class Censored(PlainPickleMixin):
     --------
     >>> from gpcal.metrics import observed_over_expected
     >>> y = Censored([1, 2, 3, 6, 7], [0, 1, 0, 0, 1], horizon=5)
-    >>> observed_over_expected(y, [0.25] * 5)
+    >>> round(observed_over_expected(y, [0.25] * 5), 3)
     1.0
     """
 

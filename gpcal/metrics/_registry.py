@@ -17,6 +17,7 @@ from gpcal.metrics import (
     _decomposition,
     _risk_models,
     _scoring_rules,
+    _smooth_curve,
 )
 from gpcal.metrics._net_benefit import net_benefit
 from gpcal.metrics._predictions import options_of
@@ -70,6 +71,7 @@ _FURTHER = (
     Metric("confidence_ratio", _confidence.confidence_ratio, title="Over- / underconfidence"),
     Metric("odds_correct", _confidence.odds_correct, title="Odds correct", greater_is_better=True),
     Metric("roc_auc", _risk_models.roc_auc, title="AUC", greater_is_better=True),
+    Metric("ici", _smooth_curve.integrated_calibration_index, title="Integrated calibration index"),
     Metric("miscalibration", _decomposition.miscalibration, title="Miscalibration"),
     Metric(
         "discrimination",

@@ -35,6 +35,7 @@ OF_TWO_CLASSES = {
     "calibration_slope",
     "calibration_intercept",
     "roc_auc",
+    "integrated_calibration_index",
     "miscalibration",
     "discrimination",
     "uncertainty",
