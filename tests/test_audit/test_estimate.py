@@ -74,6 +74,7 @@ def test_each_quantity_is_covered_and_is_exact_once_all_rows_have_labels(
 
 
 @pytest.mark.parametrize("design", ["random", "drawn", "doubtful", "label"])
+@pytest.mark.slow
 def test_intervals_cover_in_every_design(design):
     how, results = {"doubtful": "score", "label": "label"}.get(design), []
     for seed in range(40):

@@ -47,6 +47,7 @@ def test_a_prediction_reads_one_state_while_another_thread_fits():
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.slow
 def test_a_process_forked_during_a_fit_can_fit_and_gets_its_threads_back():
     """The thread holds the calibrator's lock, and then that of BLAS, as the process forks."""
     run_python(

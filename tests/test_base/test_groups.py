@@ -71,6 +71,7 @@ def test_a_stream_knows_the_patients_who_return_in_later_batches():
 
 
 @pytest.mark.parametrize("n_batches", [1, 10])
+@pytest.mark.slow
 def test_no_file_names_a_level_of_under_five_groups(n_batches, tmp_path):
     street = pd.Series([f"Street {i // 5}" for i in WHO], name="street")
     columns, calibrator = pd.concat([ADDRESS, street], axis=1), GPCalibration()
@@ -189,6 +190,7 @@ def test_a_table_whose_groups_are_unclear_gets_a_question():
         gpcal.read_examples(table.assign(patient_id=WHO, ward_id=WHO // 5), "y")
 
 
+@pytest.mark.slow
 def test_the_commands_take_groups_and_updates_remember_them(tmp_path, capsys):
     from gpcal._cli import main
 

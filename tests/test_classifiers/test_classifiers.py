@@ -32,6 +32,7 @@ def test_each_gives_scores_that_the_command_reads(name, tmp_path, capsys):
     assert "WARNING" not in printed
 
 
+@pytest.mark.slow
 def test_a_missing_extra_is_named_and_tensorflow_is_not_needed():
     code = """
 import sys, sklearn.ensemble

@@ -171,6 +171,7 @@ def test_one_column_with_decimal_commas_under_a_title(gp, tmp_path):
     np.testing.assert_allclose(np.load("out.npy"), calibrator.predict_proba([-1.25, 2.5, 3.75]))
 
 
+@pytest.mark.slow
 def test_pipes(expected):
     result = subprocess.run(
         [sys.executable, "-m", "gpcal", "apply", "model.json", "-"],
@@ -257,6 +258,7 @@ def test_long_work_shows_progress_on_a_terminal_only(is_terminal, tmp_path, caps
     ] * 3
 
 
+@pytest.mark.slow
 def test_a_command_imports_only_what_it_needs(tmp_path):
     logits, labels = simulate(100, 3)
     np.savez(tmp_path / "s.npz", scores=logits, labels=labels, kind="logits")

@@ -74,6 +74,7 @@ def test_apply_needs_every_column_and_takes_other_names(folder, gp):
     assert_allclose(pd.read_csv("out.csv")["calibrated_1"], expected, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_evaluate_finds_where_the_model_is_most_miscalibrated(folder, gp):
     found = json.loads(gp("evaluate", "rows.csv", *COLUMNS, "--json").out)["subgroups"]
     assert found[0]["column"] == "age"
@@ -81,6 +82,7 @@ def test_evaluate_finds_where_the_model_is_most_miscalibrated(folder, gp):
     assert found[0]["miscalibrated"]
 
 
+@pytest.mark.slow
 def test_that_search_seldom_finds_anything_in_a_calibrated_model():
     n_alarms = 0
     for rng in map(np.random.default_rng, range(60)):

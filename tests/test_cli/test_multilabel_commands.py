@@ -64,6 +64,7 @@ def test_arrays_and_labels_in_a_file_of_their_own(tmp_path):
     assert_read(tmp_path / "scores.csv", labels=str(tmp_path / "labels.csv"))
 
 
+@pytest.mark.slow
 def test_from_a_verdict_to_calibrated_rows(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     PLAIN.assign(dog=PLAIN["dog"].where(PLAIN.index > 9)).to_csv("s.csv", index=False)

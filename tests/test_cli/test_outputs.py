@@ -31,6 +31,7 @@ def _in_a_folder_with_a_model(gp, tmp_path, monkeypatch):
         "compare scores.csv --methods none --n-splits 2 --report",
     ],
 )
+@pytest.mark.slow
 def test_a_table_is_never_replaced_by_something_else(gp, line, monkeypatch):
     monkeypatch.setattr("gpcal._cli._report.draw", lambda *arguments: [(Figure((1, 1)), "")])
     Path("other.csv").write_text(TABLE)

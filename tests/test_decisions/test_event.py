@@ -138,6 +138,7 @@ def test_plots_and_tables_name_their_class():
     assert (row["class"], row["observed"]) == ("fraud", pytest.approx(Y.mean()))
 
 
+@pytest.mark.slow
 def test_the_commands(tmp_path, monkeypatch, capsys):
     def run(line, status=0):
         assert main(line.split()) == status

@@ -54,6 +54,7 @@ def test_the_evidence_is_the_wealth_of_the_stated_bets(fitted):
 @pytest.mark.parametrize(
     ("n_streams", "most"), [(20, 2), pytest.param(100, 5, marks=pytest.mark.slow)]
 )
+@pytest.mark.slow
 def test_a_small_fits_own_error_raises_few_alarms(n_streams, most):
     monitors = (
         CalibrationMonitor(GPCalibration(logits=True).fit(*rows(300, s))) for s in range(n_streams)

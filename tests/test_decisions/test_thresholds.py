@@ -26,6 +26,7 @@ def case(seed, n_classes=2, n_rows=500):
 @pytest.mark.parametrize(
     ("measure", "n_classes"), [("precision", 2), ("precision", 4), ("recall", 2)]
 )
+@pytest.mark.slow
 def test_the_promise_holds_about_as_often_as_stated_and_is_not_idle(measure, n_classes):
     reached = []
     for seed in range(30):

@@ -77,6 +77,7 @@ def test_every_classifier_learns_from_text_gaps_and_categories(name):
     assert 0.62 < splits["accuracy"].item() < 0.92  # Guessing gives 0.5, and the row's number 1.
 
 
+@pytest.mark.slow
 def test_the_command_writes_what_the_function_returns_and_resumes(tmp_path, monkeypatch):
     options = "--classifiers adaboost --methods none gpcal:TemperatureScaling --n-splits 3 --seed 4"
     assert command("cross-validation", tmp_path, f"{options} --calibration-size 80") == 0
@@ -265,6 +266,7 @@ def test_active_learning_spends_equal_budgets_on_paired_streams(tmp_path):
     assert f"| temperature, default | {difference:.4f} ± " in against_random
 
 
+@pytest.mark.slow
 def test_a_threshold_is_compared_at_the_labels_that_all_runs_reach(tmp_path):
     settings = {
         "classifiers": LogisticRegression(),

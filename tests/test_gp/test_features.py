@@ -75,6 +75,7 @@ def test_two_columns_act_together(kinds):
 
 
 @pytest.mark.parametrize(("n_rows", "n_classes"), [(100, 2), (100, 4), (1000, 2)])
+@pytest.mark.slow
 def test_twenty_columns_of_noise_cost_little(n_rows, n_classes):
     losses = np.zeros(2)
     for rng in map(np.random.default_rng, range(2 if n_rows > 100 else 6)):

@@ -54,6 +54,7 @@ def test_without_drift_it_forgets_nothing():
     assert auto.forgetting_ == 0
 
 
+@pytest.mark.slow
 def test_it_follows_the_drift_of_a_weighted_feature():
     rng = np.random.default_rng(0)
     u, site, weights = (

@@ -46,6 +46,7 @@ def test_the_same_holds_among_several_classes():
     assert shares[1] > 0.5
 
 
+@pytest.mark.slow
 def test_a_promised_recall_holds_although_some_events_have_low_scores():
     broken = 0
     for seed in range(100, 130):
