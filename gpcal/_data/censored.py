@@ -122,26 +122,26 @@ def with_strata(y: Censored, weights: Floats) -> Censored:
     Each of them must reach the horizon, or its rows cannot stand in for one another.
     """
     time, is_censored, used = y.time.clip(max=y.horizon), _is_censored(y), weights > 0
-    strata, least = np.full(len(y), "", object), 1.0
+    strata, places, least = np.zeros(len(y), int), [""], FALSE_ALARMS
     for name, levels in y.subgroups.items():
         texts, codes = np.unique(levels, return_inverse=True)
         p_values = np.ones(len(texts))
         found = p_values_of_levels(time[used], is_censored[used], codes[used])
         p_values[: len(found)] = found * len(texts) * len(y.subgroups)
-        if p_values.min() < min(least, FALSE_ALARMS):
-            words = np.array([f" where {name} is {text!r}" for text in texts.tolist()], object)
-            strata, least = np.where(p_values < FALSE_ALARMS, words, "")[codes], p_values.min()
+        if p_values.min() < least:
+            places = ["", *(f" where {name} is {text!r}" for text in texts.tolist())]
+            strata, least = (codes + 1) * (p_values < FALSE_ALARMS)[codes], p_values.min()
     for stratum in np.unique(strata[used]):
         rows = used & (strata == stratum)
         if is_censored[rows & (time == time[rows].max())].any():
             raise ValueError(
-                f"The horizon is {y.horizon:g}, but the follow-up{stratum} ends at "
+                f"The horizon is {y.horizon:g}, but the follow-up{places[stratum]} ends at "
                 f"{time[rows].max():g}, so nothing tells what happens until then. Choose an "
                 "earlier horizon, in the unit of the times"
                 + (", or leave that subgroup out." if (strata != stratum).any() else ".")
             )
     stratified = copy(y)
-    stratified.subgroups = {"": np.unique(strata, return_inverse=True)[1]}
+    stratified.subgroups = {"": strata}
     return stratified
 
 
@@ -149,7 +149,7 @@ def passed_on(stratified: Censored, weights: Floats) -> Floats:
     """Return the weights after the censored rows have passed theirs on, within `with_strata`."""
     time, is_censored = stratified.time.clip(max=stratified.horizon), _is_censored(stratified)
     strata, result = stratified.subgroups[""], np.array(weights, float)
-    for rows in (strata == k for k in range(strata.max() + 1)):
+    for rows in (strata == k for k in np.unique(strata)):
         result[rows] *= inverse_probabilities(time[rows], is_censored[rows], weights[rows])
     return result
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, logit
+from sklearn.model_selection import train_test_split
 
 import gpcal
 from gpcal import Censored, GPCalibration, metrics, plots
@@ -117,6 +118,26 @@ def test_intervals_cover_and_the_test_keeps_its_level(n_copies):
         rejected += metrics.calibration_test(**given).p_value <= 0.05
     assert covered >= 32
     assert rejected <= 5
+
+
+@pytest.mark.slow
+def test_on_support_a_fit_to_censored_rows_is_as_good_as_one_to_complete_rows():
+    table = pd.read_parquet(data_folder() / "survival" / "support.parquet")
+    score, time, died = (table[name].to_numpy() for name in ("score", "time", "event"))
+    complete, losses = (died == 1) & (time <= 182), []
+    for rng in map(np.random.default_rng, range(15)):
+        (rows, test), end = np.split(rng.permutation(len(time)), [1000]), rng.uniform(0, 290, 1000)
+        y = Censored(np.minimum(time[rows], end), died[rows] * (time[rows] <= end), 182)
+        fits = (GPCalibration().fit(score[rows], labels) for labels in (y, complete[rows]))
+        losses.append(
+            [metrics.log_loss(complete[test], f.predict_proba(score[test])) for f in fits]
+        )
+    assert np.divide(*np.mean(losses, axis=0)) < 1.005
+
+
+def test_scikit_learn_splits_them():
+    first, second = train_test_split(Y, test_size=1000, shuffle=False)
+    assert (observed_rate(first), len(second)) == (observed_rate(Y[:3000]), 1000)
 
 
 def test_durations_and_structured_arrays_are_read():

@@ -45,8 +45,11 @@ def _texts(view: View, batch: Batch, column: int) -> Any:
 def tidied(cells: pd.Series, what: str = "") -> pd.Series:
     """Return cells as labels. If they are `what` a row needs, none may be blank."""
     if what and (blank := cells == "").any():
-        kind = MissingLabelError if what == "label" else FileError
-        raise kind(f"it has no {what}. Fill it in or remove the row.", blank.idxmax())
+        cause = f"it has no {what}. Fill it in or remove the row"
+        if what != "label":
+            raise FileError(f"{cause}.", blank.idxmax())
+        censored = "unless it was not followed long enough, which --follow-up allows for"
+        raise MissingLabelError(f"{cause}, {censored}.", blank.idxmax())
     if len(longest := max(distinct := cells.unique(), key=len, default="")) > MAX_LABEL and what:
         cause = f"its {what} is over the limit of {MAX_LABEL:,} characters. Shorten or remove it."
         raise FileError(cause, (cells == longest).idxmax())
