@@ -176,7 +176,7 @@ def _encoding(name: str, values: Array, is_categorical: bool, rows: RowCounter) 
 def _read(given: object, n_rows: int, argument: str, is_fitted: bool) -> Features:
     if isinstance(given, Features):
         return given
-    names, series = _split(given, argument)
+    names, series = _split(_from_records(given), argument)
     if not series or not all(map(_is_column, series)):
         raise ValueError(f"{argument} must hold one or more columns, with a value for each row.")
     _refuse_repeated(names or [])
@@ -186,6 +186,18 @@ def _read(given: object, n_rows: int, argument: str, is_fitted: bool) -> Feature
         check_length(column, n_rows, argument)
     made_up = [f"{argument[:-1]}_{i}" for i in range(len(columns))]
     return Features(argument, names or made_up, columns, is_categorical, bool(names))
+
+
+def _from_records(given: Any) -> Any:
+    """Return one JSON record, or a list of them, as columns. A key that one lacks is a gap."""
+    is_record = isinstance(given, dict) and not any(
+        _is_column(x) or np.ndim(x) for x in given.values()
+    )
+    records = [given] if is_record else given
+    if not (isinstance(records, list) and records and all(isinstance(x, dict) for x in records)):
+        return given
+    names = dict.fromkeys(name for record in records for name in record)
+    return {name: [record.get(name) for record in records] for name in names}
 
 
 def _split(given: Any, argument: str) -> tuple[list[str] | None, list[Any]]:

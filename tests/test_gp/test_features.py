@@ -327,3 +327,17 @@ def test_real_features(name, size, most):
     calibrator = GPCalibration().fit(p[:size], y[:size], features=table[:size])
     ours = calibrator.predict_proba(p[size:], features=table[size:])
     assert mean_loss(ours, y[size:]) < most * mean_loss(plain, y[size:])
+
+
+def test_json_records_give_what_their_table_gives():
+    table = pd.DataFrame({"age": Z[:, 0] + Y, "site": np.where(Y, "a", "b")[::-1]})
+    table.loc[:9, "age"] = np.nan
+    calibrator = GPCalibration(logits=True).fit(Z, Y, features=table)
+    expected = calibrator.predict_proba(Z[:20], features=table[:20])
+    records = json.loads(table[:20].to_json(orient="records", double_precision=15))
+    del records[1]["age"]
+    assert_allclose(calibrator.predict_proba(Z[:20], features=records), expected)
+    for row in (0, 15):
+        assert_allclose(calibrator.predict_proba(Z[[row]], features=records[row]), expected[[row]])
+    with pytest.raises(ValueError, match="lacks 'age'"):
+        calibrator.predict_proba(Z[[1]], features=records[1])
