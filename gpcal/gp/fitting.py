@@ -82,7 +82,7 @@ def assemble(
             ConvergenceWarning,
         )
     return GPFit(
-        form=replace(form, bounds=rows.scores.bounds),
+        form=form,
         summary=summary,
         stated_prior=None,
         options=options,
@@ -90,7 +90,7 @@ def assemble(
         n_rows=n_rows,
         weighting=weighting,
         posterior=estimate.posterior,
-        temperature=rows.scores.bounds.unit / estimate.posterior.model.scaling.beta,
+        temperature=form.bounds.unit / estimate.posterior.model.scaling.beta,
         elbo=estimate.elbo,
         n_iter=estimate.n_iter,
         histogram=estimate.posterior.input_histogram(rows.scores, rows.weights),

@@ -30,6 +30,7 @@ def start_stream(first: FirstRows, options: Options, seed: int) -> GPFit:
     rows = recent_rows(None, new, rate)
     estimate, stream = update(None, None, rows, new.weights.sum(), rate, options)
     summary, n_rows = _summary_of(new, rows), new.n_items or len(new)
+    form = replace(form, bounds=rows.scores.bounds)
     fit = assemble(estimate, rows, form, summary, options, seed, n_rows, weighting)
     fit = with_order(_with_stream(fit, stream, None, rows, rate), rows)
     if new.features is not None and len(new) == len(rows):
@@ -122,7 +123,8 @@ def _with_new_posterior(
     estimate, stream = update(past, earlier.posterior, rows, weight, rate, options)
     summary = summary and summary.joined(_summary_of(new, rows), (1 - rate) ** weight)
     n_rows = earlier.n_rows + (new.n_items or len(new))
-    fit = assemble(estimate, rows, earlier.form, summary, options, earlier.seed, n_rows, weighting)
+    form = replace(earlier.form, bounds=rows.scores.bounds)  # The first zeros may set a floor.
+    fit = assemble(estimate, rows, form, summary, options, earlier.seed, n_rows, weighting)
     fit = replace(
         _with_stream(fit, stream, past, rows, rate),
         stated_prior=earlier.stated_prior,

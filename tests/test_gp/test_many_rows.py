@@ -161,3 +161,15 @@ def test_many_rows_of_nearly_flat_scores_are_still_told_apart():
     assert mean_loss(flat.predict_proba(1e-6 * truth), labels) == pytest.approx(
         mean_loss(plain.predict_proba(1e-1 * truth), labels), rel=2e-3
     )
+
+
+@pytest.mark.parametrize("learn", ["fit", "partial_fit"])
+def test_a_fit_to_binned_rows_still_knows_what_a_zero_and_a_huge_logit_are_worth(learn):
+    rng = np.random.default_rng(0)
+    z = rng.normal(-1, 2, 20_000)
+    y, rounded = rng.random(20_000) < expit(z), expit(3 * z).round(3)
+    p = getattr(GPCalibration(), learn)(rounded, y).predict_proba([0])
+    assert p[0, 1] == pytest.approx(y[rounded == 0].mean(), abs=0.01)
+    huge = getattr(GPCalibration(logits=True), learn)(1e12 * z, y)
+    assert huge.predict_proba([1e12])[0, 1] == pytest.approx(expit(1), abs=0.03)
+    assert huge.temperature_ == pytest.approx(1e12, rel=0.1)
