@@ -62,7 +62,7 @@ def test_a_capacity_takes_the_most_probable_rows_and_is_never_exceeded():
 @pytest.mark.slow
 def test_the_intervals_hold_what_then_happens_after_a_fit_to_copies():
     covered = []
-    for seed in range(150):
+    for seed in range(400):
         score, y, amount = simulate(2400, seed)
         calibrator = GPCalibration().fit(score[:400].repeat(3), y[:400].repeat(3))
         score, y, costs = score[400:], y[400:], (3, amount[400:])
