@@ -41,7 +41,8 @@ class Audit:
                     "Rows chosen by label must have both outcomes. Label the other too."
                 )
             return by_label
-        if ranking.are_drawn(rows) and len(ranking.sizes) > 2:
+        are_drawn = ranking.are_drawn(rows)
+        if are_drawn and len(ranking.sizes) > 2:
             return self._by_score("drawn", ranking.planned(len(rows)), [])
         looks_random = ranking.p_value_of_random(rows, self.labelled.n_groups) >= NOT_RANDOM
         if looks_random and chosen_by is None:
@@ -53,7 +54,7 @@ class Audit:
                 rows, self.labelled.n_groups, ~_lie_in(ranking.values, gaps)
             )
             reading = self._by_score("score", chances, gaps)
-        is_even = abs(outcomes.mean() - 0.5) <= EVEN + 1e-9 and not ranking.are_drawn(rows)
+        is_even = abs(outcomes.mean() - 0.5) <= EVEN + 1e-9 and not are_drawn
         if chosen_by is None and (is_even or not looks_random):
             ours, theirs = (each.estimator(quantity, level) for each in (reading, by_label))
             if theirs.estimate < ours.low or theirs.estimate > ours.high:

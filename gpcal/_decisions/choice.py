@@ -143,13 +143,13 @@ def frozen(model: BaseEstimator, must_promise: bool) -> BaseEstimator:
     if isinstance(model, CalibratedClassifier):
         check_is_fitted(model)
         calibrator = model.calibrator_
-    is_ours = isinstance(calibrator, Calibrator)
-    if must_promise and not (is_ours and isinstance(calibrator.fit_, BayesianFit)):
+    fit = calibrator.fit_ if isinstance(calibrator, Calibrator) else None
+    if must_promise and not isinstance(fit, BayesianFit):
         raise ValueError(
             f"{type(calibrator).__name__} does not know how uncertain it is, so it can promise "
             "nothing. Fit a GPCalibration."
         )
-    if not isinstance(calibrator, Calibrator):
+    if fit is None:
         raise ValueError(f"{type(calibrator).__name__} is no calibrator of gpcal. Fit one.")
     if model is calibrator:
         return for_predictions(calibrator)

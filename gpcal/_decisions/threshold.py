@@ -90,19 +90,19 @@ def choose_threshold(
         raise ValueError(f"A promise needs a level above 0.5, such as 0.9, not {level}.")
     model = frozen(calibrator, is_promise)
     fitted, scores, further = unwrapped(model, scores, subgroups, features)
+    fit, axis = fitted.fit_, fitted.class_axis
     p, column, event = fitted.predict_proba(scores, **further), 1, None
-    if fitted.fit_.is_binary:
+    if fit.is_binary:
         column = required_event(event_of(model, pos_label), model.classes_)
         event = model.classes_.tolist()[column]
     elif pos_label is not None:
         raise ValueError("pos_label needs two classes. Calibrate that class against the rest.")
-    if recall is not None and fitted.fit_.n_outcomes > 2:
+    if recall is not None and fit.n_outcomes > 2:
         raise ValueError("recall needs two classes. Calibrate one class against the rest.")
-    chosen = fitted.fit_.of_decided_class(p, p, column, fitted.class_axis)
+    chosen = fit.of_decided_class(p, p, column, axis)
     weights = check_weights(
         Positions(chosen.shape).aligned(sample_weight, "sample_weight"), chosen.size
     )
-    fit, axis = fitted.fit_, fitted.class_axis
     draws = (
         fit.posterior_draws(scores, N_DRAWS, class_axis=axis, **further)
         if isinstance(fit, BayesianFit)
