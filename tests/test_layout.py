@@ -9,8 +9,8 @@ import pytest
 
 # A part imports only from itself and from those before it.
 LAYERS = """
-    _utils _numerics _data _batches _shift _fits gpflow gp _registry _storage _export metrics plots
-    base baselines _estimators _selection _audit active _decisions _loading _io _cli
+    _utils _numerics _data _summaries _batches _shift _fits gpflow gp _registry _storage _export
+    metrics plots base baselines _estimators _selection _audit active _decisions _loading _io _cli
     __main__ __init__
 """.split()  # noqa: SIM905
 

@@ -1,7 +1,7 @@
 """Labelled rows after validation, as every fit and every stream reads them, and their weights."""
 
 from dataclasses import dataclass, replace
-from typing import Generic, Self
+from typing import Generic, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -78,6 +78,23 @@ class WeightScale(Record):
         return np.where(np.abs(scaled - 1) < 1e-12, 1.0, scaled)
 
 
+class Census(NamedTuple):
+    """What is known of many rows, for which a few lines stand: their bins, or a weighted sample."""
+
+    n_rows: int  # with a positive weight
+    discount: float | None = None  # the design effect of binned rows; a sample shows its own
+
+    @property
+    def is_sample(self) -> bool:
+        return self.discount is None
+
+    def observations(self, weights: Floats) -> Observations | None:
+        """Return the independent rows in each bin, or None if the lines are rows themselves."""
+        if self.discount is None:
+            return None
+        return Observations(np.arange(len(weights)), self.discount * weights.sum() / self.n_rows)
+
+
 @dataclass(frozen=True)
 class Dataset(Generic[Kind]):
     """What the rows are: scores, a target, weights, features and, in the scores, any groups."""
@@ -87,6 +104,7 @@ class Dataset(Generic[Kind]):
     weights: Floats
     features: Features | None = None
     n_items: int | None = None  # the rows that were given, if these are their parts
+    census: Census | None = None  # of the rows, if these lines are a summary of them
 
     @staticmethod
     def of(scores: Scores, labels: Integers, weights: Floats) -> "Dataset":
@@ -100,6 +118,15 @@ class Dataset(Generic[Kind]):
         return len(self.labels)
 
     @property
+    def n_given(self) -> int:
+        """The number of the user's rows that these stand for."""
+        return self.census.n_rows if self.census else self.n_items or len(self)
+
+    @property
+    def is_sample(self) -> bool:
+        return self.census is not None and self.census.is_sample
+
+    @property
     def arrays(self) -> tuple[Scores, Integers, Floats]:
         """The arguments of the numerical routines."""
         return self.scores, self.labels, self.weights
@@ -107,7 +134,7 @@ class Dataset(Generic[Kind]):
     def take(self, rows: RowIndex) -> Self:
         features = self.features and self.features.take(rows)
         scores, target = self.scores.take(rows), self.target.take(rows)
-        return type(self)(scores, target, self.weights[rows], features)
+        return type(self)(scores, target, self.weights[rows], features, census=self.census)
 
     def with_groups(self, groups: Integers | None) -> Self:
         """Say which rows belong together. Unless they are named, the features may reveal more."""
@@ -126,6 +153,8 @@ class Dataset(Generic[Kind]):
 
         The two differ only where equal scores come with different labels.
         """
+        if self.census is not None:
+            return WeightScale(float(self.weights.sum()), self.census.n_rows, are_whole=False)
         scale = WeightScale.of(self.weights)
         if not scale.are_whole or scale.total == scale.n_rows or self._is_table_of_counts():
             return scale
@@ -141,8 +170,8 @@ class Dataset(Generic[Kind]):
         if (parts := self.target.parts(self.scores.values)) is None:
             return self
         weights = (self.weights / count_repeats(*self.arrays, 1)[0])[parts.rows] * parts.shares
-        rows = self.take(parts.rows)
-        return Dataset(rows.scores, Target(parts.labels), weights, rows.features, len(self))
+        rows, target = self.take(parts.rows), Target(parts.labels)
+        return Dataset(rows.scores, target, weights, rows.features, len(self), self.census)
 
     def observations(self) -> Observations:
         return find_observations(self.target.to_find_copies(self.scores), self.labels, self.weights)
@@ -164,7 +193,7 @@ class Dataset(Generic[Kind]):
 
     def _is_table_of_counts(self) -> bool:
         """Such a table lists the same scores and features with several labels, but each once."""
-        if self.features is None or self.weights.max() <= 1 or self.n_items is not None:
+        if self.features is None or self.weights.max() <= 1 or self.n_items or self.census:
             return False
         return bool(
             self._repeats(with_label=False).mean() > TWINS

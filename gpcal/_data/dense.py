@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing
 from gpcal._data.arguments import check_length, to_numpy
 from gpcal._data.censored import Censored, outcomes_of, passed_on, with_strata, with_subgroups
 from gpcal._data.classes import check_classes
-from gpcal._data.dataset import Dataset, check_weights
+from gpcal._data.dataset import Census, Dataset, check_weights
 from gpcal._data.features import Features, features_of_rows
 from gpcal._data.groups import check_groups
 from gpcal._data.positions import Positions, with_shape
@@ -31,6 +31,7 @@ class FlatRows(NamedTuple):
     groups: Integers | None  # of rows that belong together, such as the image or text of each
     positions: Positions
     features: Features | None = None  # of each row
+    census: Census | None = None  # of the rows, if these lines are a summary of them
 
     @classmethod
     def of(
@@ -64,7 +65,8 @@ class FlatRows(NamedTuple):
                 found = check_classes(range(2) if classes is None else classes, 2)
             else:
                 target, found = match_targets(self.y, scores, self.X, classes, weights, name)
-        return Dataset(scores, target, weights, self.features).with_groups(self.groups), found
+        dataset = Dataset(scores, target, weights, self.features, census=self.census)
+        return dataset.with_groups(self.groups), found
 
 
 def _check_censored(y: Censored, scores: Scores, name: str) -> None:

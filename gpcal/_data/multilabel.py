@@ -94,8 +94,8 @@ def check_label_matrix(
         are_distinct = listed and len(set(listed)) == len(listed)
         classes = cast(ArrayLike, listed) if are_distinct else range(values.shape[1])
     scores = Scores(values, logits, values.shape[1], has_zeros=True)
-    dataset = Dataset(scores, Cells.of(outcomes), weights, rows.features).with_groups(rows.groups)
-    return dataset, check_classes(classes, values.shape[1])
+    dataset = Dataset(scores, Cells.of(outcomes), weights, rows.features, census=rows.census)
+    return dataset.with_groups(rows.groups), check_classes(classes, values.shape[1])
 
 
 def is_multilabel(

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from gpcal._data.arguments import check_flag, check_level
-from gpcal._data.dataset import Dataset
+from gpcal._data.dataset import Census, Dataset
 from gpcal._data.dense import FlatRows, labelled_positions
 from gpcal._data.features import Features, codes_of
 from gpcal._data.inputs import InputForm
@@ -372,4 +372,5 @@ def cell_rows(matrix: Dataset[Cells], features: Features | None, has_labels: boo
     cells = FlatRows.of(
         matrix.scores.values[is_known], matrix.target.outcomes[is_known], weights, groups
     )
-    return cells._replace(features=features)
+    census = matrix.census and Census(round(matrix.n_given * is_known.sum() / len(matrix)))
+    return cells._replace(features=features, census=census)

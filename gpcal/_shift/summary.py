@@ -29,9 +29,17 @@ class ScoreSummary(Record):
 
     @classmethod
     def of(
-        cls, scores: Scores, labels: Integers, weights: Floats, effect: float | None = None
+        cls,
+        scores: Scores,
+        labels: Integers,
+        weights: Floats,
+        effect: float | None = None,
+        is_sample: bool = False,
     ) -> Self:
-        """`effect` is the rows' design effect, if it is known."""
+        """`effect` is the rows' design effect, if it is known.
+
+        If the rows are a sample of many more, their scores count as Kish's effective number.
+        """
         rows, n_classes = sample_rows(scores), scores.n_classes
         are_ones = weights.strides == (0,) and weights[0] == 1
         totals = np.bincount(labels, None if are_ones else weights, n_classes)
@@ -40,6 +48,8 @@ class ScoreSummary(Record):
             effect if effect and unit == 1 else discount(sample, labels[rows], weights[rows] / unit)
         )
         (by_top, by_margin), counts, hits = find_bins(sample), weights[rows] / unit, None
+        if is_sample:
+            counts = counts * min(1, counts.sum() / (counts @ counts))
         cells = np.concatenate([bins * n_classes + labels[rows] for bins in (by_top, by_margin)])
         if n_classes > 2:
             is_right, size = by_top == labels[rows] + 1, n_bins(n_classes) - n_classes - 1

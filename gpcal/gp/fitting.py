@@ -43,9 +43,8 @@ def fit_rows(first: FirstRows, options: Options, seed: int, engine: Engine | Non
     else:
         estimate = engine(blocks, reduced.scores, options)
 
-    summary = ScoreSummary.of(*given.arrays, weighting.discount).blurred()
-    n_rows = given.n_items or len(given)
-    fit = assemble(estimate, reduced, form, summary, options, seed, n_rows, weighting)
+    summary = ScoreSummary.of(*given.arrays, weighting.discount, given.is_sample).blurred()
+    fit = assemble(estimate, reduced, form, summary, options, seed, given.n_given, weighting)
     fit = with_effects(with_order(fit, reduced), rows)
     return replace(fit, effects=fit.effects and fit.effects.without_rows())
 
@@ -58,7 +57,7 @@ def fit_pooled_rows(first: FirstRows, pooled: PooledSample, options: Options, se
     weighting = Weighting.of(scale, entries).without_rows()  # Its hashes are of pooled rows.
     blocks = pooled.blocks(weighting.discounted(entries).weights)
     estimate = fit_posterior(blocks, len(form.classes), options)
-    summary = ScoreSummary.of(*whole.arrays).blurred()
+    summary = ScoreSummary.of(*whole.arrays, is_sample=whole.is_sample).blurred()
     fit = assemble(estimate, whole, form, summary, options, seed, len(entries), weighting)
     return with_order(fit, whole)
 

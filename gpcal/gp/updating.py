@@ -29,7 +29,7 @@ def start_stream(first: FirstRows, options: Options, seed: int) -> GPFit:
     new = weighting.discounted(given)
     rows = recent_rows(None, new, rate)
     estimate, stream = update(None, None, rows, new.weights.sum(), rate, options)
-    summary, n_rows = _summary_of(new, rows), new.n_items or len(new)
+    summary, n_rows = _summary_of(new, rows), new.n_given
     form = replace(form, bounds=rows.scores.bounds)
     fit = assemble(estimate, rows, form, summary, options, seed, n_rows, weighting)
     fit = with_order(_with_stream(fit, stream, None, rows, rate), rows)
@@ -122,7 +122,7 @@ def _with_new_posterior(
         )
     estimate, stream = update(past, earlier.posterior, rows, weight, rate, options)
     summary = summary and summary.joined(_summary_of(new, rows), (1 - rate) ** weight)
-    n_rows = earlier.n_rows + (new.n_items or len(new))
+    n_rows = earlier.n_rows + new.n_given
     form = replace(earlier.form, bounds=rows.scores.bounds)  # The first zeros may set a floor.
     fit = assemble(estimate, rows, form, summary, options, earlier.seed, n_rows, weighting)
     fit = replace(
@@ -154,4 +154,5 @@ def _with_kept_features(fit: GPFit, rows: Dataset, features: Features) -> GPFit:
 
 def _summary_of(new: Dataset, recent: Dataset) -> ScoreSummary:
     """Summarise the new rows, within the bounds that the recent ones have set."""
-    return ScoreSummary.of(new.scores.with_bounds(recent.scores.bounds), new.labels, new.weights)
+    scores = new.scores.with_bounds(recent.scores.bounds)
+    return ScoreSummary.of(scores, new.labels, new.weights, is_sample=new.is_sample)

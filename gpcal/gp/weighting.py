@@ -24,6 +24,8 @@ class Weighting(Record):
     @classmethod
     def of(cls, scale: WeightScale, rows: Dataset) -> Self:
         """The weights of `rows` must already be on that scale."""
+        if rows.census is not None and rows.census.discount is not None:
+            return cls(scale, rows.census.discount)
         of_copies, tally = count_repeats(*rows.arrays, TALLIED_BY_FIT, not scale.are_whole)
         clustering = Clustering.of(*rows.arrays)
         return cls(scale, max(of_copies, clustering.design_effect()), clustering, tally)

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 
 from gpcal._data.arguments import check_choice, to_numpy
 from gpcal._data.censored import Censored, passed_on, with_strata
-from gpcal._data.dataset import Dataset, check_weights
+from gpcal._data.dataset import Census, Dataset, check_weights
 from gpcal._data.dense import USUAL_LAYOUT, flatten, ignored_columns
 from gpcal._data.events import class_name, find_event, names_its_class
 from gpcal._data.groups import check_groups
@@ -51,6 +51,7 @@ class Predictions:
     shares: Floats | None = None  # (n, K) soft labels; `labels` then has the largest of each
     event: int | None = 1  # the column of the event among two classes, if anything tells it
     follow_up: FollowUp | None = None  # of censored outcomes, whose rows then have no `weights`
+    census: Census | None = None  # of the rows, if these lines are a summary of them
     memo: dict[str, Any] = field(default_factory=dict)  # shared by copies with other labels
 
     @classmethod
@@ -58,7 +59,7 @@ class Predictions:
         scores, target = dataset.scores, dataset.target
         shares = target.shares if isinstance(target, SoftLabels) else None
         arrays = scores.values, dataset.labels, dataset.weights, given
-        return cls(*arrays, groups=scores.groups, shares=shares)
+        return cls(*arrays, groups=scores.groups, shares=shares, census=dataset.census)
 
     @classmethod
     def of_cells(cls, matrix: Dataset[Cells], names: Array) -> Self:
@@ -184,7 +185,10 @@ class Predictions:
             scores = Scores(
                 self.probabilities, False, self.given.shape[1], True, groups=self.groups
             )
-            self.memo["observations"] = find_observations(scores, self.labels, self.weights)
+            known = self.census and self.census.observations(self.weights)
+            self.memo["observations"] = known or find_observations(
+                scores, self.labels, self.weights
+            )
         return self.memo["observations"]
 
     def every_outcome(self, rows: Integers) -> "Predictions":
