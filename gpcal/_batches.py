@@ -1,4 +1,4 @@
-"""Calibration rows from a data loader: a model's outputs, and a uniform sample of bounded size."""
+"""Calibration rows from a data loader: a model's outputs, and a sample of bounded size."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -7,13 +7,16 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+from boltons.cacheutils import cachedproperty
 
 from gpcal._data.dense import FlatRows
 from gpcal._data.features import Features
 from gpcal._data.positions import Positions
 from gpcal._numerics.blocks import row_blocks
+from gpcal._summaries import strata
+from gpcal._summaries.sample import MOST_ROWS, Columns, Sample, Strata
 from gpcal._utils.messages import require
-from gpcal._utils.types import Array
+from gpcal._utils.types import Array, Integers
 
 LABEL_KEYS = ("labels", "label")
 SCORE_KEYS = ("logits", "out", "scores")  # as in Transformers and torchvision
@@ -119,8 +122,8 @@ def _scores_in(output: object) -> Any:
     return output[0] if isinstance(output, tuple) else getattr(output, "logits", output)
 
 
-MOST_ROWS = 2**20
 COPIED_SCORES = 2**22  # at a time
+ROWS_PER_CLASS = 100  # A sample with less room cannot afford to favour rare classes.
 
 
 class LoaderBatch(NamedTuple):
@@ -137,12 +140,18 @@ class LoaderBatch(NamedTuple):
 class RowSample:
     """It keeps every row until that would take more than `max_scores` scores."""
 
+    keeps_rare_labels = True
+
     def __init__(self, max_scores: int) -> None:
-        self.max_scores, self.width, self.n_seen, self.n_examples = max_scores, 0, 0, 0
-        self._rng = np.random.default_rng(0)
-        self._arrays: list[Array] = []  # the scores, labels, examples and any features
+        self.max_scores, self.width, self.n_examples = max_scores, 0, 0
+        self._sample = Sample(0)
+        self._places: dict[Any, int] = {}  # of each label among the strata
         self._features: Features | None = None  # of the first batch
         self._is_dense = False
+
+    @property
+    def has_every_row(self) -> bool:
+        return self._sample.is_complete
 
     def add(self, batch: LoaderBatch) -> None:
         """Only the chosen rows are read."""
@@ -157,43 +166,64 @@ class RowSample:
         if features and self._features:
             features = features.matched(self._features.names, self._features.by_name)
         self.width, self._features = width, self._features or features
-        capacity = max(1, min(MOST_ROWS, self.max_scores // self._stored_width()))
-        counts = self.n_seen + np.arange(len(labels))
-        slots = np.where(counts < capacity, counts, self._rng.integers(counts + 1))
-        chosen, numbers = np.flatnonzero(slots < capacity), positions.numbers()
-        for block in row_blocks(len(chosen), width, COPIED_SCORES):
-            rows = chosen[block]
-            kept = positions._replace(kept=numbers[rows])
-            parts = (
-                self._to_stored(kept.rows(scores), labels[rows]),
-                labels[rows],
-                self.n_examples + kept.owners(),
-                *(features.take(kept.owners()).columns if features else ()),
-            )
-            self._store(parts, slots[rows], capacity)
-        self.n_seen += len(labels)
+        self._sample.capacity = max(1, min(MOST_ROWS, self.max_scores // self._stored_width()))
+
+        def read(rows: Integers) -> Columns:
+            numbers, blocks = positions.numbers()[rows], row_blocks(len(rows), width, COPIED_SCORES)
+            stored = [
+                self._to_stored(positions._replace(kept=numbers[b]).rows(scores), labels[rows[b]])
+                for b in blocks
+            ]
+            owners = positions._replace(kept=numbers).owners()
+            further = features.take(owners).columns if features else []
+            return [np.concatenate(stored), labels[rows], self.n_examples + owners, *further]
+
+        self._sample.add(self._strata(labels), read)
         self.n_examples += positions.shape[0]
         self._is_dense |= positions.is_dense
 
+    @cachedproperty
     def rows(self) -> FlatRows:
-        if not self._arrays:
+        """The rows that stay, after which no batch may be added."""
+        if not (chunks := self._sample.chunks()):
             raise ValueError("The batches hold no labelled row. Pass a loader that is not spent.")
-        scores, labels, examples, *columns = (array[: self.n_seen] for array in self._arrays)
-        rows = FlatRows.of(scores, labels, None, examples if self._is_dense else None)
+        counts = self._sample.counts()
+        # A later batch may have longer labels. Pages take no memory until they are written.
+        arrays = [
+            np.empty((len(counts), *parts[0].shape[1:]), np.result_type(*{x.dtype for x in parts}))
+            for parts in zip(*chunks, strict=True)
+        ]
+        del chunks
+        end = 0
+        for parts in self._sample.drained():
+            start, end = end, end + len(parts[0])
+            for array, part in zip(arrays, parts, strict=True):
+                array[start:end] = part
+        scores, labels, examples, *columns = arrays
         features = self._features and replace(self._features, columns=columns, origins=examples)
+        rows = FlatRows.of(scores, labels, None, examples if self._is_dense else None)
+        if self._favours_rare_labels() and not self.has_every_row:
+            rows = rows._replace(sample_weight=counts, census=self._sample.census)
         return rows._replace(features=features)
+
+    def _favours_rare_labels(self) -> bool:
+        return self.keeps_rare_labels and self._sample.capacity >= ROWS_PER_CLASS * self.width
+
+    def _strata(self, labels: Array) -> Strata:
+        import pandas as pd
+
+        if not self._favours_rare_labels():
+            return strata.of_any_rows(len(labels))
+        if labels.ndim == 2:
+            return strata.of_labels(strata.rarest_label(labels.astype(float)))
+        codes, distinct = pd.factorize(labels, use_na_sentinel=False)
+        if distinct.dtype.kind == "f":  # These may be soft labels, which all differ.
+            distinct = np.nan_to_num(distinct).round()
+        places = [self._places.setdefault(label, len(self._places)) for label in distinct.tolist()]
+        return strata.of_labels(np.array(places, int)[codes])
 
     def _stored_width(self) -> int:
         return self.width
 
     def _to_stored(self, scores: Array, labels: Array) -> Array:
         return scores
-
-    def _store(self, parts: tuple[Array, ...], slots: Any, capacity: int) -> None:
-        """Pages of the arrays take no memory until they are written."""
-        if not self._arrays:
-            self._arrays = [np.empty((capacity, *part.shape[1:]), part.dtype) for part in parts]
-        for i, part in enumerate(parts):  # A later batch may have longer names as labels.
-            kind = np.promote_types(self._arrays[i].dtype, part.dtype)
-            self._arrays[i] = self._arrays[i].astype(kind, copy=False)
-            self._arrays[i][slots] = part

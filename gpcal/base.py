@@ -234,8 +234,9 @@ class Calibrator(PlainPickleMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
             It runs on its own device, in evaluation mode and without gradients, and then gets its
             mode back.
         max_scores : int
-            Beyond this many scores, or 2²⁰ rows, a uniform sample of the rows is kept. With many
-            classes, `GPCalibration` pools each row's smallest scores, and so keeps far more rows.
+            Beyond this many scores, or 2²⁰ rows, a weighted sample is kept, which has every row of
+            a rare class. With many classes, `GPCalibration` pools each row's smallest scores, and
+            so keeps far more rows.
         progress : bool, optional
             Whether to show a bar; by default, only on a terminal.
         features : list of str, optional
@@ -512,7 +513,7 @@ class Calibrator(PlainPickleMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         return [RowSample(max_scores)]
 
     def _fit_samples(self, *samples: RowSample) -> None:
-        self._fit_rows(samples[0].rows())
+        self._fit_rows(samples[0].rows)
 
     def _fit_rows(self, rows: FlatRows) -> None:
         """Fit through the public hooks. They work on a copy, in case they raise."""
@@ -549,4 +550,5 @@ def baseline_fit(first: FirstRows, fit_common_map: Callable[[Dataset], CommonMap
     form, rows, _ = first
     warn_of_absent_classes(rows.scores, rows.labels, form.classes)
     common = fit_common_map(rows)
-    return BaselineFit(form, ScoreSummary.of(*rows.arrays).blurred(), None, common)
+    summary = ScoreSummary.of(*rows.arrays, is_sample=rows.is_sample)
+    return BaselineFit(form, summary.blurred(), None, common)

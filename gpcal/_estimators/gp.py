@@ -591,8 +591,8 @@ class GPCalibration(Calibrator):
 
     def _fit_samples(self, *samples: RowSample) -> None:
         """If the whole rows are not all the rows, the pooled ones are fitted."""
-        whole, pooled = samples[0].rows(), cast(PooledSample, samples[1])
-        if len(whole.X) < samples[0].n_seen and pooled.is_complete:
+        whole, pooled = samples[0].rows, cast(PooledSample, samples[1])
+        if not samples[0].has_every_row and pooled.is_complete:
             first = self._check_first_rows(whole, self.classes)
             if pooled.suits(first.form.bounds, first.form.classes):
                 seed = draw_seed(self.random_state)

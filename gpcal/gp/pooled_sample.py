@@ -15,6 +15,8 @@ FEWEST_CLASSES = 1000  # Below this, whole rows take hardly more memory.
 class PooledSample(RowSample):
     """Pooling needs each label's column at once, so it serves only labels that are indices."""
 
+    keeps_rare_labels = False
+
     def __init__(self, max_scores: int, logits: bool) -> None:
         super().__init__(max_scores)
         self.logits, self.is_complete = logits, True
@@ -40,14 +42,14 @@ class PooledSample(RowSample):
 
     def entries(self) -> Scores:
         """Return the pooled logits, with each row's label first."""
-        stored, _, _, examples, *_ = self.rows()
+        stored, _, _, examples, *_ = self.rows
         return Scores(
             stored[:, : len(self.pooling.counts)], True, self.width, False, groups=examples
         )
 
     def blocks(self, weights: Floats) -> list[Rows]:
         pooling = self.pooling
-        shifted, classes = np.split(self.rows().X, [len(pooling.counts)], axis=1)
+        shifted, classes = np.split(self.rows.X, [len(pooling.counts)], axis=1)
         weights = weights * (shifted[:, 0] > MASKED_LOGIT / 2)  # A masked label teaches nothing.
         return [
             pooling.to_rows(shifted[rows], classes[rows].astype(np.int32), weights[rows])

@@ -38,14 +38,29 @@ def test_labels_may_be_names_and_batches_dicts_or_lists():
     assert fitted.temperature_ == pytest.approx(expected)
 
 
-def test_every_row_is_as_likely_to_stay():
+def test_every_row_of_a_class_is_as_likely_to_stay():
     sample, numbers = RowSample(4000), np.arange(40_000)
-    for rows, labels in in_batches(np.column_stack([numbers, -numbers]), numbers, 700):
+    for rows, labels in in_batches(np.column_stack([numbers, -numbers]), numbers % 2, 700):
         sample.add(LoaderBatch(rows, Positions((len(rows),)), labels))
-    kept = sample.rows()
-    np.testing.assert_array_equal(kept.X[:, 0], kept.y)
-    assert len(set(kept.y)) == 2000
-    np.testing.assert_allclose(np.bincount(kept.y // 10_000), 500, atol=4 * np.sqrt(500 * 0.75))
+    kept = sample.rows
+    np.testing.assert_array_equal(kept.X[:, 0] % 2, kept.y)
+    assert len(set(kept.X[:, 0])) == len(kept.y)
+    np.testing.assert_allclose(np.bincount(kept.X[:, 0] // 10_000), 500, atol=4 * np.sqrt(500))
+    np.testing.assert_allclose(np.bincount(kept.y, kept.sample_weight), 20_000)
+
+
+def test_a_rare_event_keeps_the_intervals_of_all_rows():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(-6.5, 1, 300_000)
+    labels = (rng.logistic(size=len(scores)) < scores).astype(int)
+    whole = GPCalibration(logits=True).fit(scores, labels)
+    sampled = GPCalibration(logits=True)
+    sampled.fit_batches(in_batches(scores, labels, 10_000), max_scores=15_000)
+    assert "on 300,000 rows" in sampled.summary()
+    new = np.array([-7.0, -6.0, -5.0])
+    widths = [np.diff(np.log(own.predict_interval(new)), axis=0) for own in (sampled, whole)]
+    np.testing.assert_allclose(widths[0][..., 1], widths[1][..., 1], rtol=0.2)
+    np.testing.assert_allclose(sampled.predict_proba(new), whole.predict_proba(new), rtol=0.05)
 
 
 def test_memory_does_not_grow_with_the_batches():
