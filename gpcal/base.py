@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from gpcal._batches import LoaderBatch, RowSample, evaluating, scored_batches
@@ -29,6 +30,9 @@ from gpcal._fits.scalings import HookedMap
 from gpcal._registry import register
 from gpcal._shift.prior import ShiftCheck, check_prior
 from gpcal._shift.summary import ScoreSummary
+from gpcal._summaries.bins import FITTED_BINS
+from gpcal._summaries.lazy_rows import Reading, summarised
+from gpcal._summaries.partitions import Given, any_lazy
 from gpcal._utils.files import PathLike
 from gpcal._utils.messages import progress_bar
 from gpcal._utils.pickles import PlainPickleMixin, is_from_earlier_release, unpickled
@@ -211,7 +215,7 @@ class Calibrator(PlainPickleMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         self
             The fitted calibrator.
         """
-        self._fit_rows(self._flatten(X, y, sample_weight).with_groups(groups))
+        self._fit_rows(self._rows(Given(X, y, sample_weight, groups=groups)))
         return self
 
     def fit_batches(
@@ -330,7 +334,7 @@ class Calibrator(PlainPickleMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
         float
             The share of the labelled rows that `predict` gets right.
         """
-        return accuracy(self.fit_, self._flatten(X, y, sample_weight))
+        return accuracy(self.fit_, self._rows(Given(X, y, sample_weight)))
 
     def explain(
         self,
@@ -499,6 +503,20 @@ class Calibrator(PlainPickleMixin, ClassifierMixin, BaseEstimator, metaclass=ABC
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
+
+    def _rows(self, given: Given) -> FlatRows:
+        """Return the rows or, if Dask holds them, the summary that its workers make."""
+        if any_lazy(*given):
+            is_multilabel = get_tags(self).classifier_tags.multi_label
+            form = (
+                check_flag("logits", self.logits),
+                self.classes,
+                self.class_axis,
+                self.ignore_index,
+            )
+            given = Given(summarised(given, Reading(*form, is_multilabel), FITTED_BINS))
+        rows = self._flatten(given.X, given.y, given.sample_weight)
+        return rows.with_features(given.features, given.subgroups).with_groups(given.groups)
 
     def _flatten(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> FlatRows:
         return flatten(X, y, sample_weight, self.class_axis, self.ignore_index)

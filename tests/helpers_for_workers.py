@@ -1,7 +1,11 @@
 """Calibrators with side effects, in a module that worker processes can import."""
 
 import os
+import signal
 from pathlib import Path
+
+import numpy as np
+import pandas as pd
 
 from gpcal import TemperatureScaling
 
@@ -40,3 +44,15 @@ class Receipt:
 
     def __call__(self, labels, probabilities):
         return os.getpid()
+
+
+def million_risks(part, victim=None):
+    """Rows whose true log-odds are 0.7 of the score's. The 40th part kills its first worker."""
+    if part == 40 and not victim.exists():
+        victim.write_text(str(os.getpid()))
+        os.kill(os.getpid(), signal.SIGKILL)
+    rng = np.random.default_rng(part + 1)
+    scores = rng.random(10**6)
+    odds = (scores / (1 - scores)) ** 0.7
+    labels = rng.random(10**6) * (1 + odds) < odds
+    return pd.DataFrame({"score": scores, "label": labels.astype(int)})

@@ -7,16 +7,26 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from gpcal._audit.estimators import Finding
+from gpcal._audit.lazy import sample_for_audit
 from gpcal._audit.model import Labelled, OutcomeModel
 from gpcal._audit.readings import Audit, Claimed, Reading
 from gpcal._audit.result import Estimate
-from gpcal._audit.rows import QUANTITIES, Labels, Quantity, Question, confidence_of, read_scores
+from gpcal._audit.rows import (
+    QUANTITIES,
+    CountedScores,
+    Labels,
+    Quantity,
+    Question,
+    confidence_of,
+    read_scores,
+)
 from gpcal._audit.sampling import Gap, Ranking
 from gpcal._data.arguments import check_choice, check_flag, check_level
 from gpcal._data.dataset import check_weights
 from gpcal._data.features import Features, check_features
 from gpcal._data.groups import check_groups, find_units
 from gpcal._data.levels import Levels
+from gpcal._summaries.partitions import Given, any_lazy
 from gpcal._utils.types import Floats, Integers, Label, TableLike
 
 if TYPE_CHECKING:
@@ -94,14 +104,21 @@ def estimate(
     >>> result.low < 0.8 < result.high
     True
     """
-    level, checked = check_level(level), read_scores(scores, check_flag("logits", logits))
+    level, logits, counts = check_level(level), check_flag("logits", logits), None
+    if any_lazy(scores, labels, sample_weight, features, subgroups, groups):
+        given = Given(scores, labels, sample_weight, features, subgroups, groups)
+        scores, labels, sample_weight, features, subgroups, groups = sample_for_audit(given, logits)
+    if isinstance(scores, CountedScores):
+        scores, counts = scores
+    checked = read_scores(scores, logits)
+    counts = np.ones(len(checked)) if counts is None else counts
     if chosen_by is not None:
         check_choice("chosen_by", chosen_by, ("score", "label"))
     if threshold is not None and not 0 <= threshold <= 1:
         raise ValueError(f"threshold is {threshold}. Pass a probability, also for logits.")
     known, n_rows = Labels.of(scores, checked, labels, classes, pos_label), len(checked)
     question = Question.of(check_choice("of", of, QUANTITIES), checked, known, threshold)
-    weights = check_weights(sample_weight, n_rows)
+    weights = check_weights(sample_weight, n_rows) * counts
     quantity = question.quantity.weighted(weights)
     table = check_features(n_rows, features, subgroups)
     if np.isnan(quantity.at(guesses := question.guessed_chances())):
@@ -112,11 +129,13 @@ def estimate(
     rows = known.rows[has_weight]
     units = np.unique(rows if keys is None else keys[rows], return_inverse=True)[1]
     labelled = Labelled(rows, question.outcomes[has_weight], units)
-    ranking, (levels, strata) = Ranking.of(confidence_of(checked)), _strata(n_rows, subgroups)
+    ranking = Ranking.of(confidence_of(checked), counts)
+    levels, strata = _strata(n_rows, subgroups)
 
     if len(rows):
         model = OutcomeModel.of(question.log_odds, table, labelled)
-        reading = Audit(labelled, model, ranking, strata, weights).read(quantity, level, chosen_by)
+        audit = Audit(labelled, model, ranking, strata, weights, counts)
+        reading = audit.read(quantity, level, chosen_by)
         chances, errors = model.chances, model.errors
     else:
         reading = Reading("none", Claimed(expit(question.log_odds)), [])
@@ -130,12 +149,12 @@ def estimate(
         found.high,
         level,
         question.words,
-        n_rows,
+        round(ranking.n_rows),
         len(rows),
         reading.name,
         [_on_scale(gap, is_binary_logit) for gap in reading.gaps],
-        _by_subgroup(levels, strata, rows, parts) if levels else None,
-        _forecast(quantity, chances, errors, labelled, ranking, reading.name, found),
+        _by_subgroup(levels, strata, counts, rows, parts) if levels else None,
+        _forecast(quantity, chances, counts, errors, labelled, ranking, reading.name, found),
         [part.influence for part in parts],
     )
 
@@ -160,21 +179,21 @@ def _strata(n_rows: int, subgroups: TableLike | None) -> tuple[list[str], Intege
 
 
 def _by_subgroup(
-    levels: list[str], strata: Integers, rows: Integers, parts: list[Finding]
+    levels: list[str], strata: Integers, counts: Floats, rows: Integers, parts: list[Finding]
 ) -> "pd.DataFrame":
     import pandas as pd
 
-    n_rows, n_labels = (
-        np.bincount(codes, minlength=len(levels)) for codes in (strata, strata[rows])
-    )
-    counts = pd.DataFrame({"level": levels, "n_rows": n_rows, "n_labels": n_labels})
+    n_rows = np.rint(np.bincount(strata, counts, len(levels))).astype(int)
+    n_labels = np.bincount(strata[rows], minlength=len(levels))
+    sizes = pd.DataFrame({"level": levels, "n_rows": n_rows, "n_labels": n_labels})
     figures = pd.DataFrame([part[:3] for part in parts], columns=["estimate", "low", "high"])
-    return counts.join(figures).assign(is_assumed=n_labels == 0)
+    return sizes.join(figures).assign(is_assumed=n_labels == 0)
 
 
 def _forecast(
     quantity: Quantity,
     chances: Floats,
+    counts: Floats,
     errors: Floats,
     labelled: Labelled,
     ranking: Ranking,
@@ -182,20 +201,20 @@ def _forecast(
     found: Finding,
 ) -> tuple[Floats, Floats]:
     """Return numbers of labels, and the variance to expect of the estimate with each."""
-    n_rows, n_labels = len(chances), len(labelled.rows)
+    n_rows, n_labels = round(ranking.n_rows), len(labelled.rows)
     sizes = np.unique(np.geomspace(1, n_rows, 40).round())
     if chosen_by == "label":  # More labels of each outcome narrow it as in any sample.
         return sizes, found.influence @ found.influence * n_labels / sizes
-    gradient, spread = quantity.gradient(chances), chances * (1 - chances)
+    gradient, spread = quantity.gradient(chances) / counts, chances * (1 - chances)
     # Groups, and a calibrator that is too sure, make the errors larger than the chances say.
     totals = np.bincount(labelled.groups, errors)
     spread *= max(1, (totals @ totals + 1) / (spread[labelled.rows].sum() + 1))
-    noise, reach = (np.bincount(ranking.ties, x) for x in (gradient**2 * spread, gradient**2))
+    noise, reach = (np.bincount(ranking.ties, counts * gradient**2 * x) for x in (spread, 1))
     variances = []
     for size in sizes:
         plan = (
             np.full(len(noise), size / n_rows) if chosen_by == "random" else ranking.planned(size)
         )
         others = 1 / plan - 1
-        variances.append(noise @ others + (reach @ others / np.abs(gradient).sum()) ** 2 / 2)
+        variances.append(noise @ others + (reach @ others / (np.abs(gradient) @ counts)) ** 2 / 2)
     return sizes, np.array(variances)

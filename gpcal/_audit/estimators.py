@@ -34,38 +34,40 @@ class ByScore:
     chances: Floats  # of a label, for each row
     is_uncovered: Flags  # whether a row lies in a range of scores without labels
     strata: Integers  # of each row: the level of its subgroup
+    counts: Floats  # the rows that each line stands for, of which at most one has a label
 
     def __call__(self, quantity: Quantity, level: float) -> Finding:
         (rows, outcomes), model = (self.labelled.rows, self.labelled.outcomes), self.model
         filled = model.chances.copy()
-        filled[rows] = outcomes
+        filled[rows] += (outcomes - filled[rows]) / self.counts[rows]
         if np.isnan(by_model := quantity.at(filled)):
             return Finding(np.nan, np.nan, np.nan, np.zeros(self.labelled.n_groups))
-        gradient, is_open = quantity.gradient(filled), ~self.is_uncovered
-        is_open[rows] = False
-        others = self._others(is_open)
+        gradient = quantity.gradient(filled) / self.counts
+        n_unlabelled = self.counts - np.bincount(rows, minlength=len(filled))
+        others = self._others(n_open := n_unlabelled * ~self.is_uncovered)
         correction = float((others * gradient[rows]) @ (outcomes - model.chances[rows]))
         if quantity.growth.any():  # A ratio is corrected in both of its sums.
             moved = filled.copy()
-            moved[rows] += others * (outcomes - model.chances[rows])
+            moved[rows] += others * (outcomes - model.chances[rows]) / self.counts[rows]
             correction = float(np.nan_to_num(quantity.at(moved) - by_model))
 
         levers = np.sqrt(others * (others + 1)) * gradient[rows]
         influence = np.bincount(self.labelled.groups, levers * model.errors).astype(float)
         spread = model.chances * (1 - model.chances)
-        is_assumed = is_open & ~np.isin(self.strata, self.strata[rows])
+        n_assumed = n_open * ~np.isin(self.strata, self.strata[rows])
+        n_reached: Floats = n_open - n_assumed
         # Where few rows have a label, those few may all happen to be as predicted.
-        expected = (gradient**2 * spread / self.chances) @ (is_open & ~is_assumed)
-        variance = max(influence @ influence, expected)
-        if (assumed := np.flatnonzero(is_assumed & (gradient != 0))).size:
-            variance += (model.deviation(assumed, rows) * np.abs(gradient[assumed]).sum()) ** 2
-            variance += gradient[assumed] ** 2 @ spread[assumed]
-        reach = np.abs(gradient) * (is_open & ~is_assumed)
-        one_label = min(reach @ (reach / self.chances) / max(reach.sum(), 1e-300), reach.sum())
+        expected = float((gradient**2 * spread / self.chances) @ n_reached)
+        variance = max(float(influence @ influence), expected)
+        if (assumed := np.flatnonzero(n_assumed * gradient)).size:
+            variance += (model.deviation(assumed, rows) * float(np.abs(gradient) @ n_assumed)) ** 2
+            variance += float((gradient**2 * spread) @ n_assumed)
+        reach = float(np.abs(gradient) @ n_reached)
+        one_label = min(float((gradient**2 / self.chances) @ n_reached) / max(reach, 1e-300), reach)
         one_label *= len(rows) / self.labelled.n_groups
         low, high = beta_interval(by_model + correction, variance, one_label, level)
 
-        least, most = (self._extreme(quantity, filled, ~_is(rows, len(filled)), s) for s in (-1, 1))
+        least, most = (self._extreme(quantity, filled, n_unlabelled > 0, s) for s in (-1, 1))
         if self.is_uncovered.any():
             low += self._extreme(quantity, filled, self.is_uncovered, -1) - by_model
             high += self._extreme(quantity, filled, self.is_uncovered, 1) - by_model
@@ -74,13 +76,13 @@ class ByScore:
         estimate, low, high = np.clip([estimate, low, high], least, most).tolist()
         return Finding(estimate, min(low, estimate), max(high, estimate), influence)
 
-    def _others(self, is_open: Flags) -> Floats:
+    def _others(self, n_open: Floats) -> Floats:
         """Return how many rows without a label each labelled one stands for, within its stratum."""
         others, strata = (
             1 / self.chances[self.labelled.rows] - 1 + 1e-9,
             self.strata[self.labelled.rows],
         )
-        totals = np.bincount(self.strata, is_open)
+        totals = np.bincount(self.strata, n_open)
         return others * totals[strata] / np.bincount(strata, others)[strata]
 
     @staticmethod
@@ -89,10 +91,6 @@ class ByScore:
         raises = quantity.gain - quantity.growth / 2 > 0
         value = quantity.at(np.where(is_free, raises == (sign > 0), filled))
         return (1 + sign) / 2 if np.isnan(value) else value
-
-
-def _is(rows: Integers, n_rows: int) -> Flags:
-    return np.bincount(rows, minlength=n_rows) > 0
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,8 @@ class Audit:
     model: OutcomeModel
     ranking: Ranking
     strata: Integers
-    weights: Floats
+    weights: Floats  # of each line, with all the rows that it stands for
+    counts: Floats  # of those rows
 
     def read(self, quantity: Quantity, level: float, chosen_by: str | None) -> Reading:
         """Return the reading that was asked for, or else the one that the rows bear out."""
@@ -46,7 +47,7 @@ class Audit:
             return self._by_score("drawn", ranking.planned(len(rows)), [])
         looks_random = ranking.p_value_of_random(rows, self.labelled.n_groups) >= NOT_RANDOM
         if looks_random and chosen_by is None:
-            flat = np.full(len(ranking.sizes), len(rows) / len(ranking.ties))
+            flat = np.full(len(ranking.sizes), len(rows) / ranking.n_rows)
             reading = self._by_score("random", flat, [])
         else:
             gaps = ranking.gaps(rows, self.labelled.n_groups)
@@ -68,7 +69,7 @@ class Audit:
 
     def _by_score(self, name: str, chances: Floats, gaps: list[Gap]) -> Reading:
         ties, is_uncovered = self.ranking.ties, _lie_in(self.ranking.values, gaps)
-        of_rows = chances[ties].clip(1e-12), is_uncovered[ties], self.strata
+        of_rows = chances[ties].clip(1e-12), is_uncovered[ties], self.strata, self.counts
         return Reading(name, ByScore(self.labelled, self.model, *of_rows), gaps)
 
 

@@ -25,6 +25,16 @@ QUANTITIES = ("rate", "accuracy", "precision", "recall")
 REACH = 30.0  # of the log-odds
 
 
+class CountedScores(NamedTuple):
+    """A sample of many rows, which `estimate` takes in place of their scores.
+
+    A line with a label stands for one row with that label, and for any others without one.
+    """
+
+    scores: ArrayLike
+    counts: Floats  # the rows that each line stands for
+
+
 def read_scores(X: ArrayLike, logits: bool) -> Scores:
     """A judge's verdicts, such as "pass" and "fail", are scores of 1 and 0."""
     values = to_numpy(X, "scores")

@@ -30,13 +30,18 @@ class Ranking:
     """The rows by the log-odds from which they are drawn. Equal ones form a tie."""
 
     values: Floats  # of each tie, ascending
-    sizes: Integers
+    sizes: Floats
     ties: Integers  # of each row
 
     @classmethod
-    def of(cls, log_odds: Floats) -> Self:
-        values, ties, sizes = np.unique(log_odds, return_inverse=True, return_counts=True)
-        return cls(values, sizes, ties)
+    def of(cls, log_odds: Floats, counts: Floats | None = None) -> Self:
+        """`counts` are the rows that each line stands for, if these are a sample."""
+        values, ties = np.unique(log_odds, return_inverse=True)
+        return cls(values, np.bincount(ties, counts).astype(float), ties)
+
+    @cachedproperty
+    def n_rows(self) -> float:
+        return float(self.sizes.sum())
 
     @cachedproperty
     def _importance(self) -> Floats:
@@ -76,7 +81,7 @@ class Ranking:
     def p_value_of_random(self, rows: Integers, n_independent: float) -> float:
         """Test the labelled rows' ranks: their mean, their spread, and their whole distribution."""
         shares, counts = self.sizes / self.sizes.sum(), self._counts(rows) / len(rows)
-        scale = np.sqrt(n_independent / max(1 - len(rows) / len(self.ties), 1e-9))
+        scale = np.sqrt(n_independent / max(1 - len(rows) / self.n_rows, 1e-9))
         p_values = [kolmogorov(scale * np.abs(np.cumsum(counts - shares)).max())]
         for values in (self._ranks, self._ranks_of_doubt):
             deviation = np.sqrt(shares @ (values - shares @ values) ** 2) + 1e-9
@@ -86,7 +91,7 @@ class Ranking:
     def gaps(self, rows: Integers, n_independent: float) -> list[Gap]:
         """Return the ranges without labels that are far longer than uneven sampling would leave."""
         ends = np.concatenate([[-1], np.unique(self.ties[rows]), [len(self.sizes)]])
-        below = np.append(0, np.cumsum(self.sizes)) / len(self.ties)
+        below = np.append(0, np.cumsum(self.sizes)) / self.n_rows
         lengths = (below[ends[1:]] - below[ends[:-1] + 1]) * n_independent
         longest = np.full(len(lengths), INNER_GAP * (np.log(n_independent) + 3))
         longest[[0, -1]] = END_GAP
@@ -119,13 +124,13 @@ class Ranking:
 
     @cachedproperty
     def _ranks(self) -> Floats:
-        return (np.cumsum(self.sizes) - self.sizes / 2) / len(self.ties)
+        return (np.cumsum(self.sizes) - self.sizes / 2) / self.n_rows
 
     @cachedproperty
     def _ranks_of_doubt(self) -> Floats:
         distances = np.unique(np.abs(self.values), return_inverse=True)[1]
         sizes = np.bincount(distances, self.sizes)
-        return ((np.cumsum(sizes) - sizes / 2) / len(self.ties))[distances]
+        return ((np.cumsum(sizes) - sizes / 2) / self.n_rows)[distances]
 
     def _counts(self, rows: Integers) -> Integers:
         return np.bincount(self.ties[rows], minlength=len(self.sizes))

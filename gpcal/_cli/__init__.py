@@ -67,7 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (ImportError, ValueError) as error:
         return _fail(error)
     except MemoryError:
-        return _fail("Out of memory. Use a sample of the rows; only `apply` streams its file.")
+        return _fail("Out of memory. Use a sample of the rows, or a machine with more.")
     except KeyboardInterrupt:
         return 130
     finally:

@@ -5,6 +5,7 @@ import re
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ import pyarrow as pa
 
 import gpcal
 from gpcal._audit.result import Estimate
+from gpcal._audit.rows import CountedScores
 from gpcal._cli._console import announce, check_output, file_options, print_json, print_table
 from gpcal._cli._terminal import printable
 from gpcal._data.events import required_event
@@ -19,7 +21,9 @@ from gpcal._data.names import as_verdicts, fold
 from gpcal._io.formats.open import open_table
 from gpcal._io.formats.writers import output_suffix, write_table
 from gpcal._io.labelled import LabelledScores, read_labelled
-from gpcal._io.names import is_id_name, is_label_name
+from gpcal._io.large.file import LargeFile, open_scores
+from gpcal._io.large.summaries import for_an_audit, sample_file
+from gpcal._io.names import FileOptions, is_id_name, is_label_name
 from gpcal._io.schema.join import SOURCE_ROW
 from gpcal._io.table import Batch, Table
 from gpcal._utils.types import Integers, Json
@@ -29,7 +33,13 @@ FLAGS = {r"chosen_by='(\w+)'": r"--chosen-by \1", r"pos_label=(?:'([^']*)')?": r
 
 
 def run_estimate(options: Namespace) -> None:
-    data = _read(options, may_lack_labels=options.margin is not None)
+    given = _file_options(options, may_lack_labels=options.margin is not None)
+    with open_scores(options.file, given, False, options.scheduler) as file:
+        data = _checked(
+            sample_file(file, for_an_audit, file.capacity, options.seed)[0]
+            if isinstance(file, LargeFile)
+            else file
+        )
     try:
         result = _estimate(data, options)
     except ValueError as error:
@@ -66,7 +76,7 @@ def run_sample(options: Namespace) -> None:
         raise ValueError("sample reads a file and writes a table. Name both, as in scores.csv.")
     if os.path.isfile(options.out) and os.path.getsize(options.out):
         raise ValueError(f"{options.out} exists, and may hold labels. Choose another name.")
-    data = _read(options, may_lack_labels=True)
+    data = _checked(read_labelled(options.file, _file_options(options, may_lack_labels=True)))
     labels = np.where(data.is_pending, np.nan, 0)
     rows = gpcal.active.draw_rows(
         data.scores, options.n_rows, labels=labels, logits=data.logits, random_state=options.seed
@@ -85,11 +95,14 @@ def run_sample(options: Namespace) -> None:
     )
 
 
-def _read(options: Namespace, may_lack_labels: bool) -> LabelledScores:
+def _file_options(options: Namespace, may_lack_labels: bool) -> FileOptions:
     if options.multilabel:
         raise ValueError("An audit is of one label. Choose it with --scores and --label.")
     given = replace(file_options(options), may_be_pending=True, reads_verdicts=True)
-    data = read_labelled(options.file, replace(given, may_lack_labels=may_lack_labels))
+    return replace(given, may_lack_labels=may_lack_labels)
+
+
+def _checked(data: LabelledScores) -> LabelledScores:
     announce(data.notes)
     if data.shares is not None:
         raise ValueError("An audit needs each labelled row's class, and these labels are shares.")
@@ -114,8 +127,12 @@ def _estimate(data: LabelledScores, options: Namespace) -> Estimate:
             of = "rate"
         if len(names) == 2 and event is None and (of != "accuracy" or options.threshold):
             required_event(None, classes, "--event {!r}")
+    scores: Any = data.scores
+    weights = data.weights
+    if data.counts is not None and weights is not None:
+        scores, weights = CountedScores(scores, data.counts), weights / data.counts
     return gpcal.estimate(
-        data.scores,
+        scores,
         labels,
         of=of,
         level=options.level,
@@ -127,7 +144,7 @@ def _estimate(data: LabelledScores, options: Namespace) -> Estimate:
         features=data.features,
         subgroups=data.subgroups,
         groups=data.groups,
-        sample_weight=data.weights,
+        sample_weight=weights,
     )
 
 

@@ -3,6 +3,7 @@
 import os
 import shlex
 from argparse import Namespace
+from dataclasses import replace
 
 from joblib import cpu_count
 
@@ -12,6 +13,8 @@ from gpcal._cli._subgroups import print_subgroups, subgroup_figures
 from gpcal._cli._tables import confidence_metrics
 from gpcal._cli._terminal import printable
 from gpcal._io.labelled import LabelledScores
+from gpcal._io.large.file import LargeFile
+from gpcal._io.large.summaries import at_random, sample_file, sample_rows, usual_strata
 from gpcal._io.names import (
     is_id_name,
     is_label_name,
@@ -28,12 +31,13 @@ from gpcal._selection.trial import UPDATED
 
 MULTILABEL_METHODS = ("temperature", "platt", "isotonic", "gp")
 MOST_SUGGESTED = 8
+COMPARED_ROWS = 2**17
 MOST_PROCESSES, WORTH_PROCESSES = 4, range(2**19, 2**23)  # The latter counts scores.
 
 
 def run(options: Namespace) -> None:
     _console.check_output(options.report, options, _console.REPORT)
-    data = _console.read_scores(options).with_event_last()
+    data = _read(options).with_event_last()
     if data.dated and not (options.time or options.shuffle or options.split):
         raise FileError(
             f"{quote(data.dated[0])} seems to say when each row was, and a random split would then "
@@ -82,6 +86,7 @@ def run(options: Namespace) -> None:
     if options.json:
         table = _tables.overview(comparison).to_dict("records")
         figures = {"n_test": comparison.n_test, "methods": table, "recommendation": method}
+        figures |= {"n_sampled": len(data.scores)} if data.census else {}
         if comparison.table["method"].str.endswith(UPDATED).any():
             figures["updating_pays"] = comparison.updating_pays()
         _console.print_json(_console.describe(data) | figures | subgroup_figures(data))
@@ -97,6 +102,36 @@ def run(options: Namespace) -> None:
         name = "standard input" if options.file == "-" else os.path.basename(options.file)
         write_report(options.report, name, data, comparison, options.seed, steps)
         _console.announce([f"wrote {options.report}"])
+
+
+def _read(options: Namespace) -> LabelledScores:
+    """Many rows are compared on a sample.
+
+    A stated size is a number of plain rows. It needs a sample in which all rows weigh the same, and
+    gets one only if the file is too large to hold.
+    """
+    has_sizes = any(
+        isinstance(size, int) for size in [*(options.calibration_size or ()), options.test_size]
+    )
+    with _console.open_labelled(options) as file:
+        if not isinstance(file, LargeFile):
+            data = file
+            if len(file.scores) > 2 * COMPARED_ROWS and not has_sizes:
+                data = sample_rows(file, usual_strata(file), COMPARED_ROWS, options.seed)
+        elif has_sizes:
+            data = sample_file(file, at_random, file.capacity, options.seed)[0]
+            weights = None if options.weight is None else data.weights
+            data = replace(data, weights=weights)
+        else:
+            capacity = min(COMPARED_ROWS, file.capacity)
+            data = sample_file(file, usual_strata(file.pilot), capacity, options.seed)[0]
+    if data.census is not None:
+        kind = "random" if has_sizes else "weighted"
+        data.notes.append(
+            f"the methods are compared on a {kind} sample of {len(data.scores):,} rows"
+        )
+    _console.announce(data.notes)
+    return data
 
 
 def _usual_n_jobs(data: LabelledScores) -> int:

@@ -6,7 +6,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,9 @@ from typing import Any
 from gpcal import Calibrator, load
 from gpcal._cli._terminal import printable
 from gpcal._data.events import find_event
-from gpcal._io.labelled import LabelledScores, read_labelled
-from gpcal._io.multilabel import read_multilabel
+from gpcal._io.labelled import LabelledScores
+from gpcal._io.large.file import LargeFile, open_scores
+from gpcal._io.large.summaries import summarise
 from gpcal._io.names import FileOptions
 from gpcal._io.schema.classes import event_named
 from gpcal._utils.types import Json
@@ -44,11 +45,16 @@ def event_column(calibrator: Calibrator, text: str | None) -> int | None:
     return form.event
 
 
-def read_scores(options: Namespace) -> LabelledScores:
+def open_labelled(options: Namespace) -> AbstractContextManager[LabelledScores | LargeFile]:
     if options.multilabel and (options.follow_up or options.horizon):
         raise ValueError("--follow-up is about one event. Leave out --multilabel.")
-    read = read_multilabel if options.multilabel else read_labelled
-    data = read(options.file, file_options(options))
+    return open_scores(options.file, file_options(options), options.multilabel, options.scheduler)
+
+
+def read_scores(options: Namespace) -> LabelledScores:
+    """Return the file's rows or, if they are too many, a summary of them."""
+    with open_labelled(options) as file:
+        data = summarise(file, options.seed)[0] if isinstance(file, LargeFile) else file
     announce(data.notes)
     return data
 
@@ -62,7 +68,7 @@ def announce(notes: Iterable[str]) -> None:
 def describe(data: LabelledScores) -> Json:
     classes = data.classes if data.predicted_classes is None else data.predicted_classes
     return {
-        "n_rows": len(data.scores),
+        "n_rows": data.n_rows,
         "kind": "logits" if data.logits else "probabilities",
         "classes": classes.tolist(),
     }

@@ -15,29 +15,34 @@ from gpcal._cli._console import (
     describe,
     file_options,
     load_calibrator,
+    open_labelled,
     print_json,
-    read_scores,
 )
 from gpcal._cli._new_rows import locked
 from gpcal._cli._shares import with_stated_shares
 from gpcal._cli._terminal import printable
+from gpcal._data.dense import with_census
 from gpcal._fits.fit import BayesianFit
 from gpcal._io.apply import Application
 from gpcal._io.formats.open import open_table
 from gpcal._io.formats.writers import output_suffix, write_table
+from gpcal._io.labelled import LabelledScores
+from gpcal._io.large.file import LargeFile
+from gpcal._io.large.summaries import summarise
 from gpcal._io.ledger import save_version
 from gpcal._io.schema.view import View
-from gpcal._io.seen_rows import Fingerprints
+from gpcal._io.seen_rows import Entry, Fingerprints
 from gpcal._io.table import listing
 from gpcal._registry import make_calibrator
 from gpcal._selection.adapter import configure, takes_features
 from gpcal._storage.estimators import unshipped_state
+from gpcal._summaries.bins import FITTED_BINS
 from gpcal._utils.types import Arguments
 
 
 def run_fit(options: Namespace) -> None:
     check_output(options.out, options, SAVED_CALIBRATOR)
-    data = read_scores(options)
+    data, entry = _read_for_a_fit(options)
     _require(options.method == "gp" or not data.is_multilabel, "--multilabel", options.method)
     if data.is_multilabel and options.increasing is False:
         raise ValueError("With --multilabel, the map always rises. Leave out --no-increasing.")
@@ -59,6 +64,7 @@ def run_fit(options: Namespace) -> None:
         data.groups is None or has_fit_parameter(calibrator, "groups"), "--group", options.method
     )
     arguments = {name: value for name, value in given.items() if value is not None}
+    scores = with_census(scores, data.named_targets, data.weights, data.census)
     calibrator.fit(scores, data.named_targets, **arguments)
     scale = data.kind if data.kind in ("percentages", "counts") else None
     named_columns = {"file_label": options.label, "file_group": options.group}
@@ -71,9 +77,8 @@ def run_fit(options: Namespace) -> None:
     calibrator.fit_ = replace(calibrator.fit_, form=form)
     if options.class_prior:
         calibrator = with_stated_shares(calibrator, options.class_prior)
-    fingerprints = Fingerprints.of(data, options.key, None)
     with locked(options.out) as (ledger, _):
-        entry, fit = fingerprints.entry(~data.is_pending, data.is_pending), calibrator.fit_
+        fit = calibrator.fit_
         private = unshipped_state(fit) if isinstance(fit, BayesianFit) else None
         save_version(calibrator, entry, ledger, None, private)
     if options.json:
@@ -86,6 +91,17 @@ def run_fit(options: Namespace) -> None:
     elif isinstance(calibrator, gpcal.PlattScaling) and calibrator.fit_.is_binary:
         print(f"Intercept {calibrator.intercept_:.4f}, slope {calibrator.slope_:.4f}")
     announce([f"wrote {options.out}"])
+
+
+def _read_for_a_fit(options: Namespace) -> tuple[LabelledScores, Entry]:
+    with open_labelled(options) as file:
+        if isinstance(file, LargeFile):
+            data, entry = summarise(file, options.seed, FITTED_BINS, options.key)
+        else:
+            data, rows = file, Fingerprints.of(file, options.key, None)
+            entry = rows.entry(data, ~data.is_pending, data.is_pending)
+    announce(data.notes)
+    return data, entry
 
 
 def _require(is_possible: bool, flag: str, method: str) -> None:

@@ -17,6 +17,7 @@ from gpcal._cli._console import (
     print_json,
 )
 from gpcal._cli._new_rows import NewRows, locked
+from gpcal._cli._sampled_rows import open_new_rows
 from gpcal._cli._terminal import printable
 from gpcal._decisions.watched import Subjects, check_batch
 from gpcal._fits.fit import Fit
@@ -39,21 +40,21 @@ def run(options: Namespace) -> int:
         calibrator = load_calibrator(options.model)
         monitor, watched = _open_monitor(state, calibrator, options), ledger.entries()
         # Rows that the model has learned cannot test it.
-        rows = NewRows.read(calibrator.fit_, options, entries := watched + of_model.entries())
-        is_old = _counted_by_an_earlier_release(monitor, rows) & ~rows.is_seen
-        rows = replace(rows, is_seen=rows.is_seen | is_old)
-        if rows.is_pending.any() and not options.shuffle:
-            rows.ask_about_dates("only periods with all their labels should count")
-        rows = rows.with_late_labels(calibrator.fit_, options.wait, entries)
+        entries = watched + of_model.entries()
+        with open_new_rows(calibrator.fit_, options, entries) as rows:
+            is_old = _counted_by_an_earlier_release(monitor, rows) & ~rows.is_seen
+            rows = replace(rows, is_seen=rows.is_seen | is_old)
+            if rows.is_pending.any() and not options.shuffle:
+                rows.ask_about_dates("only periods with all their labels should count")
+            rows = rows.with_late_labels(calibrator.fit_, options.wait, entries)
         if is_other := not _predict_alike(
             monitor.calibrator.fit_, calibrator.fit_.for_predictions(), rows
         ):
             monitor.restart(calibrator)
             announce(["the model has changed, so the bets start anew, and the history goes on"])
         _add(monitor, rows)
-        if is_other or (rows.is_new | is_old).any() or not os.path.exists(state):
-            entry = rows.fingerprints.entry(rows.is_new | is_old, rows.is_seen)
-            save_version(monitor, entry, ledger, ledger)
+        if is_other or rows.is_new.any() or is_old.any() or not os.path.exists(state):
+            save_version(monitor, rows.entry(is_old), ledger, ledger)
     faults = [f"The column {fault.text}." for fault in rows.faults(calibrator.fit_)]
     announce(rows.notes())
     if options.json:
@@ -98,8 +99,14 @@ def _add(monitor: CalibrationMonitor, rows: NewRows) -> None:
     data = rows.data
     if len(new := np.flatnonzero(rows.is_new & (rows.weights is None or rows.weights > 0))):
         times = None if data.times is None else data.times[new]
+        given, subjects = rows.take(new), Subjects.of(monitor.calibrator.fit_)
+        if data.counts is not None:  # The bets allow for the sample, and so need no weights for it.
+            given["sample_weight"] /= data.counts[new]
         with muted(True):  # The command reports broken columns itself.
-            monitor.update(**rows.take(new), time=times)
+            batch = check_batch(
+                monitor.calibrator, subjects, **given, time=times, chances=rows.label_chances
+            )
+        monitor.state_ = monitor.state_.with_batch(batch, subjects, monitor.alpha)
 
 
 def _counted_by_an_earlier_release(monitor: CalibrationMonitor, rows: NewRows) -> Flags:

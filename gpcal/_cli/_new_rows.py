@@ -13,13 +13,14 @@ from boltons.cacheutils import cachedproperty
 
 from gpcal._cli._console import announce, file_options
 from gpcal._data.censored import passed_on, with_strata
+from gpcal._data.dataset import Census
+from gpcal._data.dense import with_census
 from gpcal._data.names import fold
 from gpcal._fits.fit import Fit
-from gpcal._io.labelled import LabelledScores, read_labelled
-from gpcal._io.late_labels import depend_on_outcomes, must_wait
+from gpcal._io.labelled import LabelledScores
+from gpcal._io.late_labels import Cutoff, depend_on_outcomes
 from gpcal._io.ledger import Ledger, open_ledger
-from gpcal._io.multilabel import read_multilabel
-from gpcal._io.names import option
+from gpcal._io.names import FileOptions, option
 from gpcal._io.schema.top_label import OUTCOMES
 from gpcal._io.seen_rows import Entry, Fingerprints
 from gpcal._io.table import FileError, quote
@@ -62,17 +63,22 @@ class NewRows:
     is_waiting: Flags  # for the labels of other rows
 
     @classmethod
-    def read(cls, fit: Fit, options: Namespace, entries: list[Entry]) -> Self:
-        """`entries` list the rows that were counted before."""
-        usual_key = next((entry.key for entry in entries if entry.key), None)
-        data = _read_for(fit, options, options.key or usual_key)
-        if options.key and not options.labels and fold(options.key) not in map(fold, data.ids):
-            raise FileError(f"it has no column of ids named {quote(options.key)}. Correct --key.")
-        fingerprints = Fingerprints.of(data, options.key, usual_key)
+    def of(cls, fit: Fit, data: LabelledScores, key: str | None, entries: list[Entry]) -> Self:
+        """`key` is the column of ids, if it is stated. `entries` list what was counted before."""
+        fingerprints = Fingerprints.of(data, key, usual_key(entries))
         is_seen, is_changed = fingerprints.find(entries)
-        is_seen |= fingerprints.repeats()
+        is_seen |= fingerprints.repeats() | fingerprints.in_large_files(data, entries)
+        fingerprints.refuse_moved_rows(data, ~(is_seen | data.is_pending), entries)
         arguments, nothing = _arguments(fit, data), np.zeros(len(is_seen), bool)
         return cls(data, arguments, fingerprints, is_seen, is_changed & ~data.is_pending, nothing)
+
+    @property
+    def label_chances(self) -> Floats | None:
+        """The chance that a row of each class is among these, if they are a sample by label."""
+        return None
+
+    def entry(self, also_counted: Flags | bool = False) -> Entry:
+        return self.fingerprints.entry(self.data, self.is_new | also_counted, self.is_seen)
 
     @property
     def is_pending(self) -> Flags:
@@ -91,11 +97,11 @@ class NewRows:
                 f"{option('--time', dated)}, or --shuffle."
             )
 
-    def with_late_labels(self, fit: Fit, wait: float | None, entries: list[Entry]) -> Self:
+    def with_late_labels(self, fit: Fit, wait: float | None, entries: list[Entry]) -> "NewRows":
         """Let those rows wait whose period still lacks labels."""
         if (times := self.fingerprints.times) is not None:
             latest = max([times.max(), *(entry.times[1] for entry in entries if entry.times)])
-            is_held = must_wait(times, self.is_pending, wait, latest)
+            is_held = Cutoff.of(times[self.is_pending], wait, latest).holds(times)
             return replace(self, is_waiting=is_held & self.is_new)
         if wait is not None:
             raise ValueError("--wait needs each row's time. Name its column with --time.")
@@ -119,6 +125,15 @@ class NewRows:
     def take(self, rows: Integers) -> Arguments:
         given = self.arguments | ({} if self.weights is None else {"sample_weight": self.weights})
         return {name: column.take(rows, axis=0) for name, column in given.items()}
+
+    def to_learn(self, rows: Integers) -> Arguments:
+        """Return the arguments of `partial_fit`."""
+        given = self.take(rows)
+        if self.data.counts is not None:
+            whole_counts = np.diff(np.rint(np.cumsum(self.data.counts)), prepend=0)
+            census = Census(int(whole_counts[rows].sum()))
+            given["X"] = with_census(given["X"], given["y"], given["sample_weight"], census)
+        return given
 
     def predictions(self, fit: Fit, rows: Integers) -> Floats:
         names = {"X", "features"} & set(self.arguments)
@@ -174,7 +189,11 @@ class NewRows:
         return depend_on_outcomes(p[is_new], outcomes, p[~is_new])
 
 
-def _read_for(fit: Fit, options: Namespace, key: str | None) -> LabelledScores:
+def usual_key(entries: list[Entry]) -> str | None:
+    return next((entry.key for entry in entries if entry.key), None)
+
+
+def options_as_fitted(fit: Fit, options: Namespace, key: str | None) -> FileOptions:
     given, classes = file_options(options), fit.form.classes.tolist()
     names = [column.name for column in fit.feature_columns]
     further = [*(given.features or ()), *(given.by or ())]
@@ -202,15 +221,17 @@ def _read_for(fit: Fit, options: Namespace, key: str | None) -> LabelledScores:
     )
     if fit.form.file_horizon not in (None, as_fitted.horizon):
         raise FileError(f"the calibrator has a horizon of {fit.form.file_horizon:g}. Keep that.")
-    read = read_multilabel if fit.is_multilabel else read_labelled
-    data = read(options.file, as_fitted)
-    announce(data.notes)
+    return as_fitted
+
+
+def check_as_fitted(fit: Fit, data: LabelledScores, options: Namespace) -> None:
+    if options.key and not options.labels and fold(options.key) not in map(fold, data.ids):
+        raise FileError(f"it has no column of ids named {quote(options.key)}. Correct --key.")
     is_confidence = data.predicted_classes is not None
-    if data.logits != fit.form.logits or (classes == OUTCOMES) != is_confidence:
+    if data.logits != fit.form.logits or (fit.form.classes.tolist() == OUTCOMES) != is_confidence:
         raise FileError(
             "its scores are not of the kind that the calibrator was fitted on. Check both."
         )
-    return data
 
 
 def _arguments(fit: Fit, data: LabelledScores) -> Arguments:

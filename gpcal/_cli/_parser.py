@@ -124,7 +124,6 @@ def _compare(command: ArgumentParser) -> None:
     add(
         "--n-jobs", type=int, metavar="N", help="processes; -1 for all cores (default: by the size)"
     )
-    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     add("--cache", metavar="FOLDER", help="keep finished fits here, so that a run can resume")
     _add_import(command)
 
@@ -350,6 +349,9 @@ def _add_labelled_file(command: ArgumentParser) -> None:
         help="the class of each column of scores; for one column, the negative and the positive",
     )
     _add_event(command)
+    command.add_argument(
+        "--scheduler", metavar="ADDRESS", help="a Dask cluster, whose workers can read FILE"
+    )
     command.add_argument(
         "--seed", type=int, default=0, help="of everything random (default: %(default)s)"
     )

@@ -14,6 +14,7 @@ from gpcal._cli._console import (
     print_json,
 )
 from gpcal._cli._new_rows import NewRows, locked
+from gpcal._cli._sampled_rows import open_new_rows
 from gpcal._cli._terminal import printable
 from gpcal._io.ledger import checksum_of, save_version
 from gpcal._io.table import FileError
@@ -33,10 +34,10 @@ def run_update(options: Namespace) -> None:
         if not hasattr(calibrator, "partial_fit"):
             raise ValueError(f"{options.model} cannot be updated. Fit it again, with --method gp.")
         calibrator.fit_ = with_unshipped_state(calibrator.fit_, source.private_state())
-        rows = NewRows.read(calibrator.fit_, options, entries := source.entries())
-        if not options.shuffle:
-            rows.ask_about_dates("an update should trust the latest rows most")
-        rows = rows.with_late_labels(calibrator.fit_, options.wait, entries)
+        with open_new_rows(calibrator.fit_, options, entries := source.entries()) as rows:
+            if not options.shuffle:
+                rows.ask_about_dates("an update should trust the latest rows most")
+            rows = rows.with_late_labels(calibrator.fit_, options.wait, entries)
         for fault in rows.faults(calibrator.fit_):
             if fault.kind != NEW and not options.force:
                 raise FileError(
@@ -48,18 +49,19 @@ def run_update(options: Namespace) -> None:
         # Several steps let it see which rate of forgetting suits the rows.
         n_steps = min(-(-len(order) // ROWS_PER_STEP), MOST_STEPS)
         for part in np.array_split(order, n_steps) if n_steps else ():
-            calibrator.partial_fit(**rows.take(part))
+            calibrator.partial_fit(**rows.to_learn(part))
         if is_written := bool(len(order) or options.out):
-            entry = rows.fingerprints.entry(rows.is_new, rows.is_seen)
+            entry = rows.entry()
             save_version(
                 calibrator, entry, target, source, unshipped_state(calibrator.fit_), previous
             )
+    n_rows = rows.data.n_rows if rows.data.census else len(order)
     if options.json:
         forgetting = getattr(calibrator, "forgetting_", None)
-        print_json({"n_rows": len(order), "forgetting": forgetting, **rows.counts()})
+        print_json({"n_rows": n_rows, "forgetting": forgetting, **rows.counts()})
     else:
         print("\n".join(map(printable, calibrator.summary().split("\n"))))
-    done = f"added {len(order):,} rows, and wrote {out}" if is_written else f"left {out} as it was"
+    done = f"added {n_rows:,} rows, and wrote {out}" if is_written else f"left {out} as it was"
     kept = [f"the earlier model is in {previous}, and `gpcal undo {out}` brings it back"]
     announce([*rows.notes(), done, *kept * bool(previous and is_written)])
 

@@ -95,7 +95,7 @@ def by_site(data: LabelledScores, predictions: Predictions, options: Namespace) 
             m: pooled(m, [site[m] for site in measures.values()], options.level) for m in SCALES
         }
         found.append(
-            Sites(name, {level: int(x.sum()) for level, x in rows.items()}, measures, means)
+            Sites(name, {level: data.count(x) for level, x in rows.items()}, measures, means)
         )
     return found
 
@@ -109,7 +109,8 @@ def write_report(
     options: Namespace,
 ) -> None:
     """The first of the `findings` is the verdict."""
-    counts = f"There are {len(data.indices):,} rows, of which {data.indices.sum():,} had the event."
+    n_events = data.count(data.indices == 1)
+    counts = f"There are {data.n_rows:,} rows, of which {n_events:,} had the event."
     table = _html.table(interval_cells({name: intervals[name] for name in SHOWN}, options.level))
     parts = [f'<div class="answer">{_html.paragraphs(findings[0], counts)}</div>']
     if risks_of(predictions).has_both_classes():

@@ -112,6 +112,7 @@ def own_predictions(data: LabelledScores) -> Predictions:
         predictions.with_groups(data.groups),
         is_confidence=data.predicted_classes is not None,
         classes=data.classes,
+        census=data.census,
     )
 
 

@@ -17,7 +17,7 @@ from gpcal._data.positions import Positions, with_shape
 from gpcal._data.soft_labels import match_targets
 from gpcal._data.targets import Target
 from gpcal._numerics.checked_scores import Scores
-from gpcal._utils.types import Arguments, Array, IgnoreIndex, Integers, TableLike
+from gpcal._utils.types import Arguments, Array, Floats, IgnoreIndex, Integers, TableLike
 
 USUAL_LAYOUT: Arguments = {"class_axis": -1, "ignore_index": None}
 
@@ -67,6 +67,11 @@ class FlatRows(NamedTuple):
                 target, found = match_targets(self.y, scores, self.X, classes, weights, name)
         dataset = Dataset(scores, target, weights, self.features, census=self.census)
         return dataset.with_groups(self.groups), found
+
+
+def with_census(X: Any, y: Any, sample_weight: Floats | None, census: Census | None) -> Any:
+    """Return what a calibrator or a metric takes for X, if the lines may be a summary of rows."""
+    return X if census is None else FlatRows.of(X, y, sample_weight, None)._replace(census=census)
 
 
 def _check_censored(y: Censored, scores: Scores, name: str) -> None:

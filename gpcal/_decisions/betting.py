@@ -39,6 +39,7 @@ class BetRows(NamedTuple):
     outcomes: Floats
     weights: Floats  # from 0 to 1: the share of its wealth that a bet risks on the row
     powers: Floats  # from 0 to 1: less than 1 for a row that shares its luck with others
+    tilts: Floats  # what the log-odds gain from knowing that the row is in a sample by label
 
 
 @dataclass(frozen=True)
@@ -62,15 +63,17 @@ class Correction(Record):
 
     def with_rows(self, block: BetRows) -> Self:
         """Add a second-order expansion of their log-likelihood. The coefficients stay."""
-        p, inputs = expit(self(block.log_odds)), np.stack([block.log_odds**0, block.log_odds], 1)
-        weights = block.weights * block.powers
+        z, inputs = self(block.log_odds), np.stack([block.log_odds**0, block.log_odds], 1)
+        p, weights = expit(z + block.tilts), block.weights * block.powers
+        # A row of a sample by label tells as much as this many plain rows.
+        worth = np.exp(_log_variance(z + block.tilts) - _log_variance(z))
         information = np.einsum("en,ein,ejn->eij", weights * p * (1 - p), inputs, inputs)
         pull = np.einsum("en,ein->ei", weights * (block.outcomes - p), inputs)
         return replace(
             self,
             information=self.information + information,
             pull=self.pull + pull + np.einsum("eij,ej->ei", information, self.coefficients),
-            weight=self.weight + weights.sum(axis=1),
+            weight=self.weight + (weights * worth).sum(axis=1),
         )
 
     def refitted(self) -> Self:
@@ -80,6 +83,10 @@ class Correction(Record):
         coefficients = np.linalg.solve(precision, self.pull[..., None])[..., 0]
         centres = self.information[:, 0, 1] / (self.information[:, 0, 0] + 1e-300)
         return replace(self, coefficients=coefficients, centres=centres)
+
+
+def _log_variance(log_odds: Floats) -> Floats:
+    return log_expit(log_odds) + log_expit(-log_odds)
 
 
 class Leader(NamedTuple):
@@ -115,6 +122,7 @@ class Wealth(Record):
             correction.centres[:, None, None],
         )
         bet = centres + OFFSETS[:, None] + SLOPES[:, None] * (z - centres)
+        z, bet = z + block.tilts[:, None], bet + block.tilts[:, None]
         y, risked = block.outcomes[:, None], block.weights[:, None]
         # A soft label gets the geometric mean, or a bet would profit from the slightest error.
         logs = y * (bet - z) + log_expit(-bet) - log_expit(-z)

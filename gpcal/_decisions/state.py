@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from gpcal._decisions.betting import REACH, BetRows, Correction, Wealth
 from gpcal._decisions.dependence import Dependence
@@ -80,8 +80,11 @@ class MonitorState(Record):
             end = min(start + min(state.history.room, max(1, most)), batch.n_rows)
             part = batch.take(rows := slice(start, end))
             p, outcomes, weights = part.of_every_subject()
-            block = BetRows(logit(p).clip(-REACH, REACH), outcomes, *trust.of(weights, rows))
-            sums = np.sum([weights, weights * p, weights * outcomes], axis=2)
+            tilts = part.tilts_of_every_subject()
+            log_odds, counted = logit(p) - tilts, weights * part.counts
+            block = BetRows(log_odds.clip(-REACH, REACH), outcomes, *trust.of(weights, rows), tilts)
+            forecasts = np.where(tilts == 0, p, expit(log_odds))
+            sums = np.sum([counted, counted * forecasts, counted * outcomes], axis=2)
             state, start = state.with_block(block, sums, part, subjects, alpha), end
         return state
 

@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import logit
 
 from gpcal._data.features import check_features, feature_arguments
 from gpcal._data.groups import check_groups, find_units
@@ -21,6 +22,7 @@ MOST_CLASSES = 20  # the commonest, which are watched one by one
 MOST_SEGMENTS = 64
 STAKE_ON_SEGMENTS = 0.4
 MOST_COUNTED_ROWS = 2**22
+TINY = 1e-15  # a probability whose log-odds are still accurate
 
 
 class Subjects(NamedTuple):
@@ -68,6 +70,8 @@ class WatchedRows(NamedTuple):
     members: Flags  # (segments, n)
     times: Array | None
     groups: Integers | None
+    tilts: Floats  # (subjects, n) by which sampling has raised the log-odds of the first forecasts
+    counts: Floats  # (n,) the rows that each stands for in the history
 
     @classmethod
     def of(
@@ -92,7 +96,26 @@ class WatchedRows(NamedTuple):
         means = (cells[:2] * cells[2]).sum(axis=1) / np.where(totals > 0, totals, 1)
         overall = cells[:, 0] if len(parts) == 1 else np.vstack([means, totals / len(parts)])
         members = np.array([s.has_code[codes[s.column]] for s in subjects.segments], bool)
-        return cls(stacked, overall, members.reshape(-1, len(totals)), times, groups)
+        unsampled = np.zeros(stacked.shape[1:]), np.ones(len(totals))
+        return cls(stacked, overall, members.reshape(-1, len(totals)), times, groups, *unsampled)
+
+    def as_sampled(self, predictions: Predictions, subjects: Subjects, chances: Floats) -> Self:
+        """Allow for a sample that took the rows of each class with these `chances`.
+
+        The forecasts become those of a row that is known to be in it, so the bets stay fair.
+        """
+        p, (forecasts, *others) = predictions.probabilities, self.of_all_rows
+        first = p.argmax(axis=1) if subjects.columns else np.ones(len(p), int)
+        of_events = np.array(
+            [chances[first], *(np.full(len(p), chances[k]) for k in subjects.columns)]
+        )
+        tilted = (forecasts * of_events / (p @ chances)).clip(0, 1)
+        tilts = logit(tilted.clip(TINY, 1 - TINY)) - logit(forecasts.clip(TINY, 1 - TINY))
+        stacked, counts = np.array([tilted, *others]), 1 / chances[predictions.labels]
+        return self._replace(of_all_rows=stacked, overall=stacked[:, 0], tilts=tilts, counts=counts)
+
+    def tilts_of_every_subject(self) -> Floats:
+        return np.vstack([self.tilts, self.tilts[:1].repeat(len(self.members), axis=0)])
 
     @property
     def n_rows(self) -> int:
@@ -101,7 +124,7 @@ class WatchedRows(NamedTuple):
     def take(self, rows: Integers | slice) -> Self:
         times, groups = (None if keys is None else keys[rows] for keys in (self.times, self.groups))
         arrays = self.of_all_rows[..., rows], self.overall[:, rows], self.members[:, rows]
-        return type(self)(*arrays, times, groups)
+        return type(self)(*arrays, times, groups, self.tilts[:, rows], self.counts[rows])
 
     def of_subject(self, subject: int) -> Floats:
         """Return its (3, n) forecasts, outcomes and weights."""
@@ -148,8 +171,12 @@ def check_batch(
     subgroups: TableLike | None = None,
     time: ArrayLike | None = None,
     groups: ArrayLike | None = None,
+    chances: Floats | None = None,
 ) -> WatchedRows:
-    """The positions of an example form a group, unless `groups` or the features join several."""
+    """The positions of an example form a group, unless `groups` or the features join several.
+
+    If the rows are a sample by label, `chances` has that of each class.
+    """
     p = calibrator.predict_proba(X, **feature_arguments(features, subgroups))
     check = check_multilabel if calibrator.fit_.is_multilabel else check_predictions
     layout = calibrator.classes_, calibrator.class_axis, calibrator.ignore_index
@@ -167,6 +194,8 @@ def check_batch(
     batch = WatchedRows.of(
         predictions, subjects, [column[owners] for column in codes], times, units
     )
+    if chances is not None:
+        return batch.as_sampled(predictions, subjects, chances)
     may_be_counts = not calibrator.fit_.is_multilabel and predictions.weights.max() > 1
     if may_be_counts and np.isfinite(predictions.observations().unit):
         return _as_single_rows(batch, predictions.observations().counts(predictions.weights))

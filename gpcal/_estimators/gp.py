@@ -23,6 +23,7 @@ from gpcal._data.positions import flatten_scores
 from gpcal._data.scores import as_float_matrix
 from gpcal._fits.accuracy import accuracy, most_probable
 from gpcal._fits.fit import Fit
+from gpcal._summaries.partitions import Given
 from gpcal._utils.locks import lock_of
 from gpcal._utils.pickles import to_plain
 from gpcal._utils.types import (
@@ -268,8 +269,7 @@ class GPCalibration(Calibrator):
         self
             The fitted calibrator.
         """
-        rows = self._flatten(X, y, sample_weight).with_features(features, subgroups)
-        self._fit_rows(rows.with_groups(groups))
+        self._fit_rows(self._rows(Given(X, y, sample_weight, features, subgroups, groups)))
         return self
 
     def predict_proba(
@@ -346,7 +346,7 @@ class GPCalibration(Calibrator):
         float
             The share of the labelled rows that `predict` gets right.
         """
-        rows = self._flatten(X, y, sample_weight).with_features(features, subgroups)
+        rows = self._rows(Given(X, y, sample_weight, features, subgroups))
         return accuracy(self.fit_, rows)
 
     @available_if(_can_stream)
@@ -389,8 +389,7 @@ class GPCalibration(Calibrator):
         """
         if classes is not None and _are_some_columns(classes, X, self.class_axis):
             classes = None
-        rows = self._flatten(X, y, sample_weight).with_features(features, subgroups)
-        rows = rows.with_groups(groups)
+        rows = self._rows(Given(X, y, sample_weight, features, subgroups, groups))
         with lock_of(self):
             self.fit_ = self._with_further_rows(rows, classes)
         return self

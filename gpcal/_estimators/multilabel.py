@@ -25,6 +25,7 @@ from gpcal._fits.fit import Fit
 from gpcal._numerics.checked_scores import ScoreBounds
 from gpcal._numerics.groups import are_named
 from gpcal._numerics.repeats import row_keys
+from gpcal._summaries.partitions import Given
 from gpcal._utils.locks import lock_of
 from gpcal._utils.types import Array, Floats, IgnoreIndex, Integers, RandomState, TableLike
 from gpcal.base import Calibrator, stored_fit, with_fit
@@ -143,8 +144,7 @@ class MultilabelCalibration(Calibrator):
         self
             The fitted calibrator.
         """
-        rows = self._flatten(X, y, sample_weight).with_features(features, subgroups)
-        self._fit_rows(rows.with_groups(groups))
+        self._fit_rows(self._rows(Given(X, y, sample_weight, features, subgroups, groups)))
         return self
 
     def partial_fit(
@@ -169,8 +169,7 @@ class MultilabelCalibration(Calibrator):
         self
             The updated calibrator.
         """
-        rows = self._flatten(X, y, sample_weight).with_features(features, subgroups)
-        rows = rows.with_groups(groups)
+        rows = self._rows(Given(X, y, sample_weight, features, subgroups, groups))
         with lock_of(self):
             self.fit_ = self._with_further_rows(rows)
         return self
@@ -272,7 +271,7 @@ class MultilabelCalibration(Calibrator):
         float
             The share of the rows in which `predict` gets every known label right.
         """
-        rows = self._flatten(X, y, sample_weight).with_features(features, subgroups)
+        rows = self._rows(Given(X, y, sample_weight, features, subgroups))
         matrix, _ = check_label_matrix(rows, self.logits, self.ignore_index, self.classes)
         p = self.fit_.predict_proba(matrix.scores.values, features=rows.features)
         is_right = (p > 0.5) == matrix.target.outcomes

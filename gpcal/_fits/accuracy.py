@@ -1,5 +1,7 @@
 """The most probable class under a fit, and how often it is right."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -9,6 +11,7 @@ from gpcal._data.dense import FlatRows
 from gpcal._data.labels import encode_labels
 from gpcal._data.positions import find_class_axis
 from gpcal._fits.fit import Fit
+from gpcal._summaries.partitions import is_lazy
 from gpcal._utils.types import Array, TableLike
 
 
@@ -16,7 +19,10 @@ def most_probable(
     fit: Fit, X: ArrayLike, subgroups: TableLike | None, features: TableLike | None, class_axis: int
 ) -> Array:
     p = fit.predict_proba(X, subgroups, features, class_axis)
-    return fit.form.classes[p.argmax(axis=find_class_axis(p.ndim, class_axis))]
+    columns: Any = p.argmax(axis=find_class_axis(p.ndim, class_axis))
+    if is_lazy(columns):
+        return columns.map_blocks(fit.form.classes.take, dtype=fit.form.classes.dtype)
+    return fit.form.classes[columns]
 
 
 def accuracy(fit: Fit, rows: FlatRows) -> float:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -18,6 +19,7 @@ from gpcal._numerics.graph import Tensor
 from gpcal._shift.columns import warn_of_faults
 from gpcal._shift.summary import ScoreSummary
 from gpcal._shift.support import Support
+from gpcal._summaries.partitions import Given, any_lazy, lazily
 from gpcal._utils.types import Floats, Integers, Record, TableLike, Traced
 
 
@@ -62,8 +64,7 @@ class Fit(Record, ABC):
         features: TableLike | None = None,
         class_axis: int = -1,
     ) -> Floats:
-        scores, codes, positions = self.check_new_rows(X, subgroups, features, class_axis)
-        return positions.restore(self.map.probabilities(scores, codes))
+        return self._predicted(False, class_axis, X, subgroups, features)
 
     def predict_log_proba(
         self,
@@ -72,8 +73,35 @@ class Fit(Record, ABC):
         features: TableLike | None = None,
         class_axis: int = -1,
     ) -> Floats:
+        return self._predicted(True, class_axis, X, subgroups, features)
+
+    def calibrated(
+        self,
+        logs: bool,
+        class_axis: int,
+        X: ArrayLike,
+        subgroups: TableLike | None,
+        features: TableLike | None,
+    ) -> Floats:
+        """Return the probabilities of rows that are in memory, or their logarithms."""
         scores, codes, positions = self.check_new_rows(X, subgroups, features, class_axis)
-        return positions.restore(self.map.log_probabilities(scores, codes))
+        apply = self.map.log_probabilities if logs else self.map.probabilities
+        return positions.restore(apply(scores, codes))
+
+    def _predicted(
+        self,
+        logs: bool,
+        class_axis: int,
+        X: Any,
+        subgroups: TableLike | None,
+        features: TableLike | None,
+    ) -> Floats:
+        if not any_lazy(X, subgroups, features):
+            return self.calibrated(logs, class_axis, X, subgroups, features)
+        shape = list(np.shape(X)) if np.ndim(X) > 1 else [0, 0]
+        shape[find_class_axis(len(shape), class_axis)] = len(self.form.classes)
+        predict = partial(self.for_predictions().calibrated, logs, class_axis)
+        return lazily(predict, Given(X, features=features, subgroups=subgroups), shape[1:])
 
     def check_new_rows(
         self, X: ArrayLike, subgroups: TableLike | None, features: TableLike | None, class_axis: int

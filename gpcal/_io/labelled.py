@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from gpcal._data.censored import Censored, describe_follow_up, outcomes_of
-from gpcal._data.dataset import Dataset, check_weights
+from gpcal._data.dataset import Census, Dataset, check_weights
 from gpcal._data.dense import FlatRows
 from gpcal._data.events import find_event
 from gpcal._data.multilabel import check_label_matrix
@@ -35,10 +35,15 @@ from gpcal._io.schema.features import (
 from gpcal._io.schema.join import joined_labels
 from gpcal._io.schema.kind import as_checked, as_scores, detect_kind
 from gpcal._io.schema.view import View
-from gpcal._io.table import FileError, column_numbers, listing, quote
+from gpcal._io.table import FileError, Table, column_numbers, listing, quote
+from gpcal._summaries.sample import take_rows
 from gpcal._utils.types import Array, Flags, Floats, Integers
 
 TWO_CLASSES = ["0", "1"]
+OF_ROWS = """
+    scores indices is_calibration weights groups subgroups features shares times ids is_pending
+    censored counts
+""".split()  # noqa: SIM905  These fields have an entry for each row.
 
 
 @dataclass
@@ -68,6 +73,31 @@ class LabelledScores:
     has_features_with_labels: bool = False  # so that a pending row lacks them too
     event: int | None = 1  # its place among two classes, if anything tells it
     censored: Censored | None = None  # `indices` then says whether the event came by the horizon
+    stated: FileOptions = field(default_factory=FileOptions)  # that leave nothing to work out
+    parts: list[tuple[str, int]] = field(default_factory=list)  # of a folder: names and sizes
+    census: Census | None = None  # of the file's rows, if these lines are a summary of them
+    counts: Floats | None = None  # the rows that each of those lines stands for
+
+    @property
+    def n_rows(self) -> int:
+        return self.census.n_rows if self.census else len(self.scores)
+
+    def count(self, lines: Flags) -> int:
+        """Return the number of the file's rows that some lines stand for."""
+        return round(float(lines.sum() if self.counts is None else self.counts @ lines))
+
+    def take(self, rows: Integers) -> Self:
+        further = [text._replace(cells=take_rows(text.cells, rows)) for text in self.further]
+        columns = {name: take_rows(getattr(self, name), rows) for name in OF_ROWS}
+        return replace(self, further=further, **columns)
+
+    def standing_for(self, counts: Floats, census: Census | None) -> Self:
+        """Let each line stand for several rows, if there is a `census` of those."""
+        if census is None:
+            return self
+        weights = counts if self.weights is None else counts * self.weights
+        counts = counts if self.counts is None else counts * self.counts
+        return replace(self, weights=weights, counts=counts, census=census)
 
     @property
     def targets(self) -> Any:
@@ -125,12 +155,16 @@ class Matched(NamedTuple):
 
 
 def read_labelled(path: str, options: FileOptions) -> LabelledScores:
-    follow_up.check_follow_up(options)
     with open_table(path, options.encoding, options.sheet) as table:
-        view = View(table, options.reads_verdicts and bool(options.scores))
-        options = with_plain_time(view, options)
-        given, (ours, theirs) = view.given_scores(options.scores), divided(view, options)
-        content = load_content(view, given, ours)
+        return labelled_scores(table, options)
+
+
+def labelled_scores(table: Table, options: FileOptions) -> LabelledScores:
+    follow_up.check_follow_up(options)
+    view = View(table, options.reads_verdicts and bool(options.scores))
+    options = with_plain_time(view, options)
+    given, (ours, theirs) = view.given_scores(options.scores), divided(view, options)
+    content = load_content(view, given, ours)
     names, roles, others = view.names, content.roles, content.cells[content.others]
     further, joined = Further.of(view, content.cells, content.features, content.by), Further([], [])
     label: list[int] = []
@@ -252,6 +286,13 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
         raise FileError("--event needs the scores of two classes. Leave it out.")
     data.unused, data.dated = unused, dated_columns(others, names)
     data.ids = {names[column]: content.cells[column] for column in content.ids}
+    data.stated, data.parts = replace(options, scores=chosen, kind=kind), table.parts
+    if "predicted" in roles:
+        data.stated = replace(data.stated, predicted=names[roles["predicted"]])
+    elif len(labels):
+        data.stated = replace(data.stated, classes=list(map(str, classes.tolist())))
+    if len(label) == 1:
+        data.stated = replace(data.stated, label=names[label[0]])
     read_further(data, further, joined, texts)
     if options.follow_up:
         follow_up.check_event(classes, data.event, data.shares is not None)

@@ -3,6 +3,8 @@
 Events are often known sooner than non-events, so the first labels of a period are no fair sample.
 """
 
+from typing import NamedTuple, Self
+
 import numpy as np
 from scipy.special import ndtri
 
@@ -11,16 +13,24 @@ from gpcal._utils.types import Flags, Floats
 SURPRISE = 0.01  # the chance of each of the two signs below, if labels come at random
 
 
-def must_wait(times: Floats, is_pending: Flags, wait: float | None, latest: float) -> Flags:
-    """Return whether each row is from the first time that still lacks a label, or from a later one.
+class Cutoff(NamedTuple):
+    """Rows from the first time that still lacks a label must wait, and so must all later ones."""
 
-    A row that is older than `wait` lacks its label for good. Ages count from the `latest` time, so
-    that a run gives the same result whenever it is made.
-    """
-    is_young = np.ones(len(times), bool) if wait is None else times > latest - wait
-    if wait is not None and not is_pending.any():  # The file may leave out rows without a label.
-        return is_young
-    return times >= times[is_pending & is_young].min(initial=np.inf)
+    time: float
+
+    @classmethod
+    def of(cls, pending_times: Floats, wait: float | None, latest: float) -> Self:
+        """A row that is older than `wait` lacks its label for good.
+
+        Ages count from the `latest` time, so that a run gives the same result whenever it is made.
+        """
+        young = -np.inf if wait is None else float(np.nextafter(latest - wait, np.inf))
+        if wait is not None and not len(pending_times):  # The file may leave such rows out.
+            return cls(young)
+        return cls(float(pending_times[pending_times >= young].min(initial=np.inf)))
+
+    def holds(self, times: Floats) -> Flags:
+        return times >= self.time
 
 
 def depend_on_outcomes(labelled: Floats, outcomes: Floats, pending: Floats) -> bool:

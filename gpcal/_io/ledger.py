@@ -17,6 +17,7 @@ from typing import Protocol
 
 import numpy as np
 
+from gpcal._io.seen_parts import Trail
 from gpcal._io.seen_rows import Entry
 from gpcal._storage.file import read_file
 from gpcal._utils.files import write_atomically
@@ -67,7 +68,8 @@ class Ledger:
         for checksum in self.line(self.checksum()):
             facts, *blobs = self.connection.execute(query, [checksum]).fetchone()
             arrays = zip(ARRAYS, map(np.frombuffer, blobs, ARRAYS.values()), strict=True)
-            entries.append(Entry(**json.loads(facts) | dict(arrays)))
+            entry = Entry(**json.loads(facts) | dict(arrays))
+            entries.append(entry._replace(trail=Trail.from_json(entry.trail)))
         return entries
 
     def add(self, checksum: str, parent: str | None, entry: Entry, private: str | None) -> None:

@@ -1,6 +1,7 @@
 """Read a whole file of multi-label scores with their labels."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -25,15 +26,20 @@ from gpcal._io.schema.kind import as_checked, kind_of_cells
 from gpcal._io.schema.labels import read_cells
 from gpcal._io.schema.multilabel import find_pairs, read_outcomes
 from gpcal._io.schema.view import View
-from gpcal._io.table import FileError, listing
+from gpcal._io.table import FileError, Table, listing
 
 
 def read_multilabel(path: str, options: FileOptions) -> LabelledScores:
+    with open_table(path, options.encoding, options.sheet) as table:
+        return multilabel_scores(table, options)
+
+
+def multilabel_scores(table: Table, options: FileOptions) -> LabelledScores:
     for flag in ("predicted", "event"):
         if getattr(options, flag):
             raise FileError(f"--multilabel takes no --{flag}. Leave it out.")
     with ExitStack() as stack:
-        view = other = View(stack.enter_context(open_table(path, options.encoding, options.sheet)))
+        view = other = View(table)
         if options.labels:
             other = View(stack.enter_context(open_table(options.labels, options.encoding)))
         options = with_plain_time(view, options)
@@ -81,6 +87,7 @@ def read_multilabel(path: str, options: FileOptions) -> LabelledScores:
     columns = None if view.table.anonymous else chosen
     data = LabelledScores(values, labels, typed(names, names), kind == "logits", columns, notes)
     data.kind, data.unused = kind, view.unused(used)
+    data.stated, data.parts = replace(options, scores=chosen, kind=kind), table.parts
     sample = read_cells(view, view.sample, [c for c in ours if c not in taken][:MOST_OTHERS])
     data.dated = dated_columns(sample, view.names)
     data.is_pending = np.isnan(labels).all(axis=1)

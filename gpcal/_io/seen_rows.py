@@ -1,11 +1,6 @@
-"""Which rows of a file were counted before: by their ids and scores, or else by their files.
+"""Which rows of a file were counted before: by their ids and scores, or else by their files."""
 
-The fingerprints are BLAKE2 hashes and plain integer arithmetic, so no upgrade changes them. Scores
-enter in single precision, so that a row is the same in CSV and in Parquet.
-"""
-
-from collections.abc import Iterable
-from hashlib import blake2b
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,11 +8,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpcal._data.names import fold, tidy_label
+from gpcal._io.fingerprints import Hashes, digest, hash_numbers, hash_texts, mixed, tidy_ids
 from gpcal._io.labelled import LabelledScores
+from gpcal._io.seen_parts import Ids, PartReader, Trail, counted_before, refuse_moved_rows
 from gpcal._io.table import FileError, quote
+from gpcal._summaries.cluster import merged
 from gpcal._utils.types import Array, Flags, Floats, Integers
-
-Hashes = NDArray[np.uint64]
 
 MOST_ROWS_PER_ID = 20  # on average; a column with fewer values, such as a shop's id, is no row's id
 CHANCE = 1e-6  # below which a match is no coincidence
@@ -32,10 +28,21 @@ class Entry(NamedTuple):
     in_order: str = ""  # a digest of the file's scores
     in_any_order: str = ""  # a digest of its scores and labels
     times: list[float] | None = None  # the first and the last
+    trail: Trail = Trail()  # of its parts, which is all that a large file leaves
     is_counted: Flags = np.empty(0, bool)  # for each row of the file, in this run or before
     ids: Hashes = np.empty(0, np.uint64)
     scores: Hashes = np.empty(0, np.uint64)
     labels: NDArray[np.uint32] = np.empty(0, np.uint32)
+
+    @property
+    def is_large(self) -> bool:
+        return len(self.is_counted) < self.n_rows
+
+    def overlaps(self, times: Sequence[float] | None) -> bool:
+        """Return whether its file may share rows with one that has this first and last time."""
+        if times is None or self.times is None:
+            return self.n_rows > 0
+        return self.times[0] <= times[1] and times[0] <= self.times[1]
 
 
 class Fingerprints(NamedTuple):
@@ -52,13 +59,13 @@ class Fingerprints(NamedTuple):
     @classmethod
     def of(cls, data: LabelledScores, stated_key: str | None, usual_key: str | None) -> Self:
         """The key is the one that the user states, else that of earlier runs, else the finest."""
-        scores = _hash_numbers(data.scores)
+        scores = hash_numbers(data.scores)
         if data.targets.ndim == 1:  # By name, since files may order the classes differently.
-            names = _hash_texts(fold(tidy_label(name)) for name in data.classes.tolist())
+            names = hash_texts(fold(tidy_label(name)) for name in data.classes.tolist())
             labels = names[data.indices].astype(np.uint32)
         else:
-            labels = _hash_numbers(data.targets).astype(np.uint32)
-        weights = _hash_numbers(np.ones(1) if data.weights is None else data.weights)
+            labels = hash_numbers(data.targets).astype(np.uint32)
+        weights = hash_numbers(np.ones(1) if data.weights is None else data.weights)
         times = None if data.times is None else in_days(data.times)
         rows = cls(None, False, np.empty(0, np.uint64), scores, labels, weights, times)
         named = {fold(name): name for name in data.ids}
@@ -74,14 +81,42 @@ class Fingerprints(NamedTuple):
         """Return whether each row repeats the id and the scores of an earlier line."""
         if self.key is None:
             return np.zeros(len(self.scores), bool)
-        return pd.Series(_mixed(self.ids, self.scores)).duplicated().to_numpy()
+        return pd.Series(mixed(self.ids, self.scores)).duplicated().to_numpy()
 
-    def entry(self, is_new: Flags, is_seen: Flags) -> Entry:
-        times = None if self.times is None else [float(self.times.min()), float(self.times.max())]
-        digests = _digest(self._lines()), self._content()
+    @property
+    def period(self) -> list[float] | None:
+        return None if self.times is None else [float(self.times.min()), float(self.times.max())]
+
+    def entry(self, data: LabelledScores, is_new: Flags, is_seen: Flags) -> Entry:
+        is_counted, trail = is_new | is_seen, Trail()
+        for reader, rows in _parts_of(data):
+            reader.count(
+                data.scores[rows], _labels_of(data)[rows], is_counted[rows], self._ids(data, rows)
+            )
+            trail = trail.merged(reader.trail())
+        digests = digest(self._lines()), self._content()
         ids = self.ids[is_new] if self.key else self.ids
         scores, labels = self.scores[is_new], self.labels[is_new]
-        return Entry(self.key, len(is_new), *digests, times, is_new | is_seen, ids, scores, labels)
+        facts = self.key, len(is_new), *digests, self.period, trail
+        return Entry(*facts, is_counted, ids, scores, labels)
+
+    def in_large_files(self, data: LabelledScores, entries: list[Entry]) -> Flags:
+        """Return whether each row was counted as part of a large file."""
+        trails = [
+            entry.trail for entry in entries if entry.is_large and entry.overlaps(self.period)
+        ]
+        is_seen, earlier = np.zeros(len(self.scores), bool), merged(Trail(), *trails)
+        for reader, rows in (
+            _parts_of(data, {part.n_rows for part in earlier.parts}) if trails else ()
+        ):
+            reader.add(data.scores[rows])
+            is_seen[rows] = counted_before(reader.earlier(earlier.parts), 0, reader.n_rows)
+        return is_seen
+
+    def refuse_moved_rows(self, data: LabelledScores, is_new: Flags, entries: list[Entry]) -> None:
+        large = [entry for entry in entries if entry.is_large and entry.overlaps(self.period)]
+        earlier, ids = merged(Trail(), *(e.trail for e in large)), self._ids(data, slice(None))
+        refuse_moved_rows(earlier, data.scores, _labels_of(data), is_new, ids)
 
     def find(self, entries: list[Entry]) -> tuple[Flags, Flags]:
         """Return whether each row was counted before, and whether it then had another label."""
@@ -91,28 +126,28 @@ class Fingerprints(NamedTuple):
             ids, scores, labels = (
                 np.concatenate([getattr(e, n) for e in keyed]) for n in Entry._fields[-3:]
             )
-            known = pd.Series(labels, _mixed(ids, scores))
+            known = pd.Series(labels, mixed(ids, scores))
             known = known[~known.index.duplicated()]
-            places = known.index.get_indexer(pd.Index(_mixed(self.ids, self.scores)))
+            places = known.index.get_indexer(pd.Index(mixed(self.ids, self.scores)))
             if self.is_row_number and (np.isin(self.ids, ids) & (places < 0)).any():
                 keyed = []  # The same number is on another score, so the numbers start afresh.
             else:
                 is_seen = places >= 0
                 is_changed = is_seen & (known.to_numpy()[places] != self.labels)
         others = [
-            e for e in entries if not any(e is other for other in keyed) and self._overlaps(e)
+            e
+            for e in entries
+            if not any(e is other for other in keyed) and not e.is_large and e.overlaps(self.period)
         ]
         return is_seen | self._in_same_file(others) | self._by_content(others), is_changed
 
     def _with_ids(self, name: str, cells: pd.Series, is_stated: bool) -> Self:
         """Return the rows with these ids, or unchanged if the column cannot tell them apart."""
         places, distinct = pd.factorize(cells)
-        texts = [
-            text if text.isdigit() and text[0] != "0" else tidy_label(text) for text in distinct
-        ]
-        ids = _hash_texts(texts)[places]
+        texts = tidy_ids(distinct)
+        ids = hash_texts(texts)[places]
         lines = pd.DataFrame(
-            {"row": _mixed(ids, self.scores), "label": self.labels, "time": self.times}
+            {"row": mixed(ids, self.scores), "label": self.labels, "time": self.times}
         )
         is_unclear = (lines["row"].duplicated() & ~lines.duplicated()).to_numpy() | (cells == "")
         if is_stated and is_unclear.any():
@@ -128,16 +163,17 @@ class Fingerprints(NamedTuple):
         counts_rows = ({"0", "1"} & set(texts) and str(len(texts) - 1) in texts) or len(texts) == 1
         return self._replace(key=name, is_row_number=bool(counts_rows) and not is_stated, ids=ids)
 
-    def _overlaps(self, entry: Entry) -> bool:
-        if self.times is None or entry.times is None:
-            return entry.n_rows > 0
-        return entry.times[0] <= self.times.max() and self.times.min() <= entry.times[1]
+    def _ids(self, data: LabelledScores, part: slice) -> Ids | None:
+        if self.key is None or self.is_row_number:
+            return None
+        cells = next(cells for name, cells in data.ids.items() if fold(name) == fold(self.key))
+        return cells.iloc[part].take
 
     def _lines(self) -> Hashes:
-        return _mixed(self.scores, self.weights)
+        return mixed(self.scores, self.weights)
 
     def _content(self) -> str:
-        return _digest(np.sort(_mixed(self._lines(), self.labels)))
+        return digest(np.sort(mixed(self._lines(), self.labels)))
 
     def _in_same_file(self, entries: list[Entry]) -> Flags:
         """Find the rows of an earlier file that this one equals, begins with or ends with."""
@@ -153,7 +189,7 @@ class Fingerprints(NamedTuple):
                 return np.ones(n_rows, bool)
             for rows in (slice(entry.n_rows), slice(n_rows - entry.n_rows, None)):
                 is_telling = is_equal or surprises[rows].sum() > -np.log(CHANCE)
-                if is_telling and _digest(lines[rows]) == entry.in_order:
+                if is_telling and digest(lines[rows]) == entry.in_order:
                     is_seen[rows] |= entry.is_counted
         return is_seen
 
@@ -161,14 +197,14 @@ class Fingerprints(NamedTuple):
         """Find earlier rows anywhere in the file, if chance cannot explain so many equal ones."""
         if not entries:
             return np.zeros(len(self.scores), bool)
-        lines = _mixed(self.scores, self.labels)
+        lines = mixed(self.scores, self.labels)
         distinct, places, counts = np.unique(lines, return_inverse=True, return_counts=True)
         # A row of another file has an equal here as often as a row of this one does (Good-Turing).
         chance = max(1 - np.mean(counts[places] == 1), 1 / (len(lines) + 1))
         left, earlier = counts.copy(), [(entry.scores, entry.labels) for entry in entries]
         pooled = np.concatenate([s for s, _ in earlier]), np.concatenate([y for _, y in earlier])
         for scores, labels in [pooled, *earlier]:
-            found = pd.Index(distinct).get_indexer(pd.Index(_mixed(scores, labels)))
+            found = pd.Index(distinct).get_indexer(pd.Index(mixed(scores, labels)))
             matches = np.minimum(np.bincount(found[found >= 0], minlength=len(left)), left)
             n_found, by_chance = matches.sum(), chance * len(scores)
             is_contained = n_found == len(scores) and chance**n_found < CHANCE
@@ -182,36 +218,21 @@ class Fingerprints(NamedTuple):
         return pd.Series(places).groupby(places).cumcount().to_numpy() < (counts - left)[places]
 
 
+def _parts_of(
+    data: LabelledScores, lengths: Collection[int] = ()
+) -> Iterator[tuple[PartReader, slice]]:
+    end = 0
+    for name, size in data.parts or [("", len(data.scores))]:
+        yield PartReader(name, lengths), slice(end, end := end + size)
+
+
+def _labels_of(data: LabelledScores) -> Integers:
+    """A landmark ignores a matrix of labels."""
+    return np.zeros(len(data.scores), int) if data.is_multilabel else data.indices
+
+
 def in_days(times: Array) -> Floats:
     """Return dates as days since 1970 began, and numbers as they are."""
     if times.dtype.kind == "M":
         return (times - np.datetime64(0, "D")) / np.timedelta64(1, "D")
     return times.astype(float)
-
-
-def _hash_texts(texts: Iterable[str]) -> Hashes:
-    digests = (blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
-    return np.frombuffer(b"".join(digests), "<u8")
-
-
-def _hash_numbers(values: Array) -> Hashes:
-    """Return a hash of each row."""
-    hashes = np.zeros(len(values), np.uint64)
-    with np.errstate(over="ignore"):
-        for column in values.reshape(len(values), -1).T:
-            # Adding 0 turns −0 into 0.
-            single = np.nan_to_num(column.astype(np.float32), nan=-1) + np.float32(0)
-            hashes = _mixed(hashes, single.view(np.uint32))
-    return hashes
-
-
-def _mixed(first: Hashes, second: Hashes | Integers) -> Hashes:
-    """Combine two hashes with the finaliser of SplitMix64."""
-    mixed = first * np.uint64(0x9E3779B97F4A7C15) + second.astype(np.uint64) + np.uint64(1)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return mixed
-
-
-def _digest(hashes: Hashes) -> str:
-    return blake2b(hashes.astype("<u8").tobytes(), digest_size=16).hexdigest()

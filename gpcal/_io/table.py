@@ -60,6 +60,8 @@ class Table:
     scores: dict[str, list[int]] = field(default_factory=dict)  # likewise their name and columns
     notes: list[str] = field(default_factory=list)
     encoding: str = "utf_8"  # of a CSV file
+    n_rows: int = 0  # as far as the file declares them
+    parts: list[tuple[str, int]] = field(default_factory=list)  # each one's name and rows so far
 
     def peek(self) -> Batch:
         """Return the first batch, which stays in `batches`."""

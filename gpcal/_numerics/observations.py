@@ -29,6 +29,8 @@ class Observations(NamedTuple):
         """Return for each row the weight of one observation that it belongs to."""
         if self.design_effect is not None:
             return np.maximum(weights, self.design_effect)
+        if np.isfinite(self.unit) and self.known_counts is None:
+            return np.full(len(weights), self.unit)
         return np.minimum(np.bincount(self.ids, weights)[self.ids], self.unit)
 
 

@@ -65,6 +65,16 @@ class ScoreBins:
         weighed = totals[used].astype(float), squares[used].astype(float)
         return cls(logits, shift, len(scores), keys[used], sums, *weighed, examples).at_most()
 
+    @classmethod
+    def start(cls, examples: Floats, logits: bool) -> Self:
+        """Return empty bins for many rows, of which these `examples` are some.
+
+        Their keys have lost as many bits as the examples alone would cost them.
+        """
+        labels = np.zeros(len(examples), int)
+        shift = cls.of(examples, logits, labels, None).shift
+        return cls.of(examples[:0], logits, labels[:0], None, shift)
+
     def merged(self, other: Self) -> Self:
         shift = max(self.shift, other.shift)
         keys = [_coarser(bins.keys, shift - bins.shift) for bins in (self, other)]

@@ -18,6 +18,7 @@ from gpcal._utils.types import Array, Floats, Integers
 
 MOST_ROWS, MOST_SCORES = 2**20, 2**25  # in a sample
 SLACK = 1.25  # the factor by which the rows may outgrow the capacity before they are thinned
+OWN_STREAM = 0x67706361
 
 Columns = list[Any]  # arrays of NumPy, pandas or Arrow, with an entry for each row
 
@@ -76,7 +77,9 @@ class Sample:
     """It keeps every row until they are more than its `capacity`, and then about that many."""
 
     def __init__(self, capacity: int, seed: int | list[int] = 0) -> None:
-        self.capacity, self.totals, self.rng = capacity, Totals(), np.random.default_rng(seed)
+        # With a plain seed, the draws could be those from which a simulation made the labels.
+        self.rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[OWN_STREAM]))
+        self.capacity, self.totals = capacity, Totals()
         self.kept: list[Chunk] = []  # It may still hold rows whose chance has fallen too low.
         self.n_kept = 0
 
@@ -135,14 +138,14 @@ class Sample:
         """
         self._thin()
         ways, cells, weights = self._strata()
-        others, totals = 1 / self.chances(ways) - 1, self.totals.of_cells
+        others, totals = 1.0 / self.chances(ways) - 1.0, self.totals.of_cells
         if cells is None:
-            return 1 + others
+            return others + 1.0
         weights = np.ones(len(cells)) if weights is None else weights
         dropped = (totals - np.bincount(cells, weights, len(totals))).clip(0)
         estimated = np.bincount(cells, weights * others, len(totals))
         if not len(used := np.flatnonzero(estimated)):
-            return 1 + others
+            return others + 1.0
         heirs = used.take(np.searchsorted(used, np.arange(len(totals))), mode="clip")
         factors = np.bincount(heirs, dropped, len(totals)) / np.where(estimated > 0, estimated, 1)
         return 1 + others * factors[cells]
@@ -171,7 +174,10 @@ def usual_capacity(n_scores: int, n_features: int = 0) -> int:
 def take_rows(column: Any, rows: Integers) -> Any:
     if column is None:
         return None
-    return column[rows] if isinstance(column, np.ndarray) else column.take(rows)
+    if isinstance(column, dict):
+        return {name: take_rows(values, rows) for name, values in column.items()}
+    is_indexed = isinstance(column, np.ndarray) or not hasattr(column, "take")
+    return column[rows] if is_indexed else column.take(rows)
 
 
 def _quota(counts: Array, capacity: float) -> float:

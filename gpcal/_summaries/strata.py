@@ -9,7 +9,7 @@ from gpcal._summaries.sample import Strata
 from gpcal._utils.types import Array, Flags, Floats, Integers
 
 REACH = 36.0  # of the log-odds
-SURPRISE_STEP, CELL_STEP = 3.0, 0.1  # of the log-odds of the true class
+SURPRISE_STEP, CELL_STEP = 3.0, 0.05  # of the log-odds of the true class
 N_STEPS = int(2 * REACH / CELL_STEP) + 1
 CONFIDENCE_BINS = 15  # as the ECE has
 OCTAVES = 64  # of a weight, on either side of 1
@@ -26,11 +26,10 @@ def of_labelled_rows(scores: Scores, labels: Integers, weights: Floats | None) -
         p = scores.take(rows).probabilities()
         true[rows], top[rows] = p[labels[rows], np.arange(p.shape[1])], p.max(axis=0)
     log_odds = logit(true).clip(-REACH, REACH) + REACH
-    if scores.n_classes == 2:
-        kinds = labels.astype(int)
-    else:
-        kinds = (true == top) * (CONFIDENCE_BINS + 1) + (CONFIDENCE_BINS * top).astype(int)
+    # A cell without a sampled row passes its weight to the next, so neighbours must be alike.
+    kinds = labels.astype(int) if scores.n_classes == 2 else true == top
     cells = kinds * N_STEPS + (log_odds / CELL_STEP).astype(int)
+    cells = cells * (CONFIDENCE_BINS + 1) + (CONFIDENCE_BINS * top).astype(int)
     ways = [labels, log_odds / SURPRISE_STEP, _octaves(weights, len(labels))]
     return Strata(np.array(ways, np.int32), cells.astype(np.int32), weights)
 

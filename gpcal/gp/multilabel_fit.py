@@ -71,25 +71,16 @@ class MultilabelFit(BayesianFit):
 
     # Predictions
 
-    def predict_proba(
+    def calibrated(
         self,
+        logs: bool,
+        class_axis: int,
         X: ArrayLike,
-        subgroups: TableLike | None = None,
-        features: TableLike | None = None,
-        class_axis: int = -1,
+        subgroups: TableLike | None,
+        features: TableLike | None,
     ) -> Floats:
         matrix = self._check_matrix(X, subgroups, features, class_axis)
-        return self._by_cell(self.map.probabilities, matrix)
-
-    def predict_log_proba(
-        self,
-        X: ArrayLike,
-        subgroups: TableLike | None = None,
-        features: TableLike | None = None,
-        class_axis: int = -1,
-    ) -> Floats:
-        matrix = self._check_matrix(X, subgroups, features, class_axis)
-        return self._by_cell(self.map.log_probabilities, matrix)
+        return self._by_cell(self.map.log_probabilities if logs else self.map.probabilities, matrix)
 
     def predict_interval(
         self,

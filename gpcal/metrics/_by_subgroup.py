@@ -10,14 +10,17 @@ from scipy.special import betainc, gammainc
 
 from gpcal._data.bins import Bins
 from gpcal._data.censored import Censored, with_subgroups
+from gpcal._data.dataset import Census
 from gpcal._data.features import check_features, features_of_rows
 from gpcal._data.groups import find_units
 from gpcal._data.levels import Levels
 from gpcal._data.positions import Positions
 from gpcal._data.row_counts import RowCounter
 from gpcal._numerics.groups import are_named
+from gpcal._summaries.lazy_rows import Reading, summarised
+from gpcal._summaries.partitions import Given, any_lazy
 from gpcal._utils.types import Floats, IgnoreIndex, Integers, Label, TableLike
-from gpcal.metrics._predictions import Predictions, check_predictions
+from gpcal.metrics._predictions import Predictions, check_predictions, of_summary
 
 
 class RateTests(NamedTuple):
@@ -139,6 +142,10 @@ def calibration_by_subgroup(
         level's rate exceeds the predicted one, and does not allow for the number of levels.
         Of two classes, `class` names the one whose rates these are.
     """
+    if any_lazy(*(given := Given(y_prob, y_true, sample_weight, features, subgroups, groups))):
+        rows = summarised(given, Reading(False, classes, class_axis, ignore_index, None))
+        summary = of_summary(rows, classes, ignore_index, pos_label)
+        return calibration_by_subgroup(summary.labels, summary, features=rows.features)
     if isinstance(y_true, Censored):
         further = check_features(len(y_true), features, subgroups)
         y_true = with_subgroups(y_true, further)
@@ -162,7 +169,9 @@ def calibration_by_subgroup(
             bins = Bins.of(name, values, RowCounter(np.ones(len(values))), N_RANGES)
             levels, codes = bins.descriptions()[:-1], bins.codes(values)
         columns.append((name if table.by_name else i, levels, np.tile(codes, n_copies)))
-    found = compare_levels(Events.of(predictions), columns, predictions.row_weights)
+    found = compare_levels(
+        Events.of(predictions), columns, predictions.row_weights, predictions.census
+    )
     if predictions.subject and predictions.classes is not None:
         found["class"] = predictions.classes.tolist()[1]
     return found
@@ -172,6 +181,7 @@ def compare_levels(
     events: Events,
     columns: Iterable[tuple[Any, list[Any], Integers]],
     row_weights: Floats | None = None,
+    census: Census | None = None,
 ) -> "pd.DataFrame":
     """Each column is its name, its levels and each row's place among them.
 
@@ -187,10 +197,13 @@ def compare_levels(
             np.bincount(codes, x, len(levels) + 1) for x in (weights * events.forecasts, weights)
         )
         predicted = sums / np.where(whole.n_rows > 0, totals, np.nan)
+        n_rows = np.bincount(codes, minlength=len(levels) + 1)
+        if census is not None:
+            n_rows = np.rint(totals * (census.n_rows / weights.sum())).astype(int)
         part = {
             "column": name,
             "level": [*levels, ""],
-            "n_rows": np.bincount(codes, minlength=len(levels) + 1),
+            "n_rows": n_rows,
             "predicted": predicted,
             "observed": whole.observed,
             "ratio": whole.observed / np.where(predicted > 0, predicted, np.nan),

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from gpcal._data.dense import USUAL_LAYOUT
 from gpcal._data.multilabel import is_multilabel
+from gpcal._summaries.lazy_rows import Reading, summarised
+from gpcal._summaries.partitions import Given, any_lazy
 from gpcal._utils.types import Arguments, Floats, IgnoreIndex
 from gpcal.metrics._predictions import (
     Predictions,
@@ -59,6 +61,9 @@ def per_label(
     >>> per_label([[1, 1], [0, 1]], [[0.9, 0.2], [0.3, 0.6]], metric=error_rate).tolist()
     [0.0, 0.5]
     """
+    if any_lazy(*(given := Given(y_prob, y_true, sample_weight))):
+        rows = summarised(given, Reading(False, None, class_axis, ignore_index, True))
+        y_prob, y_true, sample_weight, class_axis = rows.X, rows.y, rows.sample_weight, -1
     predictions = check_multilabel(y_true, y_prob, sample_weight, None, class_axis, ignore_index)
     return of_each_label(metric, predictions, options)
 
@@ -110,6 +115,11 @@ def averages_labels(metric: Function) -> Function:
 
     @wraps(metric)
     def on_any_data(y_true: ArrayLike, y_prob: ArrayLike, **options: Any) -> float:
+        if any_lazy(y_true, y_prob, options.get("sample_weight")):
+            data = [options.pop(name, default) for name, default in DATA_OPTIONS.items()]
+            data.append(options.get("pos_label"))
+            summary = check_predictions(y_true, y_prob, *data)
+            return evaluate(on_any_data, summary, **options)
         if isinstance(y_prob, Predictions):
             is_plain = y_prob.label_names is None
         else:

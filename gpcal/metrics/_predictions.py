@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from gpcal._data.arguments import check_choice, to_numpy
 from gpcal._data.censored import Censored, passed_on, with_strata
 from gpcal._data.dataset import Census, Dataset, check_weights
-from gpcal._data.dense import USUAL_LAYOUT, flatten, ignored_columns
+from gpcal._data.dense import USUAL_LAYOUT, FlatRows, flatten, ignored_columns
 from gpcal._data.events import class_name, find_event, names_its_class
 from gpcal._data.groups import check_groups
 from gpcal._data.labels import names_of_scores
@@ -26,6 +26,8 @@ from gpcal._data.targets import MISSING, Cells, SoftLabels
 from gpcal._numerics.blocks import row_blocks
 from gpcal._numerics.checked_scores import Scores
 from gpcal._numerics.observations import Observations, find_observations
+from gpcal._summaries.lazy_rows import Reading, summarised
+from gpcal._summaries.partitions import Given, any_lazy
 from gpcal._utils.types import Arguments, Array, Floats, IgnoreIndex, Integers, Label
 
 TARGETS = ("auto", "top_label", "classwise", "positive_class")
@@ -59,7 +61,7 @@ class Predictions:
         scores, target = dataset.scores, dataset.target
         shares = target.shares if isinstance(target, SoftLabels) else None
         arrays = scores.values, dataset.labels, dataset.weights, given
-        return cls(*arrays, groups=scores.groups, shares=shares, census=dataset.census)
+        return cls(*arrays, groups=scores.groups, shares=shares)
 
     @classmethod
     def of_cells(cls, matrix: Dataset[Cells], names: Array) -> Self:
@@ -273,8 +275,32 @@ def check_predictions(
     class_axis: int = -1,
     ignore_index: IgnoreIndex = None,
     pos_label: Label | None = None,
+    groups: ArrayLike | None = None,
 ) -> Predictions:
     """`y_prob` may be `Predictions` already, if `y_true` holds its column indices."""
+    if any_lazy(*(given := Given(y_prob, y_true, sample_weight, groups=groups))):
+        rows = summarised(given, Reading(False, classes, class_axis, ignore_index, None))
+        return of_summary(rows, classes, ignore_index, pos_label)
+    form = classes, class_axis, ignore_index, pos_label
+    return _of_rows(y_true, y_prob, sample_weight, *form).with_groups(groups)
+
+
+def of_summary(
+    rows: FlatRows, classes: ArrayLike | None, ignore_index: IgnoreIndex, pos_label: Label | None
+) -> Predictions:
+    predictions = _of_rows(rows.y, rows.X, rows.sample_weight, classes, -1, ignore_index, pos_label)
+    return replace(predictions, census=rows.census).with_groups(rows.groups)
+
+
+def _of_rows(
+    y_true: Any,
+    y_prob: Any,
+    sample_weight: ArrayLike | None,
+    classes: ArrayLike | None,
+    class_axis: int,
+    ignore_index: IgnoreIndex,
+    pos_label: Label | None,
+) -> Predictions:
     if isinstance(y_prob, Predictions):
         weights = y_prob.weights if sample_weight is None else np.asarray(sample_weight)
         event = y_prob.event

@@ -157,9 +157,8 @@ def bootstrap_interval(
     Interval
         The `estimate`, and the ends `low` and `high`. They are arrays if the metric returns one.
     """
-    predictions = check_predictions(
-        y_true, y_prob, sample_weight, classes, class_axis, ignore_index, options.get("pos_label")
-    ).with_groups(groups)
+    form = classes, class_axis, ignore_index, options.get("pos_label")
+    predictions = check_predictions(y_true, y_prob, sample_weight, *form, groups)
     return bootstrap_intervals(predictions, [metric], level, n_resamples, random_state, options)[0]
 
 
@@ -263,9 +262,8 @@ def calibration_test(
         The `statistic`, its `p_value`, and the value `expected` of a calibrated model.
     """
     check_count("n_resamples", n_resamples)
-    predictions = check_predictions(
-        y_true, y_prob, sample_weight, classes, class_axis, ignore_index, options.get("pos_label")
-    ).with_groups(groups)
+    form = classes, class_axis, ignore_index, options.get("pos_label")
+    predictions = check_predictions(y_true, y_prob, sample_weight, *form, groups)
     predictions.refuse_soft_labels("calibration_test", "Use bootstrap_interval.")
     statistic = _bind(metric, predictions, options)(predictions.labels)
     rng = np.random.default_rng(draw_seed(random_state))

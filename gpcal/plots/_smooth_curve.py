@@ -72,7 +72,7 @@ class SmoothCurveDisplay(PlainPickleMixin):
             The numbers, which `plot` draws.
         """
         data = y_true, y_prob, sample_weight, classes, -1, None, pos_label
-        predictions = check_two_classes(*data).with_groups(groups)
+        predictions = check_two_classes(*data, groups)
         if not (risks := risks_of(predictions)).has_both_classes():
             raise ValueError("Only one class occurs, so there is no curve. Pass rows of both.")
         curve, events = SmoothCurve.of(risks), Events.of(predictions)

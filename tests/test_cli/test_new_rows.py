@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import gpcal
-from gpcal._io.seen_rows import _digest, _hash_numbers, _hash_texts
+from gpcal._io.fingerprints import digest, hash_numbers, hash_texts
 
 RNG = np.random.default_rng(0)
 P = expit(1.5 * RNG.normal(size=4000) - 1)
@@ -114,9 +114,9 @@ def test_ids_stay_out_of_every_file_and_the_model_works_without_its_ledger(give)
 
 def test_fingerprints_never_change():
     """Other values would make every row in every ledger new."""
-    numbers = _hash_numbers(np.array([[0.25, -0.0], [np.nan, 1e-30]]))
+    numbers = hash_numbers(np.array([[0.25, -0.0], [np.nan, 1e-30]]))
     assert (
-        _digest(np.append(numbers, _hash_texts(["loan-1", "é"])))
+        digest(np.append(numbers, hash_texts(["loan-1", "é"])))
         == "1116c9b19e1fb5729181c83d4882adb2"
     )
 

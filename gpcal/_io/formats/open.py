@@ -9,15 +9,13 @@ import tempfile
 import zipfile
 import zlib
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from io import StringIO, TextIOWrapper
 from itertools import chain
-from pathlib import Path
 from typing import IO, Any
-from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
@@ -26,6 +24,7 @@ from pyarrow.parquet import ParquetFile
 
 from gpcal._io.formats.delimited import read_delimited
 from gpcal._io.formats.excel import read_excel
+from gpcal._io.formats.folder import read_folder
 from gpcal._io.formats.numpy import read_npy, read_npz
 from gpcal._io.formats.records import read_json
 from gpcal._io.table import (
@@ -88,54 +87,6 @@ def _numbered_blocks(file: IO[bytes], encoding: str, limit: int) -> Iterator[Any
             text.detach()
 
 
-NULLS = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # Spark's and DuckDB's folders of missing values
-
-
-def read_folder(folder: str, open_table: Callable[[str], AbstractContextManager[Table]]) -> Table:
-    """Read the parts in natural order, without marker files.
-
-    Subfolders such as day=3 add columns.
-    """
-    found = (path.relative_to(folder) for path in Path(folder).rglob("*") if path.is_file())
-    parts = [p for p in found if not any(name.startswith(("_", ".")) for name in p.parts)]
-    parts = [p for p in parts if p.suffix != ".crc"]
-    parts.sort(key=lambda part: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(part)))
-
-    @contextmanager
-    def opened(part: Path) -> Iterator[tuple[Table, dict[str, str]]]:
-        pairs = (name.partition("=") for name in part.parent.parts)
-        keys = {unquote(key): unquote(value) for key, sign, value in pairs if sign}
-        try:
-            with open_table(str(Path(folder, part))) as table:
-                yield table, keys
-        except FileError as error:
-            raise FileError(f"its part {part}: {error}") from None
-
-    def batches() -> Iterator[Batch]:
-        for part in parts:
-            with opened(part) as (table, keys):
-                for columns, rows in table.batches:
-                    by_name = {key: _repeated(value, len(rows)) for key, value in keys.items()}
-                    by_name |= dict(zip(table.names, columns, strict=True))
-                    columns = [by_name.get(name, pa.nulls(len(rows))) for name in names]
-                    yield Batch(columns, rows.astype(str) + f" of {part}")
-
-    names: dict[str, None] = {}
-    if not parts:
-        raise FileError("it is a folder without part files. Check that this is the right one.")
-    for part in parts:
-        with opened(part) as (table, keys):
-            if len(set(table.names)) < len(table.names):
-                raise FileError("two of its columns have the same name. Rename one.")
-            names |= dict.fromkeys([*table.names, *keys])
-    notes = [f"read {len(parts):,} part files"]
-    return replace(table, names=list(names), batches=batches(), notes=notes)
-
-
-def _repeated(value: str, n_rows: int) -> pa.Array:
-    return pa.repeat(pa.scalar(None if value in NULLS else value, pa.string()), n_rows)
-
-
 PICKLE = "it is a pickle, which can run code and so is never loaded. Save it as CSV or .npz."
 REFUSED = {
     rb"\x80[\x02-\x05]": PICKLE,
@@ -145,16 +96,23 @@ REFUSED = {
 
 
 @contextmanager
-def open_table(path: str, encoding: str | None = None, sheet: str | None = None) -> Iterator[Table]:
-    """Open the table in `path`, or on standard input for "-"."""
+def open_table(
+    path: str,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    needed: Collection[str] | None = None,
+) -> Iterator[Table]:
+    """Open the table in `path`, or on standard input for "-".
+
+    Of a Parquet file, only the `needed` columns are read.
+    """
     if os.path.isdir(path):
         yield read_folder(path, partial(open_table, encoding=encoding, sheet=sheet))
         return
     with ExitStack() as stack:
-        if path == "-" or not os.path.isfile(path):
-            path = _spool(path, stack)
+        path = on_disk(path, stack)
         try:
-            table = _read(path, encoding, sheet, stack)
+            table = _read(path, encoding, sheet, needed, stack)
         except (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error) as error:
             raise damaged(error) from None
         rows_per_chunk(len(table.names))
@@ -163,8 +121,10 @@ def open_table(path: str, encoding: str | None = None, sheet: str | None = None)
         yield table
 
 
-def _spool(path: str, stack: ExitStack) -> str:
-    """Copy a pipe to disk, where it can be read twice."""
+def on_disk(path: str, stack: ExitStack) -> str:
+    """Return a path that can be read twice. A pipe is copied to disk for that."""
+    if path != "-" and (os.path.isfile(path) or os.path.isdir(path)):
+        return path
     source = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))  # noqa: SIM115
     copy = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "input")
     with open(copy, "wb") as file:
@@ -172,13 +132,19 @@ def _spool(path: str, stack: ExitStack) -> str:
     return copy
 
 
-def _read(path: str, encoding: str | None, sheet: str | None, stack: ExitStack) -> Table:
+def _read(
+    path: str,
+    encoding: str | None,
+    sheet: str | None,
+    needed: Collection[str] | None,
+    stack: ExitStack,
+) -> Table:
     file: Any = stack.enter_context(open(path, "rb"))  # noqa: SIM115
     start = file.peek(16)[:16]
     if start.startswith(b"PK\x03\x04"):
         return _read_archive(file, sheet, stack)
     if start.startswith(b"PAR1"):
-        return read_parquet(file)
+        return read_parquet(file, needed)
     if start.startswith(b"\x93NUMPY"):
         return read_npy(path)
     if start.startswith(b"\x1f\x8b"):
@@ -220,21 +186,23 @@ def _read_archive(file: IO[bytes], sheet: str | None, stack: ExitStack) -> Table
     raise FileError("it is a zip archive, but neither .xlsx nor .npz. Unpack it, or save as CSV.")
 
 
-def read_parquet(file: IO[bytes]) -> Table:
+def read_parquet(file: IO[bytes], needed: Collection[str] | None) -> Table:
     def batches() -> Iterator[Batch]:
         group, start = parquet.metadata.row_group(0), 1
         n_values = sum(group.column(i).num_values for i in range(group.num_columns))
         size = rows_per_chunk(min(n_values // max(1, group.num_rows), MAX_COLUMNS))
         try:
-            for batch in parquet.iter_batches(size, use_threads=False):
+            for batch in parquet.iter_batches(size, columns=columns or None, use_threads=False):
                 yield Batch(batch.columns, pd.RangeIndex(start, start := start + len(batch)))
         except (OSError, pa.ArrowException) as error:
             raise damaged(error) from None
 
     try:
         parquet = ParquetFile(file, buffer_size=2**14, pre_buffer=False)
-        return Table(
-            parquet.schema_arrow.names, batches() if parquet.metadata.num_rows else iter(())
-        )
+        names, n_rows = parquet.schema_arrow.names, parquet.metadata.num_rows
+        # Arrow takes a dot in a name for a path into a nested column.
+        can_choose = needed is not None and not any("." in name for name in needed)
+        columns = [name for name in names if name in (needed or ())] if can_choose else None
+        return Table(columns or names, batches() if n_rows else iter(()), n_rows=n_rows)
     except (OSError, pa.ArrowException) as error:
         raise damaged(error) from None
