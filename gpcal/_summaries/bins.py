@@ -158,7 +158,12 @@ def _log_odds(scores: Floats, logits: bool) -> Floats:
 def _keys(log_odds: Floats, shift: int) -> Array:
     """Return the leading bits of the magnitudes, followed by the sign."""
     bits = log_odds.astype(np.float32).view(np.uint32)
-    return (bits << 1 >> shift + 1 << 1) | (bits >> 31)
+    signs = bits >> 31
+    bits <<= 1
+    bits >>= shift + 1
+    bits <<= 1
+    bits |= signs
+    return bits
 
 
 def _coarser(keys: Array, bits: int) -> Array:

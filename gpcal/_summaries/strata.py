@@ -9,7 +9,7 @@ from gpcal._summaries.sample import Strata
 from gpcal._utils.types import Array, Flags, Floats, Integers
 
 REACH = 36.0  # of the log-odds
-SURPRISE_STEP, CELL_STEP = 3.0, 0.05  # of the log-odds of the true class
+SURPRISE_STEP, CELL_STEP = 3.0, 0.1  # of the log-odds of the true class
 N_STEPS = int(2 * REACH / CELL_STEP) + 1
 CONFIDENCE_BINS = 15  # as the ECE has
 OCTAVES = 64  # of a weight, on either side of 1
