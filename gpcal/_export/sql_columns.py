@@ -1,160 +1,164 @@
-"""How the SQL export reads a column: as a number, or as the bin or the level that indexes a table.
+"""How the SQL export reads each feature, and the table in which it looks the feature up.
 
-A column may have any type, so most tests read it as text. Where SQLite needs another test than
-DuckDB and PostgreSQL do, `for_sqlite` gives each its own.
+A table's first line is for a gap or a new level. Each line ends in a slope and an offset.
 """
 
 import string
-from collections import Counter, defaultdict
-from functools import lru_cache
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 import numpy as np
+from boltons.cacheutils import cachedproperty
 
 from gpcal._data.bins import Bins
 from gpcal._data.cells import GAP_MARKS
-from gpcal._data.features import Column
 from gpcal._data.levels import Levels
 from gpcal._export.spellings import PADDING, Spellings
+from gpcal._export.sql_dialects import Dialect, quoted
+from gpcal._export.sql_tables import Table, exactly, rounded
 from gpcal._utils.types import Floats
 
-BRANCHES = 8  # of each CASE, since SQLite parses only shallow ones
-MOST_IN_TURN, MOST_SPLITS, MOST_COMPARED = 40, 4, 200  # levels, nested cases and characters
-NUMBER = "^ *[-+]?(([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-9]+)?|inf|infinity) *$"
 ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+SPECIAL = '~,*"\\' + "".join(map(chr, range(1, 32)))  # A table writes these as ~ and two digits.
 
 
-def require_columns(names: list[str]) -> str:
-    """Return a case that never holds, in which SQLite refuses a column that is missing.
+@dataclass(frozen=True)
+class Feature(ABC):
+    """Each method gives what one step of the query computes from the names of earlier results."""
 
-    SQLite takes an unknown name in double quotes for text, but refuses one in backticks.
-    """
-    for name in (name for name in names if "/*" in name or "*/" in name):
-        raise ValueError(f"SQL cannot hold the name {name!r}. Rename it, and fit again.")
-    kinds = " || ".join(f"TYPEOF({quoted(name, '`')})" for name in names)
-    return for_sqlite(f"WHEN {kinds} = '' THEN NULL", "")
+    number: int
+    slopes: Floats  # at each code
+    offsets: Floats
 
+    @property
+    @abstractmethod
+    def table(self) -> Table: ...
 
-def for_sqlite(code: str, otherwise: str) -> str:
-    """The other databases nest comments, and so skip the `code`. `otherwise` must be one line."""
-    return f"/* SQLite: /* */ {code} -- */ {otherwise}\n"
+    @abstractmethod
+    def read(self, dialect: Dialect) -> tuple[str, str]:
+        """Return the cell, and what kind of value it holds."""
 
+    @abstractmethod
+    def value(self, dialect: Dialect, cell: str, kind: str) -> str:
+        """Return what is compared with the first cell of each line."""
 
-def is_number(name: str) -> str:
-    """SQLite finds a text equal to a number only if the whole text is that number."""
-    text = f"LOWER({_as_text(name)})"
-    is_whole_text = f"= CAST({text} AS REAL) OR ABS({as_double(name)}) > 1e308"
-    return f"({text} {for_sqlite(is_whole_text, f'~ {quoted(NUMBER)}')})"
+    @abstractmethod
+    def found(self, dialect: Dialect, value: str, kind: str, line: str) -> str:
+        """Return the line that applies, or null if gpcal might read the cell in another way."""
 
+    @abstractmethod
+    def code(self, dialect: Dialect, line: str) -> str:
+        """Return the place in a table of two features. A gap or a new level has the first."""
 
-def as_double(name: str) -> str:
-    return f"CAST({_identifier(name)} AS DOUBLE PRECISION)"
-
-
-def is_unreadable(column: Column) -> str:
-    """Return the test of whether gpcal would refuse a cell, or might read it in another way."""
-    text = _trimmed(column.name)
-    if isinstance(column, Bins):
-        words = [*sorted(GAP_MARKS), *(("false", "true") if _holds_flags(column) else ())]
-        return f"NOT ({is_number(column.name)} OR {text} IN ({_list(words)}))"
-    if not column.levels:
-        return "0 = 1"
-    spellings, keys = _spellings(tuple(column.levels))
-    globs = list(map(quoted, spellings.doubtful))
-    globs.append("'*[' || CHAR(1, 45, 8, 10, 45, 31) || ']*'")  # control characters
-    in_sqlite = "GLOB " + f" OR {text} GLOB ".join(globs)
-    is_doubtful = for_sqlite(in_sqlite, f"~ {quoted(f'(?s)^({spellings.doubtful_regex()})$')}")
-    known = [(_key(column.name, spellings), keys), (_as_text(column.name), spellings.exact)]
-    tests = [f"WHEN {key} IN ({_list(list(texts))}) THEN 0" for key, texts in known if texts]
-    return f"CASE WHEN NOT ({text} {is_doubtful}) THEN 0 {' '.join(tests)} ELSE 1 END = 1"
+    def _figures(self, code: int) -> list[str]:
+        return [rounded(self.slopes[code]), rounded(self.offsets[code])]
 
 
-def table(columns: list[Column], values: Floats) -> str:
-    """Return the value at a row's codes. The last column's code runs fastest."""
-    if not columns or (values == values[0]).all():
-        return number(values[0])
-    column, *rest = columns
-    if rest and isinstance(column, Bins) and isinstance(rest[0], Levels):  # Text is read once.
-        return table([*rest, column], values.reshape(column.size, -1).T.ravel())
-    pieces = [table(rest, part) for part in np.split(values, column.size)]
-    return _by_bin(column, pieces) if isinstance(column, Bins) else _by_level(column, pieces)
+@dataclass(frozen=True)
+class NumericFeature(Feature):
+    bins: Bins
+
+    @cachedproperty
+    def table(self) -> Table:
+        edges = [np.nan, -np.inf, *self.bins.all_edges]
+        lines = [[exactly(edge), *self._figures(code)] for code, edge in enumerate(edges, -1)]
+        comments = [
+            f"The feature {self.bins.name!r}. NaN stands for a gap.",
+            "above, slope, offset",
+        ]
+        return Table(f"feature_{self.number}", comments, lines)
+
+    def read(self, dialect: Dialect) -> tuple[str, str]:
+        cell = dialect.column(self.bins.name)
+        text, gaps = _trimmed(cell), ", ".join(map(quoted, sorted(GAP_MARKS)))
+        cases = f"WHEN {dialect.is_number(cell)} THEN 2 WHEN {text} IN ({gaps}) THEN 3"
+        if self._may_be_boolean:
+            cases += f" WHEN {text} = 'false' THEN 0 WHEN {text} = 'true' THEN 1"
+        return cell, f"CASE {cases} END"
+
+    def value(self, dialect: Dialect, cell: str, kind: str) -> str:
+        number = dialect.number(cell, self._may_be_boolean)
+        return f"CASE WHEN {kind} = 2 THEN {number} WHEN {kind} < 2 THEN {kind} END"
+
+    def found(self, dialect: Dialect, value: str, kind: str, line: str) -> str:
+        return f"CASE WHEN {value} IS NOT NULL THEN {line} WHEN {kind} IS NOT NULL THEN 0 END"
+
+    def code(self, dialect: Dialect, line: str) -> str:
+        return f"CAST({line} / {self.table.stride} AS INTEGER)"
+
+    @property
+    def _may_be_boolean(self) -> bool:
+        """Whether the fit may have seen just 0 and 1."""
+        edges = self.bins.edges
+        return len(edges) <= 1 and bool(((edges >= 0) & (edges < 1)).all())
 
 
-def search(value: str, ends: Floats, pieces: list[str]) -> str:
-    """Return piece i for a value up to and including `ends[i]`."""
-    if len(set(pieces)) == 1:
-        return pieces[0]
-    size = -(-len(pieces) // BRANCHES)
-    starts = range(0, len(pieces), size)
-    *parts, last = (search(value, ends[i : i + size], pieces[i : i + size]) for i in starts)
-    tests = (f"WHEN {value} <= {number(ends[i + size - 1])} THEN" for i in starts[:-1])
-    return "CASE " + "\n".join(map("{} {}".format, tests, parts)) + f"\nELSE {last} END"
+@dataclass(frozen=True)
+class CategoricalFeature(Feature):
+    levels: Levels
 
+    @cachedproperty
+    def table(self) -> Table:
+        """SQLite lowers only the letters of ASCII, and so does PostgreSQL in some locales."""
+        spellings = self._spellings
+        places = {f"={self._escaped(text)}=": place for text, place in spellings.exact.items()}
+        for text, place in spellings.usual.items():
+            for key in (text.lower(), text.translate(ASCII_LOWER)):
+                key = _without_zeros(key) if spellings.has_numerals else key
+                places[f"[{self._escaped(key)}]"] = place
+        ordered = sorted(places.items(), key=lambda pair: pair[0].encode())
+        lines = [
+            [key, str(code + 1), *self._figures(code)] for key, code in [("other", -1), *ordered]
+        ]
+        forms = ["[text] matches in any letter case"] + ["=text= only as it is"] * bool(
+            spellings.exact
+        )
+        comments = [
+            f"The feature {self.levels.name!r}. {', '.join(forms)}.",
+            "level, place, slope, offset",
+        ]
+        return Table(f"feature_{self.number}", comments, lines, has_text=True)
 
-def number(value: float) -> str:
-    """An exponent makes it a double in DuckDB."""
-    text = np.format_float_scientific(value, trim="-")
-    return f"({text})" if text.startswith("-") else text
+    def read(self, dialect: Dialect) -> tuple[str, str]:
+        cell = dialect.column(self.levels.name)
+        return f"CAST({cell} AS TEXT)", _trimmed(cell)
 
+    def value(self, dialect: Dialect, cell: str, kind: str) -> str:
+        key = _removing_zeros(kind) if self._spellings.has_numerals else kind
+        usual = f"'[' || {self._escaping(key)} || ']'"
+        if not self._spellings.exact:
+            return usual
+        listed = ", ".join(quoted(self._escaped(level)) for level in self._spellings.exact)
+        exact = self._escaping(cell)
+        return f"CASE WHEN {exact} IN ({listed}) THEN '=' || {exact} || '=' ELSE {usual} END"
 
-def quoted(text: str, mark: str = "'") -> str:
-    if "\0" in text:
-        raise ValueError(f"SQL cannot hold the name {text!r}. Rename it, and fit again.")
-    return mark + text.replace(mark, 2 * mark) + mark
+    def found(self, dialect: Dialect, value: str, kind: str, line: str) -> str:
+        is_new = (
+            f"NOT {dialect.is_doubtful(kind, self._spellings)}" if self.levels.levels else "1 = 1"
+        )
+        is_known = f"{value} = {self.table.key(dialect, line)}"
+        return f"CASE WHEN {is_known} THEN {line} WHEN {is_new} THEN 0 END"
 
+    def code(self, dialect: Dialect, line: str) -> str:
+        return f"CAST({self.table.number(dialect, line, 1)} AS INTEGER)"
 
-def _by_bin(bins: Bins, pieces: list[str]) -> str:
-    name, value, booleans = bins.name, as_double(bins.name), ""
-    if _holds_flags(bins):  # PostgreSQL cannot cast a BOOLEAN to a number.
-        value, text = f"CAST({_as_text(name)} AS DOUBLE PRECISION)", _trimmed(name)
-        false, true, infinite = (pieces[i] for i in bins.codes(np.array([0, 1, np.inf])))
-        booleans = f"WHEN {text} = 'false' THEN {false} WHEN {text} = 'true' THEN {true} "
-        booleans += f"WHEN {text} = 'inf' THEN {infinite} "
-    is_last = np.array(pieces[:-2]) != np.array(pieces[1:-1])  # of a run of equal pieces
-    runs = [pieces[i] for i in np.flatnonzero(is_last)] + [pieces[-2]]
-    found = search(value, bins.all_edges[is_last], runs)
-    return f"CASE {booleans}WHEN {is_number(name)} THEN {found} ELSE {pieces[-1]} END"
+    @cachedproperty
+    def _spellings(self) -> Spellings:
+        return Spellings.of(self.levels.levels, folds_every_case=False)
 
+    @cachedproperty
+    def _special(self) -> list[str]:
+        """The special characters that occur. A text with any other matches no level anyway."""
+        used = set("".join([*self._spellings.exact, *self._spellings.usual]))
+        return [mark for mark in SPECIAL if mark in used or mark == "~"] * bool(used & set(SPECIAL))
 
-def _holds_flags(bins: Bins) -> bool:
-    """Return whether the fit may have seen just 0 and 1."""
-    return len(bins.edges) <= 1 and bool(((bins.edges >= 0) & (bins.edges < 1)).all())
+    def _escaped(self, text: str) -> str:
+        return text.translate({ord(mark): f"~{ord(mark):02x}" for mark in self._special})
 
-
-def _by_level(column: Levels, pieces: list[str]) -> str:
-    spellings, keys = _spellings(tuple(column.levels))
-    lookups = (_key(column.name, spellings), keys), (_as_text(column.name), spellings.exact)
-    found = pieces[-1]
-    for key, places in lookups:
-        values = {text: pieces[place] for text, place in places.items() if pieces[place] != found}
-        found = _look_up(key, values, found, MOST_SPLITS) if values else found
-    return found
-
-
-@lru_cache(maxsize=64)
-def _spellings(levels: tuple[str, ...]) -> tuple[Spellings, dict[str, int]]:
-    """Return the spellings, and the place of the level for each value that `_key` can give them.
-
-    SQLite lowers only the letters of ASCII, and so does PostgreSQL in some locales.
-    """
-    spellings = Spellings.of(list(levels), folds_every_case=False)
-    has_numerals = spellings.has_numerals
-    return spellings, {
-        _without_zeros(lowered) if has_numerals else lowered: place
-        for text, place in spellings.usual.items()
-        for lowered in (text.lower(), text.translate(ASCII_LOWER))
-    }
-
-
-def _key(name: str, spellings: Spellings) -> str:
-    """Return the column as `_spellings` lists it. For numerals, it computes `_without_zeros`."""
-    text = _trimmed(name)
-    if not spellings.has_numerals:
+    def _escaping(self, text: str) -> str:
+        for mark in self._special:
+            text = f"REPLACE({text}, {quoted(mark)}, '~{ord(mark):02x}')"
         return text
-    return (
-        f"CASE TRIM(LTRIM(NULLIF(NULLIF({text}, ''), '.'), '-'), '{string.digits}')"
-        f" WHEN '' THEN 'N' || LTRIM({text}, '0')"
-        f" WHEN '.' THEN 'N' || LTRIM(RTRIM(RTRIM({text}, '0'), '.'), '0') ELSE {text} END"
-    )
 
 
 def _without_zeros(text: str) -> str:
@@ -162,38 +166,20 @@ def _without_zeros(text: str) -> str:
     point = text.lstrip("-").strip(string.digits)
     if text in ("", ".") or point not in ("", "."):
         return text
-    return "N" + (text.rstrip("0").rstrip(".") if point else text).lstrip("0")
+    return (text.rstrip("0").rstrip(".") if point else text).lstrip("0") or "0"
 
 
-def _look_up(text: str, values: dict[str, str], other: str, n_splits: int) -> str:
-    """A database tries a CASE's branches in turn, so many levels are first split by a character.
-
-    Unlike a search by order, that does not depend on the database's collation.
-    """
-    if len(values) > MOST_IN_TURN and n_splits:
-        width = min(max(map(len, values)), MOST_COMPARED)
-        counts = [Counter(level[i : i + 1] for level in values) for i in range(width)]
-        place = min(range(width), key=lambda i: sum(n * n for n in counts[i].values()))
-        parts: dict[str, dict[str, str]] = defaultdict(dict)
-        for level, value in values.items():
-            parts[level[place : place + 1]][level] = value
-        values = {key: _look_up(text, part, other, n_splits - 1) for key, part in parts.items()}
-        text = f"SUBSTR({text}, {place + 1}, 1)"
-    cases = (f"WHEN {quoted(key)} THEN {value}" for key, value in values.items())
-    return f"CASE {text} {' '.join(cases)} ELSE {other} END"
+def _removing_zeros(text: str) -> str:
+    """Return `_without_zeros` in SQL. Its first case only spares most rows the slow trimming."""
+    is_plain = f"{text} = '0' OR SUBSTR({text}, 1, 1) <> '0' AND REPLACE({text}, '.', '') = {text}"
+    point = f"TRIM(LTRIM(NULLIF({text}, '.'), '-'), '{string.digits}')"
+    whole, fraction = (
+        f"COALESCE(NULLIF(LTRIM({rest}, '0'), ''), '0')"
+        for rest in (text, f"RTRIM(RTRIM({text}, '0'), '.')")
+    )
+    cases = f"CASE {point} WHEN '' THEN {whole} WHEN '.' THEN {fraction} ELSE {text} END"
+    return f"CASE WHEN {is_plain} THEN {text} ELSE {cases} END"
 
 
-def _trimmed(name: str) -> str:
-    return f"LOWER(TRIM(COALESCE({_as_text(name)}, ''), '{PADDING}'))"
-
-
-def _as_text(name: str) -> str:
-    return f"CAST({_identifier(name)} AS TEXT)"
-
-
-def _identifier(name: str) -> str:
-    return quoted(name, '"')
-
-
-def _list(texts: list[str]) -> str:
-    return ", ".join(map(quoted, texts))
+def _trimmed(cell: str) -> str:
+    return f"LOWER(TRIM(COALESCE(CAST({cell} AS TEXT), ''), '{PADDING}'))"

@@ -158,7 +158,7 @@ def _log_odds(scores: Floats, logits: bool) -> Floats:
 def _keys(log_odds: Floats, shift: int) -> Array:
     """Return the leading bits of the magnitudes, followed by the sign."""
     bits = log_odds.astype(np.float32).view(np.uint32)
-    signs = bits >> 31
+    signs: Array = bits >> 31
     bits <<= 1
     bits >>= shift + 1
     bits <<= 1

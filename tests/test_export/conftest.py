@@ -65,7 +65,7 @@ def postgresql():
             subprocess.run(command, check=True, user=user, cwd=folder)
 
         run("init", "-o", "-U test -A trust -E UTF8 --locale C --no-sync")
-        run("start", "-l", f"{folder}/log", "-o", f"-h '' -k {folder} -c jit=off -c fsync=off")
+        run("start", "-l", f"{folder}/log", "-o", f"-h '' -k {folder} -c fsync=off")
         try:
             options = {"host": folder, "user": "test", "dbname": "postgres", "autocommit": True}
             with psycopg.connect(**options) as connection:

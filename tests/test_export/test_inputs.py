@@ -163,3 +163,28 @@ def test_single_precision_keeps_a_score_on_its_step(method, logits, dtype, expor
     scores = ((Z[:, 1] - Z[:, 0]).round(1) if logits else RISKS)[:, None].astype(dtype)
     calibrator = gpcal.make_calibrator(method, logits=logits).fit(scores, Y)
     assert_allclose(export(calibrator, "onnx")(scores), calibrator.predict_proba(scores), atol=1e-4)
+
+
+@every_database
+def test_levels_that_look_like_sql_stay_text(database, request, tmp_path):
+    levels = ["a,b", "x */ + 1 /* y", "it's", 'say "hi"', "back\\slash", "two\nlines", "~2c", "--"]
+    levels += ["1.1", "1.10"]
+    rng = np.random.default_rng(0)
+    places, scores = np.arange(2000) % len(levels), rng.random(2000)
+    frame = pd.DataFrame({"score": scores, "site": np.array(levels, object)[places]})
+    labels = rng.random(2000) < scores ** (0.4 + places / 4)
+    fitted = gpcal.GPCalibration().fit(frame["score"], labels, subgroups=frame["site"])
+    fitted.export(tmp_path / "model.sql")
+    expression = (tmp_path / "model.sql").read_text(encoding="utf-8")
+    got = request.getfixturevalue(database)(expression, rows := frame[: len(levels)])
+    assert_allclose(got, fitted.predict_proba(rows["score"], rows["site"])[:, 1], atol=1e-4)
+
+
+@every_database
+def test_sql_may_be_indented_and_saved_with_other_line_endings(database, request, export):
+    frame = pd.DataFrame({"score": RISKS, "site": np.array(["north", "south"])[Y]})
+    frame["site"] = np.roll(frame["site"], 1)
+    sql = export(gpcal.GPCalibration().fit(frame["score"], Y, subgroups=frame["site"]), "sql")
+    evaluate = request.getfixturevalue(database)
+    assert "-- The feature 'site'." in sql
+    assert_allclose(evaluate(sql.replace("\n", "\r\n\t  "), frame[:9]), evaluate(sql, frame[:9]))
