@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from boltons.cacheutils import cachedproperty
 from numpy.typing import NDArray
 
 from gpcal._data.column_types import Quantity, as_numbers, quantity_of
@@ -59,7 +60,7 @@ class Bins(Record):
     def size(self) -> int:
         return len(self.all_edges) + 2
 
-    @property
+    @cachedproperty
     def all_edges(self) -> Floats:
         """The edges between the codes."""
         return np.concatenate([self.limits[:2], self.edges, self.limits[2:]])

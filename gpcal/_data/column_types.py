@@ -25,7 +25,7 @@ QUANTITIES: dict[str, Quantity] = {
 EXAMPLES = {"dates": ", such as 2026-01-31", "durations": ", such as 3 days 04:30:00"}
 DAY = np.timedelta64(1, "D")
 CODE = re.compile(r"\s*0\d")  # Only numerals that name things, such as postcodes, start so.
-SAMPLED_CELLS = 50
+SAMPLED_CELLS, SHORT_COLUMN = 50, 100
 MOSTLY, FEW_VALUES = 0.98, 10
 
 
@@ -36,6 +36,8 @@ def typed(column: object, argument: str, is_fitted: bool = False) -> tuple[Array
     """
     import pandas as pd
 
+    if (plain := _plain_values(column)) is not None and (is_fitted or plain.dtype != object):
+        return plain, argument == "subgroups" or plain.dtype == object
     cells = _as_series(column, argument)
     if argument == "subgroups" or isinstance(cells.dtype, pd.CategoricalDtype):
         return _exact_values(cells), True
@@ -93,6 +95,23 @@ def are_gaps(cells: "pd.Series") -> Flags:
     """Return whether each cell is missing, or is a text such as "?" that marks a gap."""
     texts = cast("pd.Series[str]", cells.astype(str)).str.strip().str.lower()
     return cells.isna().to_numpy() | texts.isin(GAP_MARKS).to_numpy()
+
+
+def _plain_values(column: Any) -> Array | None:
+    """Return a column of nothing but numbers, or a short one of texts, without pandas.
+
+    For a single request, making a series would take longer than all the rest.
+    """
+    if isinstance(column, list):
+        kinds = set(map(type, column)) if len(column) <= SHORT_COLUMN else set()
+        if kinds == {str}:
+            return np.array(column, object)
+        is_exact = kinds == {float} or (kinds == {int} and max(map(abs, column)) < 2**53)
+        return np.array(column) if is_exact else None
+    kind = getattr(column, "dtype", None)
+    is_numeric = isinstance(kind, np.dtype) and kind.kind in "fiu" and column.ndim == 1
+    is_plain = type(column) is np.ndarray or hasattr(column, "iloc")
+    return np.asarray(getattr(column, "values", column)) if is_numeric and is_plain else None
 
 
 def _as_series(column: Any, argument: str) -> "pd.Series":

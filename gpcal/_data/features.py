@@ -190,9 +190,7 @@ def _read(given: object, n_rows: int, argument: str, is_fitted: bool) -> Feature
 
 def _from_records(given: Any) -> Any:
     """Return one JSON record, or a list of them, as columns. A key that one lacks is a gap."""
-    is_record = isinstance(given, dict) and not any(
-        _is_column(x) or np.ndim(x) for x in given.values()
-    )
+    is_record = isinstance(given, dict) and not any(map(_has_rows, given.values()))
     records = [given] if is_record else given
     if not (isinstance(records, list) and records and all(isinstance(x, dict) for x in records)):
         return given
@@ -213,6 +211,10 @@ def _split(given: Any, argument: str) -> tuple[list[str] | None, list[Any]]:
     if len(getattr(given, "shape", ())) == 2:
         return None, list(to_numpy(given, argument).T)
     return [str(given.name)] if getattr(given, "name", None) else None, [given]
+
+
+def _has_rows(value: Any) -> bool:
+    return not isinstance(value, str | int | float) and (_is_column(value) or np.ndim(value) > 0)
 
 
 def _is_column(given: Any) -> bool:

@@ -1,10 +1,12 @@
 """A categorical column: its levels are texts, which later rows match by value."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Self
 
 import numpy as np
+from boltons.cacheutils import cachedproperty
 
 from gpcal._data.arguments import preview
 from gpcal._data.cells import NUMERAL, level_finder, level_text, value_of
@@ -55,8 +57,14 @@ class Levels(Record):
         return type(self)(self.name, kept, (), self.n_unnamed + len(self.rare))
 
     def codes(self, column: Array) -> Integers:
+        if len(column) == 1 and isinstance(column[0], str):  # as in a single request
+            return np.array([self._find(level_text(column[0]))], np.int32)
         places, texts = factorize(self.name, column)
-        return np.array(list(map(level_finder(self.levels), texts)), np.int32)[places]
+        return np.array(list(map(self._find, texts)), np.int32)[places]
+
+    @cachedproperty
+    def _find(self) -> Callable[[str], int]:
+        return level_finder(self.levels)
 
     def extended(self, column: Array) -> Self:
         """Add the column's new levels after the known ones, each in its commonest spelling."""

@@ -9,6 +9,7 @@ from scipy.special import expit
 
 import gpcal
 from gpcal import GPCalibration
+from gpcal._data.column_types import typed
 
 from support import polars
 
@@ -97,3 +98,11 @@ def test_lists_and_records_are_refused_unless_they_go_unused(cell, form):
         fit(form([cell] * 600))
     got = fit(AGE).predict_proba(U, features={"x": AGE, "other": form([cell] * 600)})
     assert_allclose(got, predictions(AGE))
+
+
+@pytest.mark.parametrize("cells", [[1.5, np.nan], [3, 4], ["a", " "], [2**60 + 1, 2], [1, 2.5]])
+@pytest.mark.parametrize("argument", ["features", "subgroups"])
+def test_a_short_list_is_read_as_pandas_would_read_it(cells, argument):
+    ours, theirs = (typed(column, argument, is_fitted=True) for column in (cells, tuple(cells)))
+    np.testing.assert_array_equal(ours[0], theirs[0], strict=True)
+    assert ours[1] == theirs[1]
