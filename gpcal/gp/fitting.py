@@ -124,7 +124,7 @@ def with_effects(fit: GPFit, rows: Dataset, earlier: FeatureEffects | None = Non
         return fit
     rows, options = replace(rows, scores=rows.scores.with_bounds(fit.form.bounds)), fit.options
     encoded = encode_features(rows, earlier)
-    effects = fit_features(encoded, fit.common_logs, options, earlier)
+    effects = fit_features(encoded, fit.common_logs, options, earlier, fit.stream is not None)
     may_straighten = earlier is None and rows.scores.n_classes == 2 and not options.monotone
     if not may_straighten or (line := nearest_line(fit.common_logs, rows)) is None:
         return replace(fit, effects=effects)

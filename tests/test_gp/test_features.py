@@ -341,3 +341,30 @@ def test_json_records_give_what_their_table_gives():
         assert_allclose(calibrator.predict_proba(Z[[row]], features=records[row]), expected[[row]])
     with pytest.raises(ValueError, match="lacks 'age'"):
         calibrator.predict_proba(Z[[1]], features=records[1])
+
+
+def many_classes(n_rows, moves_classes):
+    """The site sharpens the scores, and may also favour a tenth of the classes."""
+    rng = np.random.default_rng(n_rows)
+    logits, site = 2 * rng.normal(size=(n_rows, 80)), rng.integers(2, size=n_rows)
+    truth = logits * (0.7 + 0.6 * site[:, None])
+    truth[:, :8] += 1.5 * moves_classes * (2 * site[:, None] - 1)
+    return logits, draw_labels(truth, rng), site, softmax(truth, axis=1)
+
+
+@pytest.mark.parametrize("moves_classes", [False, True])
+def test_among_many_classes_features_move_single_ones_only_for_a_reason(moves_classes):
+    logits, labels, site, _ = many_classes(3000, moves_classes)
+    fitted = GPCalibration(logits=True).fit(logits, labels, subgroups=site)
+    assert fitted.fit_.effects.model.has_offsets == moves_classes
+    logits, _, site, truth = many_classes(1000, moves_classes)
+    divergence = np.sum(truth * np.log(truth / fitted.predict_proba(logits, site)), axis=1).mean()
+    assert divergence < (0.06 if moves_classes else 0.01)
+
+
+def test_later_rows_may_bring_that_reason():
+    logits, labels, site, _ = many_classes(1000, False)
+    fitted = GPCalibration(logits=True, forgetting=0).fit(logits, labels, subgroups=site)
+    logits, labels, site, _ = many_classes(3000, True)
+    p = fitted.partial_fit(logits, labels, subgroups=site).predict_proba(logits, site)
+    assert p[site == 1, :8].mean() > 2 * p[site == 0, :8].mean()

@@ -102,13 +102,16 @@ class TableDesign(Design[None]):
         ones = np.ones(n_tables * len(rows.weights))
         self.offsets = StackedTables(model, rows.codes, False, ones)
         self.slope = StackedTables(model, rows.codes, True, ones)
-        self.distances = rows.shifted.clip(LOWEST_LOG) - model.centre[:, None]
+        self.distances = rows.shifted.clip(LOWEST_LOG)
+        if rows.counts is None:  # Histograms serve only models whose centre is 0.
+            self.distances -= model.centre[:, None]
         self.moved = slice(-model.n_offsets, None)  # the classes that have offsets
 
     def changes(self, theta: Floats) -> Floats:
         """Return what the terms add to lp."""
         changes = self.slope(theta) * self.distances
-        changes[self.moved] += self.offsets(theta)
+        if self.offsets.blocks:
+            changes[self.moved] += self.offsets(theta)
         return changes
 
     def latents(self, theta: Floats) -> Iterator[tuple[Rows, None, Floats]]:

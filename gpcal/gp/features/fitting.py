@@ -15,13 +15,14 @@ from gpcal._data.levels import Levels
 from gpcal._data.row_counts import RowCounter, are_enough
 from gpcal._numerics.blocks import single_blas_thread
 from gpcal._numerics.groups import are_named
-from gpcal._numerics.rows import Rows
+from gpcal._numerics.rows import MAX_UNPOOLED, Rows
 from gpcal._utils.types import Floats, Integers
 from gpcal.gp.bound import Prior
 from gpcal.gp.engine import Options
 from gpcal.gp.features.design import TableDesign
 from gpcal.gp.features.effects import FeatureEffects, FeatureEvidence, with_counts
 from gpcal.gp.features.interactions import Interaction, PerRegion, find_interactions, search_cost
+from gpcal.gp.features.many_classes import N_BINS, as_histograms, call_for_offsets
 from gpcal.gp.features.model import FeatureModel
 from gpcal.gp.features.rows import (
     CommonLogs,
@@ -86,17 +87,36 @@ def encode_features(dataset: Dataset, earlier: FeatureEffects | None) -> Encoded
 
 @single_blas_thread()
 def fit_features(
-    encoded: EncodedFeatures, common: CommonLogs, options: Options, earlier: FeatureEffects | None
+    encoded: EncodedFeatures,
+    common: CommonLogs,
+    options: Options,
+    earlier: FeatureEffects | None,
+    is_stream: bool = False,
 ) -> FeatureEffects:
     """Return the effects after these rows and those behind any `earlier` ones."""
     features, columns, codes, counts, counter, rows_under = encoded
     rows = rows_under(common)
+    had_offsets = earlier is not None and earlier.model.has_offsets
     has_offsets = not options.monotone
+    # A stream's first rows are too few for a test, and its later ones may come singly.
+    if (
+        has_offsets
+        and len(rows.shifted) > MAX_UNPOOLED
+        and not had_offsets
+        and (earlier or not is_stream)
+    ):
+        has_offsets = call_for_offsets(terms_of(columns, rows, True), columns, rows)
     if earlier is None:
-        centre, spread = has_offsets * mean_logs(rows), spread_of_log_odds(rows)
-        model = FeatureModel(columns, terms_of(columns, rows, has_offsets), centre, spread)
+        centre = mean_logs(rows) if has_offsets else np.zeros(len(rows.shifted))
+        terms = terms_of(columns, rows, has_offsets)
+        model = FeatureModel(columns, terms, centre, spread_of_log_odds(rows))
     else:
-        model = _with_columns(earlier.model, columns, rows, has_offsets)
+        model = _with_columns(earlier.model, columns, rows, had_offsets)
+        if has_offsets and not had_offsets:
+            offsets = [term for term in terms_of(columns, rows, True) if not term.on_slope]
+            model = replace(model, terms=model.terms + offsets)
+    if len(rows.shifted) > 2 * N_BINS and not model.has_offsets:
+        rows = as_histograms(rows)
     if model.size > MOST_WEIGHTS:
         raise ValueError(
             f"{features.argument} would need {model.size:,} weights, one per level and class, and "

@@ -106,7 +106,7 @@ def find_interactions(
 
     # Of two classes a pair moves the offset. Among more, or without offsets, it moves the slope.
     p = Likelihood(design).probabilities(theta)
-    on_slope = len(p) > 2 or all(term.on_slope for term in model.terms)
+    on_slope = len(p) > 2 or not model.has_offsets
     direction = design.distances if on_slope else np.array([[0.0], [1.0]])
     direction = direction - (p * direction).sum(axis=0)
     pull = -(rows.errors(p) * direction).sum(axis=0)

@@ -54,6 +54,10 @@ class FeatureModel(Record):
         """The number of classes with offsets. Of two classes, only the second needs one."""
         return 1 if len(self.centre) == 2 else len(self.centre)
 
+    @property
+    def has_offsets(self) -> bool:
+        return not all(term.on_slope for term in self.terms)
+
     @cachedproperty
     def blocks(self) -> list[TermBlock]:
         """The place of each term in θ, in the order of the terms."""

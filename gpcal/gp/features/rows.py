@@ -18,6 +18,7 @@ from gpcal._utils.types import Floats, Integers
 
 LOWEST_LOG = -30.0  # as the input of the slopes
 MOST_BINS = 2**25
+MOST_DESCRIBED = 2**20  # scores
 
 CommonLogs = Callable[[Scores], Floats]  # from scores to (n, K) log-probabilities
 
@@ -42,8 +43,9 @@ def mean_logs(rows: Rows) -> Floats:
 
 def spread_of_log_odds(rows: Rows) -> float:
     """Return the standard deviation of the log-odds, over the same rows and all classes."""
-    p = np.exp(rows.shifted).clip(1e-13, 1 - 1e-13)
-    information, log_odds = rows.weights * p * (1 - p), logit(p)
+    some = slice(None, None, 1 + rows.shifted.size // MOST_DESCRIBED)
+    p = np.exp(rows.shifted[:, some]).clip(1e-13, 1 - 1e-13)
+    information, log_odds = rows.weights[some] * p * (1 - p), logit(p)
     log_odds -= np.average(log_odds, 1, information)[:, None]
     return float(np.sqrt(np.average(log_odds**2, weights=information)))
 
