@@ -9,8 +9,9 @@ from typing import Self, cast
 
 import numpy as np
 
+from gpcal._numerics.graph import constant_like
 from gpcal._numerics.softmax import at_least, to_log_odds
-from gpcal._utils.types import Floats
+from gpcal._utils.types import Floats, Traced
 from gpcal.gp.kernel import Lookup
 from gpcal.gp.model import CURVE, TEMPERATURE, LatentFunction, Model
 from gpcal.gp.terms import Inputs
@@ -64,6 +65,35 @@ class TabulatedFunction:
         inputs = Inputs(shifted, np.empty(0), log_total, None, self.model.scaling)
         for term, weights in self.function.parts[CURVE + 1 :]:
             latent += term.evaluate(weights, term.features(inputs))
+        return latent
+
+    def trace(self, shifted: Traced, theta: Floats) -> Traced:
+        """Return f on the recording tensors of an export, in few passes and with its gradient.
+
+        Each segment of a coarse table is a line in the log-probability, with the temperature in
+        it. Only the top class needs its log-odds, and gets what the table lacks.
+        """
+        weights, constant = self.model.layout.split(theta[None]), constant_like(shifted)
+        curve, beta = self.model.curve, theta[TEMPERATURE] * self.model.temperature.unit
+        nodes, step = np.linspace(self.lowest, HIGHEST, COARSE_NODES, retstep=True)
+        values = self._curve(nodes - np.log1p(-np.exp(nodes)))
+        rises = np.append(np.diff(values) / step, 0)  # The first is 0 too, below the curve's range.
+        slopes, intercepts = constant(rises + beta), constant(values - rises * nodes)
+
+        def tabulated(logs: Traced) -> Traced:
+            places = (logs * (1 / step) - self.lowest / step).clip(0, len(nodes) - 1).astype(int)
+            return slopes.take(places, axis=0) * logs + intercepts.take(places, axis=0)
+
+        is_top = np.where(shifted < 0, 0, 1)
+        rivals = (np.exp(shifted) * (1 - is_top)).sum(axis=0) + (is_top.sum(axis=0) - 1)
+        log_total = np.log(1 + rivals)
+        top_odds = -np.log(np.maximum(rivals, 1e-30)).reshape(1, -1)
+        of_top = curve.trace(weights[curve.name], curve.locate(top_odds)).reshape(-1)
+        lacking = of_top - beta * log_total - tabulated(-log_total)
+        latent = tabulated(shifted - log_total) + is_top * lacking
+        inputs = Inputs(shifted, np.empty(0), log_total, None, self.model.scaling)
+        for term in self.model.optional_terms:
+            latent = latent + term.trace(weights[term.name][0], term.features(inputs))
         return latent
 
     def _tabulate(self, n_nodes: int) -> Floats:

@@ -16,6 +16,8 @@ from gpcal.gp.many_classes import TabulatedFunction
 from gpcal.gp.model import CURVE, TEMPERATURE, LatentFunction, Model, with_beta
 from gpcal.gp.terms import Inputs
 
+MOST_TRACED_LOG_ODDS = 60.0
+
 
 class Draws(NamedTuple):
     """Samples of the latent function, shared by all rows so that batching changes nothing."""
@@ -92,6 +94,9 @@ class Posterior(Record):
 
     def trace(self, scores: TracedScores, draws: Draws | None) -> Traced:
         """Return the traced (K, n) probabilities at the centre, or summed over `draws`."""
+        # Single precision must hold the mass of the top class's rivals.
+        if draws is None and self._tabulated and self.model.curve.high < MOST_TRACED_LOG_ODDS:
+            return self._link(self._tabulated.trace(scores.shifted, self.centre))
         features = self.model.features(Inputs(*scores[:4], self.model.scaling))
         latent = self.model.trace(self.centre[None] if draws is None else draws.thetas, features)
         if draws is not None:

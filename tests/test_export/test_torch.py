@@ -136,3 +136,17 @@ def test_blocks_of_rows_join_in_order(n_classes, monkeypatch):
     np.testing.assert_allclose(logs[:399], fitted.predict_log_proba(logits, sites)[:399], atol=1e-6)
     assert logs[399].isnan().all()
     assert fitted.to_torch()(scores[:0], torch.tensor(sites[:0])).shape == (0, n_classes)
+
+
+def test_many_classes_agree_with_ties_masks_and_sure_rows_and_have_a_gradient():
+    logits, labels = simulate(1500, 70)
+    fitted = GPCalibration(logits=True).fit(np.sign(logits) * np.abs(logits) ** 1.3, labels)
+    new = logits[:40].copy()
+    new[0, :2], new[1], new[2, 5:], new[3, 0] = 9.0, 0.0, -np.inf, 200.0
+    module = fitted.to_torch()
+    for scores in (torch.tensor(new), torch.tensor(new).float()):
+        np.testing.assert_allclose(module(scores).exp(), fitted.predict_proba(new), atol=2e-5)
+    scores = torch.tensor(new[4:5], requires_grad=True)
+    module(scores)[0, 0].backward()
+    moved = fitted.predict_log_proba(new[4] + 1e-4 * np.vstack([np.eye(70), -np.eye(70)]))[:, 0]
+    np.testing.assert_allclose(scores.grad[0], (moved[:70] - moved[70:]) / 2e-4, atol=5e-3)
