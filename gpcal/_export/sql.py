@@ -84,8 +84,7 @@ class Scorecard:
         ] + ["The log-odds keep the sign that the score gives them."] * self.fit.map.keeps_order
 
     def query(self, dialect: Dialect) -> str:
-        cells = ",\n    ".join(table.as_cells(dialect) for table in self.tables)
-        parts, source = [f"cells AS {dialect.held} (SELECT\n    {cells}\n  FROM scorecard)"], None
+        parts, source = dialect.cells({table.name: table.has_text for table in self.tables}), None
         for name, step in self._steps(dialect).items():
             columns = ",".join(f"\n    {code} AS {alias}" for alias, code in step.items())
             parts.append(f"{name} AS ({dialect.step(columns, source)})")

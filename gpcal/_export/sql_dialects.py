@@ -4,17 +4,15 @@ A column may have any type, so most tests read it as text.
 """
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
 
 from gpcal._export.spellings import Spellings
 
 NUMBER = "^ *[-+]?(([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-9]+)?|inf|infinity) *$"
+SEPARATOR = r"[ \t\r\n]*,[ \t\r\n]*"
 NUMERIC_TYPES = "'double', 'double precision', 'float', 'real', 'bigint', 'integer'"
 
 
 class Dialect(ABC):
-    held: ClassVar[str]  # how the tables' cells are kept, so that they are worked out once
-
     @abstractmethod
     def column(self, name: str) -> str:
         """Return the user's column. A missing one must be an error."""
@@ -31,15 +29,15 @@ class Dialect(ABC):
         """Return the test of whether a text could be a rare spelling of a level."""
 
     @abstractmethod
-    def cells(self, table: str, width: int, has_text: bool) -> str:
-        """Return the text of a table as cells that have places. None has over `width` bytes."""
+    def cells(self, tables: dict[str, bool]) -> list[str]:
+        """Return the queries that split tables into cells. Each name says whether it has text."""
 
     @abstractmethod
-    def text_at(self, table: str, width: int, place: str) -> str:
+    def text_at(self, table: str, place: str) -> str:
         """Return the cell at a place from 1, or null beyond the last. Texts compare by bytes."""
 
     @abstractmethod
-    def number_at(self, table: str, width: int, has_text: bool, place: str) -> str: ...
+    def number_at(self, table: str, has_text: bool, place: str) -> str: ...
 
     @abstractmethod
     def step(self, columns: str, source: str | None) -> str:
@@ -47,9 +45,7 @@ class Dialect(ABC):
 
 
 class SQLite(Dialect):
-    """It has no arrays, so a table becomes a blob whose cells have one width."""
-
-    held = "MATERIALIZED"
+    """It has no arrays, so each cell becomes a row, which it indexes of its own accord."""
 
     def column(self, name: str) -> str:
         return quoted(name, "`")  # It would take an unknown name in double quotes for text.
@@ -69,24 +65,20 @@ class SQLite(Dialect):
         globs.append("'*[' || CHAR(1, 45, 8, 10, 45, 31) || ']*'")  # control characters
         return "(" + " OR ".join(f"{text} GLOB {glob}" for glob in globs) + ")"
 
-    def cells(self, table: str, width: int, has_text: bool) -> str:
-        for code in (9, 10, 13):
-            table = f"REPLACE({table}, CHAR({code}), '')"
-        listed = f"""JSON_EACH('["' || REPLACE({table}, ',', '","') || '"]')"""
-        padded = f"CAST(TRIM(value) || REPLACE(HEX(ZEROBLOB({width})), '0', ' ') AS BLOB)"
-        return (
-            f"(SELECT CAST(GROUP_CONCAT(SUBSTR({padded}, 1, {width}), '') AS BLOB) FROM {listed})"
-        )
+    def cells(self, tables: dict[str, bool]) -> list[str]:
+        def of(table: str) -> str:
+            text = f"REPLACE(REPLACE(REPLACE({table}, CHAR(9), ''), CHAR(10), ''), CHAR(13), '')"
+            listed = f"""JSON_EACH('["' || REPLACE({text}, ',', '","') || '"]')"""
+            columns = "key + 1 AS place, TRIM(value) AS cell, CAST(value AS REAL) AS number"
+            return f"{table}_cells AS MATERIALIZED (SELECT {columns} FROM scorecard, {listed})"
 
-    def text_at(self, table: str, width: int, place: str) -> str:
-        return f"RTRIM({self._cell_at(table, width, place)})"
+        return list(map(of, tables))
 
-    def number_at(self, table: str, width: int, has_text: bool, place: str) -> str:
-        return f"CAST({self._cell_at(table, width, place)} AS REAL)"
+    def text_at(self, table: str, place: str) -> str:
+        return f"(SELECT cell FROM {table}_cells WHERE place = {place})"
 
-    def _cell_at(self, table: str, width: int, place: str) -> str:
-        start = f"({place} - 1) * {width} + 1"
-        return f"NULLIF(SUBSTR((SELECT {table} FROM cells), {start}, {width}), X'')"
+    def number_at(self, table: str, has_text: bool, place: str) -> str:
+        return f"(SELECT number FROM {table}_cells WHERE place = {place})"
 
     def step(self, columns: str, source: str | None) -> str:
         return f"SELECT{columns}" + f"\n  FROM {source} LIMIT 1 OFFSET 0" * bool(source)
@@ -94,8 +86,6 @@ class SQLite(Dialect):
 
 class Standard(Dialect):
     """PostgreSQL compiles every branch of a query over many rows, so this one has few."""
-
-    held = "NOT MATERIALIZED"
 
     def column(self, name: str) -> str:
         return quoted(name, '"')
@@ -112,14 +102,18 @@ class Standard(Dialect):
     def is_doubtful(self, text: str, spellings: Spellings) -> str:
         return f"{text} ~ {quoted(f'(?s)^({spellings.doubtful_regex()})$')}"
 
-    def cells(self, table: str, width: int, has_text: bool) -> str:
-        array = f"REGEXP_SPLIT_TO_ARRAY({table}, '[ \\t\\r\\n]*,[ \\t\\r\\n]*')"
-        return array if has_text else f"CAST({array} AS DOUBLE PRECISION[])"
+    def cells(self, tables: dict[str, bool]) -> list[str]:
+        def of(table: str) -> str:
+            array = f"REGEXP_SPLIT_TO_ARRAY({table}, {quoted(SEPARATOR)})"
+            return array if tables[table] else f"CAST({array} AS DOUBLE PRECISION[])"
 
-    def text_at(self, table: str, width: int, place: str) -> str:
+        columns = ",".join(f"\n    {of(table)} AS {table}" for table in tables)
+        return [f"cells AS NOT MATERIALIZED (SELECT{columns}\n  FROM scorecard)"]
+
+    def text_at(self, table: str, place: str) -> str:
         return f'{table}[{place}] COLLATE "C"'
 
-    def number_at(self, table: str, width: int, has_text: bool, place: str) -> str:
+    def number_at(self, table: str, has_text: bool, place: str) -> str:
         return f"CAST({table}[{place}] AS DOUBLE PRECISION)" if has_text else f"{table}[{place}]"
 
     def step(self, columns: str, source: str | None) -> str:

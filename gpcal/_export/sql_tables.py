@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from boltons.cacheutils import cachedproperty
 
 from gpcal._export.sql_dialects import Dialect, quoted
 
@@ -25,10 +24,6 @@ class Table:
     def stride(self) -> int:
         return len(self.lines[0])
 
-    @cachedproperty
-    def width(self) -> int:
-        return max(len(cell.encode()) for line in self.lines for cell in line)
-
     def as_block(self) -> str:
         widths = [min(max(map(len, column)), 30) for column in zip(*self.lines, strict=True)]
         text = ",\n".join("  " + ", ".join(map(str.rjust, line, widths)) for line in self.lines)
@@ -38,18 +33,15 @@ class Table:
             + f" AS {self.name}"
         )
 
-    def as_cells(self, dialect: Dialect) -> str:
-        return f"{dialect.cells(self.name, self.width, self.has_text)} AS {self.name}"
-
     def number(self, dialect: Dialect, line: str, cell: int) -> str:
         """Return a cell of a line, counted from 0. It may lie in a later line."""
-        return dialect.number_at(self.name, self.width, self.has_text, f"{line} + {cell + 1}")
+        return dialect.number_at(self.name, self.has_text, f"{line} + {cell + 1}")
 
     def key(self, dialect: Dialect, line: str, n_later: int = 0) -> str:
         """Return the first cell of a line, or of one that comes `n_later`."""
         if not self.has_text:
             return self.number(dialect, line, n_later * self.stride)
-        return dialect.text_at(self.name, self.width, f"{line} + {n_later * self.stride + 1}")
+        return dialect.text_at(self.name, f"{line} + {n_later * self.stride + 1}")
 
     def search(self, dialect: Dialect, value: str, line: str, step: int) -> str:
         """Return the line after one step of a search for the last line that `value` has passed.
