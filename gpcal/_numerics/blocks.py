@@ -1,6 +1,7 @@
 """Cache-sized blocks of rows, the threads that work on them, and control of those of BLAS."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -54,22 +55,40 @@ def for_each_block(work: Callable[[slice], None], n_rows: int, width: int) -> No
 
 
 def in_threads(
-    work: Callable[[Item], Result], items: Iterable[Item], n_entries: int
+    work: Callable[[Item], Result], items: Iterable[Item], n_entries: int, are_large: bool = False
 ) -> Iterator[Result]:
-    """Map on threads if all the items hold many numbers, unless this is one of those threads."""
+    """Map on threads if all the items hold many numbers, unless this is one of those threads.
+
+    If the results `are_large`, the threads wait for the caller to take them.
+    """
     if n_entries < THREADED_ENTRIES or current_thread().name.startswith(THREAD_NAME):
         return map(work, items)
-    return _in_pool(work, items)
+    return _in_pool(work, items, are_large)
 
 
-def _in_pool(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def _in_pool(
+    work: Callable[[Item], Result], items: Iterable[Item], are_large: bool
+) -> Iterator[Result]:
     cap = os.environ.get("OMP_NUM_THREADS", "")
     n_threads = min(MAX_THREADS, int(cap) if cap.isdigit() and int(cap) else _cores())
     with (
         single_blas_thread(),
         ThreadPoolExecutor(n_threads, THREAD_NAME, np.setbufsize, (UFUNC_BUFFER,)) as pool,
     ):
-        yield from if_slow(pool.map(work, listed := list(items)), "Blocks of rows", len(listed))
+        listed = list(items)
+        results = _few_ahead(pool, work, listed, n_threads) if are_large else pool.map(work, listed)
+        yield from if_slow(results, "Blocks of rows", len(listed))
+
+
+def _few_ahead(
+    pool: ThreadPoolExecutor, work: Callable[[Item], Result], items: list[Item], n_ahead: int
+) -> Iterator[Result]:
+    started = deque(pool.submit(work, item) for item in items[:n_ahead])
+    for item in items[n_ahead:]:
+        started.append(pool.submit(work, item))
+        yield started.popleft().result()
+    while started:
+        yield started.popleft().result()
 
 
 @contextmanager

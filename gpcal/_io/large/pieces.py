@@ -54,7 +54,8 @@ def over_parts(
         tasks = [shared(number, delayed(part, traverse=False)) for number, part in enumerate(parts)]
         return merged_on_workers(tasks).compute(scheduler=client)
     size = THREADED_ENTRIES * (len(parts) > 1)
-    return reduce(merged, in_threads(lambda pair: work(*pair), enumerate(parts), size))
+    results = in_threads(lambda pair: work(*pair), enumerate(parts), size, are_large=True)
+    return reduce(merged, results)
 
 
 def kept_rows(piece: Batch, part_number: int, rows: Integers) -> Columns:
