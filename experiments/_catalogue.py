@@ -47,6 +47,9 @@ def _sizes(default: str) -> dict[str, Any]:
 
 
 BENCHMARK_PARTS = ("scores", "features", "streams", "speed", "scaling")
+SPEED_PARTS = (
+    *("python", "streams", "labels", "baselines", "sql", "request", "metrics", "commands", "large"),
+)
 OWN = "all, or package.module:Class"
 OPTIONS: dict[str, dict[str, Any]] = {
     "data": {"metavar": "FILE", "help": "a table of features and labels; or mnist or kitti"},
@@ -94,9 +97,10 @@ OPTIONS: dict[str, dict[str, Any]] = {
     },
     "parts": {
         "nargs": "+",
-        "choices": ("python", "streams", "labels", "baselines", "sql", "metrics", "commands"),
+        "choices": SPEED_PARTS,
         "help": "what to measure (default: all)",
     },
+    "postgresql": {"metavar": "ADDRESS", "help": "also time the SQL on this server"},
     "scores": {
         "type": Path,
         "metavar": "FILE",
@@ -179,7 +183,8 @@ EXPERIMENTS = {
         | {"methods": _names(f"peers, our methods, {OWN}"), "parts": {"choices": BENCHMARK_PARTS}},
     ),
     "speed": Experiment(
-        "time and memory of the default calibrator and the commands, against peers", "parts"
+        "time and memory of the default calibrator and the commands, against peers",
+        "parts postgresql",
     ),
     "features": Experiment(
         "features by simulation: noise columns, coverage, and time beside mcgrad", "seed n-splits"

@@ -1,10 +1,8 @@
 """The cost of gpcal, each figure over that of a peer in the same run."""
 
-import sqlite3
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit, softmax
 
 import gpcal
+from experiments import _large_speed, _serving_speed
 from experiments._measure import (
     Sample,
     in_turns,
@@ -50,14 +49,16 @@ FURTHER_METRICS = ("calibration_slope", "calibration_intercept", "observed_over_
 
 
 def main(run: Run) -> None:
-    parts = {
+    parts: dict[str, Callable[[Path, int], Iterator[str]]] = {
         "python": _in_python,
         "streams": _streams,
         "labels": _labels,
         "baselines": _baselines,
-        "sql": _sql,
+        "sql": partial(_serving_speed.sql, postgresql=run.options["postgresql"]),
+        "request": _serving_speed.one_request,
         "metrics": _metrics,
         "commands": _commands,
+        "large": _large_speed.commands,
     }
     shrink = 200 if run.quick else 1
     lines = (parts[name](run.data_dir, shrink) for name in run.options["parts"] or parts)
@@ -68,6 +69,8 @@ def usual_fits(data_dir: Path, shrink: int) -> Iterator[str]:
     for name, n_rows in USUAL_FITS:
         logits, labels = read_logits(data_dir, name)
         yield _fit_time((logits[:n_rows], labels[:n_rows]), repeats=15 if shrink == 1 else 1)
+    logits, labels = read_logits(data_dir, TEN)
+    yield _wrapped_fit_time((logits[:1000], labels[:1000]), repeats=15 if shrink == 1 else 1)
 
 
 def _in_python(data_dir: Path, shrink: int) -> Iterator[str]:
@@ -82,6 +85,9 @@ def _in_python(data_dir: Path, shrink: int) -> Iterator[str]:
             yield _predict_time(_fit(rows), rows[0], repeats=7)
             times = in_turns([partial(np.ones, rows[0].shape), partial(softmax, rows[0], 1)], 7)
             yield ratio("of that, filling the float64 result", times[0], times[1], "softmax")
+            yield _with_features(
+                (rows[0][: n_rows // shrink // 5], rows[1][: n_rows // shrink // 5])
+            )
         else:
             yield _growth(f"fit {_shape(rows)}", lambda *own: _fit(own), rows)
     ten = read_logits(data_dir, TEN)
@@ -166,24 +172,6 @@ def _baselines(data_dir: Path, shrink: int) -> Iterator[str]:
     yield ratio(f"VectorScaling, fit {_shape(rows)}", times[0], times[1], "probmetrics' own")
 
 
-def _sql(data_dir: Path, shrink: int) -> Iterator[str]:
-    """The time of a query in SQLite, which includes reading the expression."""
-    rng, times = np.random.default_rng(0), []
-    n_rows, n_levels = 1_000_000 // shrink, max(10_000 // shrink, 200)
-    for size in (n_levels, 100):
-        sites, log_odds = rng.integers(size, size=n_rows), rng.normal(size=n_rows)
-        labels = rng.random(n_rows) < expit(log_odds * (1 + np.sin(sites) / 3) + np.cos(sites))
-        table = pd.DataFrame({"score": log_odds, "site": np.char.add("site ", sites.astype(str))})
-        fitted = GPCalibration(logits=True).fit(table["score"], labels, subgroups=table["site"])
-        with tempfile.TemporaryDirectory() as folder, closing(sqlite3.connect(":memory:")) as base:
-            fitted.export(path := Path(folder, "model.sql"))
-            table.to_sql("scores", base)
-            query = f"SELECT AVG({path.read_text(encoding='utf-8')}) FROM scores"
-            times += in_turns([partial(base.execute, query)], 1)
-    name = f"exported SQL on {n_rows:,} rows, {n_levels:,} levels"
-    yield ratio(name, times[0], times[1], "the same with 100 levels")
-
-
 def _metrics(data_dir: Path, shrink: int) -> Iterator[str]:
     risks, labels = _risks(data_dir, 1_000_000 // shrink)
     functions: dict[str, Any] = {
@@ -232,6 +220,40 @@ def _fit_time(sample: Sample, repeats: int) -> str:
 
     times = in_turns([partial(_fit, sample), partial(_TemperatureScaling().fit, *sample)], repeats)
     return ratio(f"fit {_shape(sample)}", times[0], times[1], "scikit-learn's temperature solver")
+
+
+def _wrapped_fit_time(sample: Sample, repeats: int) -> str:
+    """Users reach that solver through `CalibratedClassifierCV`, around a fitted classifier."""
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.calibration import CalibratedClassifierCV
+    from sklearn.frozen import FrozenEstimator
+
+    class GivenLogits(ClassifierMixin, BaseEstimator):
+        def fit(self, X: Floats, y: Any) -> Any:
+            self.classes_ = np.unique(y)
+            return self
+
+        def decision_function(self, X: Floats) -> Floats:
+            return X
+
+        def predict(self, X: Floats) -> Any:
+            return X.argmax(axis=1)
+
+    peer = CalibratedClassifierCV(FrozenEstimator(GivenLogits().fit(*sample)), method="temperature")
+    times = in_turns([partial(_fit, sample), partial(peer.fit, *sample)], repeats)
+    return ratio(f"fit {_shape(sample)}", times[0], times[1], "CalibratedClassifierCV")
+
+
+def _with_features(sample: Sample) -> str:
+    """Five features, of which the first sharpens the scores."""
+    rng, n_rows = np.random.default_rng(0), len(sample[1])
+    features = {name: rng.normal(size=n_rows) for name in "abc"}
+    features |= {name: rng.choice(list("vwxyz"), n_rows) for name in "de"}
+    rows = sample[0] * np.exp(0.2 * features["a"], dtype=np.float32)[:, None], sample[1]
+    fit = GPCalibration(logits=True).fit
+    with warnings.catch_warnings(action="ignore"):  # of absent classes
+        times = in_turns([partial(fit, *rows, features=features), partial(fit, *rows)], 3)
+    return ratio(f"fit {_shape(rows)} with five features", times[0], times[1], "the fit without")
 
 
 def _predict_time(fitted: GPCalibration, scores: Any, repeats: int) -> str:
