@@ -1,7 +1,7 @@
 """Get a file that is not there yet."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tarfile import TarError
@@ -29,31 +29,35 @@ CHECKSUMS = {
 
 
 @contextmanager
-def fetched(path: Path, url: str, sha256: str | None = None) -> Iterator[Path]:
+def fetched(path: Path, *urls: str, sha256: str | None = None) -> Iterator[Path]:
     """`path`, downloaded first if need be. Failing to read it in the block says what to do.
 
-    With `sha256`, a copy that was already there must match it too.
+    The `urls` are tried in turn. With `sha256`, a copy that was already there must match it too.
     """
     if not path.exists():
-        _download(path, url, sha256)
+        _download(path, urls, sha256)
     try:
         if sha256 is not None and pooch.file_hash(path) != sha256:
             raise ValueError("its checksum is wrong")
         yield path
     except (BadZipFile, EOFError, KeyError, MatReadError, TarError, ValueError) as error:
-        raise ValueError(f"{path} is damaged ({error}). Replace it with {url}") from error
+        remedy = f"Delete it, or replace it with {' or '.join(urls)}"
+        raise ValueError(f"{path} is damaged ({error}). {remedy}") from error
 
 
-def _download(path: Path, url: str, sha256: str | None) -> None:
-    checksum = next((known for end, known in CHECKSUMS.items() if url.endswith(end)), sha256)
+def _download(path: Path, urls: Sequence[str], sha256: str | None) -> None:
+    checksum = next((known for end, known in CHECKSUMS.items() if urls[0].endswith(end)), sha256)
     downloader = pooch.HTTPDownloader(sys.stderr.isatty(), chunk_size=2**20, timeout=60)
-    try:
+    failures = []
+    for url in urls:
         files = {"registry": {path.name: checksum}, "urls": {path.name: url}}
-        pooch.create(path.parent, "", **files, retry_if_failed=RETRIES).fetch(
-            path.name, downloader=downloader
-        )
-    except (OSError, ValueError) as error:
-        raise FileNotFoundError(
-            f"{path} does not exist, and downloading it failed ({error}). Get it from {url} or "
-            "point --data-dir at a copy."
-        ) from error
+        source = pooch.create(path.parent, "", **files, retry_if_failed=RETRIES)
+        try:
+            source.fetch(path.name, downloader=downloader)
+            return
+        except (OSError, ValueError) as error:
+            failures.append(f"{url} ({error})")
+    raise FileNotFoundError(
+        f"{path.name} could not be downloaded from {' or from '.join(failures)}. If you can get it "
+        f"in another way, save it as {path}, or point --data-dir at a folder that has it."
+    )

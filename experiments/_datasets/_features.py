@@ -9,7 +9,10 @@ from sklearn.datasets import fetch_openml
 from experiments._datasets import Part, join, read_keras_layout
 from experiments._datasets._download import fetched
 
-KITTI_URL = "https://github.com/JonathanWenger/pycalib/raw/master/datasets/kitti/kitti_data.zip"
+KITTI_URL = (
+    "https://raw.githubusercontent.com/JonathanWenger/pycalib/"
+    "2ec97e02374d10b57b6a33d9ee9fddcfa09c11a7/datasets/kitti/kitti_data.zip"
+)
 
 
 def load_mnist(folder: Path) -> Part:

@@ -29,7 +29,7 @@ def sources() -> pd.DataFrame:
 
 
 def withheld() -> pd.DataFrame:
-    """The `n_rows` and `accuracy` of each classifier that had no part in gpcal's design."""
+    """Its index names the classifiers that had no part in gpcal's design."""
     return read_published("withheld", "withheld")
 
 
@@ -56,14 +56,6 @@ def download_scores(name: str, load: Loader, folder: Path) -> Path:
     """Get one classifier's outputs, and save them in the layout that the experiments read."""
     rows, kind = load(folder)
     labels = rows.y.argmax(axis=1) if rows.y.shape == rows.X.shape else rows.y.ravel().astype(int)
-    if name in withheld().index:
-        n_rows, accuracy = withheld().loc[name]
-        is_same = len(labels) == len(rows.X) == n_rows
-        if not (is_same and abs(np.mean(rows.X.argmax(axis=1) == labels) - accuracy) < 1e-3):
-            raise ValueError(
-                f"{name} should have {n_rows:,.0f} rows and an accuracy of {accuracy}, so its "
-                f"source has changed. Put the earlier file in {folder / 'downloads'}."
-            )
     path = folder / "downloads" / "scores" / f"{name}.npz"
     path.parent.mkdir(parents=True, exist_ok=True)
     np.savez(path, scores=rows.X.astype(np.float32), labels=labels, kind=kind)
@@ -73,7 +65,7 @@ def download_scores(name: str, load: Loader, folder: Path) -> Path:
 def _checked_copy(name: str, holds: str, folder: Path) -> Path:
     url, checksum = sources().loc[(name, holds), ["url", "sha256"]]
     path = folder / "downloads" / f"{name}-{holds}{PurePosixPath(str(url)).suffix}"
-    with fetched(path, str(url), checksum if isinstance(checksum, str) else None):
+    with fetched(path, str(url), sha256=str(checksum)):
         return path
 
 

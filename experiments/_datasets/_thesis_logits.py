@@ -10,6 +10,7 @@ from experiments._datasets import Part
 from experiments._datasets._download import fetched
 
 LOGITS_URL = "https://media.githubusercontent.com/media/markus93/NN_calibration/"
+MIRROR_URL = "https://storage.googleapis.com/caltrain_data/"  # of Google Research's caltrain
 LAST_COMMIT = "91f056361d65b972c9defd7193fe393f3018ebd5"
 EARLIER_COMMIT = "5bb76132ebfdad9733871a99666eff5b4934d60a"  # before the largest files were removed
 
@@ -20,8 +21,9 @@ class Pickle(NamedTuple):
     commit: str = LAST_COMMIT
 
     @property
-    def url(self) -> str:
-        return f"{LOGITS_URL}{self.commit}/logits/{self.name}"
+    def urls(self) -> tuple[str, str]:
+        """The author's store comes first. It is often over its quota."""
+        return f"{LOGITS_URL}{self.commit}/logits/{self.name}", MIRROR_URL + self.name
 
 
 LOGITS = {
@@ -104,7 +106,10 @@ class ArrayUnpickler(pickle.Unpickler):
 def load_logits(row: str, folder: Path) -> tuple[Part, Part]:
     """The validation and the test rows."""
     source = LOGITS[row]
-    with fetched(folder / source.name, source.url, source.sha256) as path, path.open("rb") as file:
+    with (
+        fetched(folder / source.name, *source.urls, sha256=source.sha256) as path,
+        path.open("rb") as file,
+    ):
         validation, test = (
             Part(np.asarray(logits), np.ravel(labels).astype(int))
             for logits, labels in ArrayUnpickler(file).load()

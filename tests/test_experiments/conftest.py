@@ -29,10 +29,11 @@ def served(tmp_path, monkeypatch):
         monkeypatch.setattr(_images, name, url + file)
     monkeypatch.setattr(_features, "KITTI_URL", url + "kitti.zip")
     monkeypatch.setattr(_thesis_logits, "LOGITS_URL", url)
-    monkeypatch.setattr(_public_tables, "GITHUB_URL", url)
-    sources = _public_scores.sources()
-    sources["url"] = sources["url"].str.replace("https://raw.githubusercontent.com/", url)
-    monkeypatch.setattr(_public_scores, "sources", lambda: sources)
+    monkeypatch.setattr(_thesis_logits, "MIRROR_URL", url + "mirror/")
+    for module in (_public_scores, _public_tables):
+        sources = module.sources()
+        sources["url"] = sources["url"].str.replace("https://raw.githubusercontent.com/", url)
+        monkeypatch.setattr(module, "sources", lambda sources=sources: sources)
     yield folder
     server.shutdown()
     server.server_close()

@@ -86,7 +86,7 @@ def test_missing_or_damaged_data_say_where_to_get_them(served, tmp_path, capsys)
     (served / "kitti.zip").write_text("<html>")
     assert main(["kitti", *arguments]) == 1
     printed = capsys.readouterr().err
-    for part in ("Get it from http://127.0.0.1", "image-net.org", "kitti_data.zip is damaged"):
+    for part in ("downloaded from http://127.0.0.1", "image-net.org", "kitti_data.zip is damaged"):
         assert part in printed
 
 

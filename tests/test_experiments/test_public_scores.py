@@ -10,7 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from experiments._datasets import _download, _public_scores, _public_tables, _thesis_logits
+from experiments._datasets import (
+    _download,
+    _features,
+    _public_scores,
+    _public_tables,
+    _thesis_logits,
+)
 from experiments._run import Run
 from experiments._scores import ScoreFile, score_files
 
@@ -89,7 +95,9 @@ def test_a_folder_with_scores_of_its_own_downloads_nothing(served, tmp_path):
 
 
 def test_no_download_at_all_is_an_error_with_both_remedies(served, tmp_path):
-    with pytest.raises(FileNotFoundError, match=r"Get it from http://127.*A folder of your own"):
+    with pytest.raises(
+        FileNotFoundError, match=r"from http://127.*save it as .*A folder of your own"
+    ):
         score_files(Run(tmp_path / "data", tmp_path / "out"))
 
 
@@ -100,7 +108,7 @@ def test_a_download_is_tried_again_at_once(served, tmp_path, monkeypatch):
         assert path.read_bytes() == b"here"
 
 
-def test_text_layouts_give_the_measured_rows_and_a_changed_source_is_refused(served, tmp_path):
+def test_text_layouts_give_the_measured_rows(served, tmp_path):
     names = "kerrigan_cifar10_resnet110", "kundaje_cifar10_vgg_valid", "ji_compas_randomforest"
     wide, text, table = local = [
         ScoreFile.read(data_folder() / "more_scores" / f"{n}.npz") for n in names
@@ -116,19 +124,16 @@ def test_text_layouts_give_the_measured_rows_and_a_changed_source_is_refused(ser
         ),
         (names[1], "labels", gzip.compress(saved(np.savetxt, text.labels, fmt="%d"))),
         ("ji_compas", "both", frame.to_csv().encode()),
-        ("cleanlab_cifar10", "probabilities", saved(np.save, wide.scores)),
-        ("cleanlab_cifar10", "labels", saved(np.save, wide.labels)),
     ]:
-        serve(served, name, holds, content, as_published=True)
+        serve(served, name, holds, content)
     run = Run(tmp_path / "data", tmp_path / "out")
-    files = score_files(run, [*names, "cleanlab_cifar10"])
-    assert "its source has changed" in run.not_run["cleanlab_cifar10"]
+    files = score_files(run, names)
     for path, expected in zip(files.values(), local, strict=True):
         np.testing.assert_allclose(ScoreFile.read(path).scores, expected.scores, atol=1e-7)
         np.testing.assert_array_equal(ScoreFile.read(path).labels, expected.labels)
 
 
-def test_the_public_tables_are_built_from_their_makers_layouts(served, tmp_path, monkeypatch):
+def test_the_public_tables_are_built_from_their_makers_layouts(served, tmp_path):
     patients = pd.DataFrame(1, range(3), _public_tables.CLINICAL_COLUMNS.split())
     patients = patients.assign(
         surv6m=[0.1, 0.2, 0.3], prg6m=[0.5, None, 0.7], **{"d.time": [182, 9, 183]}
@@ -136,20 +141,44 @@ def test_the_public_tables_are_built_from_their_makers_layouts(served, tmp_path,
     houses = pd.DataFrame(
         {"MedInc": [3], "Longitude": [4], "timestamp": ["2021-06-01"], "y_pred_proba": [0.2]}
     )
-    for address, table in {
+    sources, contents = _public_tables.sources(), {}
+    for name, table in {
         _public_tables.SUPPORT: patients,
         _public_tables.HOUSING.format("reference"): houses.assign(clf_target=0),
         _public_tables.HOUSING.format("analysis"): houses,
         _public_tables.HOUSING.format("analysis_gt"): pd.DataFrame({"clf_target": [1]}),
     }.items():
-        (served / address).parent.mkdir(parents=True, exist_ok=True)
-        table.to_csv(served / address, index=False)
-    with pytest.raises(ValueError, match="it has 3 rows, and not 9,105"):
+        path = served / urlsplit(sources.loc[name, "url"]).path.lstrip("/")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        table.to_csv(path, index=False)
+        contents[name] = path.read_bytes()
+    with pytest.raises(FileNotFoundError, match="does not match the known hash"):
         _public_tables.with_features(tmp_path)
-    monkeypatch.setattr(
-        _public_tables, "N_ROWS", dict.fromkeys(_public_tables.N_ROWS, 1) | {"support2": 3}
-    )
+    sources["sha256"] = [hashlib.sha256(contents[name]).hexdigest() for name in sources.index]
     tables = _public_tables.with_features(tmp_path)
     assert tables["clinical_two_opinions"].to_numpy().tolist() == [[0.1, 0, 0.5], [0.3, 1, 0.7]]
     assert tables["housing_california"].to_numpy().tolist() == [[0.2, 1, 3, 4]]
     assert _public_tables.with_times(tmp_path)["housing_california"]["label"].tolist() == [0, 1]
+
+
+def test_every_address_is_pinned_and_every_file_has_its_checksum():
+    listed = pd.read_csv(data_folder() / "downloads.csv").set_index("url")["sha256"]
+    for sources in (_public_scores.sources(), _public_tables.sources()):
+        assert sources["url"].str.contains("/[0-9a-f]{40}/").all()
+        assert sources["sha256"].tolist() == listed[sources["url"]].tolist()
+    assert listed[_features.KITTI_URL] == _download.CHECKSUMS["kitti/kitti_data.zip"]
+
+
+@pytest.mark.parametrize("first", [None, b"This repository is over its data quota."])
+def test_the_mirror_is_tried_next_and_held_to_the_same_checksum(
+    first, served, serve_logits, tmp_path
+):
+    name = _thesis_logits.LOGITS["cifar10_resnet110"].name
+    if first:
+        serve_logits(content=first)
+    (served / "mirror").mkdir()
+    (served / "mirror" / name).write_bytes(b"something else")
+    with pytest.raises(FileNotFoundError, match=f"mirror/{name} .*known hash.*save it as .*{name}"):
+        _thesis_logits.load_logits("cifar10_resnet110", tmp_path)
+    shutil.copy(data_folder() / name, served / "mirror")
+    assert len(_thesis_logits.load_logits("cifar10_resnet110", tmp_path)[1].y) == 10_000

@@ -100,7 +100,7 @@ def test_every_row_has_its_authors_address_and_checksum():
     with open(data_folder() / "downloads.csv", encoding="utf-8") as file:
         listed = {(row["url"], row["sha256"]) for row in csv.DictReader(file)}
     sources = [_thesis_logits.LOGITS[row] for row in THESIS_ROWS if row != SMALL_ROW]
-    assert len({(source.url, source.sha256) for source in sources} & listed) == 12
+    assert len({(source.urls[0], source.sha256) for source in sources} & listed) == 12
 
 
 @pytest.mark.parametrize(
