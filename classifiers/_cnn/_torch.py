@@ -16,7 +16,15 @@ with from_extra("vision"):
     import torch
     import torchvision
 
-__all__ = ["autocast", "choose_device", "explaining_memory", "timm", "torch", "torchvision"]
+__all__ = [
+    "autocast",
+    "can_scale_gradients",
+    "choose_device",
+    "explaining_memory",
+    "timm",
+    "torch",
+    "torchvision",
+]
 
 
 def choose_device(name: str) -> Any:
@@ -30,6 +38,11 @@ def choose_device(name: str) -> Any:
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise ValueError(f"PyTorch finds no device {name!r}. Pass device='auto'.")
     return device
+
+
+def can_scale_gradients(device: Any) -> bool:
+    """Before PyTorch 2.8, `GradScaler` needs float64, which Apple's GPUs lack."""
+    return device.type != "mps" or torch.torch_version.TorchVersion(torch.__version__) >= (2, 8)
 
 
 def autocast(device: Any, enabled: bool) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from boltons.fileutils import atomic_save
 
 from classifiers._cnn._recipes import Recipe
-from classifiers._cnn._torch import autocast, explaining_memory, torch
+from classifiers._cnn._torch import autocast, can_scale_gradients, explaining_memory, torch
 from classifiers._utils import PathLike
 
 MOMENTUM = 0.9
@@ -33,7 +33,9 @@ class Training:
             weight_decay=recipe.weight_decay,
             nesterov=True,
         )
-        halves = mixed_precision and self.device.type != "cpu"
+        # Without scaling, gradients would underflow in half precision, so it is then not used.
+        self.is_mixed = mixed_precision and can_scale_gradients(self.device)
+        halves = self.is_mixed and self.device.type != "cpu"
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=halves)
         self.history: list[dict[str, float]] = []
         self.n_steps = 0
@@ -55,7 +57,7 @@ class Training:
             rate = self.recipe.rate_at(len(self.history), self.n_steps)
             self.optimiser.param_groups[0]["lr"] = rate
             self.optimiser.zero_grad()
-            with autocast(self.device, self.mixed_precision):
+            with autocast(self.device, self.is_mixed):
                 logits = self.module(images.to(self.device))
             loss = torch.nn.functional.cross_entropy(logits.float(), labels[rows].to(self.device))
             self.scaler.scale(loss).backward()

@@ -270,3 +270,14 @@ def test_a_full_gpu_gets_a_remedy():
     model.module_.register_forward_pre_hook(fill)
     with pytest.raises(torch.cuda.OutOfMemoryError, match="Lower batch_size"):
         model.predict(IMAGES[:1])
+
+
+@pytest.mark.parametrize(
+    ("device", "version", "expected"),
+    [("mps", "2.7.1", False), ("mps", "2.10.0", True), ("cuda", "2.6.0+cu124", True)],
+)
+def test_apples_gpus_scale_gradients_only_from_pytorch_2_8(device, version, expected, monkeypatch):
+    from classifiers._cnn._torch import can_scale_gradients
+
+    monkeypatch.setattr(torch, "__version__", version)
+    assert can_scale_gradients(torch.device(device)) == expected
