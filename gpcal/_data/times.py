@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpcal._data.arguments import check_length, first_row
+from gpcal._data.arguments import check_length, first_row, to_numpy
 from gpcal._data.column_types import QUANTITIES, typed
 from gpcal._utils.types import Array
 
@@ -15,6 +15,8 @@ def check_times(time: ArrayLike, n_rows: int) -> Array:
     """
     import pandas as pd
 
+    time = to_numpy(time, "time") if hasattr(time, "cpu") else time  # a tensor, on any device
+    time = time[()] if isinstance(time, np.ndarray) else time
     given = [time] * n_rows if np.ndim(time) == 0 else time
     values = typed(given, "time")[0]
     cells = pd.Series(values)

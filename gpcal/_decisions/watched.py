@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logit
 
+from gpcal._data.arguments import to_numpy
 from gpcal._data.features import check_features, feature_arguments
 from gpcal._data.groups import check_groups, find_units
 from gpcal._data.positions import Positions
@@ -205,7 +206,7 @@ def check_batch(
 def _sorted_codes(groups: ArrayLike, n_rows: int) -> Integers:
     """Number the groups by their names, and not by where they first occur."""
     _, first, places = np.unique(check_groups(groups, n_rows), True, True)
-    return np.asarray(groups)[first].astype(str).argsort().argsort()[places]
+    return to_numpy(groups, "groups")[first].astype(str).argsort().argsort()[places]
 
 
 def _as_single_rows(table: WatchedRows, counts: Integers) -> WatchedRows:

@@ -106,7 +106,7 @@ class CalibrationModule(PlainPickleMixin, torch.nn.Module):
         device, is_double = scores.device.type, self.needs_double or scores.dtype == torch.float64
         # Single precision would move values across the edges of bins. Apple's GPUs have no other.
         is_double |= bool(self.features) and device != "mps"
-        bits = self.double_bits if is_double else self.single_bits
+        bits = (self.double_bits if is_double else self.single_bits).to(scores.device)
         flat = bits.view(torch.float64 if is_double else torch.float32)
         constants = {
             name: flat[start:end].reshape(shape) for name, start, end, shape in self._constants
@@ -175,5 +175,5 @@ def _by_row(
         raise ValueError(f"This fit had no {name}. Pass them to fit, or leave them out.")
     if given is None:
         raise ValueError(f"This fit had {name}. Pass {name}= with {width} columns per example.")
-    rows = given.reshape(scores.shape[1], width)
+    rows = given.to(scores.device).reshape(scores.shape[1], width)
     return rows.repeat_interleave(math.prod(scores.shape[2:]), dim=0)

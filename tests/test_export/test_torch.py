@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from gpcal import GPCalibration, TemperatureScaling
+from gpcal import CalibrationMonitor, GPCalibration, TemperatureScaling, cross_validate
 
 from support import HARD_LOGITS, HARD_PROBABILITIES, need_extra, simulate, simulate_images
 
@@ -150,3 +150,39 @@ def test_many_classes_agree_with_ties_masks_and_sure_rows_and_have_a_gradient():
     module(scores)[0, 0].backward()
     moved = fitted.predict_log_proba(new[4] + 1e-4 * np.vstack([np.eye(70), -np.eye(70)]))[:, 0]
     np.testing.assert_allclose(scores.grad[0], (moved[:70] - moved[70:]) / 2e-4, atol=5e-3)
+
+
+def test_the_module_follows_its_input_to_another_device():
+    logits, labels = simulate()
+    sites = np.arange(len(labels)) % 2
+    module = GPCalibration(logits=True).fit(logits, labels, subgroups=sites).to_torch()
+    logs = module(torch.tensor(logits, device="meta"), torch.tensor(sites))
+    assert (logs.device.type, logs.shape) == ("meta", logits.shape)
+
+
+class OnGPU(torch.Tensor):
+    """Like a GPU's tensor, it becomes an array only by way of `cpu`."""
+
+    def numpy(self, *_, **__):
+        raise TypeError("can't convert cuda:0 device type tensor to numpy")
+
+    def cpu(self):
+        return self.as_subclass(torch.Tensor)
+
+    __array__ = __iter__ = numpy
+
+
+@pytest.mark.parametrize("time", [np.arange(300) // 10, 7.0])
+def test_times_and_groups_may_be_on_a_gpu(time):
+    logits, labels = simulate(300, 2)
+    given = {"X": logits, "y": labels, "time": time, "groups": np.arange(300) // 2}
+    on_gpu = {name: torch.tensor(value).as_subclass(OnGPU) for name, value in given.items()}
+    fitted = GPCalibration(logits=True).fit(logits, labels)
+    ours, theirs = (CalibrationMonitor(fitted).update(**own).history_ for own in (on_gpu, given))
+    assert ours.equals(theirs)
+    if np.ndim(time):
+        losses = [
+            cross_validate(own["X"], own["y"], ["platt"], logits=True, time=own["time"], n_splits=2)
+            for own in (on_gpu, given)
+        ]
+        assert losses[0].table["log_loss"].equals(losses[1].table["log_loss"])
