@@ -21,6 +21,8 @@ import gpcal
 from experiments._run import Run
 from experiments._tables import Table
 
+NO_DRIVER = "No NVIDIA driver offers a GPU to {}. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+
 
 class Skipped(Exception):
     """A check cannot run on this machine."""
@@ -55,8 +57,6 @@ def main(run: Run) -> None:
 def _check_library(library: str, wanted: str) -> dict[str, dict[str, str]]:
     find_gpu, checks = CHECKS[library]
     device = "cpu" if wanted == "cpu" else find_gpu()
-    if device == "cpu" and wanted != "cpu":
-        raise Skipped(f"{library} finds no GPU; docs/deploying.md says how to install it for one")
     return {name: _compare(check, device) for name, check in checks.items()}
 
 
@@ -158,21 +158,27 @@ def _tensorflow() -> Any:
 def _torch_gpu() -> str:
     import torch
 
-    return (
-        "cuda"
-        if torch.cuda.is_available()
-        else "mps"
-        if torch.backends.mps.is_available()
-        else "cpu"
-    )
+    if torch.cuda.is_available() or torch.backends.mps.is_available():
+        return "cuda" if torch.cuda.is_available() else "mps"
+    if not torch.backends.cuda.is_built():
+        raise Skipped("This build of PyTorch has no CUDA, and finds no GPU of Apple's.")
+    raise Skipped(NO_DRIVER.format(f"PyTorch's CUDA {torch.version.cuda}"))
 
 
 def _xgboost_gpu() -> str:
-    return classifiers.XGBoost(1).fit(np.eye(2), [0, 1]).device_
+    import xgboost
+
+    if (device := classifiers.XGBoost(1).fit(np.eye(2), [0, 1]).device_) != "cpu":
+        return device
+    if not xgboost.build_info()["USE_CUDA"]:
+        raise Skipped("This build of XGBoost has no CUDA. Replace xgboost-cpu with xgboost.")
+    raise Skipped(NO_DRIVER.format("XGBoost's CUDA"))
 
 
 def _tensorflow_gpu() -> str:
-    return "gpu" if _tensorflow().config.list_physical_devices("GPU") else "cpu"
+    if obstacles := gpcal.gpflow.gpu_obstacles():
+        raise Skipped(" ".join(obstacles))
+    return "gpu"
 
 
 # The tolerances allow for TF32 and half precision, and for their growth in a few steps of a fit.

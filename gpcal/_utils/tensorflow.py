@@ -1,5 +1,6 @@
 """Start TensorFlow safely and quietly. Only `gpcal.gpflow` calls this."""
 
+import ctypes
 import os
 import re
 import sys
@@ -8,10 +9,19 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module, metadata
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 
+from gpcal._utils.messages import warn
+
 INSTALL = 'pip install ".[gpflow]" in your clone of gpcal (it needs Python 3.11 or 3.12)'
+WITH_CUDA = 'pip install "tensorflow[and-cuda]<2.22"'
+CUDA_LIBRARIES = (  # TensorFlow skips every GPU unless it can load each of these.
+    *("libcudart.so.12", "libcublas.so.12", "libcublasLt.so.12", "libcufft.so.11"),
+    *("libcusolver.so.11", "libcusparse.so.12", "libcudnn.so.9"),
+)
 LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
 CHATTER = re.compile(
     r"I\d{4} |\d{4}-\S+ \S+: I |WARNING: All log messages before absl|To enable the following"
@@ -30,11 +40,37 @@ def start_tensorflow() -> None:
         with _without_chatter(), warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
             _load_triton_first()
+            _load_cusolver()
             import_module("gpflow")
             import_module("tensorflow").config.list_physical_devices()
     except ImportError as error:
         raise ImportError(f"The GPflow engine cannot start: {error}. Run: {INSTALL}") from error
     _started_in = os.getpid()
+    if _n_nvidia_gpus() and (obstacles := gpu_obstacles()):
+        warn(f"TensorFlow does not use this machine's GPU. {' '.join(obstacles)}")
+
+
+def gpu_obstacles() -> list[str]:
+    """Say what keeps TensorFlow, and so the GPflow engine, from using a GPU.
+
+    Returns
+    -------
+    list of str
+        A sentence for each cause, with its remedy. The list is empty if TensorFlow has a GPU.
+    """
+    tensorflow = import_module("tensorflow")
+    if tensorflow.config.list_physical_devices("GPU"):
+        return []
+    obstacles = []
+    if not _n_nvidia_gpus():
+        obstacles.append(
+            "No NVIDIA driver reports a GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+        )
+    if not tensorflow.test.is_built_with_cuda():
+        obstacles.append(f"This build of TensorFlow has no CUDA. On Linux, run: {WITH_CUDA}")
+    elif missing := [name for name in CUDA_LIBRARIES if not (_in_wheels(name) or _load(name))]:
+        obstacles.append(f"It cannot find {', '.join(missing)}. Run: {WITH_CUDA}")
+    return obstacles or [f"Set {LOG_LEVEL}=0 to see its own reason."]
 
 
 def refuse_forked_process() -> None:
@@ -50,6 +86,31 @@ def _load_triton_first() -> None:
     if "tensorflow" not in sys.modules:
         with suppress(ImportError, OSError):
             import_module("triton")
+
+
+def _load_cusolver() -> None:
+    """TensorFlow 2.21 does not search the folder of cuSOLVER's wheel, and then skips every GPU."""
+    for path in _in_wheels("libcusolver.so.11"):
+        _load(str(path))
+
+
+def _in_wheels(library: str) -> list[Path]:
+    package = find_spec("nvidia")
+    folders = (package and package.submodule_search_locations) or []
+    return [path for folder in folders for path in Path(folder).glob(f"*/lib/{library}")]
+
+
+def _load(library: str) -> ctypes.CDLL | None:
+    with suppress(OSError):
+        return ctypes.CDLL(library)
+    return None
+
+
+def _n_nvidia_gpus() -> int:
+    count = ctypes.c_int(0)
+    if (driver := _load("libcuda.so.1")) is not None and driver.cuInit(0) == 0:
+        driver.cuDeviceGetCount(ctypes.byref(count))
+    return count.value
 
 
 def _refuse_crashing_versions() -> None:

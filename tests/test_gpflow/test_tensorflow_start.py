@@ -1,13 +1,16 @@
-"""What happens before TensorFlow runs. These need no GPflow."""
+"""What happens before TensorFlow runs."""
 
 import os
+import shutil
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from gpcal._utils import tensorflow
 
-from support import run_python
+from support import need_extra, run_python
 
 
 @pytest.mark.slow
@@ -40,3 +43,28 @@ def test_chatter_is_dropped_and_errors_are_kept(capfd, monkeypatch):
         os.write(2, b"I0000 00:00:1.1 7 cudart_stub.cc:31] Could not find cuda drivers\n")
         os.write(2, error.encode())
     assert capfd.readouterr().err == error
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="CUDA's wheels are for Linux")
+def test_cusolver_is_loaded_from_its_wheel(tmp_path, monkeypatch):
+    maps = Path("/proc/self/maps")
+    (folder := tmp_path / "nvidia" / "cusolver" / "lib").mkdir(parents=True)
+    shutil.copy(np.random._common.__file__, folder / "libcusolver.so.11")  # any shared library
+    monkeypatch.delitem(sys.modules, "nvidia", raising=False)
+    monkeypatch.syspath_prepend(tmp_path)
+    tensorflow._load_cusolver()
+    assert str(folder / "libcusolver.so.11") in maps.read_text()
+
+
+@pytest.mark.slow
+def test_a_gpu_that_goes_unused_is_reported_with_the_cause(monkeypatch):
+    need_extra("gpflow")
+    from gpcal.gpflow import gpu_obstacles
+
+    monkeypatch.setattr("tensorflow.config.list_physical_devices", lambda *_: [])
+    monkeypatch.setattr(tensorflow, "CUDA_LIBRARIES", ["libabsent.so.1"])
+    monkeypatch.setattr(tensorflow, "_n_nvidia_gpus", lambda: 0)
+    assert "No NVIDIA driver" in gpu_obstacles()[0]
+    monkeypatch.setattr(tensorflow, "_n_nvidia_gpus", lambda: 1)
+    with pytest.warns(UserWarning, match=r"GPU\. It cannot find libabsent.so.1. Run: .*and-cuda"):
+        tensorflow.start_tensorflow()
