@@ -1,6 +1,7 @@
 """The papers' experiments and the benchmarks: `python -m experiments NAME`.
 
-`cross_validation` and `active_learning` are also functions, which load on first use.
+`cross_validation` and `active_learning` are also functions. The other names serve for experiments
+of your own. Each loads on first use.
 """
 
 from pkgutil import extend_path

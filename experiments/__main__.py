@@ -3,23 +3,34 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
-from experiments._catalogue import EXPERIMENTS, OPTIONS, default_data_dir
+from experiments._catalogue import (
+    EXPERIMENTS,
+    OPTIONS,
+    OWN_EXPERIMENT,
+    Experiment,
+    default_data_dir,
+    display_name,
+)
+
+NAMES_HELP = "how tables and figures call a method or a classifier, as in gp=Ours"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = vars(_parser().parse_args(arguments))
+    arguments = sys.argv[1:] if arguments is None else arguments
+    own = {name: OWN_EXPERIMENT for name in arguments[:1] if ":" in name}
+    options = vars(_parser(EXPERIMENTS | own).parse_args(arguments))
     name, quick = options.pop("name"), options.pop("quick")
-    out = options.pop("out") or Path("results", f"{name}-quick" if quick else name)
-    if (general := EXPERIMENTS[name].setting_of) is not None:
+    out = options.pop("out") or Path("results", name.replace(":", "-") + "-quick" * quick)
+    if (general := (EXPERIMENTS | own)[name].setting_of) is not None:
         name, options["data"] = general, name
     try:
-        from experiments._run import Run
+        from experiments._run import Run, perform
 
         run = Run.of(options.pop("data_dir"), out, quick=quick, **options)
-        import_module(f"experiments._{name.replace('-', '_')}").main(run)
+        perform(resolve_name(name if own else f"experiments._{name.replace('-', '_')}:main"), run)
     except ModuleNotFoundError as error:
         print(f'experiments: {error}. Run: pip install ".[experiments,benchmark]"', file=sys.stderr)
         return 1
@@ -33,10 +44,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m experiments", allow_abbrev=False)
+def _parser(experiments: dict[str, Experiment]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m experiments",
+        epilog="NAME may also be module:function, for an experiment of your own.",
+        allow_abbrev=False,
+    )
     names = parser.add_subparsers(dest="name", required=True, metavar="NAME")
-    for name, (purpose, own_options, changes, _) in EXPERIMENTS.items():
+    for name, (purpose, own_options, changes, _) in experiments.items():
         add = names.add_parser(
             name, help=purpose, description=purpose, allow_abbrev=False
         ).add_argument
@@ -50,6 +65,7 @@ def _parser() -> argparse.ArgumentParser:
         add("--out", type=Path, metavar="FOLDER", help="for results (default: results/NAME)")
         add("--quick", action="store_true", help="small inputs, as a smoke test")
         add("--n-jobs", type=int, metavar="N", help="cores to use (default: all)", default=-1)
+        add("--names", type=display_name, nargs="+", metavar="NAME=SHOWN", help=NAMES_HELP)
         for option in own_options.split():
             settings = OPTIONS[option] | changes.get(option, {})
             aliases = [f"--{settings.pop('alias')}"] if "alias" in settings else []

@@ -6,23 +6,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from experiments._run import Rows, Run
+from experiments._comparison import TOP_LABEL_ERRORS, with_floor
+from experiments._jobs import Rows
+from experiments._run import Run
 from experiments._scores import ScoreFile, score_files
 from experiments._tables import Table, to_text
 from gpcal import GPCalibration, active, metrics
 
 BUDGETS = (50, 100, 200, 500)
 POOL = 5000
+MEASURES: dict[str, Any] = {
+    "log_loss": metrics.METRICS["log_loss"],
+    **with_floor("ece", TOP_LABEL_ERRORS["ece"]),
+}
 
 
 def main(run: Run) -> None:
-    files, budgets = score_files(run), tuple(run.sizes(BUDGETS))
+    files, budgets = score_files(run), tuple(run.settings.sizes(BUDGETS))
     jobs = [
         (name, data, budgets, seed)
         for name, data in zip(files, map(ScoreFile.read, files.values()), strict=True)
-        for seed in run.seeds(10)
+        for seed in run.settings.seeds(10)
     ]
-    splits = run.each(_spend, jobs)
+    splits = run.jobs.each(_spend, jobs)
     means = splits.groupby(["strategy", "file", "labels"])["log_loss"].mean()
     tables, overview = [], {}
     for strategy in ("in rounds", "in one round"):
@@ -31,7 +37,7 @@ def main(run: Run) -> None:
         overview |= {f"{strategy}, {k}": ratios.agg(k) for k in ("median", "min", "max")}
         tables.append(Table(f"Log-loss / random rows, {strategy}", to_text(ratios, 3)))
     title = "Log-loss / random rows, by labels (the mean is geometric)"
-    run.write_results(splits, [Table(title, to_text(pd.DataFrame(overview).T, 3)), *tables])
+    run.output.write_results(splits, [Table(title, to_text(pd.DataFrame(overview).T, 3)), *tables])
 
 
 def _spend(name: str, data: ScoreFile, budgets: tuple[int, ...], seed: int) -> Rows:
@@ -52,10 +58,6 @@ def _spend(name: str, data: ScoreFile, budgets: tuple[int, ...], seed: int) -> R
                     .fit(*pool.take(order[:budget]))
                     .predict_proba(test.X)
                 )
-                loss, ece = (
-                    metrics.log_loss(test.y, p),
-                    metrics.expected_calibration_error(test.y, p, target="top_label"),
-                )
                 place = {"file": name, "seed": seed, "strategy": strategy, "labels": budget}
-                rows.append(place | {"log_loss": loss, "ece": ece})
+                rows.append(place | {key: measure(test.y, p) for key, measure in MEASURES.items()})
     return rows

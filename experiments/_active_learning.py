@@ -9,8 +9,9 @@ from experiments._active_report import report
 from experiments._comparison import TOP_LABEL_ERRORS, with_floor
 from experiments._components import TABLE_CLASSIFIERS, among, build_classifier, chosen, watch
 from experiments._datasets import Part
+from experiments._jobs import Rows
 from experiments._problems import load_problem
-from experiments._run import Rows, Run
+from experiments._run import Run
 from gpcal import active
 
 BUDGET, SMALLEST_BUDGET, N_REPETITIONS = 4000, 16, 10
@@ -31,9 +32,15 @@ class Job(NamedTuple):
 
 def main(run: Run) -> pd.DataFrame:
     problem = load_problem(run)
-    train, test = problem.train, problem.held_out.sample(500) if run.quick else problem.held_out
-    threshold, usual = run.options["threshold"], BUDGET // 20 if run.quick else BUDGET
-    budget = run.options["budget"] or min(usual, len(train.y) // ROWS_PER_LABEL)
+    train, test = (
+        problem.train,
+        problem.held_out.sample(500) if run.settings.quick else problem.held_out,
+    )
+    threshold, usual = (
+        run.settings.options["threshold"],
+        BUDGET // 20 if run.settings.quick else BUDGET,
+    )
+    budget = run.settings.options["budget"] or min(usual, len(train.y) // ROWS_PER_LABEL)
     if not SMALLEST_BUDGET <= budget <= len(train.y):
         raise ValueError(
             f"The budget is {budget:,} labels, and {len(train.y):,} rows can be queried. Pass a "
@@ -48,10 +55,10 @@ def main(run: Run) -> pd.DataFrame:
         **({"budget": budget} if threshold is None else {"threshold": threshold}),
     }
     strategies = _strategies(run, problem.n_classes, budget)
-    run.settings |= {"budget": budget, "strategies": strategies}
-    classifiers = chosen(run.classifiers, TABLE_CLASSIFIERS, ["mondrian-forest"])
+    run.output.facts |= {"budget": budget, "strategies": strategies}
+    classifiers = chosen(run.settings.classifiers, TABLE_CLASSIFIERS, ["mondrian-forest"])
     jobs = []
-    for (name, given), seed in product(classifiers.items(), run.seeds(N_REPETITIONS)):
+    for (name, given), seed in product(classifiers.items(), run.settings.seeds(N_REPETITIONS)):
         classifier, stream = (
             build_classifier(given, seed, 1),
             train.sample(ROWS_PER_LABEL * budget, seed),
@@ -59,10 +66,10 @@ def main(run: Run) -> pd.DataFrame:
         for strategy, options in strategies.items():
             place = {"classifier": name, "strategy": strategy, "repetition": seed}
             jobs.append(Job(place, classifier, stream, test, protocol | options))
-    history = run.each(_simulate, jobs)
+    history = run.jobs.each(_simulate, jobs)
     for fit, _ in history[~history["converged"]].groupby(["classifier", "strategy"]):
-        run.unconverged.append("a fit of {} under {}".format(*fit))
-    if run.writes:
+        run.output.did_not_converge("a fit of {} under {}".format(*fit))
+    if run.output.writes:
         is_the_papers = (problem.name, threshold, budget) == ("kitti", 0.25, BUDGET)
         report(run, problem.name, history, problem.is_published and is_the_papers)
     return history
@@ -70,9 +77,9 @@ def main(run: Run) -> pd.DataFrame:
 
 def _strategies(run: Run, n_classes: int, budget: int) -> dict[str, dict[str, Any]]:
     """The arguments of `simulate`. At a budget of 4,000, the schedule is the paper's."""
-    size = run.calibration_size // 3 + 1 if run.calibration_size else budget // 16
+    size = run.settings.calibration_size // 3 + 1 if run.settings.calibration_size else budget // 16
     schedule = active.FixedSchedule([budget * eighths // 8 for eighths in (1, 4, 7)], size)
-    recent = active.BeforeTraining(window=run.calibration_size or budget // 4)
+    recent = active.BeforeTraining(window=run.settings.calibration_size or budget // 4)
     switching = active.WhenMiscalibrated(size, window=size)
     of_calibrated: dict[str, dict[str, Any]] = {
         "default": {"calibrate_when": recent, "query": "auto"},
@@ -82,9 +89,11 @@ def _strategies(run: Run, n_classes: int, budget: int) -> dict[str, dict[str, An
         "informative": {"calibrate_when": schedule, "calibrate_on": "informative"},
         "switching": {"calibrate_when": switching},
     }
-    names = among(run.options["strategies"], UNCALIBRATED + CALIBRATED, "--strategies", USUAL)
+    names = among(
+        run.settings.options["strategies"], UNCALIBRATED + CALIBRATED, "--strategies", USUAL
+    )
     strategies: dict[str, dict[str, Any]] = {n: {"query": n} for n in names if n in UNCALIBRATED}
-    for method, calibrator in run.calibrators(n_classes, default=["gp-monotone"]).items():
+    for method, calibrator in run.settings.calibrators(n_classes, default=["gp-monotone"]).items():
         for name in (name for name in names if name in CALIBRATED):
             options = {"calibrator": calibrator, "query": "entropy"} | of_calibrated[name]
             strategies[f"{method}, {name}"] = options

@@ -8,6 +8,8 @@ from matplotlib.figure import Figure
 from scipy.special import stdtrit
 
 from experiments._comparison import FLOOR_NOTE
+from experiments._figures import column_figure, legend_above
+from experiments._output import Output, file_name
 from experiments._run import Run
 from experiments._tables import Table, column_title, to_text
 from gpcal import plots
@@ -27,9 +29,9 @@ def report(run: Run, name: str, history: pd.DataFrame, is_published: bool) -> No
         later += [_by_labels(title, curves, metric) for metric in JUDGED]
         if is_published and classifier == "mondrian-forest":
             first.append(_beside_the_paper(run, title, rows))
-        suffix = f"-{run.file_name(str(classifier))}" * (history["classifier"].nunique() > 1)
-        run.write_figure(f"curves{suffix}.png", _draw(curves))
-    run.write_results(history, first + later, n_shown=len(first))
+        suffix = f"-{file_name(str(classifier))}" * (history["classifier"].nunique() > 1)
+        run.output.write_figure(f"curves{suffix}", _draw(curves, run.output))
+    run.output.write_results(history, first + later, n_shown=len(first))
 
 
 def at_equal_labels(history: pd.DataFrame) -> pd.DataFrame:
@@ -76,7 +78,7 @@ def _beside_the_paper(run: Run, title: str, history: pd.DataFrame) -> Table:
         .tail(1)
         .groupby("strategy", sort=False)
     )
-    published = [run.published("active_learning", "kitti").rename(index=PAPERS_ROWS)]
+    published = [run.settings.published("active_learning", "kitti").rename(index=PAPERS_ROWS)]
     cells = [
         to_text(ends[names].mean(), digits, ends[names].std(), published)
         for names, digits in ((["n_labels"], 0), (["error", "ece", *DESCRIBED[:2]], 3))
@@ -85,15 +87,14 @@ def _beside_the_paper(run: Run, title: str, history: pd.DataFrame) -> Table:
     return Table(title, pd.concat(cells, axis=1).rename(columns=column_title))
 
 
-def _draw(curves: pd.DataFrame) -> Figure:
-    figure = Figure((14, 7.5), layout="constrained")
-    for place, metric in enumerate(JUDGED + DESCRIBED, 1):
+def _draw(curves: pd.DataFrame, output: Output) -> Figure:
+    figure, panels = column_figure(len(JUDGED + DESCRIBED), 1.6, 2)
+    for ax, metric in zip(panels, JUDGED + DESCRIBED, strict=True):
         bands = {
-            str(strategy): rows.groupby("n_labels").agg(["mean", "std"])
+            output.name(strategy): rows.groupby("n_labels").agg(["mean", "std"])
             for strategy, rows in curves[metric].groupby("strategy", sort=False)
         }
-        ax = figure.add_subplot(2, 3, place)
-        plots.compare_curves(
-            bands, ax=ax, xlabel="Labels spent", ylabel=column_title(metric), legend=place == 3
-        )
+        plots.compare_curves(bands, ax=ax, ylabel=column_title(metric), legend=False)
+    figure.supxlabel("Labels spent", fontsize="medium")
+    legend_above(figure, list(panels[0].lines), list(bands))
     return figure

@@ -25,23 +25,29 @@ DESIGNS = ("random", "drawn", "mostly doubtful")
 
 
 def main(run: Run) -> None:
-    run.write_lines("figures.txt", _figures(run))
+    run.output.write_lines("figures.txt", _figures(run))
 
 
 def _figures(run: Run) -> Iterator[str]:
-    for name, table in islice(with_features(run.data_dir).items(), 1 if run.quick else None):
-        trials = pd.DataFrame(list(run.map(_on_a_table, [(table, seed) for seed in run.seeds(60)])))
+    for name, table in islice(
+        with_features(run.settings.data_dir).items(), 1 if run.settings.quick else None
+    ):
+        trials = pd.DataFrame(
+            list(run.jobs.map(_on_a_table, [(table, seed) for seed in run.settings.seeds(60)]))
+        )
         ratios = trials.mean().to_dict()
         yield f"{name}: " + "; ".join(f"{key} {value:.2f}" for key, value in ratios.items())
     for judge in JUDGES:
         for n_labels in (30, 1000):
-            found = list(run.map(_covers, [(judge, n_labels, seed) for seed in run.seeds(200)]))
+            found = list(
+                run.jobs.map(_covers, [(judge, n_labels, seed) for seed in run.settings.seeds(200)])
+            )
             shares = zip(DESIGNS, np.mean(found, axis=0), strict=True)
             yield f"{judge}, {n_labels:,} labels, coverage: " + "; ".join(
                 f"{design} {share:.0%}" for design, share in shares
             )
-    rng = np.random.default_rng(run.seed)
-    scores, events = _simulate("overconfident", 10_000 if run.quick else 1_000_000, rng)
+    rng = np.random.default_rng(run.settings.seed)
+    scores, events = _simulate("overconfident", 10_000 if run.settings.quick else 1_000_000, rng)
     start = time.perf_counter()
     rows = gpcal.active.draw_rows(scores, 1000)
     drawn = time.perf_counter()

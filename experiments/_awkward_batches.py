@@ -22,8 +22,12 @@ THREE_TIMES = np.arange(N_ROWS) // 3
 
 def figures(run: Run) -> Iterator[str]:
     for kind in KINDS:
-        quiet = list(run.map(first_alarm, [(kind, seed, 0.0) for seed in run.seeds(200)]))
-        shifted = list(run.map(first_alarm, [(kind, seed, 1.0) for seed in run.seeds(50)]))
+        quiet = list(
+            run.jobs.map(first_alarm, [(kind, seed, 0.0) for seed in run.settings.seeds(200)])
+        )
+        shifted = list(
+            run.jobs.map(first_alarm, [(kind, seed, 1.0) for seed in run.settings.seeds(50)])
+        )
         delays = [batch - N_BEFORE for batch in shifted if batch > N_BEFORE]
         yield (
             f"{kind}: {np.isfinite(quiet).sum()} of {len(quiet)} false alarms; a shift of 1 is "

@@ -7,34 +7,43 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from experiments._comparison import TOP_LABEL_ERRORS
+from experiments._comparison import FLOOR_NOTE, TOP_LABEL_ERRORS, with_floor
 from experiments._components import build_calibrator, for_scores, watch
-from experiments._run import Rows, Run
+from experiments._figures import column_figure, legend_above
+from experiments._jobs import Rows
+from experiments._output import Output
+from experiments._run import Run
 from experiments._scores import ScoreFile, score_files
 from experiments._tables import Table, column_title, to_text
-from gpcal import metrics
+from gpcal import metrics, plots
 
 SIZES = (30, 100, 300, 1000, 3000)
 LEAST_TEST_ROWS = 1000
-MEASURES = {"log_loss": metrics.METRICS["log_loss"], "ece": TOP_LABEL_ERRORS["ece"]}
+MEASURES: dict[str, Any] = {
+    "log_loss": metrics.METRICS["log_loss"],
+    **with_floor("ece", TOP_LABEL_ERRORS["ece"]),
+}
+COMPARED = ("log_loss", "ece")
 
 
 def main(run: Run) -> None:
     jobs = []
-    wanted = run.sizes(SIZES, n_quick=2)
+    wanted = run.settings.sizes(SIZES, n_quick=2)
     for name, path in score_files(run).items():
         data = ScoreFile.read(path)
-        methods = run.calibrators(data.n_classes) | {"gp": build_calibrator("gp")}  # the unit
+        methods = run.settings.calibrators(data.n_classes) | {
+            "gp": build_calibrator("gp")
+        }  # the unit
         sizes = [n for n in wanted if n + LEAST_TEST_ROWS <= len(data.labels)]
-        jobs += [(name, data, methods, n, seed) for n in sizes for seed in run.seeds(3)]
+        jobs += [(name, data, methods, n, seed) for n in sizes for seed in run.settings.seeds(3)]
     if not jobs:
         raise ValueError(f"No file has {min(wanted) + LEAST_TEST_ROWS:,} rows. Pass larger ones.")
-    splits = run.each(_measure, jobs)
+    splits = run.jobs.each(_measure, jobs)
     for (method, reason), _ in splits.groupby(["method", "reason"]):
-        run.not_run[str(method)] = str(reason)
+        run.output.not_run[str(method)] = str(reason)
     for (method, size), rows in splits[~splits["converged"]].groupby(["method", "size"]):
-        run.unconverged.append(f"{method} on {size:,} rows, in {len(rows)} fits")
-    ratios = {name: relative_to_default(splits, name) for name in MEASURES}
+        run.output.did_not_converge(f"{method} on {size:,} rows, in {len(rows)} fits")
+    ratios = {name: relative_to_default(splits, name) for name in COMPARED}
     tables = [
         Table(
             f"{column_title(name)} / that of gp, by calibration rows ({summary})",
@@ -43,8 +52,13 @@ def main(run: Run) -> None:
         for summary in ("geometric mean", "median")
         for name, own in ratios.items()
     ]
-    run.write_results(splits, tables, n_shown=len(tables))
-    run.write_figure("calibration-size.png", _draw(splits))
+    means, floors = (
+        splits.pivot_table(x, "method", "size", sort=False) for x in ("ece", "ece_floor")
+    )
+    title = "ECE by calibration rows (mean over the files)"
+    tables.append(Table(title, to_text(means, floor=floors), FLOOR_NOTE))
+    run.output.write_results(splits, tables, n_shown=len(tables))
+    run.output.write_figure("calibration-size", _draw(splits, run.output))
 
 
 def relative_to_default(splits: pd.DataFrame, measure: str) -> dict[str, pd.DataFrame]:
@@ -74,18 +88,18 @@ def _measure(name: str, data: ScoreFile, methods: dict[str, Any], size: int, see
     return rows
 
 
-def _draw(splits: pd.DataFrame) -> Figure:
+def _draw(splits: pd.DataFrame, output: Output) -> Figure:
     """Geometric means, over the files that are large enough for every size."""
     largest = splits.loc[splits["size"] == splits["size"].max(), "file"]
     shown = splits[splits["file"].isin(largest)]
-    figure = Figure((11, 4.5), layout="constrained")
-    for ax, name in zip(figure.subplots(1, 2), MEASURES, strict=True):
-        means = np.log(shown[name]).groupby([shown["method"], shown["size"]], sort=False).mean()
-        for k, (method, own) in enumerate(np.exp(means.unstack()).iterrows()):
-            style = (
-                {"color": "black", "lw": 2.5} if method == "gp" else {"ls": "-" if k < 6 else "--"}
-            )
-            ax.loglog(own.index, own, marker=".", label=method, **style)
-        ax.set(xlabel="Calibration rows", ylabel=column_title(name))
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside right center")
+    figure, panels = column_figure(len(MEASURES), 2.0)
+    panels[2].sharey(panels[1])  # the ECE and its floor
+    for ax, name in zip(panels, MEASURES, strict=True):
+        logs = np.log(shown[name].clip(lower=1e-9))
+        means = logs.groupby([shown["method"], shown["size"]], sort=False).mean().unstack()
+        curves = {output.name(k): own.to_frame("mean") for k, own in np.exp(means).iterrows()}
+        plots.compare_curves(curves, ax=ax, ylabel=column_title(name), legend=False)
+        ax.set(xscale="log", yscale="log")
+    figure.supxlabel("Calibration rows", fontsize="medium")
+    legend_above(figure, list(panels[0].lines), list(curves))
     return figure

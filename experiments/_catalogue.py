@@ -37,6 +37,13 @@ def seed(text: str) -> int:
     return 0 if text == "0" else count(text)
 
 
+def display_name(text: str) -> tuple[str, str]:
+    name, sign, shown = text.partition("=")
+    if not (name and sign and shown):
+        raise ArgumentTypeError(f"{text!r} is not of the form NAME=SHOWN, such as gp=Ours")
+    return name, shown
+
+
 def _names(meaning: str) -> dict[str, Any]:
     return {"nargs": "+", "metavar": "NAME", "help": meaning}
 
@@ -50,7 +57,7 @@ BENCHMARK_PARTS = ("scores", "features", "streams", "speed", "scaling")
 SPEED_PARTS = (
     *("python", "streams", "labels", "baselines", "sql", "request", "metrics", "commands", "large"),
 )
-OWN = "all, or package.module:Class"
+OWN = "all, or module:name of a class, of an estimator or of a function that returns one"
 OPTIONS: dict[str, dict[str, Any]] = {
     "data": {"metavar": "FILE", "help": "a table of features and labels; or mnist or kitti"},
     "label": {"metavar": "COLUMN", "help": "the table's column of the true class"},
@@ -127,6 +134,7 @@ class Experiment(NamedTuple):
     setting_of: str | None = None  # the experiment that it runs, with its own name as the data
 
 
+OWN_EXPERIMENT = Experiment("a function of your own, which gets a Run", PROTOCOL, SCORE_FILES)
 EXPERIMENTS = {
     "cross-validation": Experiment(
         "train classifiers on your table, and compare every calibrator on random splits",

@@ -5,12 +5,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 
 import gpcal
-from experiments._provenance import estimator_key
 from experiments._run import Run
 from experiments._scores import ScoreFile
 from experiments._tables import Table, average_ranks, by_method, column_title, to_text
@@ -23,6 +21,12 @@ TOP_LABEL_ERRORS = {
     for name in ("ece", "mce")
 }
 PROPER_SCORES = ("log_loss", "brier")
+WITH_WINNERS = (*PROPER_SCORES, "ece", "paper_ece", "mce", "accuracy", "error")
+PAIRED = {"difference": "above_best", "low": "above_best_low", "high": "above_best_high"}
+PAIRED_NOTE = (
+    "Each method is compared with the best on the same splits. The interval allows for the rows "
+    "that the splits share, and a difference is real if its interval lies above 0."
+)
 FLOOR_DRAWS = 10
 FLOOR_NOTE = (
     "The floor is the ECE when the labels are drawn from the method's own probabilities. It is "
@@ -52,39 +56,57 @@ def accuracy(labels: Integers, probabilities: Floats) -> float:
 MEASURES = TOP_LABEL_ERRORS | with_floor("ece", TOP_LABEL_ERRORS["ece"]) | {"accuracy": accuracy}
 
 
-def compare(
-    run: Run, name: str, data: ScoreFile, measures: dict[str, Any], **protocol: Any
+def compare_methods(
+    run: Run, name: str, data: ScoreFile, measures: dict[str, Any] | None = None, **protocol: Any
 ) -> pd.DataFrame:
-    """The per-split table of every method, with `name` as its first column."""
-    run.announce(f"Calibrating {name}")
-    methods = run.calibrators(data.n_classes)
-    # gpcal's cache knows our own methods' code. That of the others chooses the folder.
-    foreign = [
-        estimator_key(m) for m in methods.values() if not type(m).__module__.startswith("gpcal.")
-    ]
+    """Fit and judge each of the run's methods on one classifier's scores.
+
+    Parameters
+    ----------
+    run : Run
+        It says which methods to compare, and where to keep finished fits.
+    name : str
+        The classifier's name in the tables.
+    data : ScoreFile
+        Its scores.
+    measures : dict, optional
+        Further metrics by their names.
+    **protocol
+        Options of `gpcal.cross_validate`, such as `n_splits` and `calibration_size`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each method and split. `above_best`, `above_best_low` and `above_best_high` are
+        the method's mean paired difference in log-loss from the best, and its 95% interval.
+    """
+    run.output.announce(f"Calibrating {name}")
+    methods = run.settings.calibrators(data.n_classes)
     comparison = gpcal.cross_validate(
         data.scores,
         data.labels,
         methods,
         logits=data.logits,
-        measures=MEASURES | measures,
-        n_jobs=run.n_jobs,
-        scheduler=run.scheduler,
-        cache=run.cache / joblib.hash(foreign),
-        random_state=run.seed,
+        measures=MEASURES | (measures or {}),
+        n_jobs=run.jobs.n_jobs,
+        scheduler=run.jobs.scheduler,
+        cache=run.jobs.cache,
+        random_state=run.settings.seed,
         **protocol,
     )
-    table = comparison.table
+    keys = ["method", "calibration_size"]
+    paired = comparison.summary().rename(columns=PAIRED)[[*keys, *PAIRED.values()]]
+    table = comparison.table.merge(paired, how="left", on=keys)
     table.insert(0, "classifier", name)
     table["converged"] = ~table["warning"].str.contains("converge")
     for reason, rows in table[table["failed"]].groupby("reason"):
-        run.not_run[f"{name} with {', '.join(rows['method'].unique())}"] = str(reason)
+        run.output.not_run[f"{name} with {', '.join(rows['method'].unique())}"] = str(reason)
     for method, rows in table[~table["converged"]].groupby("method"):
-        run.unconverged.append(
+        run.output.did_not_converge(
             f"{method} on {name}, in {len(rows)} of {table['split'].nunique()} splits"
         )
     sizes = {"n_calibration": int(table["calibration_size"].max()), "n_test": comparison.n_test}
-    run.settings.setdefault(name, {}).update(sizes)
+    run.output.facts.setdefault(name, {}).update(sizes)
     return table
 
 
@@ -108,4 +130,15 @@ def metric_table(
     notes = [] if floor is None else [FLOOR_NOTE]
     if is_unconverged.any(axis=None):
         notes.append(UNCONVERGED_NOTE)
-    return Table(title or column_title(metric), cells, " ".join(notes))
+    best = means.round(digits).agg("max" if metric == "accuracy" else "min", axis=1)
+    winners = means.round(digits).eq(best, axis=0) if metric in WITH_WINNERS else None
+    return Table(title or column_title(metric), cells, " ".join(notes), metric, winners)
+
+
+def paired_table(splits: pd.DataFrame, title: str) -> Table:
+    """Return each method's difference in log-loss from the best, with its interval."""
+    differences, low, high = (by_method(splits, name) for name in PAIRED.values())
+    signed = [own.map("{:+.4f}".format) for own in (differences, low, high)]
+    cells = signed[0] + (" (" + signed[1] + " to " + signed[2] + ")").where(low.notna(), "")
+    cells = cells.mask(is_best := differences == 0, "best").where(differences.notna(), "-")
+    return Table(f"{title} above the best (95% interval)", cells, PAIRED_NOTE, "paired", is_best)

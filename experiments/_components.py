@@ -27,14 +27,16 @@ def chosen(choice: Choice, every: Sequence[str], default: Sequence[str] = ()) ->
         return dict(choice)
     if choice is None:
         choice = default or every
-    items = [choice] if isinstance(choice, str) or hasattr(choice, "fit") else choice
+    is_one = isinstance(choice, str) or hasattr(choice, "fit") or callable(choice)
+    items = [choice] if is_one else choice
     found: dict[str, Any] = {}
     for item in items:
         if isinstance(item, str):
             for name in item.split(","):
                 found |= {own: own for own in (every if name == "all" else [name])}
         else:
-            found[" ".join(repr(item).split()).removesuffix("()")] = item
+            name = getattr(item, "__name__", None) or " ".join(repr(item).split())
+            found[name.removesuffix("()")] = item
     return found
 
 
@@ -87,13 +89,19 @@ def watch(work: Callable[..., Any], *arguments: Any, **options: Any) -> Watched:
 
 
 def _own_estimator(given: Any) -> Any:
-    """An unfitted copy of an estimator, or a new one from "package.module:Class"."""
+    """Return an unfitted estimator from one, from its class, or from a function that makes one.
+
+    Each of these may be named as "package.module:name".
+    """
     try:
-        estimator = clone(resolve_name(given)() if isinstance(given, str) else given)
+        found = resolve_name(given) if isinstance(given, str) else given
+        is_made = hasattr(found, "fit") and not isinstance(found, type)
+        estimator = clone(found if is_made else found())
     except (AttributeError, ImportError, TypeError, ValueError) as error:
         raise ValueError(
-            f"{given} cannot be created ({error}). Name a scikit-learn estimator that needs no "
-            "arguments, in a module that is installed or in the current folder."
+            f"{given} cannot be created ({error}). Name a scikit-learn estimator, or a class or a "
+            "function that gives one without arguments, in a module that is installed or in the "
+            "current folder."
         ) from error
     if not hasattr(estimator, "predict_proba"):
         raise ValueError(f"{given} has no predict_proba. Choose one that gives probabilities.")

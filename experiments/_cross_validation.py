@@ -8,14 +8,17 @@ import pandas as pd
 
 from experiments._comparison import (
     TOP_LABEL_ERRORS,
-    compare,
+    compare_methods,
     metric_table,
+    paired_table,
     with_floor,
 )
 from experiments._components import TABLE_CLASSIFIERS, build_classifier, chosen
 from experiments._datasets import Part
 from experiments._figures import draw_diagrams, draw_errors, reliability_of
+from experiments._output import file_name
 from experiments._problems import Problem, load_problem
+from experiments._ranking import write_figures
 from experiments._run import Run
 from experiments._scores import MOST_TEST_ROWS, ScoreFile, score
 from experiments._tables import Table, column_title
@@ -36,13 +39,13 @@ def main(run: Run) -> pd.DataFrame:
         train, held_out = (Part(X, (y > 0).astype(int)) for X, y in problem[1:3])
         problem = problem._replace(train=train, held_out=held_out, n_classes=2)
         most_test_rows = KITTI_TEST_ROWS
-    if run.quick:
+    if run.settings.quick:
         problem = _shrunk(problem)
-    run.calibrators(problem.n_classes)  # A mistyped name should not wait for the training.
+    run.settings.calibrators(problem.n_classes)  # A mistyped name should not wait for the training.
     calibration_size(run, len(problem.held_out.y))
     files = _train_and_score(run, problem)
     splits = compare_on_splits(run, files, most_test_rows, problem.groups)
-    if run.writes:
+    if run.output.writes:
         report(run, problem.name, files, splits, problem.is_published)
     return splits
 
@@ -54,23 +57,23 @@ def compare_on_splits(
     for name, data in files.items():
         size = calibration_size(run, n_rows := len(data.labels))
         protocol = {"calibration_size": size, "test_size": min(most_test_rows, n_rows - size)}
-        n_splits = len(run.seeds(N_SPLITS))
+        n_splits = len(run.settings.seeds(N_SPLITS))
         tables.append(
-            compare(run, name, data, measures, n_splits=n_splits, groups=groups, **protocol)
+            compare_methods(run, name, data, measures, n_splits=n_splits, groups=groups, **protocol)
         )
     return pd.concat(tables, ignore_index=True)
 
 
 def calibration_size(run: Run, n_rows: int) -> int:
     """The paper's, or half of the rows if that would leave too few to test on."""
-    if run.calibration_size is None:
+    if run.settings.calibration_size is None:
         return CALIBRATION_SIZE if n_rows > 1.2 * CALIBRATION_SIZE else n_rows // 2
-    if run.calibration_size >= n_rows:
+    if (size := run.settings.calibration_size) >= n_rows:
         raise ValueError(
-            f"--calibration-size is {run.calibration_size:,}, but {n_rows:,} rows are held out "
+            f"--calibration-size is {size:,}, but {n_rows:,} rows are held out "
             "to calibrate and to test. Lower it."
         )
-    return run.calibration_size
+    return run.settings.calibration_size
 
 
 def report(
@@ -84,39 +87,44 @@ def report(
     """The paper's figures stand beside ours only where its data and its sizes were used."""
     published = pd.DataFrame()
     if is_published and (splits["calibration_size"] == CALIBRATION_SIZE).all():
-        published = run.published("wenger", name)
+        published = run.settings.published("wenger", name)
     tables = list(first)
     for metric in TABLES:
         beside = [published] if metric == "paper_ece" and len(published) else []
         title = f"{name}: {column_title(metric)}" + " (published in brackets)" * len(beside)
         tables.append(metric_table(splits, metric, title, beside))
-    run.write_results(splits, tables, n_shown=len(first) + 2 + bool(len(published)))
-    run.write_figure("ece.png", draw_errors(splits, "paper_ece", "ECE, 100 bin centres", published))
+    tables.insert(len(first) + 1, paired_table(splits, f"{name}: Log-loss"))
+    run.output.write_results(splits, tables, n_shown=len(first) + 3 + bool(len(published)))
+    write_figures(run.output, splits)
+    if len(published):
+        title = "ECE by the paper's estimator, 100 bin centres"
+        figure = draw_errors(splits, "paper_ece", title, run.output, published)
+        run.output.write_figure("paper-ece", figure)
     for classifier, data in files.items():
-        order = np.random.default_rng(run.seed).permutation(len(data.labels))
+        order = np.random.default_rng(run.settings.seed).permutation(len(data.labels))
         data = data._replace(is_calibration=order < calibration_size(run, len(order)))
-        methods = run.calibrators(data.n_classes)
+        methods = run.settings.calibrators(data.n_classes)
         methods = {key: methods[key] for key in DRAWN if key in methods} or methods
         if displays := reliability_of(data, methods, [(False, 15)])[0]:
-            run.write_figure(
-                f"reliability-{run.file_name(classifier)}.png", draw_diagrams(displays)
+            run.output.write_figure(
+                f"reliability-{file_name(classifier)}", draw_diagrams(displays, run.output)
             )
 
 
 def _train_and_score(run: Run, problem: Problem) -> dict[str, ScoreFile]:
     classifiers, files = {}, {}
-    for name, given in chosen(run.classifiers, TABLE_CLASSIFIERS).items():
+    for name, given in chosen(run.settings.classifiers, TABLE_CLASSIFIERS).items():
         try:
-            classifiers[name] = build_classifier(given, run.seed, run.n_threads)
+            classifiers[name] = build_classifier(given, run.settings.seed, run.jobs.n_threads)
         except ImportError as error:
-            run.not_run[name] = str(error)
+            run.output.not_run[name] = str(error)
     for name, classifier in classifiers.items():
         try:
             files[name] = score(run, name, classifier, problem.train, problem.held_out)
         except (TypeError, ValueError) as error:
-            run.not_run[name] = str(error)
+            run.output.not_run[name] = str(error)
     if not files:
-        raise ValueError(f"No classifier could be trained. {' '.join(run.remarks())}")
+        raise ValueError(f"No classifier could be trained. {' '.join(run.output.remarks())}")
     return files
 
 

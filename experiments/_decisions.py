@@ -24,30 +24,34 @@ RULES = ("scores alone", "with features", "Clopper-Pearson", "the same without a
 
 
 def main(run: Run) -> None:
-    run.write_lines("figures.txt", _figures(run))
+    run.output.write_lines("figures.txt", _figures(run))
 
 
 def _figures(run: Run) -> Iterator[str]:
-    seeds = run.seeds(200)
+    seeds = run.settings.seeds(200)
     for size in (300, 1000):
         alarms = list(
-            run.map(_simulated_alarm, [(size, seed, (0, 1), N_WATCHED) for seed in seeds])
+            run.jobs.map(_simulated_alarm, [(size, seed, (0, 1), N_WATCHED) for seed in seeds])
         )
         yield f"simulated, fitted on {size:,} rows: {_count(alarms)} false alarms"
     for name, change in CHANGES.items():
-        jobs = [(1000, seed, change, N_CHANGED) for seed in run.seeds(100)]
-        alarms = list(run.map(_simulated_alarm, jobs))
+        jobs = [(1000, seed, change, N_CHANGED) for seed in run.settings.seeds(100)]
+        alarms = list(run.jobs.map(_simulated_alarm, jobs))
         delays = [(alarm or np.inf) - N_QUIET for alarm in alarms if not alarm or alarm > N_QUIET]
         yield f"{name} after {N_QUIET:,} rows: found in a median of {np.median(delays):.0f} rows"
     yield from _awkward_batches.figures(run)
-    for name, table in islice(with_times(run.data_dir).items(), 1 if run.quick else None):
+    for name, table in islice(
+        with_times(run.settings.data_dir).items(), 1 if run.settings.quick else None
+    ):
         for size in (300, 1000):
-            shuffles = (table.sample(frac=1, random_state=seed) for seed in run.seeds(50))
-            alarms = list(run.map(_real_alarm, ((rows, size) for rows in shuffles)))
+            shuffles = (table.sample(frac=1, random_state=seed) for seed in run.settings.seeds(50))
+            alarms = list(run.jobs.map(_real_alarm, ((rows, size) for rows in shuffles)))
             yield f"{name}, shuffled, fitted on {size:,} rows: {_count(alarms)} false alarms"
         yield f"{name}, in order, fitted on 1,000 rows: alarm at row {_real_alarm(table, 1000)}"
-    for name, table in islice(with_features(run.data_dir).items(), 1 if run.quick else None):
-        results = list(run.map(_promises, [(table, seed) for seed in run.seeds(100)]))
+    for name, table in islice(
+        with_features(run.settings.data_dir).items(), 1 if run.settings.quick else None
+    ):
+        results = list(run.jobs.map(_promises, [(table, seed) for seed in run.settings.seeds(100)]))
         rules = zip(RULES, np.mean(results, axis=0), strict=True)
         yield f"{name}, broken promises and accepted rows: " + "; ".join(
             f"{rule} {broken:.0%} and {share:.1%}" for rule, (broken, share) in rules

@@ -29,7 +29,7 @@ class Rows(NamedTuple):
 
 def main(run: Run) -> None:
     with warnings.catch_warnings(action="ignore"):
-        run.write_lines("figures.txt", _figures(run))
+        run.output.write_lines("figures.txt", _figures(run))
 
 
 def simulate(n_rows: int, n_classes: int, seed: int, strength: float = 1.0) -> Rows:
@@ -46,10 +46,15 @@ def simulate(n_rows: int, n_classes: int, seed: int, strength: float = 1.0) -> R
 
 
 def _figures(run: Run) -> Iterator[str]:
-    for n_classes in (2,) if run.quick else (2, 5):
-        for n_rows, n_seeds in [(100, 1)] if run.quick else [(100, 20), (1000, 10), (5000, 5)]:
+    for n_classes in (2,) if run.settings.quick else (2, 5):
+        for n_rows, n_seeds in (
+            [(100, 1)] if run.settings.quick else [(100, 20), (1000, 10), (5000, 5)]
+        ):
             noise, signal = (
-                np.mean([_judge(n_rows, n_classes, seed, s) for seed in run.seeds(n_seeds)], axis=0)
+                np.mean(
+                    [_judge(n_rows, n_classes, seed, s) for seed in run.settings.seeds(n_seeds)],
+                    axis=0,
+                )
                 for s in (0, 1)
             )
             yield (
@@ -60,10 +65,10 @@ def _figures(run: Run) -> Iterator[str]:
     if find_spec("mcgrad") is None:
         yield "To time the fit beside mcgrad, install the extra of that name."
     else:
-        rows = simulate(500 if run.quick else 5000, 2, 0)
+        rows = simulate(500 if run.settings.quick else 5000, 2, 0)
         times = in_turns([partial(_fit, rows), partial(_fit_mcgrad, rows)], 3)
         yield ratio(f"fit on {len(rows.labels):,} rows", times[0], times[1], "mcgrad")
-    for n_rows in (1000,) if run.quick else (100_000, 1_000_000):
+    for n_rows in (1000,) if run.settings.quick else (100_000, 1_000_000):
         time, peak = run_process(["-m", __name__, str(n_rows)])
         yield f"a process that fits {n_rows:,} rows: {time:.0f} s and {peak / 1e9:.2f} GB"
 

@@ -14,10 +14,18 @@ from experiments import _active_learning, _cross_validation
 from experiments._catalogue import default_data_dir
 from experiments._components import Choice
 from experiments._problems import READING_OPTIONS
-from experiments._run import Run
+from experiments._run import Run, perform
 
 PathLike = str | os.PathLike[str]
-FURTHER_OPTIONS = (*READING_OPTIONS, "without_gpflow", "n_jobs", "scheduler", "data_dir", "quick")
+FURTHER_OPTIONS = (
+    *READING_OPTIONS,
+    "names",
+    "without_gpflow",
+    "n_jobs",
+    "scheduler",
+    "data_dir",
+    "quick",
+)
 
 
 def cross_validation(
@@ -41,8 +49,8 @@ def cross_validation(
     label : str, optional
         The column of the true class. The paper's data sets need none.
     classifiers, methods : list or dict, optional
-        Short names, "all", "package.module:Class" or estimators; a dict's keys name them in the
-        tables. By default, all.
+        Short names, "all", "module:name", estimators, or functions that return one; a dict's keys
+        name them in the tables. By default, all.
     n_splits : int
         Random splits of the held-out rows.
     calibration_size : int, optional
@@ -53,7 +61,7 @@ def cross_validation(
         A folder for the tables and plots, from which an interrupted run resumes.
     **options
         The command's other flags: `features`, `by`, `group`, `encoding`, `sheet`,
-        `without_gpflow`, `n_jobs`, `scheduler`, `data_dir` and `quick`.
+        `without_gpflow`, `n_jobs`, `scheduler`, `data_dir`, `quick`, and `names` as a dict.
 
     Returns
     -------
@@ -131,7 +139,7 @@ def _call(
     with tempfile.TemporaryDirectory() as scratch:
         modes = {"verbose": False, "writes": out is not None}
         run = Run.of(data_dir, Path(out or scratch), data=data, **modes, **settings, **options)
-        results = experiment(run)
-    for name, reason in run.not_run.items():
+        results = perform(experiment, run)
+    for name, reason in run.output.not_run.items():
         warnings.warn(f"Not run: {name}. {reason}", stacklevel=3)
     return results

@@ -12,7 +12,7 @@ from gpcal import GPCalibration, metrics
 
 
 def main(run: Run) -> None:
-    run.write_lines("figures.txt", _figures(run.data_dir, run.quick))
+    run.output.write_lines("figures.txt", _figures(run.settings.data_dir, run.settings.quick))
 
 
 def _figures(data_dir: Path, quick: bool) -> Iterator[str]:

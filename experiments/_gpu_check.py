@@ -40,14 +40,16 @@ def main(run: Run) -> None:
         print(f"Checking {library}", flush=True)
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             try:
-                rows |= process.submit(_check_library, library, run.options["device"]).result()
+                rows |= process.submit(
+                    _check_library, library, run.settings.options["device"]
+                ).result()
             except (ImportError, Skipped) as error:
                 rows[library] = {"Result": f"skipped: {error}"}
             except RuntimeError as error:
                 rows[library] = {"Result": f"failed: {error}"}
     columns = ["Device", "Largest difference", "Speed / CPU", "Result"]
     cells = pd.DataFrame(rows.values(), list(rows), columns).fillna("-")
-    run.write_results(cells.rename_axis("check").reset_index(), [Table("GPU check", cells)])
+    run.output.write_results(cells.rename_axis("check").reset_index(), [Table("GPU check", cells)])
     if failed := [name for name, row in rows.items() if row["Result"].startswith("failed")]:
         raise ValueError(f"These checks failed: {'; '.join(failed)}. Use the CPU for them.")
     if cells["Device"].isin(["cpu", "-"]).all():

@@ -19,26 +19,31 @@ LARGEST_SHORTFALL = 3  # in standard errors of the accuracy
 
 
 def main(run: Run) -> None:
-    networks, files = chosen(run.classifiers, IN_THE_PAPER, [SMALL_NETWORK] * run.quick), {}
+    networks, files = (
+        chosen(run.settings.classifiers, IN_THE_PAPER, [SMALL_NETWORK] * run.settings.quick),
+        {},
+    )
     try:
-        photos = load_imagenet(run.options["images"] or run.data_dir / "imagenet_photos")
+        photos = load_imagenet(
+            run.settings.options["images"] or run.settings.data_dir / "imagenet_photos"
+        )
     except (FileNotFoundError, ImportError) as error:
-        run.not_run[", ".join(networks)], networks = str(error), {}
+        run.output.not_run[", ".join(networks)], networks = str(error), {}
     for name in networks:
-        row, shown = name.removeprefix("timm/"), photos.sample(64) if run.quick else photos
+        row, shown = name.removeprefix("timm/"), photos.sample(64) if run.settings.quick else photos
         try:
             files[row] = score(run, row, _network(run, name), None, shown)
         except OSError as error:
-            run.not_run[name] = str(error)
-    for path in sorted(run.data_dir.glob("scores/imagenet_*.npz")):
-        data, rows = ScoreFile.read(path), slice(60 if run.quick else None)
+            run.output.not_run[name] = str(error)
+    for path in sorted(run.settings.data_dir.glob("scores/imagenet_*.npz")):
+        data, rows = ScoreFile.read(path), slice(60 if run.settings.quick else None)
         files[path.stem] = ScoreFile(data.scores[rows], data.labels[rows], data.logits)
     if not files:
-        raise FileNotFoundError(next(iter(run.not_run.values())))
+        raise FileNotFoundError(next(iter(run.output.not_run.values())))
     sizes = [len(data.labels) for name, data in files.items() if name in IN_THE_PAPER]
     has_enough = min(sizes, default=0) >= CALIBRATION_SIZE + MOST_TEST_ROWS
     if not has_enough:
-        run.notes.append(
+        run.output.notes.append(
             "The paper's ECEs are left out. They rest on 9,000 test photos, and an ECE grows as "
             "the photos get fewer."
         )
@@ -50,7 +55,7 @@ def accuracy_table(run: Run, files: dict[str, ScoreFile]) -> Table:
     """Wrong preprocessing or labels show as an accuracy well below the network's published one."""
     right = {name: data.scores.argmax(axis=1) == data.labels for name, data in files.items()}
     measured = pd.Series({name: 100 * own.mean() for name, own in right.items()})
-    published = run.published("accuracy", "imagenet")["accuracy"].reindex(measured.index)
+    published = run.settings.published("accuracy", "imagenet")["accuracy"].reindex(measured.index)
     n_photos = pd.Series({name: len(own) for name, own in right.items()})
     errors = np.sqrt(published * (100 - published) / n_photos)
     figures = {"Measured": measured, "Published": published, "Difference": measured - published}
@@ -65,7 +70,7 @@ def accuracy_table(run: Run, files: dict[str, ScoreFile]) -> Table:
 
 def _network(run: Run, name: str) -> Any:
     if ":" in name:
-        return build_classifier(name, run.seed, run.n_threads)
+        return build_classifier(name, run.settings.seed, run.jobs.n_threads)
     known = name if name in IMAGENET_NETWORKS else f"timm/{name.removeprefix('timm/')}"
-    network = build_classifier(known, run.seed, run.n_threads)
-    return network.set_params(mixed_precision=run.options["mixed_precision"])
+    network = build_classifier(known, run.settings.seed, run.jobs.n_threads)
+    return network.set_params(mixed_precision=run.settings.options["mixed_precision"])

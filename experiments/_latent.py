@@ -1,10 +1,10 @@
 """The paper's figures of the latent function, for probabilities and for logits."""
 
 import numpy as np
-from matplotlib.figure import Figure
 from scipy.special import ndtri, softmax
 
 from experiments._datasets import Part
+from experiments._figures import column_figure
 from experiments._run import Run
 from experiments._scores import ScoreFile
 from gpcal import GPCalibration
@@ -14,26 +14,29 @@ N_ROWS = 1000
 
 
 def main(run: Run) -> None:
-    path = run.options["scores"] or run.data_dir / "scores" / "kangsepp_cifar10_resnet110.npz"
+    path = (
+        run.settings.options["scores"]
+        or run.settings.data_dir / "scores" / "kangsepp_cifar10_resnet110.npz"
+    )
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist. Pass a file of logits as --scores.")
     data = ScoreFile.read(path)
     if not data.logits or data.scores.ndim != 2:
         raise ValueError(f"{path} must hold a logit for each class. Pass another as --scores.")
-    rows = data.split(run.calibration_size or N_ROWS, run.seed)[0]
-    figure = Figure((10, 4 if run.without_gpflow else 8), layout="constrained")
-    left, right = figure.subplots(1 if run.without_gpflow else 2, 2, squeeze=False).T
+    rows = data.split(run.settings.calibration_size or N_ROWS, run.settings.seed)[0]
+    figure, panels = column_figure(2 if run.settings.without_gpflow else 4, 2.4)
+    left, right = np.split(np.array(panels), 2)
     _draw(run, Part(softmax(rows.X.astype(float), axis=1), rows.y), False, left)
     _draw(run, rows, True, right)
     figure.suptitle(path.stem, parse_math=False)
-    run.write_figure("latent.png", figure)
+    run.output.write_figure("latent", figure)
 
 
 def _draw(run: Run, rows: Part, logits: bool, panels: np.ndarray) -> None:
     """The published model above the default, each against the map that changes nothing."""
-    published = GPCalibration.published(logits=logits, max_iter=5 if run.quick else 1000)
+    published = GPCalibration.published(logits=logits, max_iter=5 if run.settings.quick else 1000)
     models = {"As published": published, "Default": GPCalibration(logits=logits)}
-    if run.without_gpflow:
+    if run.settings.without_gpflow:
         del models["As published"]
     for ax, (name, model) in zip(panels, models.items(), strict=True):
         try:

@@ -16,19 +16,19 @@ from experiments._run import Run
 
 
 def main(run: Run) -> None:
-    run.write_lines("figures.txt", _figures(run))
+    run.output.write_lines("figures.txt", _figures(run))
 
 
 def _figures(run: Run) -> Iterator[str]:
-    size = 300 if run.quick else 60_000
-    digits = load_mnist(run.data_dir)
-    forest = MondrianForest(n_jobs=run.n_jobs).fit(*digits.take(slice(9)))  # compiles
+    size = 300 if run.settings.quick else 60_000
+    digits = load_mnist(run.settings.data_dir)
+    forest = MondrianForest(n_jobs=run.jobs.n_jobs).fit(*digits.take(slice(9)))  # compiles
     time = seconds(partial(forest.fit, *digits.take(slice(size))), 1)
     accuracy = forest.score(*digits.take(slice(-size // 6, None)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6  # Linux counts kilobytes
     yield f"MNIST, {size:,} rows: {time:.1f} s, {peak:.2f} GB for the process, {accuracy:.1%} right"
 
-    train, test = (part.sample(size) for part in load_kitti(run.data_dir))
+    train, test = (part.sample(size) for part in load_kitti(run.settings.data_dir))
     forest = MondrianForest(n_jobs=1).partial_fit(*train.take(slice(1)), classes=range(8))
     ours = seconds(partial(forest.partial_fit, *train.take(slice(1, None))), 1)
     peer = AMFClassifier(n_estimators=10, seed=0)

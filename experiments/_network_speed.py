@@ -21,24 +21,28 @@ MODULE_INPUTS = {"kangsepp_cifar10_resnet110": 500_000, "imagenet_val1300_resnet
 
 
 def main(run: Run) -> None:
-    run.write_lines("figures.txt", _figures(run))
+    run.output.write_lines("figures.txt", _figures(run))
 
 
 def _figures(run: Run) -> Iterator[str]:
     import torch
 
-    for name, (*_, n_batches) in LOADERS.items() if not run.quick else list(LOADERS.items())[:1]:
+    for name, (*_, n_batches) in (
+        LOADERS.items() if not run.settings.quick else list(LOADERS.items())[:1]
+    ):
         call = ["-m", __name__, name]
         (_, held), (time, peak) = (
-            run_process([*call, str(n)]) for n in (0, 1 if run.quick else n_batches)
+            run_process([*call, str(n)]) for n in (0, 1 if run.settings.quick else n_batches)
         )
         yield f"{name}: {(peak - held) / 1e9:.2f} GB beyond one batch, in {time:.0f} s"
     for name, n_rows in MODULE_INPUTS.items():
-        logits, labels = read_logits(run.data_dir, name)
+        logits, labels = read_logits(run.settings.data_dir, name)
         module = GPCalibration(logits=True).fit(logits[:5000], labels[:5000]).to_torch()
-        scores = torch.tensor(resample((logits, labels), n_rows // 100 if run.quick else n_rows)[0])
+        scores = torch.tensor(
+            resample((logits, labels), n_rows // 100 if run.settings.quick else n_rows)[0]
+        )
         forms = {"module": module} | (
-            {} if run.quick else {"compiled module": torch.compile(module)}
+            {} if run.settings.quick else {"compiled module": torch.compile(module)}
         )
         for form, own in forms.items():
             times = in_turns([partial(own, scores), partial(torch.log_softmax, scores, 1)], 7)

@@ -4,7 +4,8 @@ import warnings
 
 import numpy as np
 
-from experiments._run import Rows, Run
+from experiments._jobs import Rows
+from experiments._run import Run
 from experiments._scores import ScoreFile, score_files
 from experiments._tables import Table, to_text
 from gpcal import GPCalibration, metrics
@@ -14,15 +15,20 @@ BATCH = 100
 
 def main(run: Run) -> None:
     jobs = [
-        (name, ScoreFile.read(path), run.calibration_size or (300 if run.quick else 5000), seed)
+        (
+            name,
+            ScoreFile.read(path),
+            run.settings.calibration_size or (300 if run.settings.quick else 5000),
+            seed,
+        )
         for name, path in score_files(run).items()
-        for seed in run.seeds(3)
+        for seed in run.settings.seeds(3)
     ]
-    splits = run.each(_stream, jobs)
+    splits = run.jobs.each(_stream, jobs)
     means = splits.drop(columns="seed").groupby("file").mean()
     ratios = means.drop(columns="fit").div(means["fit"], axis=0)
     ratios.loc["median"] = ratios.median()
-    run.write_results(splits, [Table("Held-out log-loss / one fit", to_text(ratios, 3))])
+    run.output.write_results(splits, [Table("Held-out log-loss / one fit", to_text(ratios, 3))])
 
 
 def _stream(name: str, data: ScoreFile, size: int, seed: int) -> Rows:

@@ -36,32 +36,34 @@ class Problem(NamedTuple):
 
 def load_problem(run: Run) -> Problem:
     """`data` is a table if `label` names one of its columns, and otherwise a paper's data set."""
-    data, label = run.options["data"], run.options.get("label")
+    data, label = run.settings.options["data"], run.settings.options.get("label")
     if label is not None:
         return _from_table(run, data, label)
     if isinstance(data, str) and data == "mnist":
-        held_out, train = load_mnist(run.data_dir).divide(MOST_HELD_OUT, run.seed)
+        held_out, train = load_mnist(run.settings.data_dir).divide(MOST_HELD_OUT, run.settings.seed)
         return Problem(data, train, held_out, 10, is_published=True)
     if isinstance(data, str) and data == "kitti":
-        return Problem(data, *load_kitti(run.data_dir), 8, is_published=True)
+        return Problem(data, *load_kitti(run.settings.data_dir), 8, is_published=True)
     raise ValueError("Name the column of the true class with --label, or pass mnist or kitti.")
 
 
 def _from_table(run: Run, data: Any, label: str) -> Problem:
-    reading = {name: run.options.get(name) for name in READING_OPTIONS}
+    reading = {name: run.settings.options.get(name) for name in READING_OPTIONS}
     features, labels, groups, identifiers = gpcal.read_examples(data, label, **reading)
     if len(labels) < FEWEST_ROWS:
         raise ValueError(f"The data have {len(labels)} rows. Pass at least {FEWEST_ROWS}.")
     classes, indices = np.unique(labels, return_inverse=True)
     units = _units(features, groups)
-    is_held_out = hold_out(indices, units, run.seed)
+    is_held_out = hold_out(indices, units, run.settings.seed)
     X = encode(features, ~is_held_out)
     if identifiers:
-        run.notes.append(f"Left out as identifiers: {', '.join(map(repr, identifiers))}.")
+        run.output.notes.append(f"Left out as identifiers: {', '.join(map(repr, identifiers))}.")
     if groups is not None and reading["group"] is None:
         n_units = len(np.unique(units))
-        run.notes.append(f"The rows seem to be of {n_units:,} units, which no split divides.")
-    run.settings["data"] = {
+        run.output.notes.append(
+            f"The rows seem to be of {n_units:,} units, which no split divides."
+        )
+    run.output.facts["data"] = {
         "classes": classes.tolist(),
         "features": features.dtypes.astype(str).to_dict(),
         "n_training": int(np.sum(~is_held_out)),

@@ -107,12 +107,12 @@ KINDS = {
 
 
 def main(run: Run) -> None:
-    jobs = [(kind, seed) for kind in KINDS for seed in run.seeds(100)]
-    trials = pd.DataFrame(list(run.map(trial, jobs)))
+    jobs = [(kind, seed) for kind in KINDS for seed in run.settings.seeds(100)]
+    trials = pd.DataFrame(list(run.jobs.map(trial, jobs)))
     means = trials.groupby("kind", sort=False)[list(TITLES)].mean()
     cells = means.map("{:.1%}".format).assign(harm=means["harm"].map("{:.3f}".format))
     title = f"Promises on {N_ROWS:,} awkward rows, over {len(trials) // len(KINDS)} seeds"
-    run.write_results(trials, [Table(title, cells.rename(columns=TITLES))])
+    run.output.write_results(trials, [Table(title, cells.rename(columns=TITLES))])
 
 
 def trial(name: str, seed: int) -> dict[str, float | str]:

@@ -54,15 +54,18 @@ def main(run: Run) -> None:
         "streams": _streams,
         "labels": _labels,
         "baselines": _baselines,
-        "sql": partial(_serving_speed.sql, postgresql=run.options["postgresql"]),
+        "sql": partial(_serving_speed.sql, postgresql=run.settings.options["postgresql"]),
         "request": _serving_speed.one_request,
         "metrics": _metrics,
         "commands": _commands,
         "large": _large_speed.commands,
     }
-    shrink = 200 if run.quick else 1
-    lines = (parts[name](run.data_dir, shrink) for name in run.options["parts"] or parts)
-    run.write_lines("figures.txt", (line for part in lines for line in part))
+    shrink = 200 if run.settings.quick else 1
+    lines = (
+        parts[name](run.settings.data_dir, shrink)
+        for name in run.settings.options["parts"] or parts
+    )
+    run.output.write_lines("figures.txt", (line for part in lines for line in part))
 
 
 def usual_fits(data_dir: Path, shrink: int) -> Iterator[str]:

@@ -1,62 +1,99 @@
-"""Tables of results, as Markdown and LaTeX."""
+"""Tables of results, and the texts of their cells."""
 
 import operator
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from importlib import resources
+from textwrap import fill
 
 import numpy as np
 import pandas as pd
 
+from experiments._typesetting import Grid, as_latex, as_text
 from gpcal.metrics import METRICS
 
 TITLES = {
     "accuracy": "Accuracy",
     "paper_ece": "ECE by the paper's estimator",
+    "ece_floor": "ECE's floor",
     "fit_time": "Fit time (s)",
     "memory": "Memory (MB)",
     "n_calibration": "Calibration labels",
     "n_labels": "Labels",
     "predict_time": "Predict time (s)",
 }
-LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-LATEX |= {"±": r"$\pm$", "×": r"$\times$", "<": "$<$", ">": "$>$", "|": "$|$", "†": r"$\dagger$"}
-LATEX |= {character: "\\" + character for character in "&%$#_{}"}
+TERMINAL_WIDTH = 100
 
 
 @dataclass(frozen=True)
 class Table:
+    """A table for `run.output.write_results`.
+
+    Attributes
+    ----------
+    title, note : str
+        They stand above and below it, and in LaTeX form its caption.
+    cells : DataFrame
+        The texts. The index is the first column.
+    label : str
+        LaTeX knows the table as "tab:" and this. By default, it comes from the title.
+    winners : DataFrame, optional
+        True for each cell that LaTeX prints in bold.
+    """
+
     title: str
-    cells: pd.DataFrame  # of text; the index is the first column
+    cells: pd.DataFrame
     note: str = ""
+    label: str = ""
+    winners: pd.DataFrame | None = None
 
     def markdown(self) -> str:
-        header, *rows = (list(map(escape_markdown, row)) for row in self._rows())
+        """The table as Markdown.
+
+        Returns
+        -------
+        str
+            A heading, the table and its note.
+        """
+        header, *rows = (list(map(escape_markdown, row)) for row in _grid_of(self).texts)
         lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
         body = "".join(f"| {' | '.join(line)} |\n" for line in lines)
         note = f"\n{escape_markdown(self.note)}\n" if self.note else ""
         return f"### {escape_markdown(self.title)}\n\n{body}{note}"
 
     def latex(self) -> str:
-        def escape(text: str) -> str:
-            return "".join(LATEX.get(character, character) for character in text)
+        """The table as LaTeX.
 
-        header, *rows = (" & ".join(map(escape, row)) + r" \\" for row in self._rows())
-        lines = [
-            r"\begin{table}\centering\footnotesize",
-            rf"\caption{{{escape(f'{self.title}. {self.note}' if self.note else self.title)}}}",
-            rf"\begin{{tabular}}{{l{'r' * self.cells.shape[1]}}}\hline",
-            header + r"\hline",
-            *rows,
-            r"\hline\end{tabular}\end{table}",
-        ]
-        return "\n".join(lines) + "\n"
+        Returns
+        -------
+        str
+            Floats that need no package, and that each fit a page.
+        """
+        return as_latex(_grid_of(self), self.title, self.note, self.label)
 
-    def _rows(self) -> list[list[str]]:
-        rows = [[self.cells.index.name or "", *self.cells.columns], *self.cells.itertuples()]
-        return [[" ".join(str(cell).split()) for cell in row] for row in rows]
+    def __str__(self) -> str:
+        blocks = map(as_text, _grid_of(self).blocks(TERMINAL_WIDTH))
+        title, note = (fill(text, TERMINAL_WIDTH) for text in (self.title, self.note))
+        return "\n\n".join(filter(None, [title, *blocks, note])) + "\n"
+
+
+def renamed(table: Table, names: Mapping[str, str]) -> Table:
+    cells, winners = (x.rename(index=names, columns=names) for x in (table.cells, _winners(table)))
+    return replace(table, cells=cells, winners=winners)
+
+
+def _winners(table: Table) -> pd.DataFrame:
+    if table.winners is None:
+        return pd.DataFrame(False, table.cells.index, table.cells.columns)
+    return table.winners.reindex(table.cells.index, fill_value=False)
+
+
+def _grid_of(table: Table) -> Grid:
+    rows = [[table.cells.index.name or "", *table.cells.columns], *table.cells.itertuples()]
+    texts = np.array([[" ".join(str(cell).split()) for cell in row] for row in rows], object)
+    return Grid(texts, np.pad(_winners(table).to_numpy(bool), [(1, 0), (1, 0)]))
 
 
 def escape_markdown(text: str) -> str:

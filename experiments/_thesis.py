@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from experiments._catalogue import THESIS_ROWS
-from experiments._comparison import compare, metric_table
+from experiments._comparison import compare_methods, metric_table
 from experiments._components import among, build_classifier
 from experiments._datasets import join
 from experiments._datasets._images import Division, load_division, load_imagenet
 from experiments._datasets._thesis_logits import LOGITS, load_logits
-from experiments._figures import draw_diagrams, draw_distributions, draw_errors, reliability_of
+from experiments._figures import draw_diagrams, draw_distributions, reliability_of
+from experiments._ranking import write_figures
 from experiments._run import Run
 from experiments._scores import ScoreFile, score
 from experiments._tables import Table, average_ranks, by_method, to_text
@@ -50,47 +51,51 @@ def thesis_brier(labels: Integers, probabilities: Floats) -> float:
 
 def main(run: Run) -> None:
     tables = []
-    trained = run.options["train"] or []
-    for row in dict.fromkeys(among(run.classifiers, list(THESIS_ROWS), "--classifiers") + trained):
+    trained = run.settings.options["train"] or []
+    for row in dict.fromkeys(
+        among(run.settings.classifiers, list(THESIS_ROWS), "--classifiers") + trained
+    ):
         if row in trained:
-            run.notes.append(f"The logits of {row} were made here, and are not the author's.")
+            run.output.notes.append(
+                f"The logits of {row} were made here, and are not the author's."
+            )
             data = _train_and_score(run, row)
         elif found := _find_logits(run, row):
             data = found
-            if run.quick:
+            if run.settings.quick:
                 data = ScoreFile(
                     data.scores[::30], data.labels[::30], True, data.is_calibration[::30]
                 )
         else:
             continue
         measures = {"thesis_brier": thesis_brier}
-        tables.append(compare(run, row, data, measures, split=data.is_calibration))
+        tables.append(compare_methods(run, row, data, measures, split=data.is_calibration))
         _draw(run, row, data)
     if not tables:
-        reason = run.not_run.get(QUICK_ROW) or next(iter(run.not_run.values()), "")
+        reason = run.output.not_run.get(QUICK_ROW) or next(iter(run.output.not_run.values()), "")
         raise FileNotFoundError(
             f"No row has logits. {reason} Or pass --train with the rows to train."
         )
     splits = pd.concat(tables, ignore_index=True)
     results = [_table(run, splits, metric) for metric in TABLES]
-    run.write_results(splits, [*results, _timing(run, splits)], n_shown=5)
-    published = run.published("thesis", "ece") / 100
-    run.write_figure("ece.png", draw_errors(splits, "ece", "ECE", published))
+    run.output.write_results(splits, [*results, _timing(run, splits)], n_shown=5)
+    published = run.settings.published("thesis", "ece") / 100
+    write_figures(run.output, splits, published)
 
 
 def _draw(run: Run, row: str, data: ScoreFile) -> None:
     """The thesis draws each of its Figures 14 to 17 for one row. Here every row gets them all."""
-    views = reliability_of(data, run.calibrators(data.n_classes), list(DIAGRAMS.values()))
+    views = reliability_of(data, run.settings.calibrators(data.n_classes), list(DIAGRAMS.values()))
     if views[0]:
-        run.write_figure(f"distribution-{row}.png", draw_distributions(views[0]))
+        run.output.write_figure(f"distribution-{row}", draw_distributions(views[0], run.output))
         for name, displays in zip(DIAGRAMS, views, strict=True):
-            run.write_figure(f"{name}-{row}.png", draw_diagrams(displays))
+            run.output.write_figure(f"{name}-{row}", draw_diagrams(displays, run.output))
 
 
 def _local_copies(run: Run, row: str) -> list[Path]:
     """Of the author's logits. Those of a training count only when --train names their row."""
-    paths = [run.data_dir / "scores" / f"kangsepp_{row}.npz"]
-    paths += [run.data_dir / LOGITS[row].name] if row in LOGITS else []
+    paths = [run.settings.data_dir / "scores" / f"kangsepp_{row}.npz"]
+    paths += [run.settings.data_dir / LOGITS[row].name] if row in LOGITS else []
     return [path for path in paths if path.exists()]
 
 
@@ -99,37 +104,49 @@ def _find_logits(run: Run, row: str) -> ScoreFile | None:
     copies = _local_copies(run, row)
     if copies and copies[0].suffix == ".npz":
         return ScoreFile.read(copies[0])
-    has_others = run.options["train"] or any(_local_copies(run, own) for own in THESIS_ROWS)
-    if row in LOGITS and (copies or not run.quick or (row == QUICK_ROW and not has_others)):
+    has_others = run.settings.options["train"] or any(
+        _local_copies(run, own) for own in THESIS_ROWS
+    )
+    if row in LOGITS and (
+        copies or not run.settings.quick or (row == QUICK_ROW and not has_others)
+    ):
         try:
-            validation, test = load_logits(row, run.data_dir)
+            validation, test = load_logits(row, run.settings.data_dir)
         except (OSError, ValueError) as error:
-            run.not_run[row] = str(error)
+            run.output.not_run[row] = str(error)
             return None
         both = join(validation, test)
         return ScoreFile(both.X, both.y, True, np.arange(len(both.y)) < len(validation.y))
-    if row != SMALL_ROW or run.classifiers:
+    if row != SMALL_ROW or run.settings.classifiers:
         remedy = "run without --quick" if row in LOGITS else f"pass --train {row}"
-        run.not_run[row] = f"It has no cached logits; {remedy}."
+        run.output.not_run[row] = f"It has no cached logits; {remedy}."
     return None
 
 
 def _train_and_score(run: Run, row: str) -> ScoreFile:
     dataset, network = THESIS_ROWS[row]
-    options = {"mixed_precision": run.options["mixed_precision"]}
+    options = {"mixed_precision": run.settings.options["mixed_precision"]}
     if dataset == "imagenet":
-        photos = load_imagenet(run.options["images"] or run.data_dir / "imagenet_photos")
-        data = Division(photos, *photos.divide(len(photos.y) // 2, run.seed))
+        photos = load_imagenet(
+            run.settings.options["images"] or run.settings.data_dir / "imagenet_photos"
+        )
+        data = Division(photos, *photos.divide(len(photos.y) // 2, run.settings.seed))
     else:
-        data = load_division(dataset, run.data_dir)
+        data = load_division(dataset, run.settings.data_dir)
         options |= SMALL_NETWORK if row == SMALL_ROW else {}
-        options |= {"checkpoint": run.out / "checkpoints" / f"{row}{'-quick' * run.quick}.pt"}
-        options |= {"epochs": 1} if run.quick else {}
-    if run.quick:
+        options |= {
+            "checkpoint": run.output.folder
+            / "checkpoints"
+            / f"{row}{'-quick' * run.settings.quick}.pt"
+        }
+        options |= {"epochs": 1} if run.settings.quick else {}
+    if run.settings.quick:
         data = Division(*(part.sample(400) for part in data))
     held_out = join(data.validation, data.test)
     others = {"is_calibration": np.arange(len(held_out.y)) < len(data.validation.y)}
-    classifier = build_classifier(network, run.seed, run.n_threads).set_params(**options)
+    classifier = build_classifier(network, run.settings.seed, run.jobs.n_threads).set_params(
+        **options
+    )
     if dataset == "imagenet":
         return score(run, row, classifier, None, held_out, **others)
     return score(run, row, classifier, data.train, held_out, validation=data.validation, **others)
@@ -137,10 +154,10 @@ def _train_and_score(run: Run, row: str) -> ScoreFile:
 
 def _table(run: Run, splits: pd.DataFrame, metric: str) -> Table:
     title, factor, digits = TABLES[metric]
-    if run.quick or metric not in IN_THE_THESIS:
+    if run.settings.quick or metric not in IN_THE_THESIS:
         return metric_table(splits, metric, title, (), factor, digits)
-    sources = {"the thesis": run.published("thesis", metric)}
-    sources |= {"Guo et al.": run.published("guo", metric)} if metric in IN_GUO else {}
+    sources = {"the thesis": run.settings.published("thesis", metric)}
+    sources |= {"Guo et al.": run.settings.published("guo", metric)} if metric in IN_GUO else {}
     published = list(sources.values())
     title += f" (in brackets: {'; '.join(sources)})"
     table = metric_table(splits, metric, title, published, factor, digits)
@@ -161,4 +178,6 @@ def _timing(run: Run, splits: pd.DataFrame) -> Table:
         "The thesis reports 2 to 3 s for every method, and on ImageNet temperature scaling five "
         "times as fast as beta calibration."
     )
-    return Table("Seconds to fit and predict", to_text(seconds, 3), "" if run.quick else note)
+    return Table(
+        "Seconds to fit and predict", to_text(seconds, 3), "" if run.settings.quick else note
+    )

@@ -14,6 +14,7 @@ from ._estimators.multilabel import MultilabelCalibration as MultilabelCalibrati
 from ._io.examples import read_examples as read_examples
 from ._loading import load as load
 from ._registry import make_calibrator as make_calibrator
+from ._selection.cache import fingerprint as fingerprint
 from ._selection.calibrated_classifier import CalibratedClassifier as CalibratedClassifier
 from ._selection.comparison import Comparison as Comparison
 from ._selection.cross_validate import cross_validate as cross_validate

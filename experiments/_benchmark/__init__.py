@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import Any
 
-import joblib
 import pandas as pd
 from tqdm.auto import tqdm
 
@@ -20,7 +19,9 @@ from experiments._benchmark._worker import Worker
 from experiments._catalogue import BENCHMARK_PARTS
 from experiments._components import chosen
 from experiments._datasets._public_scores import withheld
-from experiments._run import Rows, Run
+from experiments._jobs import Rows, key_of, write_text
+from experiments._ranking import write_ranks
+from experiments._run import Run
 from experiments._scores import score_files
 from experiments._speed import usual_fits
 from experiments._tables import Table
@@ -29,37 +30,41 @@ TOO_SLOW = "skipped: it was too slow on a smaller input"
 
 
 def main(run: Run) -> None:
-    parts = run.options["parts"] or BENCHMARK_PARTS
+    parts = run.settings.options["parts"] or BENCHMARK_PARTS
     tables: list[Table] = []
     details: list[Table] = []
-    methods = dict.fromkeys([OURS, *chosen(run.methods, list(CONTENDERS))])
-    if run.quick or run.without_gpflow:
+    methods = dict.fromkeys([OURS, *chosen(run.settings.methods, list(CONTENDERS))])
+    if run.settings.quick or run.settings.without_gpflow:
         methods.pop(PLAIN, None)
     for method in methods:
         contender(method)  # A mistyped name should not wait for the others.
     rows: Rows = []
     if "scores" in parts:
         files = score_files(run, list(withheld().index))
-        with ThreadPoolExecutor(run.n_threads) as pool:
+        with ThreadPoolExecutor(run.jobs.n_threads) as pool:
             each = pool.map(lambda own: _measure(run, own, real_cases(run, files), False), methods)
             rows += chain.from_iterable(each)
         tables += _report.quality_tables(results := _to_table(rows))
-        details += _report.file_tables(results)
-        run.write_figure("quality.png", _figures.draw_quality(results))
+        details += chain(_report.error_tables(results), _report.file_tables(results))
+        largest = results[results["rows"] == results["rows"].max()]
+        write_ranks(run.output, largest.pivot_table("log_loss", "file", "method"), "data sets")
+        run.output.write_figure("quality", _figures.draw_quality(results, run.output))
     if "features" in parts:
         tables += feature_tables(run)
     if "streams" in parts:
         tables.append(stream_table(run))
     if "speed" in parts:
-        run.notes += usual_fits(run.data_dir, 200 if run.quick else 1)
+        run.output.notes += usual_fits(run.settings.data_dir, 200 if run.settings.quick else 1)
     if "scaling" in parts:
         for method in methods:
             rows += _measure(run, method, simulated_cases(run), True)
         details += _report.cost_tables(results := _to_table(rows))
-        run.write_figure("scaling.png", _figures.draw_scaling(results))
+        run.output.write_figure("scaling", _figures.draw_scaling(results, run.output))
     tables += _report.failure_tables(results := _to_table(rows))
-    run.write_results(results, tables + details, n_shown=len(tables))
-    shutil.rmtree(run.cache / "unfinished", ignore_errors=True)  # A new run times everything anew.
+    run.output.write_results(results, tables + details, n_shown=len(tables))
+    shutil.rmtree(
+        run.jobs.cache / "unfinished", ignore_errors=True
+    )  # A new run times everything anew.
 
 
 def _to_table(rows: Rows) -> pd.DataFrame:
@@ -67,7 +72,7 @@ def _to_table(rows: Rows) -> pd.DataFrame:
 
 
 def _measure(run: Run, method: str, cases: Iterable[Case], is_timing: bool) -> Rows:
-    rows, given_up, limit = [], set(), run.options["time_limit"]
+    rows, given_up, limit = [], set(), run.settings.options["time_limit"]
     with Worker(method, limit, is_timing) as worker:
         for case in tqdm(cases, method, disable=None):
             if not _applies(run, method, case):
@@ -86,13 +91,13 @@ def _measure(run: Run, method: str, cases: Iterable[Case], is_timing: bool) -> R
 def _applies(run: Run, method: str, case: Case) -> bool:
     """GPflow takes seconds for any fit, so on real files it gets one split of 1,000 rows."""
     if method == PLAIN and case.place["series"] == "real":
-        return (case.place["rows"], case.place["seed"]) == (1000, run.seed)
+        return (case.place["rows"], case.place["seed"]) == (1000, run.settings.seed)
     return method not in BINARY_ONLY or case.place["classes"] == 2
 
 
 def _outcome(run: Run, worker: Worker, case: Case) -> dict[str, Any]:
-    key = joblib.hash((worker.method, worker.time_limit, case))
-    if not (path := run.cache / "unfinished" / f"{key}.json").exists():
+    key = key_of(contender(worker.method), worker.method, worker.time_limit, case)
+    if not (path := run.jobs.cache / "unfinished" / f"{key}.json").exists():
         outcome = worker.measure(case.fit, case.test, case.logits)
-        run.write(path.relative_to(run.out), json.dumps(outcome))
+        write_text(path, json.dumps(outcome))
     return json.loads(path.read_bytes())

@@ -12,8 +12,9 @@ from sklearn.model_selection import GridSearchCV, KFold
 
 from experiments._benchmark._cases import SIZES
 from experiments._datasets._public_tables import with_features, with_times
+from experiments._jobs import Rows
 from experiments._problems import encode
-from experiments._run import Rows, Run
+from experiments._run import Run
 from experiments._scores import MOST_TEST_ROWS
 from experiments._tables import Table, to_text
 from gpcal import GPCalibration, metrics
@@ -25,12 +26,14 @@ PEERS = ("logistic regression", "gradient boosting")
 def feature_tables(run: Run) -> list[Table]:
     jobs = [
         (name, table, size, seed)
-        for name, table in islice(with_features(run.data_dir).items(), 1 if run.quick else None)
-        for size in run.sizes(SIZES)
+        for name, table in islice(
+            with_features(run.settings.data_dir).items(), 1 if run.settings.quick else None
+        )
+        for size in run.settings.sizes(SIZES)
         if size + FEWEST_TEST_ROWS <= len(table)
-        for seed in run.seeds(10 if size <= SIZES[0] else 3)
+        for seed in run.settings.seeds(10 if size <= SIZES[0] else 3)
     ]
-    losses = run.each(_with_features, jobs).groupby(["file", "rows"]).mean()
+    losses = run.jobs.each(_with_features, jobs).groupby(["file", "rows"]).mean()
     references = {
         "gpcal on the scores alone": losses["scores alone"],
         "the better of logistic regression and gradient boosting on the same columns": losses[
@@ -47,9 +50,9 @@ def feature_tables(run: Run) -> list[Table]:
 
 
 def stream_table(run: Run) -> Table:
-    streams = islice(with_times(run.data_dir).items(), 1 if run.quick else None)
-    jobs = [(name, table[: 1200 if run.quick else None]) for name, table in streams]
-    losses = run.each(_in_time_order, jobs).set_index("file")
+    streams = islice(with_times(run.settings.data_dir).items(), 1 if run.settings.quick else None)
+    jobs = [(name, table[: 1200 if run.settings.quick else None]) for name, table in streams]
+    losses = run.jobs.each(_in_time_order, jobs).set_index("file")
     ratios = losses.drop(columns="updated").rdiv(losses["updated"], axis=0)
     title = f"Log-loss after the first {FIRST_ROWS:,} rows, gpcal updated every {BATCH} rows / peer"
     return Table(title, to_text(ratios, 3))

@@ -33,8 +33,8 @@ def real_cases(run: Run, files: dict[str, Path]) -> Iterator[Case]:
             scores = data.scores.clip(0, 1)
             data = data._replace(scores=scores / scores.sum(axis=1, keepdims=True))
         n_rows, n_classes = data.scores.shape
-        for size in run.sizes(SIZES):
-            for seed in run.seeds(N_SPLITS) if size + FEWEST_TEST_ROWS <= n_rows else ():
+        for size in run.settings.sizes(SIZES):
+            for seed in run.settings.seeds(N_SPLITS) if size + FEWEST_TEST_ROWS <= n_rows else ():
                 place = {"series": "real", "file": name, "rows": size, "classes": n_classes}
                 yield Case(place | {"seed": seed}, *data.split(size, seed), data.logits)
 
@@ -42,7 +42,9 @@ def real_cases(run: Run, files: dict[str, Path]) -> Iterator[Case]:
 def simulated_cases(run: Run) -> Iterator[Case]:
     """Float32 logits of an overconfident, slightly biased model. It predicts as many as it fits."""
     for series, shapes in SERIES.items():
-        for n_rows, n_classes in shapes[: (series != "10,000 rows") * 2] if run.quick else shapes:
+        for n_rows, n_classes in (
+            shapes[: (series != "10,000 rows") * 2] if run.settings.quick else shapes
+        ):
             rng = np.random.default_rng(0)
             bias = 0.3 * rng.standard_normal(n_classes, np.float32)
             parts = []

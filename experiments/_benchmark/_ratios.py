@@ -5,7 +5,7 @@ import pandas as pd
 
 from experiments._benchmark._contenders import OURS, PLAIN
 
-QUALITY, COST = ["log_loss", "brier", "ece"], ["fit_time", "predict_time", "memory"]
+QUALITY, COST = ["log_loss", "brier", "ece", "ece_floor"], ["fit_time", "predict_time", "memory"]
 CASE = ["series", "file", "rows", "classes", "seed"]
 BEST_PEER = "best peer"
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from experiments._benchmark._contenders import OURS
 from experiments._benchmark._ratios import COST, against_best_peer, geometric_means, paired
+from experiments._comparison import FLOOR_NOTE
 from experiments._datasets._public_scores import withheld
 from experiments._tables import Table, column_title, to_text
 
@@ -53,6 +54,15 @@ def file_tables(results: pd.DataFrame) -> Iterator[Table]:
     yield Table("Log-loss, gpcal / peer, by file and calibration rows", to_text(by_file, 3))
 
 
+def error_tables(results: pd.DataFrame) -> Iterator[Table]:
+    real = results[(results["series"] == "real") & (results["reason"] == "")]
+    means, floors = (
+        real.pivot_table(x, "method", "rows", sort=False) for x in ("ece", "ece_floor")
+    )
+    title = "ECE by calibration rows (mean over the classifiers that each method finished)"
+    yield Table(title, to_text(means, floor=floors), FLOOR_NOTE)
+
+
 def failure_tables(results: pd.DataFrame) -> Iterator[Table]:
     missing = results[results["reason"] != ""].assign(shape=_shape)
     if len(missing):
@@ -68,6 +78,7 @@ def _quality(ratios: pd.DataFrame) -> pd.DataFrame:
         "Worst": log_loss.max(),
         "Brier score": means["brier"],
         "ECE": means["ece"],
+        "ECE's floor": means["ece_floor"],
     }
     cells = to_text(pd.DataFrame(figures), 3)
     cells.insert(3, "Wins / ties / losses", log_loss.agg(_record))

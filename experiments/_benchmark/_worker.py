@@ -16,6 +16,7 @@ import psutil
 from scipy.special import softmax
 
 from experiments._benchmark._contenders import contender
+from experiments._comparison import TOP_LABEL_ERRORS, noise_floor
 from experiments._datasets import Part
 from gpcal import metrics
 
@@ -80,7 +81,8 @@ def _measure(method: str, fit: Part, test: Part, logits: bool, repeats: bool) ->
         return {
             "log_loss": metrics.log_loss(test.y, p),
             "brier": metrics.brier_score(test.y, p),
-            "ece": metrics.expected_calibration_error(test.y, p, target="top_label"),
+            "ece": TOP_LABEL_ERRORS["ece"](test.y, p),
+            "ece_floor": noise_floor(TOP_LABEL_ERRORS["ece"], test.y, p),
             "fit_time": fit_time,
             "predict_time": predict_time,
             "memory": memory,

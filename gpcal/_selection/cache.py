@@ -2,6 +2,7 @@
 
 import dis
 import json
+import os
 import pickle
 import sys
 import sysconfig
@@ -61,18 +62,31 @@ class Cache:
 
 
 INCIDENTAL = ("_abc_", "__slotnames__", "__firstlineno__", "__annotat")  # among class attributes
+OWN_PACKAGES = ("gpcal", "classifiers", "experiments")
 LIBRARIES = (
     *getsitepackages(),
     getusersitepackages(),
     sysconfig.get_path("stdlib"),
-    str(Path(__file__).parents[1]),
+    *(f"{Path(__file__).parents[2] / package}{os.sep}" for package in OWN_PACKAGES),
 )
 
 
 def fingerprint(value: object) -> str:
-    """Hash the value, and the user's classes, functions and constants that it reaches.
+    """Hash a value together with the code that it reaches, as the key of a cache.
 
-    Code is read from memory, so this also holds in a notebook. Installed code counts by its file.
+    Your own classes, functions and constants are read from memory, as in a notebook. An installed
+    library counts by its version and its file. The hash differs between versions of Python and
+    NumPy, so keep nothing under it that cannot be computed again.
+
+    Parameters
+    ----------
+    value : object
+        Arrays, estimators, functions, or containers of these.
+
+    Returns
+    -------
+    str
+        32 hexadecimal digits.
     """
     return _CodeHasher().hash(value)
 
@@ -146,14 +160,15 @@ def _file_stamp(module: str) -> tuple[str, int]:
     A clone of gpcal changes without a new version, so all of its files count.
     """
     package = module.partition(".")[0]
-    if package == "gpcal":
-        return __version__, _own_checksum()
+    if package in OWN_PACKAGES:  # Each of them uses those before it.
+        used = OWN_PACKAGES[: OWN_PACKAGES.index(package) + 1]
+        return __version__, sum(map(_own_checksum, used))
     version = getattr(sys.modules.get(package), "__version__", "")
     path = Path(getattr(sys.modules[module], "__file__", None) or "")
     return str(version), zlib.crc32(path.read_bytes()) if path.is_file() else 0
 
 
 @cache
-def _own_checksum() -> int:
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+def _own_checksum(package: str) -> int:
+    files = sorted((Path(__file__).parents[2] / package).rglob("*.py"))
     return zlib.crc32(b"".join(file.read_bytes() for file in files))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 BLUE, SKY, RED, GREY = "#0072B2", "#56B4E9", "#D55E00", "#666666"
 GREEN = "#009E73"
 PALETTE = (GREY, RED, GREEN, "#E69F00", "#CC79A7", SKY, "#000000", BLUE, "#882255")
-MARKERS = "os^vDPX*<"
+MARKERS = "os^vDPX*<>pdh"  # They tell curves apart in grey.
 RARE = 0.05  # the rate below which axes are logarithmic
 
 

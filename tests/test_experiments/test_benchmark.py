@@ -64,7 +64,7 @@ def test_features_and_updates_are_measured_against_the_scores_alone(tmp_path):
     for kind, columns in {"features": {"site": shift.astype(str)}, "streams": {"time": 0}}.items():
         (tmp_path / kind).mkdir()
         table.assign(**columns).to_parquet(tmp_path / kind / "mine.parquet")
-    run = Run(tmp_path, tmp_path, n_splits=1, calibration_size=[300])
+    run = Run.of(tmp_path, tmp_path, n_splits=1, calibration_size=[300])
     over_scores, over_peers = (own.cells.loc["mine", "300 rows"] for own in feature_tables(run))
     assert float(over_scores) < 0.75 < 0.9 < float(over_peers) < 1.1
     assert float(stream_table(run).cells.loc["mine", "gpcal, fitted once"]) < 0.6

@@ -118,6 +118,7 @@ def test_calibration_size_reports_what_a_fit_gives(tmp_path):
     test = np.random.default_rng(0).permutation(1200)[100:]
     plain = mean_loss(softmax(4 * logits[test], axis=1), labels[test])
     assert losses[100, "none"] == pytest.approx(plain, rel=1e-3)
+    assert (tmp_path / "out" / "tables.md").read_text().count(", floor 0.") == 4
     ratios = [losses[size, "none"] / losses[size, "gp"] for size in (30, 100)]
     assert (
         "| none | {:.3f} | {:.3f} |".format(*ratios) in (tmp_path / "out" / "tables.md").read_text()
@@ -151,6 +152,6 @@ def test_an_accuracy_far_below_the_published_one_is_flagged(tmp_path):
         return ScoreFile(np.tile([1.0, 0], (1000, 1)), (np.arange(1000) >= n_right) * 1, True)
 
     files = {"resnet50": network(740), "vgg19": network(670), "mine": network(500)}
-    cells = accuracy_table(Run(tmp_path, tmp_path), files).cells
+    cells = accuracy_table(Run.of(tmp_path, tmp_path), files).cells
     assert cells.loc["resnet50"].tolist() == ["74.0", "76.1", "-2.1", "1.3", "passed"]
     assert [text[:7] for text in cells["Check"][1:]] == ["too low", "-"]

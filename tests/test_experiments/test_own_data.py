@@ -123,7 +123,7 @@ def test_all_methods_are_gpcals():
     from gpcal._registry import METHODS as REGISTERED
 
     assert set(METHODS) == set(REGISTERED)
-    methods = Run(Path(), Path(), methods=["all"], without_gpflow=True).calibrators(3)
+    methods = Run.of(Path(), Path(), methods=["all"], without_gpflow=True).settings.calibrators(3)
     assert set(REGISTERED) - set(methods) == {"gp-published"}
 
 
@@ -194,8 +194,8 @@ def test_a_method_that_never_ran_has_no_rank_and_its_remedy_can_be_copied(tmp_pa
     losses = pd.DataFrame({"a": [1, 2], "b": [0, np.nan], "c": np.nan})
     assert average_ranks(losses).fillna(0).tolist() == [1.5, 1.5, 0]
     run = Run.of(tmp_path, tmp_path)
-    run.not_run["c"] = 'Run: pip install ".[gpflow]"'
-    run.write_results(losses, [])
+    run.output.not_run["c"] = 'Run: pip install ".[gpflow]"'
+    run.output.write_results(losses, [])
     assert 'pip install ".[gpflow]"' in "".join(capsys.readouterr())
 
 

@@ -53,7 +53,7 @@ def test_the_published_files_match_their_checksums_and_give_the_local_scores(
             serve(served, name, holds, saved(np.save, array.astype(dtype)), as_published=True)
     serve_logits()
 
-    files = score_files(Run(tmp_path / "data", tmp_path / "out"))
+    files = score_files(Run.of(tmp_path / "data", tmp_path / "out"))
     assert list(files) == list(local)
     for name, path in files.items():
         np.testing.assert_equal(ScoreFile.read(path)[:3], local[name][:3])
@@ -67,18 +67,18 @@ def test_a_failed_download_costs_one_file_and_is_tried_again(incomes, served, tm
     archive = saved(np.savez, predictions=[[0.25, 0.75]], ground_truth=[1])
     serve(served, "netcal_cifar10_lenet5", "both", archive, as_published=True)
 
-    run = Run(tmp_path / "data", tmp_path / "out")
+    run = Run.of(tmp_path / "data", tmp_path / "out")
     files = score_files(run)
-    assert (len(files), len(run.not_run)) == (5, len(_public_scores.loaders()) - 5)
-    assert "does not match the known hash" in run.not_run["netcal_cifar10_lenet5"]
-    assert "404" in run.not_run["cleanlab_mnist"]
+    assert (len(files), len(run.output.not_run)) == (5, len(_public_scores.loaders()) - 5)
+    assert "does not match the known hash" in run.output.not_run["netcal_cifar10_lenet5"]
+    assert "404" in run.output.not_run["cleanlab_mnist"]
     np.testing.assert_equal(
         ScoreFile.read(files["ji_adult_lr"])[:3], ([[0, 1], [0.75, 0.25]], [1, 0], False)
     )
 
     shutil.rmtree(served / "disiji")  # What came is kept.
     serve(served, "netcal_cifar10_lenet5", "both", archive)
-    files = score_files(Run(tmp_path / "data", tmp_path / "out"))
+    files = score_files(Run.of(tmp_path / "data", tmp_path / "out"))
     assert len(files) == 6
     np.testing.assert_equal(
         ScoreFile.read(files["netcal_cifar10_lenet5"])[:3], ([[0.25, 0.75]], [1], False)
@@ -89,16 +89,16 @@ def test_a_folder_with_scores_of_its_own_downloads_nothing(served, tmp_path):
     (folder := tmp_path / "data").mkdir()
     np.savez(folder / "mine.npz", scores=[[0.5, 0.5]], labels=[0], kind="probabilities")
     np.savez(folder / "mnist.npz", x_train=[0])
-    run = Run(folder, tmp_path / "out")
+    run = Run.of(folder, tmp_path / "out")
     assert score_files(run) == {"mine": folder / "mine.npz"}
-    assert not run.not_run
+    assert not run.output.not_run
 
 
 def test_no_download_at_all_is_an_error_with_both_remedies(served, tmp_path):
     with pytest.raises(
         FileNotFoundError, match=r"from http://127.*save it as .*A folder of your own"
     ):
-        score_files(Run(tmp_path / "data", tmp_path / "out"))
+        score_files(Run.of(tmp_path / "data", tmp_path / "out"))
 
 
 def test_a_download_is_tried_again_at_once(served, tmp_path, monkeypatch):
@@ -126,7 +126,7 @@ def test_text_layouts_give_the_measured_rows(served, tmp_path):
         ("ji_compas", "both", frame.to_csv().encode()),
     ]:
         serve(served, name, holds, content)
-    run = Run(tmp_path / "data", tmp_path / "out")
+    run = Run.of(tmp_path / "data", tmp_path / "out")
     files = score_files(run, names)
     for path, expected in zip(files.values(), local, strict=True):
         np.testing.assert_allclose(ScoreFile.read(path).scores, expected.scores, atol=1e-7)

@@ -56,7 +56,7 @@ def test_the_thesis_downloads_what_it_can(serve_logits, tmp_path):
     assert tables.count("average rank") == 2  # of the two proper scores
     assert [path.name for path in (tmp_path / "data").iterdir()] == ["probs_resnet110_c10_logits.p"]
     drawn = {path.name.removesuffix("-cifar10_resnet110.png") for path in tmp_path.glob("*.png")}
-    assert drawn == {"distribution", *DIAGRAMS, "ece.png"}
+    assert drawn == {"distribution", *DIAGRAMS, "ece.png", "log-loss.png"}
 
 
 def test_a_quick_thesis_needs_no_pytorch_and_shows_no_published_figure(
