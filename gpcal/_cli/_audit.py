@@ -23,7 +23,7 @@ from gpcal._io.formats.writers import output_suffix, write_table
 from gpcal._io.labelled import LabelledScores, read_labelled
 from gpcal._io.large.file import LargeFile, open_scores
 from gpcal._io.large.summaries import for_an_audit, sample_file
-from gpcal._io.names import FileOptions, is_id_name, is_label_name
+from gpcal._io.names import FileOptions, is_id_name
 from gpcal._io.schema.join import SOURCE_ROW
 from gpcal._io.table import Batch, Table
 from gpcal._utils.types import Integers, Json
@@ -82,7 +82,7 @@ def run_sample(options: Namespace) -> None:
         data.scores, options.n_rows, labels=labels, logits=data.logits, random_state=options.seed
     )
     with open_table(options.file, options.encoding, options.sheet) as table:
-        label = options.label or next(filter(is_label_name, table.names), "label")
+        label = options.label or data.stated.label or "label"
         kept = [i for i, name in enumerate(table.names) if fold(name) != fold(label)]
         has_ids = options.key is not None or any(map(is_id_name, table.names))
         names = [*[SOURCE_ROW] * (not has_ids), *(table.names[i] for i in kept), label]
@@ -98,7 +98,7 @@ def run_sample(options: Namespace) -> None:
 def _file_options(options: Namespace, may_lack_labels: bool) -> FileOptions:
     if options.multilabel:
         raise ValueError("An audit is of one label. Choose it with --scores and --label.")
-    given = replace(file_options(options), may_be_pending=True, reads_verdicts=True)
+    given = replace(file_options(options), may_be_pending=True, is_audit=True)
     return replace(given, may_lack_labels=may_lack_labels)
 
 

@@ -11,7 +11,7 @@ from gpcal._data.names import fold
 from gpcal._io.names import FileOptions, find_column, is_id_name, says_predicted
 from gpcal._io.schema.columns import candidate_columns
 from gpcal._io.schema.features import further_columns
-from gpcal._io.schema.labels import find_label_columns, read_cells
+from gpcal._io.schema.labels import find_label_columns, full_columns, read_cells
 from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, column_numbers
 from gpcal._utils.types import Floats
@@ -44,11 +44,7 @@ def load_content(view: View, given: list[int], options: FileOptions) -> Content:
     roles = find_roles(view, options)
     features, by = further_columns(view, options)
     skip = [*roles.values(), *by, *features, *(given if len(given) < len(view.names) else ())]
-    label = (
-        []
-        if options.labels
-        else find_label_columns(view, skip, options.label, options.may_be_pending)
-    )
+    label = [] if options.labels else _find_label(view, skip, options)
     taken = [*roles.values(), *by, *features, *label]
     numeric = [c for c in given if c not in taken] if given else candidate_columns(view, taken)
     others, ids = _other_columns(view, {*taken, *given}), find_ids(view, options, {*taken, *given})
@@ -66,6 +62,16 @@ def load_content(view: View, given: list[int], options: FileOptions) -> Content:
     kept = pd.concat(cells)
     numbers = pd.DataFrame(np.concatenate(blocks), kept.index, numeric, copy=False)
     return Content(numbers, kept, dict(faults), label, roles, others, by, features, ids)
+
+
+def _find_label(view: View, skip: list[int], options: FileOptions) -> list[int]:
+    """An audit's labels are mostly blank, so a full column such as "answer" does not hold them."""
+    if options.is_audit:
+        full = [column for column in full_columns(view) if fold(view.names[column]) != "label"]
+        found = find_label_columns(view, skip + full, options.label, may_be_blank=True)
+        if found or options.may_lack_labels:
+            return found
+    return find_label_columns(view, skip, options.label, options.may_be_pending)
 
 
 def find_roles(view: View, options: FileOptions) -> dict[str, int]:

@@ -161,7 +161,7 @@ def read_labelled(path: str, options: FileOptions) -> LabelledScores:
 
 def labelled_scores(table: Table, options: FileOptions) -> LabelledScores:
     follow_up.check_follow_up(options)
-    view = View(table, options.reads_verdicts and bool(options.scores))
+    view = View(table, options.is_audit and bool(options.scores))
     options = with_plain_time(view, options)
     given, (ours, theirs) = view.given_scores(options.scores), divided(view, options)
     content = load_content(view, given, ours)
@@ -245,7 +245,7 @@ def labelled_scores(table: Table, options: FileOptions) -> LabelledScores:
             raise FileError(f"{cause} classes. List one for each, or choose others with --scores.")
         if options.event and not listed and len(columns) == 1:
             listed = with_event_second(occurring, options.event, own_names)
-        if options.reads_verdicts and not listed and len(columns) == 1:
+        if options.is_audit and not listed and len(columns) == 1:
             listed = as_verdicts(occurring) or []
         found = list(map(tidy_label, listed)) or find_classes(own_names, scores, labels, weights)
         matched = Matched(to_indices(labels, found), typed(found, spellings), bool(listed))
@@ -282,7 +282,7 @@ def labelled_scores(table: Table, options: FileOptions) -> LabelledScores:
         score_names = own_names or [""] * len(columns)
         data.event = find_event(classes, are_listed=matched.are_listed, score_names=score_names)
         data.event = event_named(classes, options.event) if options.event else data.event
-    elif options.event and not options.reads_verdicts:  # An audit may be of one class among many.
+    elif options.event and not options.is_audit:  # An audit may be of one class among many.
         raise FileError("--event needs the scores of two classes. Leave it out.")
     data.unused, data.dated = unused, dated_columns(others, names)
     data.ids = {names[column]: content.cells[column] for column in content.ids}

@@ -36,7 +36,7 @@ class FileOptions:
     id_column: str | None = None  # to be read if it is there
     may_be_pending: bool = False  # whether a row may lack its label
     may_lack_labels: bool = False  # whether the whole column of labels may be missing
-    reads_verdicts: bool = False  # whether a stated column of scores may hold "pass" and "fail"
+    is_audit: bool = False  # whether few rows have a label, and scores may be "pass" and "fail"
     finds_time: bool = False  # whether a column that is plainly the time stands for --time
 
 

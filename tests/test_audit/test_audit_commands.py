@@ -53,6 +53,22 @@ def test_two_rounds_of_labels_give_what_python_gives(key, run):
     assert "gpcal estimate" in run("evaluate all.csv --labels done.csv", 1)
 
 
+@pytest.mark.parametrize("name", ["answer", "category", "ground_truth", "reference"])
+def test_a_full_column_with_the_name_of_a_label_is_not_taken_for_it(name, run):
+    texts = pd.Series([f"Text {row % 7}, of a kind." for row in range(N)]).mask(Z > 5)
+    table = TABLE.assign(id=np.arange(N), **{name: texts})
+    table.to_csv("all.csv", index=False)
+    assert run("estimate all.csv --margin 0.03 --json")["n_labels"] == 0
+    run("sample all.csv -n 100 -o drawn.csv")
+    drawn = pd.read_csv("drawn.csv")
+    assert list(drawn) == [*table, "label"]
+    drawn.assign(label=Y[drawn["id"]]).to_csv("drawn.csv", index=False)
+    table.assign(is_right=only(drawn["id"])).to_csv("joined.csv", index=False)
+    expected = gpcal.estimate(TABLE["score"], only(drawn["id"])).estimate
+    for files in ("all.csv --labels drawn.csv", "joined.csv"):
+        assert run(f"estimate {files} --json")["estimate"] == pytest.approx(expected)
+
+
 def test_numbered_rows_are_refused_once_the_file_has_another_order(run):
     TABLE.to_csv("all.csv", index=False)
     run("sample all.csv -n 50 -o drawn.csv")

@@ -94,7 +94,7 @@ class Layout:
 
     @cachedproperty
     def _view(self) -> View:
-        return View(Table(self.source.names, iter(self.head)), self.options.reads_verdicts)
+        return View(Table(self.source.names, iter(self.head)), self.options.is_audit)
 
     def _column(self, name: str | None) -> int:
         return find_column(self.source.names, str(name), "")

@@ -26,7 +26,11 @@ def joined_labels(
     features, by = further_columns(view, options)
     is_lone = len(view.names) == 1 and options.label is None
     skip, is_partial = features + by, options.may_be_pending
-    columns = [0] if is_lone else find_label_columns(view, skip, options.label, is_partial)
+    columns = [0] if is_lone else []
+    if options.is_audit and not is_lone:  # Its file repeats the other columns of the drawn rows.
+        repeated = [column for column in view.columns if view.names[column] in names]
+        columns = find_label_columns(view, skip + repeated, options.label, is_partial)
+    columns = columns or find_label_columns(view, skip, options.label, is_partial)
     if not columns:
         raise no_label(view.names)
     theirs = {c: view.names[c] for c in view.columns if c not in columns}

@@ -55,7 +55,10 @@ def detect_kind(values: Floats, names: Sequence[str], is_confidence: bool) -> st
     if values.shape[1] == 1 and _within(values, 100).all():
         if is_confidence:
             return "percentages"
-        raise FileError("the scores lie between 0 and 100. Pass --percentages or --logits.")
+        raise FileError(
+            "the scores lie between 0 and 100. Pass --percentages or --logits. If they are "
+            "ratings, such as 7 of 10, divide them by their maximum."
+        )
     return "logits"
 
 

@@ -63,6 +63,14 @@ def to_marks(cells: pd.Series) -> pd.Series:
     )
 
 
+def full_columns(view: View) -> list[int]:
+    """Return the columns that are named like labels, and are filled in nine rows of ten."""
+    tests = naming.is_label_name, naming.says_true, naming.says_label
+    named = [c for c in view.columns if any(test(view.names[c]) for test in tests)]
+    cells = read_cells(view, view.table.peek(), named)
+    return [c for c in named if cells[c].str.strip().str.lower().isin(GAP_MARKS).mean() < 0.1]
+
+
 def find_label_columns(
     view: View, skip: Sequence[int], given: str | None, may_be_blank: bool = False
 ) -> list[int]:
