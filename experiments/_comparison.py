@@ -22,6 +22,7 @@ TOP_LABEL_ERRORS = {
 }
 PROPER_SCORES = ("log_loss", "brier")
 WITH_WINNERS = (*PROPER_SCORES, "ece", "paper_ece", "mce", "accuracy", "error")
+N_SPLITS = 10
 PAIRED = {"difference": "above_best", "low": "above_best_low", "high": "above_best_high"}
 PAIRED_NOTE = (
     "Each method is compared with the best on the same splits. The interval allows for the rows "
@@ -72,7 +73,7 @@ def compare_methods(
     measures : dict, optional
         Further metrics by their names.
     **protocol
-        Options of `gpcal.cross_validate`, such as `n_splits` and `calibration_size`.
+        Options of `gpcal.cross_validate`. `n_splits` and `calibration_size` default to the run's.
 
     Returns
     -------
@@ -82,6 +83,9 @@ def compare_methods(
     """
     run.output.announce(f"Calibrating {name}")
     methods = run.settings.calibrators(data.n_classes)
+    if "split" not in protocol:
+        protocol.setdefault("n_splits", len(run.settings.seeds(N_SPLITS)))
+        protocol.setdefault("calibration_size", run.settings.calibration_size)
     comparison = gpcal.cross_validate(
         data.scores,
         data.labels,

@@ -25,7 +25,7 @@ from experiments._tables import Table, column_title
 from experiments._types import Integers
 
 PAPER_ECE = partial(TOP_LABEL_ERRORS["ece"], n_bins=100, form="bin_centre")
-CALIBRATION_SIZE, N_SPLITS, KITTI_TEST_ROWS = 1000, 10, 8000
+CALIBRATION_SIZE, KITTI_TEST_ROWS = 1000, 8000
 TABLES = (
     *("log_loss", "ece", "paper_ece", "brier", "accuracy", "overconfidence", "underconfidence"),
     *("mce", "sharpness", "fit_time", "predict_time"),
@@ -57,10 +57,7 @@ def compare_on_splits(
     for name, data in files.items():
         size = calibration_size(run, n_rows := len(data.labels))
         protocol = {"calibration_size": size, "test_size": min(most_test_rows, n_rows - size)}
-        n_splits = len(run.settings.seeds(N_SPLITS))
-        tables.append(
-            compare_methods(run, name, data, measures, n_splits=n_splits, groups=groups, **protocol)
-        )
+        tables.append(compare_methods(run, name, data, measures, groups=groups, **protocol))
     return pd.concat(tables, ignore_index=True)
 
 

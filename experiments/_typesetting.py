@@ -56,12 +56,9 @@ def as_latex(grid: Grid, title: str, note: str, label: str) -> str:
     caption = rf"\caption{{{_escaped(f'{title}. {note}' if note else title)}}}"
     caption += rf"\label{{tab:{label}}}" * bool(label)
     captions = chain([caption], repeat(rf"\caption{{{_escaped(title)}, continued}}"))
-    opening, bodies = (
-        r"\begin{table}[htbp]\centering\footnotesize",
-        map("\\par\\medskip\n".join, pages),
-    )
-    floats = zip(captions, bodies, strict=False)
-    return "".join(f"{opening}\n{top}\n{body}\\end{{table}}\n" for top, body in floats)
+    opening = r"\begin{table*}[tp]\centering\footnotesize"  # It spans both of two columns.
+    floats = zip(captions, map("\\par\\medskip\n".join, pages), strict=False)
+    return "".join(f"{opening}\n{top}\n{body}\\end{{table*}}\n" for top, body in floats)
 
 
 def _divided(grid: Grid, width: int) -> list[Grid]:

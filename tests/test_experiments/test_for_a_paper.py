@@ -34,7 +34,7 @@ plain = gpcal.GPCalibration(classwise=False)
 
 def main(run):
     tables = [
-        experiments.compare_methods(run, name, experiments.ScoreFile.read(path), n_splits=4)
+        experiments.compare_methods(run, name, experiments.ScoreFile.read(path))
         for name, path in experiments.score_files(run).items()
     ]
     experiments.write_comparison(run, pd.concat(tables))
@@ -59,6 +59,7 @@ def study(tmp_path_factory):
             Output, "write_figure", lambda *given: write(*given) or figures.update([given[1:]])
         )
         line = f"my_study:main --methods {METHODS} --data-dir {folder} --out {folder / 'out'}"
+        line += " --n-splits 4"
         assert main([*line.split(), "--n-jobs", "1", "--names", "my_study:plain=Ours & 50%"]) == 0
     return folder / "out", "\n".join(printed), figures
 
@@ -102,11 +103,12 @@ def test_figures_show_the_tables_figures_and_fit_a_column(study):
         assert "Ours & 50%" in [text.get_text() for text in texts]
 
 
-def test_the_tables_compile_within_the_page_with_labels_and_winners(study):
+@pytest.mark.parametrize("columns", ["onecolumn", "twocolumn"])
+def test_the_tables_compile_within_the_page_with_labels_and_winners(study, columns):
     if shutil.which("pdflatex") is None:
         pytest.skip("needs pdflatex")
     out, body = study[0], r"\input{tables} \ref{tab:log-loss}, \ref{tab:paired}, \ref{tab:ece}"
-    paper = rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}"
+    paper = rf"\documentclass[{columns}]{{article}}\begin{{document}}{body}\end{{document}}"
     (out / "paper.tex").write_text(paper)
     for _ in range(2):
         call = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper"]
