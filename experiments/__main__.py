@@ -44,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _parser(experiments: dict[str, Experiment]) -> argparse.ArgumentParser:
+def _parser(experiments: dict[str, Experiment] = EXPERIMENTS) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m experiments",
         epilog="NAME may also be module:function, for an experiment of your own.",
