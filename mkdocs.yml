@@ -55,23 +55,22 @@ nav:
       - A risk model: tutorials/risk-model.md
       - A neural network: tutorials/network.md
       - A language model: tutorials/language-model.md
-      - An audit: tutorials/audit.md
   - Guides:
       - calibrating.md
       - features.md
       - rows.md
       - audits.md
-      - censoring.md
       - decisions.md
       - deploying.md
       - commands.md
       - jobs.md
       - inputs.md
       - metrics.md
+      - experiments.md
   - Background:
+      - tutorials/model.md
       - method.md
       - benchmarks.md
-      - switching.md
       - development.md
   - API reference:
       - gpcal: api/gpcal.md

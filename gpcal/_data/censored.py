@@ -45,6 +45,12 @@ class Censored(PlainPickleMixin):
     horizon : float
         Durations are held in days.
 
+    Notes
+    -----
+    The expected rate is the mean over all rows, and a net benefit takes the observed rate among the
+    rows above its threshold. Bootstrap intervals draw the censored rows too, and work out the
+    weights anew. The sizes in `cross_validate` count the rows whose outcome is known.
+
     Examples
     --------
     >>> from gpcal.metrics import observed_over_expected

@@ -496,6 +496,13 @@ class GPCalibration(Calibrator):
             its bound suits minibatches of those rows; set it anew to train on others. With features
             or subgroups it holds their terms, reads the rows that its method `inputs` makes, and
             has the model of the scores alone as `common`.
+
+        Notes
+        -----
+        The model does not enforce `monotone` or `increasing`, but the calibrator that comes back
+        from it does. The safeguards for few rows, and the temperature's uncertainty, stay those of
+        this fit. `NaturalGradient` needs a full covariance. Fits with over 24 classes, or with
+        features and over two, have a partly diagonal one, so use Adam or L-BFGS for those.
         """
         fit = self.fit_
         from gpcal.gp.gpflow_bridge import to_gpflow
