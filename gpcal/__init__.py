@@ -7,7 +7,7 @@ import lazy_loader
 
 from gpcal._storage import old_pickles as _old_pickles
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __getattr__, _, _names = lazy_loader.attach_stub(__name__, __file__)
 __all__ = [name for name in _names if name != "gpflow"]  # which needs an extra, and seconds

@@ -15,8 +15,8 @@ from gpcal._cli._parser import build_parser
 
 from support import simulate
 
-MODULES = ["gpcal", "gpcal.metrics", "gpcal.plots", "gpcal.active", "gpcal.gpflow", "classifiers"]
 PACKAGES = ("gpcal", "classifiers", "experiments")
+MODULES = [*PACKAGES, "gpcal.metrics", "gpcal.plots", "gpcal.active", "gpcal.gpflow"]
 
 
 def is_ours(item):

@@ -53,6 +53,14 @@ def observe(name, item, rows):
         return {"probabilities": item.predict_proba(rows["scores"][:4]), "slopes": item.slopes_}
     if isinstance(item, gpcal.Comparison):
         return {"rank": item.summary("sharpness")["mean"], "log_loss": item.summary()["mean"]}
+    if isinstance(item, gpcal.Estimate):
+        return {
+            "interval": [item.low, item.estimate, item.high],
+            "levels": item.by_subgroup["estimate"],
+            "labels needed": item.labels_needed(margin=0.02),
+        }
+    if isinstance(item, gpcal.Censored):
+        return {"ratio": gpcal.metrics.observed_over_expected(item, np.full(len(item), 0.5))}
     if isinstance(item, gpcal.active.Simulation):
         return {"history": item.history, "rows": item.training_rows}
     if isinstance(item, tuple):

@@ -96,13 +96,24 @@ def deployed_objects(rows):
     yield "gp-auto-stream-features", stream
     yield "multi-label-stream", several
 
+    patient, grouped = np.arange(len(outcomes)) % 400, GPCalibration(**few)
+    for part in (slice(1000), slice(1000, 1100)):
+        grouped.partial_fit(log_odds[part], outcomes[part], groups=patient[part])
+    yield "gp-stream-of-groups", grouped
+    yield "gp-censored", GPCalibration(**few).fit(log_odds, follow_up(rows))
+
     trained = GPCalibration(classes=NAMES, **few).fit(scores, NAMES[rows["labels"]])
     yield "gp-from-gpflow", GPCalibration.from_gpflow(trained.to_gpflow())
     yield "gp-features-from-gpflow", GPCalibration.from_gpflow(fit.to_gpflow())
 
 
+def follow_up(rows):
+    _, outcomes, frame = visits(rows)
+    return gpcal.Censored(frame["wait"], outcomes, horizon=pd.Timedelta(days=1))
+
+
 def record_a_job(rows):
-    """The model and the state that `gpcal fit` and `gpcal monitor` leave behind."""
+    """The model, the state and the ledgers that `gpcal fit` and `gpcal monitor` leave behind."""
     log_odds, outcomes, _ = visits(rows)
     table = pd.DataFrame({"id": range(len(log_odds)), "logit": log_odds, "label": 1 * outcomes})
     (job := FOLDER / "job").mkdir()
@@ -126,6 +137,11 @@ def results(rows):
     log_odds, outcomes, frame = visits(rows)
     risks = GPCalibration(logits=True).fit(log_odds, outcomes, features=frame)
     yield "threshold-features", gpcal.choose_threshold(risks, log_odds, recall=0.9, features=frame)
+    choice = gpcal.choose_threshold(risks, log_odds, costs=(1, 4), capacity=300, features=frame)
+    yield "threshold-features-capacity", choice
+    few_labels = np.where(np.arange(len(outcomes)) < 200, outcomes, np.nan)
+    yield "estimate", gpcal.estimate(log_odds, few_labels, logits=True, subgroups=frame["site"])
+    yield "censored", follow_up(rows)
     yield "reliability-display", plots.ReliabilityDisplay.from_predictions(labels, probabilities)
 
 

@@ -24,7 +24,7 @@ U, INCOME = 1.5 * RNG.normal(size=4000) - 1, RNG.lognormal(10.5, 0.5, 4000).roun
 TABLE = pd.DataFrame({"id": np.arange(4000) + 500, "score": expit(U), "income": INCOME})
 TABLE["channel"] = RNG.choice(["<b>web</b>", "branch"], 4000)
 TABLE["label"] = 1 * (RNG.random(4000) < expit(U - np.log(INCOME) + 10.5))
-OLD_JOB = Path(__file__).parents[1] / "release" / "0.3.0" / "job"
+OLD_JOBS = sorted(Path(__file__).parents[1].glob("release/*/job"))
 # It dies without any cleanup, at that call of a step that makes something last.
 KILLED = """
 import os, sys
@@ -182,8 +182,9 @@ def test_the_history_goes_on_with_any_other_model(gp, change):
     assert monitor.history_["evidence"].max() >= min(before["evidence"].max(), 20)
 
 
-def test_a_job_of_release_0_3_0_goes_on(gp):
-    shutil.copytree(OLD_JOB, "old")
+@pytest.mark.parametrize("job", OLD_JOBS, ids=lambda job: job.parent.name)
+def test_a_job_of_a_release_goes_on(gp, job):
+    shutil.copytree(job, "old")
     watched = pd.read_csv("old/watched.csv", dtype=str)
     more = watched[:150].assign(
         id=range(2000, 2150), logit=watched["logit"].astype(float)[:150] + 0.01
