@@ -14,7 +14,7 @@ import gpcal
 import release_interface
 from support import ROOT, need_extra
 
-EXAMPLE_EXTRAS = {"gpflow": "gpflow", "import torch": "torch"}
+EXAMPLE_EXTRAS = {"gpflow": "gpflow", "import dask": "dask", "import torch": "torch"}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 GUIDES = [page for page in PAGES if page.parent.name != "tutorials"]
 
