@@ -38,6 +38,8 @@ UNCONVERGED_NOTE = "† marks a fit that did not converge."
 
 def noise_floor(error: Callable[..., float], labels: Integers, probabilities: Floats) -> float:
     """The mean of a top-label calibration error, were these probabilities the true ones."""
+    if probabilities.ndim == 1:  # Some peers return the positive class's alone.
+        probabilities = np.column_stack([1 - probabilities, probabilities])
     top, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
     rng, n_classes = np.random.default_rng(0), probabilities.shape[1]
     are_wrong = rng.random((FLOOR_DRAWS, len(top))) >= confidence

@@ -13,6 +13,7 @@ from scipy import stats
 import gpcal
 from experiments import Table
 from experiments.__main__ import main
+from experiments._comparison import TOP_LABEL_ERRORS, noise_floor
 from experiments._output import Output
 from experiments._ranking import critical_difference
 
@@ -75,6 +76,11 @@ def test_the_paired_differences_are_those_of_the_splits(study):
     margin = stats.t.ppf(0.975, 3) * gaps.std() * np.sqrt(1 / 4 + 1)
     cell = f"{gaps.mean():+.4f} ({gaps.mean() - margin:+.4f} to {gaps.mean() + margin:+.4f})"
     assert f"| forest | {cell} |" in (study[0] / "tables.md").read_text(encoding="utf-8")
+
+
+def test_the_floor_of_one_column_is_the_mean_distance_of_a_binomial_share():
+    floor = noise_floor(TOP_LABEL_ERRORS["ece"], np.arange(400) % 2, np.full(400, 0.25))
+    assert floor == pytest.approx(np.sqrt(2 / np.pi * 0.25 * 0.75 / 400), rel=0.35)
 
 
 def test_the_critical_difference_is_nemenyis():
