@@ -136,6 +136,9 @@ def _undersmoothed(posterior: Posterior) -> Posterior:
     pull = (1 - 1 / UNDERSMOOTHING) * posterior.mean[weights] / posterior.prior_variances[CURVE]
     shift = cholesky @ (pull @ cholesky[weights])
     widened = np.transpose(np.linalg.qr(np.vstack([cholesky.T, shift]), mode="r"))
+    # QR flips each column's sign, unless rounding has left an exact zero to eliminate. The signs
+    # decide the draws, so they must not depend on the platform.
+    widened *= np.where(widened.diagonal() * cholesky.diagonal() > 0, -1, 1)
     return replace(posterior, cholesky=widened, prior_variances=posterior.prior_variances * factors)
 
 
