@@ -102,20 +102,16 @@ class Fingerprints(NamedTuple):
 
     def in_large_files(self, data: LabelledScores, entries: list[Entry]) -> Flags:
         """Return whether each row was counted as part of a large file."""
-        trails = [
-            entry.trail for entry in entries if entry.is_large and entry.overlaps(self.period)
-        ]
-        is_seen, earlier = np.zeros(len(self.scores), bool), merged(Trail(), *trails)
-        for reader, rows in (
-            _parts_of(data, {part.n_rows for part in earlier.parts}) if trails else ()
-        ):
+        is_seen, earlier = np.zeros(len(self.scores), bool), self._large_trail(entries)
+        if not earlier.parts:
+            return is_seen
+        for reader, rows in _parts_of(data, {part.n_rows for part in earlier.parts}):
             reader.add(data.scores[rows])
             is_seen[rows] = counted_before(reader.earlier(earlier.parts), 0, reader.n_rows)
         return is_seen
 
     def refuse_moved_rows(self, data: LabelledScores, is_new: Flags, entries: list[Entry]) -> None:
-        large = [entry for entry in entries if entry.is_large and entry.overlaps(self.period)]
-        earlier, ids = merged(Trail(), *(e.trail for e in large)), self._ids(data, slice(None))
+        earlier, ids = self._large_trail(entries), self._ids(data, slice(None))
         refuse_moved_rows(earlier, data.scores, _labels_of(data), is_new, ids)
 
     def find(self, entries: list[Entry]) -> tuple[Flags, Flags]:
@@ -134,11 +130,9 @@ class Fingerprints(NamedTuple):
             else:
                 is_seen = places >= 0
                 is_changed = is_seen & (known.to_numpy()[places] != self.labels)
-        others = [
-            e
-            for e in entries
-            if not any(e is other for other in keyed) and not e.is_large and e.overlaps(self.period)
-        ]
+        period = self.period
+        small = [e for e in entries if not e.is_large and e.overlaps(period)]
+        others = [e for e in small if not any(e is other for other in keyed)]
         return is_seen | self._in_same_file(others) | self._by_content(others), is_changed
 
     def _with_ids(self, name: str, cells: pd.Series, is_stated: bool) -> Self:
@@ -162,6 +156,11 @@ class Fingerprints(NamedTuple):
             return self
         counts_rows = ({"0", "1"} & set(texts) and str(len(texts) - 1) in texts) or len(texts) == 1
         return self._replace(key=name, is_row_number=bool(counts_rows) and not is_stated, ids=ids)
+
+    def _large_trail(self, entries: list[Entry]) -> Trail:
+        """Return what is known of the large files that may share rows with this one."""
+        period = self.period
+        return merged(Trail(), *(e.trail for e in entries if e.is_large and e.overlaps(period)))
 
     def _ids(self, data: LabelledScores, part: slice) -> Ids | None:
         if self.key is None or self.is_row_number:
