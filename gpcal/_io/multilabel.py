@@ -29,11 +29,6 @@ from gpcal._io.schema.view import View
 from gpcal._io.table import FileError, Table, listing
 
 
-def read_multilabel(path: str, options: FileOptions) -> LabelledScores:
-    with open_table(path, options.encoding, options.sheet) as table:
-        return multilabel_scores(table, options)
-
-
 def multilabel_scores(table: Table, options: FileOptions) -> LabelledScores:
     for flag in ("predicted", "event"):
         if getattr(options, flag):

@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 
 import gpcal
 from gpcal._cli import main
-from gpcal._io.multilabel import read_multilabel
+from gpcal._io.large.file import open_scores
 from gpcal._io.names import FileOptions
 
 from support import simulate_labels
@@ -39,10 +39,10 @@ LAYOUTS = {
 
 
 def assert_read(path, names=NAMES, **options):
-    data = read_multilabel(str(path), FileOptions(**options))
-    np.testing.assert_allclose(data.scores, P, atol=1e-9)
-    np.testing.assert_array_equal(data.indices, LABELS)
-    assert (data.classes.tolist(), data.logits) == (names, False)
+    with open_scores(str(path), FileOptions(**options), is_multilabel=True) as data:
+        np.testing.assert_allclose(data.scores, P, atol=1e-9)
+        np.testing.assert_array_equal(data.indices, LABELS)
+        assert (data.classes.tolist(), data.logits) == (names, False)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
