@@ -6,19 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from experiments._comparison import TOP_LABEL_ERRORS, with_floor
+from experiments._comparison import LOSS_AND_ECE
 from experiments._jobs import Rows
 from experiments._run import Run
 from experiments._scores import ScoreFile, score_files
 from experiments._tables import Table, to_text
-from gpcal import GPCalibration, active, metrics
+from gpcal import GPCalibration, active
 
 BUDGETS = (50, 100, 200, 500)
 POOL = 5000
-MEASURES: dict[str, Any] = {
-    "log_loss": metrics.METRICS["log_loss"],
-    **with_floor("ece", TOP_LABEL_ERRORS["ece"]),
-}
 
 
 def main(run: Run) -> None:
@@ -59,5 +55,5 @@ def _spend(name: str, data: ScoreFile, budgets: tuple[int, ...], seed: int) -> R
                     .predict_proba(test.X)
                 )
                 place = {"file": name, "seed": seed, "strategy": strategy, "labels": budget}
-                rows.append(place | {key: measure(test.y, p) for key, measure in MEASURES.items()})
+                rows.append(place | {key: f(test.y, p) for key, f in LOSS_AND_ECE.items()})
     return rows

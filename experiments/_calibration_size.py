@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from experiments._comparison import FLOOR_NOTE, TOP_LABEL_ERRORS, with_floor
+from experiments._comparison import LOSS_AND_ECE, ece_by_size
 from experiments._components import build_calibrator, for_scores, watch
 from experiments._figures import column_figure, legend_above
 from experiments._jobs import Rows
@@ -15,14 +15,10 @@ from experiments._output import Output
 from experiments._run import Run
 from experiments._scores import ScoreFile, score_files
 from experiments._tables import Table, column_title, to_text
-from gpcal import metrics, plots
+from gpcal import plots
 
 SIZES = (30, 100, 300, 1000, 3000)
 LEAST_TEST_ROWS = 1000
-MEASURES: dict[str, Any] = {
-    "log_loss": metrics.METRICS["log_loss"],
-    **with_floor("ece", TOP_LABEL_ERRORS["ece"]),
-}
 COMPARED = ("log_loss", "ece")
 
 
@@ -31,9 +27,8 @@ def main(run: Run) -> None:
     wanted = run.settings.sizes(SIZES, n_quick=2)
     for name, path in score_files(run).items():
         data = ScoreFile.read(path)
-        methods = run.settings.calibrators(data.n_classes) | {
-            "gp": build_calibrator("gp")
-        }  # the unit
+        methods = run.settings.calibrators(data.n_classes)
+        methods["gp"] = build_calibrator("gp")  # the unit
         sizes = [n for n in wanted if n + LEAST_TEST_ROWS <= len(data.labels)]
         jobs += [(name, data, methods, n, seed) for n in sizes for seed in run.settings.seeds(3)]
     if not jobs:
@@ -52,11 +47,7 @@ def main(run: Run) -> None:
         for summary in ("geometric mean", "median")
         for name, own in ratios.items()
     ]
-    means, floors = (
-        splits.pivot_table(x, "method", "size", sort=False) for x in ("ece", "ece_floor")
-    )
-    title = "ECE by calibration rows (mean over the files)"
-    tables.append(Table(title, to_text(means, floor=floors), FLOOR_NOTE))
+    tables.append(ece_by_size(splits, "size", "the files"))
     run.output.write_results(splits, tables, n_shown=len(tables))
     run.output.write_figure("calibration-size", _draw(splits, run.output))
 
@@ -81,7 +72,8 @@ def _measure(name: str, data: ScoreFile, methods: dict[str, Any], size: int, see
                 fitted = for_scores(calibrator, data.logits)
                 row["converged"] = watch(fitted.fit, *fit).converged
                 p = fitted.predict_proba(test.X)
-            row |= {key: measure(test.y, p) for key, measure in MEASURES.items()} | {"reason": None}
+            row |= {key: measure(test.y, p) for key, measure in LOSS_AND_ECE.items()}
+            row["reason"] = None
         except (ImportError, ValueError) as error:
             row["reason"] = str(error)
         rows.append(row)
@@ -92,9 +84,9 @@ def _draw(splits: pd.DataFrame, output: Output) -> Figure:
     """Geometric means, over the files that are large enough for every size."""
     largest = splits.loc[splits["size"] == splits["size"].max(), "file"]
     shown = splits[splits["file"].isin(largest)]
-    figure, panels = column_figure(len(MEASURES), 2.0)
+    figure, panels = column_figure(len(LOSS_AND_ECE), 2.0)
     panels[2].sharey(panels[1])  # the ECE and its floor
-    for ax, name in zip(panels, MEASURES, strict=True):
+    for ax, name in zip(panels, LOSS_AND_ECE, strict=True):
         logs = np.log(shown[name].clip(lower=1e-9))
         means = logs.groupby([shown["method"], shown["size"]], sort=False).mean().unstack()
         curves = {output.name(k): own.to_frame("mean") for k, own in np.exp(means).iterrows()}

@@ -56,7 +56,9 @@ def accuracy(labels: Integers, probabilities: Floats) -> float:
     return 1 - gpcal.metrics.error_rate(labels, probabilities)
 
 
-MEASURES = TOP_LABEL_ERRORS | with_floor("ece", TOP_LABEL_ERRORS["ece"]) | {"accuracy": accuracy}
+ECE_WITH_FLOOR = with_floor("ece", TOP_LABEL_ERRORS["ece"])
+MEASURES = TOP_LABEL_ERRORS | ECE_WITH_FLOOR | {"accuracy": accuracy}
+LOSS_AND_ECE: dict[str, Any] = {"log_loss": gpcal.metrics.METRICS["log_loss"], **ECE_WITH_FLOOR}
 
 
 def compare_methods(
@@ -139,6 +141,13 @@ def metric_table(
     best = means.round(digits).agg("max" if metric == "accuracy" else "min", axis=1)
     winners = means.round(digits).eq(best, axis=0) if metric in WITH_WINNERS else None
     return Table(title or column_title(metric), cells, " ".join(notes), metric, winners)
+
+
+def ece_by_size(rows: pd.DataFrame, size: str, averaged: str) -> Table:
+    """Return each method's ECE and its floor, for each value of the column `size`."""
+    means, floors = (rows.pivot_table(x, "method", size, sort=False) for x in ECE_WITH_FLOOR)
+    title = f"ECE by calibration rows (mean over {averaged})"
+    return Table(title, to_text(means, floor=floors), FLOOR_NOTE)
 
 
 def paired_table(splits: pd.DataFrame, title: str) -> Table:

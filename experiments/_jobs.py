@@ -57,7 +57,8 @@ class Jobs:
 
     def each(self, work: Callable[..., Rows], jobs: Sequence[tuple[Any, ...]]) -> pd.DataFrame:
         """Return the rows of `work` on each job's arguments, and keep them for a later run."""
-        paths = [self.cache / f"{key_of(work, job)}.json" for job in jobs]
+        folder = self.cache
+        paths = [folder / f"{key_of(work, job)}.json" for job in jobs]
         todo = {path: job for path, job in zip(paths, jobs, strict=True) if not path.exists()}
         results = tqdm(self.map(work, todo.values()), total=len(todo), disable=None)
         for rows, path in zip(results, todo, strict=True):

@@ -62,9 +62,8 @@ def main(run: Run) -> None:
         run.output.write_figure("scaling", _figures.draw_scaling(results, run.output))
     tables += _report.failure_tables(results := _to_table(rows))
     run.output.write_results(results, tables + details, n_shown=len(tables))
-    shutil.rmtree(
-        run.jobs.cache / "unfinished", ignore_errors=True
-    )  # A new run times everything anew.
+    # A new run times everything anew.
+    shutil.rmtree(run.jobs.cache / "unfinished", ignore_errors=True)
 
 
 def _to_table(rows: Rows) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from experiments._benchmark._contenders import OURS
 from experiments._benchmark._ratios import COST, against_best_peer, geometric_means, paired
-from experiments._comparison import FLOOR_NOTE
+from experiments._comparison import ece_by_size
 from experiments._datasets._public_scores import withheld
 from experiments._tables import Table, column_title, to_text
 
@@ -56,11 +56,7 @@ def file_tables(results: pd.DataFrame) -> Iterator[Table]:
 
 def error_tables(results: pd.DataFrame) -> Iterator[Table]:
     real = results[(results["series"] == "real") & (results["reason"] == "")]
-    means, floors = (
-        real.pivot_table(x, "method", "rows", sort=False) for x in ("ece", "ece_floor")
-    )
-    title = "ECE by calibration rows (mean over the classifiers that each method finished)"
-    yield Table(title, to_text(means, floor=floors), FLOOR_NOTE)
+    yield ece_by_size(real, "rows", "the classifiers that each method finished")
 
 
 def failure_tables(results: pd.DataFrame) -> Iterator[Table]:

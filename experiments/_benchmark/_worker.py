@@ -16,7 +16,7 @@ import psutil
 from scipy.special import softmax
 
 from experiments._benchmark._contenders import contender
-from experiments._comparison import TOP_LABEL_ERRORS, noise_floor
+from experiments._comparison import ECE_WITH_FLOOR
 from experiments._datasets import Part
 from gpcal import metrics
 
@@ -81,8 +81,7 @@ def _measure(method: str, fit: Part, test: Part, logits: bool, repeats: bool) ->
         return {
             "log_loss": metrics.log_loss(test.y, p),
             "brier": metrics.brier_score(test.y, p),
-            "ece": TOP_LABEL_ERRORS["ece"](test.y, p),
-            "ece_floor": noise_floor(TOP_LABEL_ERRORS["ece"], test.y, p),
+            **{name: error(test.y, p) for name, error in ECE_WITH_FLOOR.items()},
             "fit_time": fit_time,
             "predict_time": predict_time,
             "memory": memory,
